@@ -1,0 +1,57 @@
+/*
+ * The same-host engine is a set of independent lanes over one connection. Each lane is a module
+ * with these operations, which mirror the conn_* ones in plugin/engine/engine.h.
+ */
+#ifndef LOCAL_H
+#define LOCAL_H
+
+#include "plugin/base/ring.h"
+#include "plugin/engine/engine.h"
+
+struct local_kind {
+    /* Runs on both ends, after the handshake. A lane that cannot work sets `refused`. */
+    int (*open)(struct hw_conn *conn, struct hw_lane **lane);
+    /* These may be NULL. */
+    int (*message)(struct hw_lane *lane, const struct hw_parcel *message);
+    bool (*progress)(struct hw_lane *lane);
+    int64_t (*arm)(struct hw_lane *lane);
+    void (*idle)(struct hw_lane *lane);
+    int (*close)(struct hw_lane *lane);
+    /* Not this one. */
+    void (*free)(struct hw_lane *lane);
+};
+
+extern const struct local_kind local_ring_kind;
+extern const struct local_kind local_map_kind;
+extern const struct local_kind local_process_vm_kind;
+extern const struct local_kind local_cuda_ipc_kind;
+extern const struct local_kind local_cuda_ring_kind;
+
+/* To message() of the same lane on the other end. */
+int local_send(struct hw_lane *lane, const struct hw_parcel *message);
+/* Whether both ends are in one process, so that the peer's addresses are ours. */
+bool local_same_process(const struct hw_conn *conn);
+
+/*
+ * A pipe over two shared-memory rings, which the initiator's first reserve() sets up. A lane embeds
+ * it; the functions find it from `lane`, and fit hw_pipe_ops and local_kind.
+ */
+struct local_pipe {
+    struct hw_lane lane;
+    struct hw_ring out;
+    struct hw_ring in;
+    void *mapping;
+};
+
+/* The first byte of the pipe's own messages. A lane that embeds it starts its own with another. */
+#define LOCAL_PIPE_MESSAGE 0
+
+void *local_pipe_reserve(struct hw_lane *lane, size_t *length);
+void local_pipe_commit(struct hw_lane *lane, size_t length);
+const void *local_pipe_peek(struct hw_lane *lane, size_t *length);
+void local_pipe_consume(struct hw_lane *lane, size_t length);
+int local_pipe_message(struct hw_lane *lane, const struct hw_parcel *message);
+void local_pipe_idle(struct hw_lane *lane);
+void local_pipe_unmap(struct hw_lane *lane);
+
+#endif

@@ -1,0 +1,23 @@
+/* The process's allocator of shared host memory, which peers on this host can map. */
+#ifndef HW_ARENA_H
+#define HW_ARENA_H
+
+#include <stdint.h>
+
+/* One allocation. */
+struct hw_arena {
+    uint64_t id; /* never reused in this process */
+    void *address;
+    uint64_t length; /* whole pages */
+    int fd;          /* as from hw_shm_create() */
+};
+
+/* The memory is zeroed, and no page is touched yet. */
+int hw_arena_alloc(uint64_t length, const struct hw_arena **arena);
+/* HAUL_EBUSY while it is held, HAUL_EINVAL if no allocation starts there. */
+int hw_arena_free(void *address);
+/* The allocation that holds the whole range, or NULL. It stays until hw_arena_drop(). */
+const struct hw_arena *hw_arena_hold(uint64_t address, uint64_t length);
+void hw_arena_drop(const struct hw_arena *arena);
+
+#endif

@@ -1,0 +1,30 @@
+/* Loads an optional library by soname. It is never unloaded. */
+#ifndef HW_DL_H
+#define HW_DL_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct hw_symbol {
+    const char *name;
+    size_t offset; /* of the function pointer in the caller's table */
+    bool optional; /* else its absence fails the load */
+};
+
+/* For a table whose members are named after the functions. */
+#define HW_SYMBOL(table, function)                                                                 \
+    {                                                                                              \
+#function, offsetof(table, function), false                                                \
+    }
+#define HW_OPTIONAL_SYMBOL(table, function)                                                        \
+    {                                                                                              \
+#function, offsetof(table, function), true                                                 \
+    }
+
+/*
+ * Tries each of the comma-separated `sonames`, and fills `table` from the first that loads. Fails
+ * with HAUL_ENOPATH. The caller makes sure that it runs once for a table.
+ */
+int hw_dl_load(const char *sonames, const struct hw_symbol *symbols, size_t count, void *table);
+
+#endif

@@ -1,0 +1,87 @@
+#include "plugin/base/error.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "plugin/base/text.h"
+#include "plugin/base/util.h"
+
+static _Thread_local char last_error[HW_ERROR_SIZE];
+
+static atomic_int log_level = HAUL_LOG_WARN;
+static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
+static haul_log_fn log_fn;
+static void *log_arg;
+
+void hw_set_error(const char *format, ...)
+{
+    char text[HW_ERROR_SIZE];
+    int saved = errno;
+    va_list args;
+
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    hw_text_clean(last_error, sizeof(last_error), text, strlen(text));
+    errno = saved;
+}
+
+const char *hw_error(void)
+{
+    return last_error;
+}
+
+const char *hw_status_name(int status)
+{
+    static const char *const names[] = {
+        "HAUL_PENDING", "HAUL_OK",        "HAUL_EINVAL",    "HAUL_ESTALE",    "HAUL_ERANGE",
+        "HAUL_EBLOB",   "HAUL_EVERSION",  "HAUL_ERESOURCE", "HAUL_ELIMIT",    "HAUL_ESPACE",
+        "HAUL_EBUSY",   "HAUL_EAGAIN",    "HAUL_ESTATE",    "HAUL_ENOTFOUND", "HAUL_ENOPATH",
+        "HAUL_EDENIED", "HAUL_ETIMEDOUT", "HAUL_ELOST",     "HAUL_EREVOKED",  "HAUL_ECANCELED",
+        "HAUL_EFENCE",  "HAUL_EIO",
+    };
+    _Static_assert(HW_COUNT(names) == HAUL_PENDING - HAUL_EIO + 1, "a status has no name");
+
+    return status <= HAUL_PENDING && status >= HAUL_EIO ? names[HAUL_PENDING - status] : "unknown";
+}
+
+void hw_log(int level, const char *format, ...)
+{
+    static const char *const labels[] = {"", "error", "warning", "info", "debug"};
+    char text[HW_ERROR_SIZE + 256];
+    char line[sizeof(text)];
+    int saved = errno;
+    va_list args;
+
+    if (level > atomic_load_explicit(&log_level, memory_order_relaxed))
+        return;
+    va_start(args, format);
+    vsnprintf(text, sizeof(text), format, args);
+    va_end(args);
+    hw_text_clean(line, sizeof(line), text, strlen(text));
+
+    pthread_mutex_lock(&log_lock);
+    if (log_fn)
+        log_fn(level, line, log_arg);
+    else
+        fprintf(stderr, "haulway: %s: %s\n", labels[level], line);
+    pthread_mutex_unlock(&log_lock);
+    errno = saved;
+}
+
+void hw_log_set_level(int level)
+{
+    atomic_store(&log_level, level);
+}
+
+void hw_log_set_callback(haul_log_fn fn, void *arg)
+{
+    pthread_mutex_lock(&log_lock);
+    log_fn = fn;
+    log_arg = arg;
+    pthread_mutex_unlock(&log_lock);
+}

@@ -1,0 +1,55 @@
+/* Typed options from key/value strings and HAULWAY_* variables. */
+#ifndef HW_OPTIONS_H
+#define HW_OPTIONS_H
+
+#include <stdbool.h>
+
+#include "haulway.h"
+
+enum hw_option_type {
+    HW_OPTION_BOOL,     /* on, yes, true, 1 and their opposites */
+    HW_OPTION_NUMBER,   /* decimal or 0x hexadecimal */
+    HW_OPTION_SIZE,     /* bytes, with K, M or G; KB and KiB both mean 1024 */
+    HW_OPTION_DURATION, /* with us, ms, s or min; read back in nanoseconds */
+    HW_OPTION_CHOICE,   /* one of `words`; read back as its index */
+    HW_OPTION_SET,      /* a list of `words` */
+    HW_OPTION_TEXT,
+    HW_OPTION_SECRET, /* text that is never shown */
+};
+
+struct hw_option_def {
+    const char *key;
+    enum hw_option_type type;
+    const char *fallback; /* the default, as a user would type it */
+    const char *help;
+    /* Comma-separated. A number, size or duration may have one word, which reads back as -1. */
+    const char *words;
+    int64_t min;
+    int64_t max;
+};
+
+struct hw_option {
+    const struct hw_option_def *def;
+    const char *source; /* "default", "environment" or "program" */
+    char *text;         /* trimmed */
+    int64_t number;
+};
+
+struct hw_options {
+    struct hw_option *items;
+    size_t count;
+};
+
+/* `tables` ends with NULL, and each table with an empty entry. An empty value counts as unset. */
+int hw_options_parse(struct hw_options *options, const struct hw_option_def *const *tables,
+                     const struct haul_option *given, size_t given_count);
+/* Logs a warning for each HAULWAY_* variable that names no option. */
+void hw_options_check_environment(const struct hw_options *options);
+void hw_options_free(struct hw_options *options);
+
+/* These search by name: read a value once, when opening. The key must exist. */
+const struct hw_option *hw_option(const struct hw_options *options, const char *key);
+int64_t hw_option_number(const struct hw_options *options, const char *key);
+const char *hw_option_text(const struct hw_options *options, const char *key);
+
+#endif

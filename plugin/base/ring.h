@@ -1,0 +1,72 @@
+/*
+ * A byte stream through shared memory, with one writer and one reader. Each end keeps its own
+ * position, and clamps what the other end publishes, so a damaged ring cannot lead outside itself.
+ */
+#ifndef HW_RING_H
+#define HW_RING_H
+
+#include <stdatomic.h>
+
+#include "plugin/base/util.h"
+
+/* Zeroed memory is an empty ring. Each counter has a pair of lines, which prefetchers fetch as one.
+ */
+struct hw_ring_shared {
+    _Alignas(2 * HW_CACHE_LINE) _Atomic uint64_t written;
+    _Alignas(2 * HW_CACHE_LINE) _Atomic uint64_t read;
+};
+
+/* One end. */
+struct hw_ring {
+    struct hw_ring_shared *shared;
+    uint8_t *data;
+    uint64_t size; /* a power of two */
+    uint64_t position;
+    uint64_t other; /* the other end's position when we last looked */
+};
+
+/* The writer's next contiguous free stretch of at most `most` bytes, or NULL. */
+static inline void *hw_ring_reserve(struct hw_ring *ring, size_t most, size_t *length)
+{
+    uint64_t offset = ring->position & (ring->size - 1);
+    uint64_t want = hw_min(most, ring->size - offset);
+
+    if (ring->position - ring->other > ring->size - want)
+        ring->other = atomic_load_explicit(&ring->shared->read, memory_order_acquire);
+    *length = hw_min(want, ring->size - hw_min(ring->position - ring->other, ring->size));
+    return *length ? ring->data + offset : NULL;
+}
+
+static inline void hw_ring_commit(struct hw_ring *ring, size_t length)
+{
+    ring->position += length;
+    atomic_store_explicit(&ring->shared->written, ring->position, memory_order_release);
+}
+
+/* The reader's next contiguous unread stretch of at most `most` bytes, or NULL. */
+static inline const void *hw_ring_peek(struct hw_ring *ring, size_t most, size_t *length)
+{
+    uint64_t offset = ring->position & (ring->size - 1);
+
+    if (ring->other == ring->position) {
+        /* Fetch the data's line along with the counter's, and not after it. */
+        __builtin_prefetch(ring->data + offset);
+        ring->other = atomic_load_explicit(&ring->shared->written, memory_order_acquire);
+    }
+    *length = hw_min(hw_min(most, ring->size - offset), ring->other - ring->position);
+    return *length ? ring->data + offset : NULL;
+}
+
+static inline void hw_ring_consume(struct hw_ring *ring, size_t length)
+{
+    ring->position += length;
+    atomic_store_explicit(&ring->shared->read, ring->position, memory_order_release);
+}
+
+/* For the writer: whether the reader has taken everything. */
+static inline bool hw_ring_drained(struct hw_ring *ring)
+{
+    return atomic_load_explicit(&ring->shared->read, memory_order_acquire) == ring->position;
+}
+
+#endif

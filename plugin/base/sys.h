@@ -1,0 +1,35 @@
+/* Threads, descriptors, shared memory and randomness, as a good guest uses them. */
+#ifndef HW_SYS_H
+#define HW_SYS_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* The thread has all signals blocked. */
+int hw_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
+/* How many CPUs the calling thread may run on. */
+unsigned hw_cpu_count(void);
+
+/* Sleeps while `*word` equals `value`, for at most `timeout_ns` (INT64_MAX: no limit). */
+void hw_futex_wait(atomic_uint *word, unsigned value, int64_t timeout_ns);
+void hw_futex_wake(atomic_uint *word);
+
+/*
+ * Returns `fd`, which a forked child will close: a child that kept a socket would hide its parent's
+ * death from the peer. Close it with hw_fd_close(), which ignores -1 and stores -1.
+ */
+int hw_fd_own(int fd);
+void hw_fd_close(int *fd);
+
+/* Nameless shared memory that cannot shrink, mapped at `*address`. The caller closes `*fd`. */
+int hw_shm_create(const char *label, size_t length, int *fd, void **address);
+/* Maps part of a peer's, after checking that it is that long and cannot shrink. */
+int hw_shm_map(int fd, uint64_t offset, size_t length, void **address);
+
+int hw_random(void *out, size_t length);
+/* Random, and the same for all agents of a process. A forked child gets its own. */
+uint64_t hw_process_id(void);
+
+#endif

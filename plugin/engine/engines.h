@@ -1,0 +1,11 @@
+/* Each backend folder defines one of these, also where it is built without its library. */
+#ifndef HW_ENGINES_H
+#define HW_ENGINES_H
+
+#include "plugin/engine/engine.h"
+
+extern const struct hw_engine_ops hw_local_engine; /* wire_id 1 */
+extern const struct hw_engine_ops hw_verbs_engine; /* wire_id 2 */
+extern const struct hw_engine_ops hw_ucx_engine;   /* wire_id 3 */
+
+#endif

@@ -1,0 +1,149 @@
+/*
+ * A lane is one way of moving bytes over a connection. It is direct (it reaches the peer's regions
+ * by itself) or a pipe (a byte stream, through which core stages the transfer).
+ *
+ * Core calls every lane operation with the connection's lock held. None of them may wait for the
+ * peer. Statuses are HAUL_* codes, and a negative one comes with hw_fail()'s message.
+ */
+#ifndef HW_LANE_H
+#define HW_LANE_H
+
+#include <stddef.h>
+
+#include "plugin/engine/plan.h"
+
+struct hw_conn;
+struct hw_lane;
+
+/* Bits for hw_lane.pairs: the initiator's memory, then the target's. */
+#define HW_PAIR(local, remote) (1u << (((local)-1) * 2 + ((remote)-1)))
+#define HW_ALL_PAIRS 0xfu
+
+enum hw_lane_flags {
+    /* Direct: applies hw_batch.signal. */
+    HW_LANE_SIGNALS = 1 << 0,
+    /* Direct: once the target has closed the connection, hardware stops the initiator's accesses.
+     */
+    HW_LANE_CLOSE_REVOKES = 1 << 1,
+    /* Direct: reaches only regions with HAUL_REGION_SHARED. */
+    HW_LANE_NEEDS_SHARED = 1 << 2,
+    /* Pipe: never breaks while the peer lives, so a signal and a notification may ride in it. */
+    HW_LANE_LOSSLESS = 1 << 3,
+};
+
+/* The right to reach one remote region over one direct lane. Core owns it. */
+struct hw_key {
+    struct hw_lane *lane;
+    const struct hw_extent *region;
+    void *priv;  /* the lane's */
+    bool settle; /* set by key_import(): after a write, the target must run settle() */
+};
+
+/* Bytes and descriptors for the peer's engine. Descriptors pass only if hw_conn.same_host. */
+struct hw_parcel {
+    const void *data;
+    size_t length;
+    /* Sent: core duplicates them. Received: core closes those not set to -1; a lost one is -1. */
+    int *fds;
+    unsigned fd_count;
+};
+
+struct hw_signal {
+    struct hw_key *key; /* the counter's region */
+    uint64_t address;
+    uint64_t value;
+    bool add; /* else set */
+};
+
+/* A stretch of one transfer. It stays valid until hw_batch_done(), which is called exactly once. */
+struct hw_batch {
+    struct hw_cursor cursor;    /* `left` is its size; with a signal that may be 0, and no plan */
+    uint64_t segments;          /* how many the cursor yields, if no `max` cuts them */
+    void *const *mems;          /* mem_register()'s result for each of plan->local */
+    struct hw_key *const *keys; /* one for each of plan->remote */
+    const struct hw_signal *signal; /* to apply exactly once, after this batch is placed; or NULL */
+    /*
+     * Where the lane may keep what it derived from the plan, such as a list on the GPU, for later
+     * posts. NULL at first. Core passes it to cache_free() before it closes any of `keys`.
+     */
+    void **cache;
+    uint32_t sm_budget;
+    bool write;
+    bool aborted;          /* set by core: finish soon, with HAUL_ECANCELED if bytes were skipped */
+    struct hw_batch *next; /* this and `priv` are the lane's while it has the batch */
+    void *priv;
+};
+
+struct hw_direct_ops {
+    /*
+     * Target: describes a region. The parcel's memory must last until the next call on the lane. A
+     * failure refuses this lane for that region, and the initiator reports the message.
+     */
+    int (*key_export)(struct hw_lane *lane, const struct hw_extent *region, void *mem,
+                      struct hw_parcel *out);
+    /* Initiator: makes the key usable. After HAUL_PENDING it calls hw_key_done() later. */
+    int (*key_import)(struct hw_key *key, const struct hw_parcel *in);
+    /* Optional. Follows every key_import() that did not fail at once. No batch uses the key. */
+    void (*key_close)(struct hw_key *key);
+    /* Optional. Fails, with the reason, if the lane cannot use this region of the initiator's. */
+    int (*reach)(struct hw_lane *lane, const struct hw_extent *local, void *mem);
+    /*
+     * Takes a batch; at most `depth` are out at once. It may start the hardware, but copies no
+     * bytes itself: that belongs in conn_progress(). Success in hw_batch_done() means placed. Any
+     * status means that the batch touches no memory any more, on either side.
+     */
+    void (*post)(struct hw_lane *lane, struct hw_batch *batch);
+    /* Optional. */
+    void (*cache_free)(struct hw_lane *lane, void *cache);
+    /* Optional, target: makes finished writes visible to the GPU. See hw_key.settle. */
+    int (*settle)(struct hw_lane *lane);
+};
+
+/*
+ * Two reliable, ordered byte streams, one each way. A pipe that cannot keep that up calls
+ * hw_conn_fail(). It must bound what it buffers, and should set its buffers up on first use.
+ */
+struct hw_pipe_ops {
+    /* The next free stretch of the outgoing stream, or NULL if there is no room yet. */
+    void *(*reserve)(struct hw_lane *lane, size_t *length);
+    /* Sends the first `length` (> 0) bytes of it. Core fills the stretch if it has enough. */
+    void (*commit)(struct hw_lane *lane, size_t length);
+    /* The next unread stretch of the incoming stream, or NULL. */
+    const void *(*peek)(struct hw_lane *lane, size_t *length);
+    /* Drops its first `length` bytes. */
+    void (*consume)(struct hw_lane *lane, size_t length);
+    /*
+     * Only with hw_lane.window_size: GPU memory that both ends share, addressed for this end's GPU
+     * `device`. Payloads then pass through it, and only requests through the streams. It returns
+     * HAUL_PENDING while it is being set up, and may be given up in conn_idle().
+     */
+    int (*window)(struct hw_lane *lane, int device, uint64_t *address);
+};
+
+/* Filled in by the engine before hw_conn_ready(). Core reads it and never looks at names. */
+struct hw_lane {
+    const char *name; /* the path is "<engine>/<name>" */
+    struct hw_conn *conn;
+    const struct hw_direct_ops *direct; /* one of these two */
+    const struct hw_pipe_ops *pipe;
+    const char *refused; /* why it cannot work with this peer, or NULL; may be set at any time */
+    unsigned pairs;      /* HW_PAIR bits */
+    unsigned flags;      /* enum hw_lane_flags */
+    unsigned depth;      /* direct: batches in flight */
+    uint64_t max_batch_bytes;    /* direct */
+    uint64_t max_batch_segments; /* direct */
+    uint64_t window_size;        /* pipe */
+    /* The cheapest lane wins. A pipe's figures include the gather and the scatter. */
+    double fixed_ns;
+    double segment_ns;
+    double byte_ns;
+};
+
+/*
+ * Services of core, to be called from within an operation on the lane's connection. None of them
+ * calls back into the engine. After a negative status they take hw_fail()'s message.
+ */
+void hw_batch_done(struct hw_batch *batch, int status);
+void hw_key_done(struct hw_key *key, int status);
+
+#endif

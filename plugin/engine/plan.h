@@ -1,0 +1,116 @@
+/* What a transfer moves, as engines see it, and the cursor that walks it. */
+#ifndef HW_PLAN_H
+#define HW_PLAN_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/* A region of either side. It does not change, and it outlives every batch and key that names it.
+ */
+struct hw_extent {
+    uint64_t id; /* unique in its agent, never 0, and larger for a later registration */
+    uint64_t address;
+    uint64_t length;
+    uint32_t memory; /* enum haul_memory */
+    uint32_t flags;  /* HAUL_REGION_* */
+    int32_t device;  /* the GPU's ordinal in the owner's process, or -1 */
+};
+
+struct hw_seg {
+    uint64_t local;
+    uint64_t remote;
+    uint64_t length;       /* never 0 */
+    uint32_t local_index;  /* into hw_plan.local and hw_batch.mems */
+    uint32_t remote_index; /* into hw_plan.remote and hw_batch.keys */
+};
+
+/*
+ * Checked segments. All local regions share one memory type and device, and so do all remote ones.
+ * A list has one entry of `segs` for each segment. A paged plan has one for each layer, which holds
+ * the layer's bases and the block length.
+ */
+struct hw_plan {
+    struct hw_seg *segs;
+    uint64_t seg_count;
+    const uint32_t *local_pages; /* NULL for a list */
+    const uint32_t *remote_pages;
+    uint64_t page_count;
+    uint64_t local_stride;
+    uint64_t remote_stride;
+    bool mergeable;    /* paged, and some neighbouring pages are adjacent on both sides */
+    uint64_t segments; /* how many a cursor yields */
+    uint64_t bytes;
+    const struct hw_extent **local;
+    const struct hw_extent **remote;
+    uint32_t local_count;
+    uint32_t remote_count;
+};
+
+/* A stretch of a plan. It is a value: copy it to walk the same stretch again. */
+struct hw_cursor {
+    const struct hw_plan *plan;
+    uint64_t seg;
+    uint64_t page;
+    uint64_t offset; /* bytes of the current block that are behind the cursor */
+    uint64_t left;   /* bytes ahead of it */
+};
+
+static inline struct hw_cursor hw_cursor_start(const struct hw_plan *plan)
+{
+    return (struct hw_cursor){.plan = plan, .left = plan->bytes};
+}
+
+/* How many pages from the cursor on are adjacent on both sides, as far as `want` bytes need. */
+static inline uint64_t hw_cursor_run(const struct hw_cursor *at, uint64_t length, uint64_t want)
+{
+    const uint32_t *local = at->plan->local_pages + at->page;
+    const uint32_t *remote = at->plan->remote_pages + at->page;
+    uint64_t most = at->plan->page_count - at->page;
+    uint64_t run = 1;
+
+    while (run < most && run * length - at->offset < want && local[run] == local[0] + run &&
+           remote[run] == remote[0] + run)
+        run++;
+    return run;
+}
+
+/* Yields the next segment, cut to at most `max` (> 0) bytes. False at the end of the stretch. */
+static inline bool hw_cursor_next(struct hw_cursor *at, uint64_t max, struct hw_seg *out)
+{
+    const struct hw_plan *plan = at->plan;
+
+    if (!at->left)
+        return false;
+
+    struct hw_seg seg = plan->segs[at->seg];
+    uint64_t want = max < at->left ? max : at->left;
+    uint64_t block = seg.length;
+    uint64_t run = 1;
+
+    if (plan->local_pages) {
+        seg.local += plan->local_pages[at->page] * plan->local_stride;
+        seg.remote += plan->remote_pages[at->page] * plan->remote_stride;
+        if (plan->mergeable)
+            run = hw_cursor_run(at, block, want);
+    }
+    seg.local += at->offset;
+    seg.remote += at->offset;
+    seg.length = run * block - at->offset;
+    if (seg.length > want) {
+        at->offset = block - (seg.length - want);
+        at->page += run - 1;
+        seg.length = want;
+    } else {
+        at->offset = 0;
+        at->page += run;
+        if (at->page >= plan->page_count) {
+            at->page = 0;
+            at->seg++;
+        }
+    }
+    at->left -= seg.length;
+    *out = seg;
+    return true;
+}
+
+#endif

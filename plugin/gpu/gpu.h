@@ -1,0 +1,57 @@
+/*
+ * What core needs from CUDA. The driver is loaded on first use. Every call is thread-safe and
+ * leaves the caller's context as it was. Without CUDA, hw_gpu_locate() finds host memory and the
+ * rest fail.
+ */
+#ifndef HW_GPU_H
+#define HW_GPU_H
+
+#include "plugin/base/copy.h"
+#include "plugin/engine/engine.h"
+
+/*
+ * Sets `*device` to the GPU that holds the range, or to -1 for host memory. Fails if GPU memory
+ * does not cover all of it. It neither loads nor starts a driver that the process has not started.
+ */
+int hw_gpu_locate(uint64_t address, uint64_t length, int *device);
+/* Reports each GPU, or why there is none. */
+void hw_gpu_describe(const struct hw_facts *facts);
+
+/* A stream that runs one list of copies at a time, with pinned host memory of its own. */
+struct hw_gpu_mover;
+
+/* `*bounce` gets `bounce_size` (may be 0) pinned bytes; the address is valid on the GPU too. */
+int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce);
+/* Starts the copies and returns; `pieces` may be reused at once. */
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, const struct hw_piece *pieces, size_t count,
+                       uint32_t sm_budget);
+/* HAUL_PENDING while they run. */
+int hw_gpu_mover_poll(struct hw_gpu_mover *mover);
+/* Gives an idle mover back to a pool; getting one from there is cheap. */
+void hw_gpu_mover_put(struct hw_gpu_mover *mover);
+
+/* These two return when the GPU has done it. */
+int hw_gpu_counter_read(int device, uint64_t address, uint64_t *value);
+int hw_gpu_counter_apply(int device, uint64_t address, uint64_t value, bool add);
+
+/* What an event had recorded at one moment. The caller may re-record or destroy the event. */
+struct hw_gpu_mark;
+
+int hw_gpu_mark_take(void *event, struct hw_gpu_mark **mark);
+/* HAUL_PENDING until that work is done. */
+int hw_gpu_mark_poll(struct hw_gpu_mark *mark);
+/* Never waits. */
+void hw_gpu_mark_free(struct hw_gpu_mark *mark);
+
+/* A barrier in the caller's stream, which takes no SM. */
+struct hw_gpu_hold;
+
+int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold);
+/* Lets the stream go on and frees the hold. Cannot fail. */
+void hw_gpu_hold_release(struct hw_gpu_hold *hold);
+
+/* Each agent calls these. When the last one leaves, pooled memory and streams are freed. */
+void hw_gpu_join(void);
+void hw_gpu_leave(void);
+
+#endif

@@ -1,0 +1,425 @@
+/*
+ * Haulway: moves bytes between the memories of two processes, host or GPU, and tells the other
+ * side when they have arrived.
+ *
+ * The library exports one function, haul_get_api(), which returns a table of all the others.
+ *
+ * Conventions
+ *  - A call returns HAUL_OK, a negative HAUL_E* code, or, where its comment says so, HAUL_PENDING.
+ *    After a negative code, last_error() has the cause.
+ *  - A struct that starts with `size` can grow. Zero it and set `size` to its sizeof: a zero field
+ *    always asks for the default. Unknown flags, and non-zero fields that the library does not
+ *    know, are refused.
+ *  - Handles are never 0. A stale one, or one of another kind, gives HAUL_ESTALE.
+ *  - Every call may be made from any thread. No call keeps a pointer to its arguments, except for
+ *    registered memory and callbacks.
+ *  - A timeout is in microseconds: 0 polls once, HAUL_FOREVER waits without a limit.
+ *  - Agents do not survive fork(): in the child their handles are stale.
+ */
+#ifndef HAULWAY_H
+#define HAULWAY_H
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define HAUL_ABI_VERSION 1
+#define HAUL_LIBRARY "libhaulway.so.1" /* what to pass to dlopen() */
+#define HAUL_FOREVER (-1)
+
+#define HAUL_MAX_NAME 255            /* bytes in an agent's or a region's name */
+#define HAUL_MAX_MESSAGE (16u << 20) /* bytes in a notification */
+#define HAUL_MAX_BLOB (512u << 20)   /* bytes in a metadata blob */
+#define HAUL_MAX_BLOCKS (1u << 28)   /* blocks in a transfer */
+#define HAUL_MAX_REGIONS (1u << 20)  /* regions of an agent */
+#define HAUL_MAX_PEERS (1u << 16)    /* peers that an agent loads, and peers that visit it */
+#define HAUL_SM_UNLIMITED (0xffffffffu)
+
+typedef uint64_t haul_agent_t;
+typedef uint64_t haul_region_t;
+typedef uint64_t haul_peer_t;
+typedef uint64_t haul_xfer_t;
+
+enum haul_status {
+    HAUL_OK = 0,
+    HAUL_PENDING = 1,     /* not yet: the transfer still runs, or the timeout passed */
+    HAUL_EINVAL = -1,     /* a bad argument or option */
+    HAUL_ESTALE = -2,     /* the handle is stale, or of another kind */
+    HAUL_ERANGE = -3,     /* a range wraps, or lies in no region */
+    HAUL_EBLOB = -4,      /* the blob is damaged, or is not Haulway's */
+    HAUL_EVERSION = -5,   /* the blob or the peer has a format that this release does not know */
+    HAUL_ERESOURCE = -6,  /* the system refused memory, a descriptor, a thread or an address */
+    HAUL_ELIMIT = -7,     /* past a HAUL_MAX_* limit */
+    HAUL_ESPACE = -8,     /* the caller's buffer is too small; the needed length was stored */
+    HAUL_EBUSY = -9,      /* memory may still be touched; repeat the call */
+    HAUL_EAGAIN = -10,    /* the peer has too many unread notifications; nothing was sent */
+    HAUL_ESTATE = -11,    /* the call does not fit the object's state */
+    HAUL_ENOTFOUND = -12, /* no region of that name or index */
+    HAUL_ENOPATH = -13,   /* no engine can do this; the message has each one's reason */
+    HAUL_EDENIED = -14,   /* wrong token or key, or a write to a read-only region */
+    HAUL_ETIMEDOUT = -15, /* nobody answered before the deadline */
+    HAUL_ELOST = -16,     /* the peer is dead, silent or unreachable */
+    HAUL_EREVOKED = -17,  /* a region was deregistered, or the peer revoked our access */
+    HAUL_ECANCELED = -18, /* the transfer was cancelled */
+    HAUL_EFENCE = -19,    /* a transfer ahead of this fenced one failed */
+    HAUL_EIO = -20        /* the network or the GPU failed while the peer lives */
+};
+
+/* ---- Agents ---- */
+
+/* docs/options.md lists the keys. An option given here overrides HAULWAY_<KEY>. */
+struct haul_option {
+    const char *key;
+    const char *value;
+};
+
+#define HAUL_AGENT_PEER_EVENTS 0x1u    /* deliver HAUL_EVENT_PEER_ARRIVED and _PEER_LOST */
+#define HAUL_AGENT_FAILURE_EVENTS 0x2u /* deliver HAUL_EVENT_PEER_XFER_FAILED */
+
+struct haul_agent_params {
+    uint32_t size;
+    uint32_t flags;   /* HAUL_AGENT_* */
+    const char *name; /* a label: UTF-8 without control characters. NULL: "<host>:<pid>" */
+    const struct haul_option *options;
+    size_t option_count;
+};
+
+struct haul_agent_info {
+    uint32_t size;
+    uint32_t listen_port; /* where option `listen` accepts peer_connect(), or 0 */
+    uint64_t id;          /* random; differs after every restart */
+    char name[HAUL_MAX_NAME + 1];
+};
+
+/* ---- Memory ---- */
+
+enum haul_memory { HAUL_MEMORY_HOST = 1, HAUL_MEMORY_CUDA = 2 };
+
+#define HAUL_REGION_READ_ONLY 0x1u /* no transfer or signal may write to it */
+#define HAUL_REGION_SHARED 0x100u  /* reported, never passed: it lies in mem_alloc() memory */
+
+struct haul_region_params {
+    uint32_t size;
+    uint32_t flags; /* HAUL_REGION_READ_ONLY */
+    void *address;
+    uint64_t length;
+    const char *name; /* publishes it for peer_lookup(); unique in the agent. May be NULL */
+    uint32_t memory;  /* 0 finds it from the address; else that finding must match */
+    uint32_t reserved;
+};
+
+struct haul_region_info {
+    uint32_t size;
+    uint32_t flags; /* HAUL_REGION_* */
+    uint64_t address;
+    uint64_t length;
+    uint32_t memory; /* enum haul_memory */
+    int32_t device;  /* the GPU's ordinal in its owner's process, or -1 */
+    char name[HAUL_MAX_NAME + 1];
+};
+
+#define HAUL_BLOB_SELECT 0x1u /* describe only `regions`; with none, the connection alone */
+
+struct haul_blob_params {
+    uint32_t size;
+    uint32_t flags; /* HAUL_BLOB_* */
+    const haul_region_t *regions;
+    size_t region_count;
+};
+
+/* ---- Peers ---- */
+
+enum haul_peer_state { HAUL_PEER_CONNECTING = 1, HAUL_PEER_CONNECTED = 2, HAUL_PEER_LOST = 3 };
+
+#define HAUL_PEER_VISITOR 0x1u   /* it loaded us; we can notify and revoke it, not transfer to it */
+#define HAUL_PEER_SAME_HOST 0x2u /* connected through shared memory */
+
+struct haul_peer_info {
+    uint32_t size;
+    uint32_t flags; /* HAUL_PEER_VISITOR, HAUL_PEER_SAME_HOST */
+    uint64_t id;
+    uint32_t state; /* enum haul_peer_state */
+    uint32_t region_count;
+    char name[HAUL_MAX_NAME + 1];
+    char reason[512]; /* why it is lost, or "" */
+};
+
+/* ---- Transfers ---- */
+
+enum haul_op { HAUL_WRITE = 1, HAUL_READ = 2 }; /* local to remote; remote to local */
+
+/* One block. Each side lies within one region. This layout never changes. */
+struct haul_block {
+    uint64_t local;
+    uint64_t remote;
+    uint64_t length;
+};
+
+/* One side of a paged transfer: block (l, i) starts at bases[l] + pages[i] * stride. */
+struct haul_pages {
+    const uint64_t *bases; /* one for each layer; a layer's blocks lie within one region */
+    const uint32_t *pages;
+    uint64_t page_count; /* equal on both sides */
+    uint64_t stride;
+};
+
+#define HAUL_XFER_ONE_SIDED 0x1u /* never stage: the target's CPU touches no data */
+#define HAUL_XFER_NETWORK 0x2u   /* use a network engine, also for a peer on this host */
+#define HAUL_XFER_SM_BUDGET 0x4u /* `sm_budget` overrides the agent's option */
+
+/* Give `blocks` or the paged fields. With neither, it carries only a signal or a notification. */
+struct haul_xfer_params {
+    uint32_t size;
+    uint32_t flags;     /* HAUL_XFER_* */
+    uint32_t op;        /* enum haul_op */
+    uint32_t sm_budget; /* the copy kernel's thread blocks; 0: copy engines or the NIC only */
+    const struct haul_block *blocks;
+    uint64_t block_count;
+    uint64_t layer_count;
+    uint64_t block_length;
+    struct haul_pages local;
+    struct haul_pages remote;
+};
+
+#define HAUL_POST_NOTIFY 0x1u     /* deliver `message` after the data and the signal */
+#define HAUL_POST_FENCE 0x2u      /* start after all earlier transfers to this peer are placed */
+#define HAUL_POST_SIGNAL_ADD 0x4u /* after the data, add `signal_value` to the peer's counter */
+#define HAUL_POST_SIGNAL_SET 0x8u /* after the data, store `signal_value` in it */
+#define HAUL_POST_EVENT 0x10u     /* deliver HAUL_EVENT_XFER_DONE here when it ends */
+
+struct haul_post_params {
+    uint32_t size;
+    uint32_t flags; /* HAUL_POST_* */
+    const void *message;
+    size_t message_length;
+    uint64_t signal_address; /* 8 aligned bytes in one of the peer's regions */
+    uint64_t signal_value;
+    uint64_t user_data; /* comes back in the event */
+    void *cuda_event;   /* a CUevent or cudaEvent_t: start once what it has recorded is done */
+};
+
+struct haul_xfer_info {
+    uint32_t size;
+    int32_t status; /* as xfer_check() would return it */
+    uint64_t bytes;
+    uint64_t segments; /* blocks after adjacent ones were merged */
+    char path[128];    /* "engine/lane", joined by '+' if several; "" until a post chose it */
+    char why[1024];    /* each faster path that was refused, with its reason; or "" */
+};
+
+/* ---- Events ---- */
+
+/* Later releases add kinds only behind a flag that asks for them. */
+enum haul_event_type {
+    HAUL_EVENT_NOTIFICATION = 1,     /* `message` came from `peer` */
+    HAUL_EVENT_XFER_DONE = 2,        /* our `xfer` ended with `status` */
+    HAUL_EVENT_PEER_ARRIVED = 3,     /* a connection to or from `peer` is up */
+    HAUL_EVENT_PEER_LOST = 4,        /* it ended: `status` is HAUL_OK if the peer left in order */
+    HAUL_EVENT_PEER_XFER_FAILED = 5, /* the peer's transfer that carried `message` failed */
+    HAUL_EVENT_STREAM_FAILED = 6     /* a stream was released though its condition did not hold */
+};
+
+/* Made by the library; later releases append fields. */
+struct haul_event {
+    uint32_t size;
+    uint32_t type;    /* enum haul_event_type */
+    haul_peer_t peer; /* our handle if we loaded that agent, else a visitor's; can be notified */
+    const char *peer_name;
+    const void *message; /* followed by a zero byte that message_length does not count */
+    size_t message_length;
+    haul_xfer_t xfer;
+    uint64_t user_data; /* the post's; for a stream that waited on a counter, its address */
+    const char *reason; /* the cause of a negative status, or "" */
+    int32_t status;
+    uint32_t reserved;
+};
+
+/* The event is valid until the function returns. */
+typedef void (*haul_event_fn)(const struct haul_event *event, void *arg);
+
+/* ---- Diagnostics ---- */
+
+enum haul_log_level { HAUL_LOG_ERROR = 1, HAUL_LOG_WARN, HAUL_LOG_INFO, HAUL_LOG_DEBUG };
+
+/* Runs on any thread, with the library's locks held: it must not call the library. */
+typedef void (*haul_log_fn)(int level, const char *line, void *arg);
+
+/* One line of a description, such as ("engine", "verbs", "remedy", "install libibverbs1"). */
+typedef void (*haul_fact_fn)(const char *section, const char *item, const char *key,
+                             const char *value, void *arg);
+
+struct haul_metric {
+    uint32_t size;
+    uint32_t reserved;
+    const char *name;   /* such as "bytes" */
+    const char *engine; /* the labels; each is "" where it does not apply */
+    const char *rail;
+    const char *peer;
+    uint64_t value; /* only ever grows */
+};
+
+typedef void (*haul_metric_fn)(const struct haul_metric *metric, void *arg);
+
+/* ---- The table. Later releases only append to it: compare `size` before using a newer call. ----
+ */
+
+struct haul_api {
+    uint32_t size;
+    uint32_t version;    /* the one asked for */
+    const char *release; /* such as "1.0.0" */
+
+    /* The cause of this thread's last negative status. Valid until its next call. */
+    const char *(*last_error)(void);
+    /* Such as "HAUL_EBUSY". */
+    const char *(*status_name)(int status);
+    /* Sends the process's log lines to `fn` in place of stderr; NULL undoes that. */
+    int (*log_callback)(haul_log_fn fn, void *arg);
+
+    /* `params` may be NULL. */
+    int (*agent_create)(const struct haul_agent_params *params, haul_agent_t *agent);
+    /*
+     * Sends queued notifications, stops all transfers, revokes all regions and makes every handle
+     * of the agent stale. After HAUL_EBUSY the agent takes no new work, and the call is repeated.
+     */
+    int (*agent_destroy)(haul_agent_t agent);
+    int (*agent_info)(haul_agent_t agent, struct haul_agent_info *info);
+    /* One pass of the progress loop. Needed only with the option progress_thread=off. */
+    int (*agent_progress)(haul_agent_t agent);
+
+    /* Zeroed host memory that peers on this host map and copy directly. `numa_node` may be -1. */
+    int (*mem_alloc)(uint64_t length, int numa_node, void **address);
+    /* HAUL_EBUSY while a region lies in it. */
+    int (*mem_free)(void *address);
+
+    /* Regions may overlap. The memory must stay mapped until it is deregistered. */
+    int (*region_register)(haul_agent_t agent, const struct haul_region_params *params,
+                           haul_region_t *region);
+    /*
+     * Fails the transfers that use the region, ours and the peers'. After HAUL_OK nothing touches
+     * the memory. After HAUL_EBUSY no new access starts, and the call is repeated.
+     */
+    int (*region_deregister)(haul_region_t region);
+    int (*region_info)(haul_region_t region, struct haul_region_info *info);
+
+    /*
+     * Writes the agent's metadata; with NULL `params`, all regions. `*length` is the buffer's size
+     * going in and the blob's coming out. With a NULL buffer it stores the length and succeeds.
+     * Whoever holds a blob can reach all of the agent's regions: treat it as a secret.
+     */
+    int (*blob_export)(haul_agent_t agent, const struct haul_blob_params *params, void *buffer,
+                       size_t *length);
+    /* Checks a blob and reports its contents, without the token. */
+    int (*blob_describe)(const void *blob, size_t length, haul_fact_fn fn, void *arg);
+
+    /*
+     * Learns a peer and its regions, and starts to connect; it does not wait. Every blob of one
+     * agent gives the same handle and adds its regions. Loading one for a lost peer reconnects it.
+     * An agent may load its own blob.
+     */
+    int (*peer_load)(haul_agent_t agent, const void *blob, size_t length, haul_peer_t *peer);
+    /* Forgets the regions that this blob of the peer describes. Prepared transfers keep theirs. */
+    int (*peer_unload)(haul_peer_t peer, const void *blob, size_t length);
+    /*
+     * Loads the agent that listens on "host:port", retrying until the timeout: HAUL_ETIMEDOUT.
+     * Both agents must have the same option `key`, or none.
+     */
+    int (*peer_connect)(haul_agent_t agent, const char *address, int64_t timeout_us,
+                        haul_peer_t *peer);
+    /* Finds a published region, waiting for it to appear until the timeout: HAUL_ENOTFOUND. */
+    int (*peer_lookup)(haul_peer_t peer, const char *name, int64_t timeout_us,
+                       struct haul_region_info *info);
+    /* The peer's known regions, oldest first. HAUL_ENOTFOUND past the last. */
+    int (*peer_region)(haul_peer_t peer, size_t index, struct haul_region_info *info);
+    int (*peer_info)(haul_peer_t peer, struct haul_peer_info *info);
+    /*
+     * Sends queued notifications, cancels the peer's transfers and disconnects. The transfers'
+     * handles must still be released. HAUL_EBUSY as for xfer_cancel().
+     */
+    int (*peer_remove)(haul_peer_t peer);
+    /*
+     * Fails that agent's transfers to and from our memory, running or future, until
+     * peer_restore(). After HAUL_OK none of its accesses lands. HAUL_EBUSY as for
+     * region_deregister(). Its notifications still arrive.
+     */
+    int (*peer_revoke)(haul_peer_t peer);
+    int (*peer_restore)(haul_peer_t peer);
+
+    /* Checks every block and copies the description. Moves nothing. */
+    int (*xfer_prepare)(haul_peer_t peer, const struct haul_xfer_params *params, haul_xfer_t *xfer);
+    /*
+     * Starts a transfer that is not running, and never waits. `params` may be NULL. Returns as
+     * xfer_check() does. HAUL_EINVAL, HAUL_ERANGE, HAUL_ELIMIT, HAUL_ESTATE and HAUL_EAGAIN refuse
+     * the post: nothing was started, and no event follows.
+     */
+    int (*xfer_post)(haul_xfer_t xfer, const struct haul_post_params *params);
+    /*
+     * HAUL_OK: every byte is placed, the signal is applied and the notification is on its way.
+     * HAUL_PENDING: it runs. Negative: it failed and has stopped, and the destination blocks hold
+     * anything. HAUL_ESTATE: it was never posted.
+     */
+    int (*xfer_check)(haul_xfer_t xfer);
+    /* The same, but waits. HAUL_PENDING when the timeout passes; the transfer goes on. */
+    int (*xfer_wait)(haul_xfer_t xfer, int64_t timeout_us);
+    /*
+     * After HAUL_OK the transfer touches no memory, and xfer_check() says whether it was cancelled
+     * or had finished. HAUL_EBUSY if it did not stop within the option busy_timeout: repeat.
+     */
+    int (*xfer_cancel)(haul_xfer_t xfer);
+    /* Cancels, then frees the handle. After HAUL_EBUSY the handle is still valid. */
+    int (*xfer_release)(haul_xfer_t xfer);
+    int (*xfer_info)(haul_xfer_t xfer, struct haul_xfer_info *info);
+
+    /* Queues a standalone notification, and never waits. One thread's keep their order. */
+    int (*notify)(haul_peer_t peer, const void *message, size_t length);
+
+    /* Takes the oldest event, to be given to event_free(). HAUL_PENDING if none came in time. */
+    int (*event_next)(haul_agent_t agent, int64_t timeout_us, const struct haul_event **event);
+    void (*event_free)(const struct haul_event *event);
+    /*
+     * A descriptor that is readable while event_next() has an event. Do not read or close it.
+     * Needs the progress thread.
+     */
+    int (*event_fd)(haul_agent_t agent, int *fd);
+    /*
+     * Hands all events to `fn`, in order, on a thread of the library's. `fn` may make any call but
+     * agent_destroy() and event_callback(). NULL stops that, and returns after the last call ended.
+     */
+    int (*event_callback)(haul_agent_t agent, haul_event_fn fn, void *arg);
+
+    /* A counter is 8 aligned bytes in one of the agent's regions, host or GPU. */
+    int (*counter_read)(haul_agent_t agent, const void *counter, uint64_t *value);
+    /* Waits until the counter is at least `value`. HAUL_PENDING when the timeout passes. */
+    int (*counter_wait)(haul_agent_t agent, const void *counter, uint64_t value,
+                        int64_t timeout_us);
+
+    /*
+     * Later work on `stream`, a CUstream or cudaStream_t, waits for the posted transfer, or for the
+     * counter to reach `value`. The caller does not. If the transfer fails or the timeout passes,
+     * HAUL_EVENT_STREAM_FAILED is queued and then the stream is released.
+     */
+    int (*stream_wait_xfer)(haul_xfer_t xfer, void *stream);
+    int (*stream_wait_counter)(haul_agent_t agent, void *stream, const void *counter,
+                               uint64_t value, int64_t timeout_us);
+
+    /* Reports options, engines, NICs, GPUs and NUMA nodes. With agent 0, the options alone. */
+    int (*describe)(haul_agent_t agent, haul_fact_fn fn, void *arg);
+    /* Reports the counters of each engine, rail and peer. */
+    int (*metrics)(haul_agent_t agent, haul_metric_fn fn, void *arg);
+    /* The same as Prometheus text, ended by a zero byte. `length` works as in blob_export(). */
+    int (*metrics_text)(haul_agent_t agent, char *buffer, size_t *length);
+};
+
+/* Pass HAUL_ABI_VERSION. NULL if the library is too old for it. The table is constant. */
+const struct haul_api *haul_get_api(uint32_t version);
+
+/* The type of dlsym(library, "haul_get_api"). */
+typedef const struct haul_api *(*haul_get_api_fn)(uint32_t version);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
