@@ -1,0 +1,18 @@
+/* Stands in for the engine in a build without UCX's headers. */
+#include "plugin/base/error.h"
+#include "plugin/engine/engines.h"
+
+static const struct hw_option_def options[] = {{0}};
+
+static int absent_open(struct hw_engine *engine)
+{
+    return hw_fail(HAUL_ENOPATH, "this build of Haulway has no UCX support");
+}
+
+const struct hw_engine_ops hw_ucx_engine = {
+    .name = "ucx",
+    .wire_id = 3,
+    .options = options,
+    .remedy = "install UCX's headers (libucx-dev) and rebuild with --with-ucx",
+    .open = absent_open,
+};
