@@ -1,0 +1,38 @@
+/* The CUDA lanes in a build without CUDA. They exist so that both ends count the same lanes. */
+#include <stdlib.h>
+
+#include "local_backend/local.h"
+#include "plugin/base/error.h"
+
+static const struct hw_direct_ops no_direct;
+static const struct hw_pipe_ops no_pipe;
+
+static int open_refused(struct hw_conn *conn, struct hw_lane model, struct hw_lane **lane)
+{
+    *lane = malloc(sizeof(**lane));
+    if (!*lane)
+        return hw_no_memory("a lane");
+    model.conn = conn;
+    model.refused = "Haulway was built without CUDA";
+    model.pairs = HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA);
+    **lane = model;
+    return HAUL_OK;
+}
+
+static int open_ipc(struct hw_conn *conn, struct hw_lane **lane)
+{
+    return open_refused(conn, (struct hw_lane){.name = "cuda-ipc", .direct = &no_direct}, lane);
+}
+
+static int open_ring(struct hw_conn *conn, struct hw_lane **lane)
+{
+    return open_refused(conn, (struct hw_lane){.name = "cuda-ring", .pipe = &no_pipe}, lane);
+}
+
+static void free_lane(struct hw_lane *lane)
+{
+    free(lane);
+}
+
+const struct local_kind local_cuda_ipc_kind = {.open = open_ipc, .free = free_lane};
+const struct local_kind local_cuda_ring_kind = {.open = open_ring, .free = free_lane};

@@ -1,0 +1,85 @@
+/* gpu.h in a build without CUDA: all memory is host memory. */
+#include "plugin/base/error.h"
+#include "plugin/gpu/gpu.h"
+
+#define REASON "Haulway was built without CUDA"
+
+static int absent(void)
+{
+    return hw_fail(HAUL_ENOPATH, REASON);
+}
+
+int hw_gpu_locate(uint64_t address, uint64_t length, int *device)
+{
+    *device = -1;
+    return HAUL_OK;
+}
+
+void hw_gpu_describe(const struct hw_facts *facts)
+{
+    facts->fn("gpu", "cuda", "available", "no", facts->arg);
+    facts->fn("gpu", "cuda", "reason", REASON, facts->arg);
+    facts->fn("gpu", "cuda", "remedy", "install the CUDA toolkit and configure --with-cuda",
+              facts->arg);
+}
+
+int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce)
+{
+    return absent();
+}
+
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, const struct hw_piece *pieces, size_t count,
+                       uint32_t sm_budget)
+{
+    return absent();
+}
+
+int hw_gpu_mover_poll(struct hw_gpu_mover *mover)
+{
+    return absent();
+}
+
+void hw_gpu_mover_put(struct hw_gpu_mover *mover)
+{
+}
+
+int hw_gpu_counter_read(int device, uint64_t address, uint64_t *value)
+{
+    return absent();
+}
+
+int hw_gpu_counter_apply(int device, uint64_t address, uint64_t value, bool add)
+{
+    return absent();
+}
+
+int hw_gpu_mark_take(void *event, struct hw_gpu_mark **mark)
+{
+    return absent();
+}
+
+int hw_gpu_mark_poll(struct hw_gpu_mark *mark)
+{
+    return absent();
+}
+
+void hw_gpu_mark_free(struct hw_gpu_mark *mark)
+{
+}
+
+int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
+{
+    return absent();
+}
+
+void hw_gpu_hold_release(struct hw_gpu_hold *hold)
+{
+}
+
+void hw_gpu_join(void)
+{
+}
+
+void hw_gpu_leave(void)
+{
+}
