@@ -1,8 +1,35 @@
-/* The machine's layout, from sysfs. */
+/* The machine's layout, from sysfs. `root` is where that is mounted: "/sys", but for tests. */
 #ifndef HW_TOPO_H
 #define HW_TOPO_H
 
+#include <sched.h>
+
 #include "plugin/engine/engine.h"
+
+/* Where a device or a piece of memory sits. */
+struct hw_place {
+    int node;       /* NUMA node, or -1 */
+    char path[256]; /* from the PCI root, as "pci0000:00/0000:00:01.0/0000:01:00.0"; or "" */
+};
+
+/* What lies between two places, nearest first. */
+enum hw_distance {
+    HW_DISTANCE_SWITCH,   /* one PCIe switch */
+    HW_DISTANCE_SWITCHES, /* several, but no root complex */
+    HW_DISTANCE_ROOT,     /* one root complex */
+    HW_DISTANCE_NODE,     /* the fabric of one NUMA node; also where nothing is known */
+    HW_DISTANCE_SYSTEM,   /* the link between NUMA nodes */
+};
+
+/* What sysfs does not say stays unknown. `address` is like "0000:1b:00.0", in either case. */
+void hw_topo_find_pci(const char *root, const char *address, struct hw_place *place);
+void hw_topo_find_nic(const char *root, const char *name, struct hw_place *place);
+enum hw_distance hw_topo_distance(const struct hw_place *a, const struct hw_place *b);
+/* Bit i is set if `places[i]` is among the nearest to `from`. At most 64 places. */
+uint64_t hw_topo_nearest(const struct hw_place *from, const struct hw_place *const *places,
+                         unsigned count);
+/* False if sysfs lists no CPU for the node. */
+bool hw_topo_node_cpus(const char *root, int node, cpu_set_t *cpus);
 
 /* Reports each NUMA node with its CPUs and memory. */
 void hw_topo_describe(const struct hw_facts *facts);
