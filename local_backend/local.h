@@ -8,6 +8,8 @@
 #include "plugin/base/ring.h"
 #include "plugin/engine/engine.h"
 
+#define LOCAL_WHY_SIZE 256 /* for the text of hw_lane.refused */
+
 struct local_kind {
     /* Runs on both ends, after the handshake. A lane that cannot work sets `refused`. */
     int (*open)(struct hw_conn *conn, struct hw_lane **lane);
@@ -34,13 +36,16 @@ bool local_same_process(const struct hw_conn *conn);
 
 /*
  * A pipe over two shared-memory rings, which the initiator's first reserve() sets up. A lane embeds
- * it; the functions find it from `lane`, and fit hw_pipe_ops and local_kind.
+ * it, zeroed; the functions find it from `lane`, and fit hw_pipe_ops and local_kind.
  */
 struct local_pipe {
     struct hw_lane lane;
     struct hw_ring out;
     struct hw_ring in;
     void *mapping;
+    bool offered;     /* the initiator waits to hear that the target has mapped it */
+    uint64_t trimmed; /* out.position when its pages were last given back */
+    char why[LOCAL_WHY_SIZE];
 };
 
 /* The first byte of the pipe's own messages. A lane that embeds it starts its own with another. */

@@ -1,0 +1,29 @@
+/*
+ * What the host lanes cost, in nanoseconds. Only their ratios matter: they were fitted to
+ * haulway-bench with each lane forced in turn.
+ */
+#ifndef LOCAL_COSTS_H
+#define LOCAL_COSTS_H
+
+/* Both processes copy at the same time, one thread each. */
+#define RING_FIXED_NS 800.0
+#define RING_SEGMENT_NS 25.0
+#define RING_BYTE_NS 0.11
+
+/* The rest are for one thread. */
+#define MAP_FIXED_NS 300.0
+#define MAP_SEGMENT_NS 20.0
+#define MAP_BYTE_NS 0.10
+
+#define PROCESS_VM_FIXED_NS 2500.0
+#define PROCESS_VM_SEGMENT_NS 600.0
+#define PROCESS_VM_BYTE_NS 0.22
+
+/* Copy threads share memory channels, and in the kernel locks: each adds this much of one. */
+#define MAP_THREAD_GAIN 0.7
+#define PROCESS_VM_THREAD_GAIN 0.6
+
+/* From waking the copy threads until they help. */
+#define THREAD_WAKE_NS 50000.0
+
+#endif

@@ -1,0 +1,171 @@
+#include "local_backend/direct.h"
+
+#include "local_backend/costs.h"
+#include "local_backend/state.h"
+#include "plugin/base/util.h"
+
+/* For each thread: a millisecond or two, which is how long a small transfer may queue behind it. */
+#define BATCH_BYTES (8 * HW_MIB)
+#define BATCH_SEGMENTS 16384
+
+static struct local_direct *direct_of(struct hw_lane *lane)
+{
+    return HW_CONTAINER(lane, struct local_direct, lane);
+}
+
+static struct local_pool *pool_of(struct local_direct *direct)
+{
+    return &local_engine_of(direct->lane.conn)->pool;
+}
+
+void local_direct_init(struct local_direct *direct, double gain)
+{
+    struct hw_lane *lane = &direct->lane;
+    uint64_t helpers = pool_of(direct)->size;
+    double speedup = 1 + gain * (double)helpers;
+
+    direct->job.conn = lane->conn;
+    direct->segment_ns = lane->segment_ns;
+    direct->byte_ns = lane->byte_ns;
+    lane->pairs = HW_PAIR(HAUL_MEMORY_HOST, HAUL_MEMORY_HOST);
+    lane->depth = 4;
+    lane->max_batch_bytes = BATCH_BYTES * (1 + helpers);
+    lane->max_batch_segments = BATCH_SEGMENTS * (1 + helpers);
+    lane->segment_ns /= speedup;
+    lane->byte_ns /= speedup;
+}
+
+void local_direct_post(struct hw_lane *lane, struct hw_batch *batch)
+{
+    struct local_direct *direct = direct_of(lane);
+
+    batch->next = NULL;
+    if (direct->head)
+        direct->tail->next = batch;
+    else
+        direct->head = batch;
+    direct->tail = batch;
+}
+
+/* As many threads as get more work than it takes to wake them. */
+static unsigned helpers_for(struct local_direct *direct, const struct hw_batch *batch)
+{
+    double work_ns =
+        (double)batch->cursor.left * direct->byte_ns + (double)batch->segments * direct->segment_ns;
+    uint64_t shares = (uint64_t)(work_ns / THREAD_WAKE_NS);
+
+    return shares ? (unsigned)hw_min(shares - 1, pool_of(direct)->size) : 0;
+}
+
+static int start(struct local_direct *direct)
+{
+    unsigned helpers = helpers_for(direct, direct->head);
+    int status = direct->begin ? direct->begin(direct) : HAUL_OK;
+
+    if (status)
+        return status;
+    direct->job.rest = direct->head->cursor;
+    direct->started = true;
+    direct->pooled = helpers && direct->job.rest.left;
+    if (direct->pooled)
+        local_pool_submit(pool_of(direct), &direct->job, helpers);
+    return HAUL_OK;
+}
+
+static int step_alone(struct local_direct *direct)
+{
+    struct local_job *job = &direct->job;
+    int status;
+
+    if (job->rest.left <= job->slice_bytes && direct->head->segments <= job->slice_segments)
+        return job->run(job, job->rest);
+    status = job->run(job, local_job_cut(job));
+    return !status && job->rest.left ? HAUL_PENDING : status;
+}
+
+/* Copies a slice of the first batch, and clears `*worked` if it can only wait for the threads. */
+static int step(struct local_direct *direct, bool *worked)
+{
+    bool aborted = direct->head->aborted;
+
+    if (aborted && !direct->pooled)
+        return hw_fail(HAUL_ECANCELED, "the copy was stopped");
+
+    int status = direct->started ? HAUL_OK : start(direct);
+
+    if (status)
+        return status;
+    if (!direct->pooled)
+        return step_alone(direct);
+    if (aborted)
+        local_pool_cancel(pool_of(direct), &direct->job);
+    *worked = local_pool_help(pool_of(direct), &direct->job);
+    return local_pool_status(pool_of(direct), &direct->job);
+}
+
+/* A cancelled transfer need not wait for the batches of others ahead of it. */
+static void drop_aborted(struct local_direct *direct)
+{
+    struct hw_batch *before = direct->head;
+
+    while (before->next) {
+        struct hw_batch *batch = before->next;
+
+        if (batch->aborted) {
+            before->next = batch->next;
+            if (direct->tail == batch)
+                direct->tail = before;
+            hw_batch_done(batch, hw_fail(HAUL_ECANCELED, "the copy was stopped"));
+        } else {
+            before = batch;
+        }
+    }
+}
+
+bool local_direct_progress(struct hw_lane *lane)
+{
+    struct local_direct *direct = direct_of(lane);
+    struct hw_batch *batch = direct->head;
+    bool worked = true;
+
+    if (!batch)
+        return false;
+    drop_aborted(direct);
+
+    int status = step(direct, &worked);
+
+    if (status == HAUL_PENDING) {
+        if (worked)
+            hw_conn_moved(lane->conn);
+        return worked;
+    }
+    if (status && direct->failed)
+        status = direct->failed(direct, status);
+    direct->head = batch->next;
+    direct->started = direct->pooled = false;
+    hw_batch_done(batch, status);
+    return true;
+}
+
+int64_t local_direct_arm(struct hw_lane *lane)
+{
+    struct local_direct *direct = direct_of(lane);
+
+    if (!direct->head || (direct->pooled && local_pool_waiting(pool_of(direct), &direct->job)))
+        return HW_SLEEP_FOREVER;
+    return 0;
+}
+
+int local_direct_close(struct hw_lane *lane)
+{
+    struct local_direct *direct = direct_of(lane);
+
+    if (direct->pooled) {
+        local_pool_cancel(pool_of(direct), &direct->job);
+        if (local_pool_status(pool_of(direct), &direct->job) == HAUL_PENDING)
+            return HAUL_PENDING;
+    }
+    direct->head = NULL;
+    direct->started = direct->pooled = false;
+    return HAUL_OK;
+}

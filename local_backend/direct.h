@@ -1,0 +1,31 @@
+/* A direct lane whose bytes the initiator's CPUs copy: its queue of batches, and their slicing. */
+#ifndef LOCAL_DIRECT_H
+#define LOCAL_DIRECT_H
+
+#include "local_backend/pool.h"
+
+/* A lane embeds it, zeroed. The functions find it from `lane`, and fit its tables of operations. */
+struct local_direct {
+    struct hw_lane lane;
+    /* Optional. Before a batch's first slice; a failure ends the batch. */
+    int (*begin)(struct local_direct *direct);
+    /* Optional. After a batch has failed, with its error set. Returns the status to report. */
+    int (*failed)(struct local_direct *direct, int status);
+    struct local_job job;  /* for `head` */
+    struct hw_batch *head; /* the batch that is being copied */
+    struct hw_batch *tail;
+    double segment_ns; /* with one thread */
+    double byte_ns;
+    bool started;
+    bool pooled;
+};
+
+/* Completes the lane, whose costs are those of one thread; each copy thread adds `gain` of one. */
+void local_direct_init(struct local_direct *direct, double gain);
+
+void local_direct_post(struct hw_lane *lane, struct hw_batch *batch);
+bool local_direct_progress(struct hw_lane *lane);
+int64_t local_direct_arm(struct hw_lane *lane);
+int local_direct_close(struct hw_lane *lane);
+
+#endif

@@ -1,0 +1,241 @@
+/* The same-host engine: the handshake, and the dispatch to its lanes. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "local_backend/local.h"
+#include "local_backend/state.h"
+#include "plugin/base/error.h"
+#include "plugin/base/sys.h"
+#include "plugin/base/wire.h"
+#include "plugin/engine/engines.h"
+
+/* A message starts with this byte, or with the index of its lane. */
+#define HELLO 0xff
+
+/* The order is part of the wire format. */
+static const struct local_kind *const kinds[] = {
+    &local_ring_kind,     &local_map_kind,       &local_process_vm_kind,
+    &local_cuda_ipc_kind, &local_cuda_ring_kind,
+};
+
+_Static_assert(HW_COUNT(kinds) <= HW_MAX_LANES, "a connection holds all lanes");
+
+static const struct hw_option_def options[] = {
+    {"local_copy_threads", HW_OPTION_NUMBER, "auto",
+     "threads that help with large host copies on one machine; auto follows the CPU count", "auto",
+     0, LOCAL_MAX_THREADS},
+    {0},
+};
+
+static int engine_open(struct hw_engine *engine)
+{
+    struct local_engine *local = calloc(1, sizeof(*local));
+
+    if (!local)
+        return hw_no_memory("the local engine");
+
+    int status = local_guard_create(&local->guard);
+
+    if (status) {
+        free(local);
+        return status;
+    }
+    local_pool_init(&local->pool, (int)hw_option_number(engine->options, "local_copy_threads"));
+    engine->priv = local;
+    return HAUL_OK;
+}
+
+static void engine_close(struct hw_engine *engine)
+{
+    struct local_engine *local = engine->priv;
+
+    local_pool_destroy(&local->pool);
+    local_guard_destroy(&local->guard);
+    free(local);
+}
+
+static void describe(struct hw_engine *engine, const struct hw_facts *facts)
+{
+    struct local_engine *local = engine->priv;
+
+    hw_fact(facts, "engine", "local", "copy_threads", "%u", local->pool.size);
+}
+
+bool local_same_process(const struct hw_conn *conn)
+{
+    return local_conn_of(conn)->same_process;
+}
+
+int local_send(struct hw_lane *lane, const struct hw_parcel *message)
+{
+    struct hw_conn *conn = lane->conn;
+    struct hw_parcel tagged = *message;
+    uint8_t small[256];
+    uint8_t *data = message->length < sizeof(small) ? small : malloc(message->length + 1);
+    uint8_t index = 0;
+
+    if (!data)
+        return hw_no_memory("a message to the peer");
+    /* A lane that sends from its open() is the next to be listed. */
+    while (index < conn->lane_count && conn->lanes[index] != lane)
+        index++;
+    data[0] = index;
+    if (message->length)
+        memcpy(data + 1, message->data, message->length);
+    tagged.data = data;
+    tagged.length++;
+
+    int status = hw_conn_send(conn, &tagged);
+
+    if (data != small)
+        free(data);
+    return status;
+}
+
+static int send_hello(struct hw_conn *conn)
+{
+    const struct local_guard *guard = &local_engine_of(conn)->guard;
+    uint8_t data[32];
+    struct hw_writer out = hw_writer_on(data, sizeof(data));
+
+    hw_put_int(&out, HELLO, 1);
+    hw_put_int(&out, hw_process_id(), 8);
+    hw_put_int(&out, geteuid(), 4);
+    hw_put_int(&out, guard->address, 8);
+    hw_put_int(&out, guard->nonce, 8);
+    return hw_conn_send(conn, &(struct hw_parcel){.data = data, .length = out.used});
+}
+
+static int take_hello(struct hw_conn *conn, struct hw_reader *in)
+{
+    struct local_conn *local = conn->priv;
+    int status = HAUL_OK;
+
+    /* The kernel vouches for the PID; the peer's word alone must not open our address space. */
+    local->same_process = hw_get_int(in, 8) == hw_process_id() && conn->peer_pid == getpid();
+    local->peer_uid = (uint32_t)hw_get_int(in, 4);
+    local->peer_guard.address = hw_get_int(in, 8);
+    local->peer_guard.nonce = hw_get_int(in, 8);
+    if (in->bad)
+        return hw_fail(HAUL_EIO, "the peer's local engine sent a short greeting");
+    local->greeted = true;
+    if (!conn->initiator)
+        status = send_hello(conn);
+    for (unsigned i = 0; !status && i < HW_COUNT(kinds); i++) {
+        status = kinds[i]->open(conn, &conn->lanes[i]);
+        if (!status)
+            conn->lanes[conn->lane_count++]->conn = conn;
+    }
+    if (!status)
+        hw_conn_ready(conn);
+    return status;
+}
+
+static int conn_open(struct hw_conn *conn)
+{
+    if (!conn->same_host)
+        return hw_fail(HAUL_ENOPATH, "the peer is not connected through shared memory");
+    conn->priv = calloc(1, sizeof(struct local_conn));
+    if (!conn->priv)
+        return hw_no_memory("a local connection");
+
+    int status = conn->initiator ? send_hello(conn) : HAUL_OK;
+
+    if (status) {
+        free(conn->priv);
+        conn->priv = NULL;
+    }
+    return status;
+}
+
+static int conn_message(struct hw_conn *conn, const struct hw_parcel *message)
+{
+    struct hw_reader in = hw_reader_on(message->data, message->length);
+    uint64_t tag = hw_get_int(&in, 1);
+    struct hw_parcel body = {in.data, in.left, message->fds, message->fd_count};
+
+    if (in.bad || (tag == HELLO) == local_conn_of(conn)->greeted)
+        return hw_fail(HAUL_EIO, "the peer's local engine sent a message out of turn");
+    if (tag == HELLO)
+        return take_hello(conn, &in);
+    /* A later release may have more lanes and messages. */
+    if (tag >= conn->lane_count || !kinds[tag]->message)
+        return HAUL_OK;
+    return kinds[tag]->message(conn->lanes[tag], &body);
+}
+
+static unsigned lane_count(const struct hw_conn *conn)
+{
+    return (unsigned)hw_min(conn->lane_count, HW_COUNT(kinds));
+}
+
+static bool conn_progress(struct hw_conn *conn)
+{
+    bool worked = false;
+
+    for (unsigned i = 0; i < lane_count(conn); i++)
+        if (kinds[i]->progress)
+            worked |= kinds[i]->progress(conn->lanes[i]);
+    return worked;
+}
+
+static int64_t conn_arm(struct hw_conn *conn)
+{
+    int64_t sleep_ns = HW_SLEEP_FOREVER;
+
+    for (unsigned i = 0; i < lane_count(conn); i++) {
+        int64_t limit = kinds[i]->arm ? kinds[i]->arm(conn->lanes[i]) : HW_SLEEP_FOREVER;
+
+        if (limit < sleep_ns)
+            sleep_ns = limit;
+    }
+    return sleep_ns;
+}
+
+static void conn_idle(struct hw_conn *conn)
+{
+    for (unsigned i = 0; i < lane_count(conn); i++)
+        if (kinds[i]->idle)
+            kinds[i]->idle(conn->lanes[i]);
+}
+
+static int conn_close(struct hw_conn *conn)
+{
+    struct local_conn *local = conn->priv;
+    int status = HAUL_OK;
+
+    for (unsigned i = 0; i < lane_count(conn); i++) {
+        if (local->closed & 1u << i)
+            continue;
+        if (kinds[i]->close && kinds[i]->close(conn->lanes[i]) == HAUL_PENDING)
+            status = HAUL_PENDING;
+        else
+            local->closed |= 1u << i;
+    }
+    return status;
+}
+
+static void conn_free(struct hw_conn *conn)
+{
+    for (unsigned i = lane_count(conn); i--;)
+        kinds[i]->free(conn->lanes[i]);
+    free(conn->priv);
+}
+
+const struct hw_engine_ops hw_local_engine = {
+    .name = "local",
+    .wire_id = 1,
+    .options = options,
+    .remedy = "check the process's limits on memory and mappings",
+    .same_host_only = true,
+    .open = engine_open,
+    .close = engine_close,
+    .describe = describe,
+    .conn_open = conn_open,
+    .conn_message = conn_message,
+    .conn_progress = conn_progress,
+    .conn_arm = conn_arm,
+    .conn_idle = conn_idle,
+    .conn_close = conn_close,
+    .conn_free = conn_free,
+};

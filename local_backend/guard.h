@@ -1,0 +1,24 @@
+/*
+ * A page that tells an agent's process from a later one with the same PID. It starts with a nonce,
+ * and lies at a random address in a part of the address space that the kernel does not hand out.
+ *
+ * A process_vm call picks its process once and stops at the first fault. So a call whose first
+ * entry names this page cannot go on in another process, however long its caller was frozen.
+ */
+#ifndef LOCAL_GUARD_H
+#define LOCAL_GUARD_H
+
+#include <stdint.h>
+
+/* Where in the page a writer puts its first entry. Nobody reads it. */
+#define LOCAL_GUARD_SCRATCH 64
+
+struct local_guard {
+    uint64_t address;
+    uint64_t nonce;
+};
+
+int local_guard_create(struct local_guard *guard);
+void local_guard_destroy(struct local_guard *guard);
+
+#endif

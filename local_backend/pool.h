@@ -1,0 +1,62 @@
+/*
+ * Copy threads. A job is cut into slices, which its owner and the threads take in turn, so it ends
+ * even if no thread ever runs. The threads start with the first job and sleep between jobs.
+ */
+#ifndef LOCAL_POOL_H
+#define LOCAL_POOL_H
+
+#include <pthread.h>
+#include <sched.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "plugin/base/error.h"
+#include "plugin/engine/engine.h"
+
+#define LOCAL_MAX_THREADS 64
+
+struct local_job {
+    /* Copies one slice. Runs on several threads at once. */
+    int (*run)(struct local_job *job, struct hw_cursor slice);
+    struct hw_conn *conn; /* is woken when a thread ends the last slice */
+    uint64_t slice_bytes;
+    uint64_t slice_segments;
+    struct hw_cursor rest; /* this and the following are the pool's while it has the job */
+    unsigned running;
+    int status; /* the first failure */
+    char error[256];
+    TAILQ_ENTRY(local_job) link;
+};
+
+struct local_pool {
+    pthread_mutex_t lock;
+    pthread_cond_t wake;
+    TAILQ_HEAD(, local_job) jobs; /* those with slices left */
+    atomic_bool has_jobs;         /* to poll without the lock */
+    bool stopping;
+    bool warned;
+    unsigned size; /* never changes */
+    unsigned started;
+    cpu_set_t cpus;
+    pthread_t threads[LOCAL_MAX_THREADS];
+};
+
+/* A negative `size` follows the CPU count. */
+void local_pool_init(struct local_pool *pool, int size);
+void local_pool_destroy(struct local_pool *pool);
+
+/* Takes the next slice off job->rest. */
+struct hw_cursor local_job_cut(struct local_job *job);
+
+/* `job->rest` is not empty. Wakes up to `helpers` threads. */
+void local_pool_submit(struct local_pool *pool, struct local_job *job, unsigned helpers);
+/* The owner's share: copies one slice. False if none was left. */
+bool local_pool_help(struct local_pool *pool, struct local_job *job);
+/* Drops the slices that have not started; if there were any, the job ends with HAUL_ECANCELED. */
+void local_pool_cancel(struct local_pool *pool, struct local_job *job);
+/* HAUL_PENDING while a slice is left or runs. After any other status the job is the owner's. */
+int local_pool_status(struct local_pool *pool, struct local_job *job);
+/* Whether all that is left of the job runs on the threads, which will wake its connection. */
+bool local_pool_waiting(struct local_pool *pool, struct local_job *job);
+
+#endif
