@@ -1,0 +1,110 @@
+/* The greeting, and the options that each end's agent gets. */
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "tools/bench/end.h"
+
+/* "HWBENCH" and the version of this conversation. */
+#define GREETING UINT64_C(0x0148434e45425748)
+
+struct options {
+    struct haul_option list[MAX_OPTIONS + 8];
+    size_t count;
+};
+
+/* Adds an option unless --option has it. */
+static void set(struct options *options, const char *key, const char *value)
+{
+    for (size_t i = 0; i < options->count; i++)
+        if (strcasecmp(options->list[i].key, key) == 0)
+            return;
+    if (*value)
+        options->list[options->count++] = (struct haul_option){key, value};
+}
+
+static bool in_environment(const char *variable)
+{
+    const char *value = getenv(variable);
+
+    return value && *value;
+}
+
+/* UCX would use every interface, and between two local processes no network at all. */
+static void confine_ucx(const char *device, bool loopback)
+{
+    if (loopback && !*device && !in_environment("HAULWAY_DEVICES"))
+        setenv("UCX_NET_DEVICES", "lo", 0);
+    setenv("UCX_TLS", "^sm", 0);
+}
+
+static haul_agent_t create(int link, const char *name, const char *engine, const char *device)
+{
+    struct options options = {.count = flags.option_count};
+    char host[LINK_HOST_SIZE];
+    haul_agent_t agent;
+
+    confine_ucx(device, link_host(link, host));
+    memcpy(options.list, flags.options, sizeof(flags.options));
+    set(&options, "engine", engine);
+    set(&options, "devices", device);
+    if (flags.wait == WAIT_SLEEP)
+        set(&options, "spin", "0");
+    if (!in_environment("HAULWAY_BIND"))
+        set(&options, "bind", host);
+    if (!in_environment("HAULWAY_NOTIFY") && (!strcmp(engine, "ucx") || !strcmp(engine, "verbs")))
+        set(&options, "notify", "tcp");
+
+    struct haul_agent_params params = {.size = sizeof(params),
+                                       .flags = HAUL_AGENT_PEER_EVENTS,
+                                       .name = name,
+                                       .options = options.list,
+                                       .option_count = options.count};
+
+    must(haul->agent_create(&params, &agent), "create an agent");
+    return agent;
+}
+
+static void swap_greetings(int link)
+{
+    link_put(link, GREETING);
+    if (link_get(link) != GREETING)
+        die("the other end is not haulway-bench, or is of another version");
+}
+
+void greet_target(int link)
+{
+    swap_greetings(link);
+    link_put(link, flags.wait);
+    link_put_bytes(link, flags.engine, strlen(flags.engine));
+    link_put_bytes(link, flags.peer_device, strlen(flags.peer_device));
+}
+
+haul_agent_t initiator_agent(int link)
+{
+    return create(link, "initiator", flags.engine, flags.device);
+}
+
+haul_agent_t target_agent(int link)
+{
+    swap_greetings(link);
+    flags.wait = link_get_bounded(link, WAIT_SLEEP);
+
+    char *engine = link_get_bytes(link, NULL), *device = link_get_bytes(link, NULL);
+    haul_agent_t agent = create(link, "target", *flags.engine ? flags.engine : engine,
+                                flags.listen && *flags.device ? flags.device : device);
+
+    free(engine);
+    free(device);
+    return agent;
+}
+
+void agent_close(haul_agent_t agent)
+{
+    int status, tries = 0;
+
+    do
+        status = haul->agent_destroy(agent);
+    while (status == HAUL_EBUSY && ++tries < 10);
+    must(status, "destroy the agent");
+}

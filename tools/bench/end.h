@@ -1,0 +1,84 @@
+/* One end of a run. The initiator gives orders over the link, and the target obeys. */
+#ifndef BENCH_END_H
+#define BENCH_END_H
+
+#include "tools/bench/flags.h"
+#include "tools/bench/layout.h"
+#include "tools/bench/link.h"
+
+/* An order has one argument. The target says when it is ready, then does its part. */
+enum order {
+    ORDER_QUIT,
+    ORDER_OPEN,    /* a job follows */
+    ORDER_CLOSE,   /* the job is over */
+    ORDER_REFILL,  /* change the data */
+    ORDER_ANSWER,  /* answer this many rounds */
+    ORDER_CHECK,   /* answer one round, having checked on its arrival; send the bad bytes */
+    ORDER_ECHO,    /* echo notifications up to an empty one; if asked, send the bad bytes */
+    ORDER_RECEIVE, /* check and answer this many runs of notifications; send the bad bytes */
+    ORDER_TCP      /* this many rounds of the TCP limit */
+};
+
+/* One shape, as one end sees it. */
+struct job {
+    enum mode mode;
+    uint32_t op;
+    struct shape shape;
+    uint64_t layers;
+    enum memory memory;
+    int gpu;
+};
+
+struct end {
+    int link;
+    bool target;
+    haul_agent_t agent;
+
+    struct job job;
+    struct layout layout;
+    struct pool pool;     /* the layout, then a counter */
+    struct pool stand_in; /* host memory for the TCP limit, where `pool` is on a GPU */
+    haul_region_t region;
+
+    haul_peer_t peer; /* a target has one only for signals */
+    void *peer_blob;
+    size_t peer_blob_length;
+    uint64_t peer_base;
+    uint64_t signals; /* that have arrived */
+};
+
+/* Greet the other end, and create this one's agent. */
+void greet_target(int link);
+haul_agent_t initiator_agent(int link);
+haul_agent_t target_agent(int link);
+void agent_close(haul_agent_t agent);
+
+/* Both ends call these at the same time. */
+void end_open(struct end *end, const struct job *job);
+void end_close(struct end *end);
+
+/* The layout of either end. */
+struct layout job_layout(const struct job *job, bool target);
+bool end_is_source(const struct end *end);
+/* The first does nothing at the destination, and the second finds nothing at the source. */
+void end_refill(const struct end *end);
+uint64_t end_check(const struct end *end);
+
+/* These wait as --wait says, and die if the other end has gone. */
+void await_xfer(const struct end *end, haul_xfer_t xfer);
+void await_signal(struct end *end);
+const struct haul_event *await_notification(const struct end *end);
+/* NULL if none came in time. */
+const struct haul_event *next_notification(const struct end *end, int64_t timeout_us);
+/* Repeats while the peer's window is full. */
+void send_notification(const struct end *end, haul_peer_t peer, const void *message, size_t length);
+/* A post that adds one to the other end's counter. */
+struct haul_post_params signal_params(const struct end *end);
+
+/* Obeys orders until ORDER_QUIT. */
+void run_target(int link);
+/* Returns when the target is ready. */
+void give_order(const struct end *end, enum order order, uint64_t argument);
+void put_job(int link, const struct job *job);
+
+#endif

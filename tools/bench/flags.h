@@ -1,0 +1,57 @@
+/* The command line. */
+#ifndef BENCH_FLAGS_H
+#define BENCH_FLAGS_H
+
+#include "tools/bench/pool.h"
+#include "tools/common/tool.h"
+
+#define MAX_SHAPES 64
+#define MAX_OPTIONS 64
+#define MAX_THREADS 256
+#define MAX_SHAPE_BYTES (UINT64_C(1) << 40)
+
+enum mode {
+    MODE_TRANSFER,
+    MODE_SIGNAL,
+    MODE_PREPARE,
+    MODE_NOTIFY_RATE,
+    MODE_NOTIFY_LATENCY,
+    MODE_SCALE,
+    MODE_COUNT
+};
+
+enum wait { WAIT_AUTO, WAIT_POLL, WAIT_SLEEP };
+
+struct shape {
+    uint64_t blocks;
+    uint64_t bytes;
+};
+
+struct flags {
+    enum mode mode;
+    enum wait wait;
+    uint32_t op;
+    uint32_t xfer_flags;
+    uint32_t sm_budget;
+    enum memory memory, peer_memory;
+    int gpu, peer_gpu;
+    const char *engine, *device, *peer_device; /* "" where not given */
+    const char *listen, *connect;
+    struct shape shapes[MAX_SHAPES];
+    size_t shape_count;
+    struct haul_option options[MAX_OPTIONS];
+    size_t option_count;
+    double seconds;
+    uint64_t rounds; /* 0: as many as fit in `seconds` */
+    size_t threads;
+    bool paged, json, no_limit;
+};
+
+extern struct flags flags;
+extern const char *const mode_names[], *const memory_names[];
+
+/* Exits after --help, --version or a mistake. */
+void flags_parse(int argc, char **argv);
+void print_usage(void);
+
+#endif

@@ -1,0 +1,98 @@
+/* haulway-bench: starts the ends, and runs each shape. */
+#include <errno.h>
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "tools/bench/work.h"
+
+static struct end ends[MAX_THREADS];
+
+/* Forks before any library is loaded: neither an agent nor CUDA survives a fork. */
+static int start_target(size_t earlier)
+{
+    pid_t parent = getpid();
+    int links[2];
+
+    link_pair(links);
+
+    pid_t child = fork();
+
+    if (child < 0)
+        die("cannot start the target: %s", strerror(errno));
+    if (child > 0) {
+        close(links[1]);
+        return links[0];
+    }
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
+        _exit(EXIT_FAILURE);
+    program_invocation_short_name = "haulway-bench (target)";
+    close(links[0]);
+    for (size_t i = 0; i < earlier; i++)
+        close(ends[i].link);
+    load_library();
+    run_target(links[1]);
+    exit(EXIT_SUCCESS);
+}
+
+static void reap_targets(void)
+{
+    int status;
+
+    while (wait(&status) > 0)
+        if (status != 0)
+            die("a target failed as it ended");
+}
+
+static uint64_t run_initiator(void)
+{
+    static uint64_t (*const modes[MODE_COUNT])(struct end *, struct shape) = {
+        [MODE_TRANSFER] = mode_transfer,
+        [MODE_SIGNAL] = mode_transfer,
+        [MODE_PREPARE] = mode_prepare,
+        [MODE_NOTIFY_RATE] = mode_notify_rate,
+        [MODE_NOTIFY_LATENCY] = mode_notify_latency,
+        [MODE_SCALE] = mode_scale};
+    uint64_t bad = 0;
+
+    for (size_t i = 0; i < flags.threads; i++)
+        greet_target(ends[i].link);
+
+    haul_agent_t agent = initiator_agent(ends[0].link);
+
+    for (size_t i = 0; i < flags.threads; i++)
+        ends[i].agent = agent;
+    for (size_t i = 0; i < flags.shape_count; i++) {
+        progress_start(flags.shapes[i]);
+        bad += modes[flags.mode](ends, flags.shapes[i]);
+    }
+    agent_close(agent);
+    for (size_t i = 0; i < flags.threads; i++)
+        give_order(&ends[i], ORDER_QUIT, 0);
+    return bad;
+}
+
+int main(int argc, char **argv)
+{
+    flags_parse(argc, argv);
+    signal(SIGPIPE, SIG_IGN);
+    if (flags.listen) {
+        load_library();
+        run_target(link_accept(flags.listen));
+        return EXIT_SUCCESS;
+    }
+    for (size_t i = 0; i < flags.threads; i++)
+        ends[i].link = flags.connect ? link_connect(flags.connect) : start_target(i);
+    load_library();
+
+    uint64_t bad = run_initiator();
+
+    reap_targets();
+    if (bad)
+        die("%" PRIu64 " bytes were wrong", bad);
+    return EXIT_SUCCESS;
+}

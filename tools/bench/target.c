@@ -1,0 +1,170 @@
+/* The target, and the orders that it takes. */
+#include <stdlib.h>
+
+#include "tools/bench/limit.h"
+
+#define READY 1
+
+void give_order(const struct end *end, enum order order, uint64_t argument)
+{
+    link_put(end->link, argument << 8 | order);
+    if (link_get(end->link) != READY)
+        die("the target is out of step");
+}
+
+void put_job(int link, const struct job *job)
+{
+    const uint64_t words[] = {job->mode,        job->op == HAUL_READ, job->shape.blocks,
+                              job->shape.bytes, job->layers,          job->memory,
+                              job->gpu};
+
+    for (size_t i = 0; i < COUNT(words); i++)
+        link_put(link, words[i]);
+}
+
+static struct job get_job(int link)
+{
+    struct job job;
+
+    job.mode = link_get_bounded(link, MODE_COUNT - 1);
+    job.op = link_get_bounded(link, 1) ? HAUL_READ : HAUL_WRITE;
+    job.shape.blocks = link_get_bounded(link, HAUL_MAX_BLOCKS);
+    job.shape.bytes = link_get(link);
+    job.layers = link_get(link);
+    job.memory = link_get_bounded(link, MEMORY_COUNT - 1);
+    job.gpu = (int)link_get_bounded(link, MAX_GPU);
+    if (!job.shape.blocks || !job.shape.bytes || !job.layers || job.shape.blocks % job.layers ||
+        job.shape.bytes > MAX_SHAPE_BYTES / job.shape.blocks)
+        die("the initiator asked for an impossible shape");
+    return job;
+}
+
+static uint64_t answer_signals(struct end *end, uint64_t rounds, bool check)
+{
+    const struct haul_xfer_params empty = {.size = sizeof(empty), .op = HAUL_WRITE};
+    const struct haul_post_params post = signal_params(end);
+    uint64_t bad = 0;
+    haul_xfer_t answer;
+
+    must(haul->xfer_prepare(end->peer, &empty, &answer), "prepare the answer");
+    for (uint64_t round = 0; round < rounds; round++) {
+        await_signal(end);
+        if (check)
+            bad += end_check(end);
+        if (must(haul->xfer_post(answer, &post), "post the answer") == HAUL_PENDING)
+            await_xfer(end, answer);
+    }
+    must(haul->xfer_release(answer), "release the answer");
+    return bad;
+}
+
+static uint64_t answer(struct end *end, uint64_t rounds, bool check)
+{
+    uint64_t bad = 0;
+
+    if (end->job.mode == MODE_SIGNAL)
+        return answer_signals(end, rounds, check);
+    for (uint64_t round = 0; round < rounds; round++) {
+        const struct haul_event *event = await_notification(end);
+
+        if (check)
+            bad += end_check(end);
+        send_notification(end, event->peer, event->message, event->message_length);
+        haul->event_free(event);
+    }
+    return bad;
+}
+
+static void echo(const struct end *end)
+{
+    for (bool last = false; !last;) {
+        const struct haul_event *event = await_notification(end);
+
+        send_notification(end, event->peer, event->message, event->message_length);
+        last = event->message_length == 0;
+        haul->event_free(event);
+    }
+}
+
+/* The messages of all rounds of one order are consecutive parts of the pattern. */
+static uint64_t receive(const struct end *end, uint64_t rounds)
+{
+    const struct shape shape = end->job.shape;
+    char *expected = allocate(shape.bytes, 1);
+    uint64_t bad = 0, position = 0;
+
+    for (uint64_t round = 0; round < rounds; round++) {
+        for (uint64_t left = shape.blocks; left--; position += shape.bytes) {
+            const struct haul_event *event = await_notification(end);
+
+            pattern(expected, position, shape.bytes, 0);
+            bad += event->message_length == shape.bytes
+                       ? count_differences(event->message, expected, shape.bytes)
+                       : shape.bytes;
+            if (!left)
+                send_notification(end, event->peer, "", 0);
+            haul->event_free(event);
+        }
+    }
+    free(expected);
+    return bad;
+}
+
+/* The part of an order that comes before READY, and is not timed. */
+static void get_ready(struct end *end, enum order order)
+{
+    if (order == ORDER_CLOSE)
+        end_close(end);
+    else if (order == ORDER_REFILL)
+        end_refill(end);
+    else if (order == ORDER_TCP)
+        tcp_limit_ready(end);
+}
+
+static void obey(struct end *end, enum order order, uint64_t argument)
+{
+    if (order == ORDER_OPEN) {
+        struct job job = get_job(end->link);
+
+        end_open(end, &job);
+    } else if (order == ORDER_ANSWER) {
+        answer(end, argument, false);
+    } else if (order == ORDER_CHECK) {
+        link_put(end->link, answer(end, 1, true));
+    } else if (order == ORDER_ECHO) {
+        echo(end);
+        link_put(end->link, argument ? end_check(end) : 0);
+    } else if (order == ORDER_RECEIVE) {
+        link_put(end->link, receive(end, argument));
+    } else if (order == ORDER_TCP) {
+        while (argument--)
+            tcp_limit_round(end);
+    }
+}
+
+static bool fits(const struct end *end, uint64_t order)
+{
+    if (!end->job.layers)
+        return order == ORDER_QUIT || order == ORDER_OPEN;
+    if (end->job.mode == MODE_NOTIFY_RATE)
+        return order == ORDER_CLOSE || order == ORDER_RECEIVE;
+    return order >= ORDER_CLOSE && order <= ORDER_TCP;
+}
+
+void run_target(int link)
+{
+    struct end end = {.link = link, .target = true, .agent = target_agent(link)};
+    uint64_t order;
+
+    do {
+        uint64_t word = link_get(link);
+
+        order = word & 0xff;
+        if (!fits(&end, order))
+            die("the initiator is out of step");
+        get_ready(&end, order);
+        link_put(link, READY);
+        obey(&end, order, word >> 8);
+    } while (order != ORDER_QUIT);
+    agent_close(end.agent);
+}

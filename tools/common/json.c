@@ -1,0 +1,42 @@
+#include "tools/common/tool.h"
+
+/* The length of the well-formed UTF-8 sequence of several bytes at `text`, or 0. */
+static int sequence_length(const unsigned char *text)
+{
+    static const uint32_t smallest[] = {0, 0, 0x80, 0x800, 0x10000};
+
+    if (text[0] < 0xc0 || text[0] >= 0xf8)
+        return 0;
+    int length = text[0] < 0xe0 ? 2 : text[0] < 0xf0 ? 3 : 4;
+    uint32_t code = text[0] & (0x7fu >> length);
+
+    for (int i = 1; i < length; i++) {
+        if ((text[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (text[i] & 0x3f);
+    }
+    if (code < smallest[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff))
+        return 0;
+    return length;
+}
+
+void json_string(const char *text)
+{
+    putchar('"');
+    for (const unsigned char *at = (const unsigned char *)text; *at;) {
+        int length = sequence_length(at);
+
+        if (length)
+            fwrite(at, 1, length, stdout);
+        else if (*at >= 0x80)
+            fputs("\\ufffd", stdout);
+        else if (*at == '"' || *at == '\\')
+            printf("\\%c", *at);
+        else if (*at < ' ' || *at == 0x7f)
+            printf("\\u%04x", *at);
+        else
+            putchar(*at);
+        at += length ? length : 1;
+    }
+    putchar('"');
+}

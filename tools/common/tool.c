@@ -1,0 +1,93 @@
+#include "tools/common/tool.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* One write, so that the lines of two processes do not mix. */
+__attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
+{
+    char text[2048];
+
+    vsnprintf(text, sizeof(text), format, arguments);
+    fflush(stdout);
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, text);
+}
+
+void die(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    complain(format, arguments);
+    va_end(arguments);
+    /* The library's threads still run, so exit handlers must not. */
+    _exit(EXIT_FAILURE);
+}
+
+void refuse(const char *format, ...)
+{
+    va_list arguments;
+
+    va_start(arguments, format);
+    complain(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try '%s --help'.\n", program_invocation_short_name);
+    _exit(EXIT_USAGE);
+}
+
+void refuse_flag(int result, char **argv)
+{
+    if (result == ':')
+        refuse("%s needs a value", argv[optind - 1]);
+    if (optopt > ' ' && optopt <= '~')
+        refuse("unknown flag -%c", optopt);
+    if (optopt)
+        refuse("%s takes no value", argv[optind - 1]);
+    refuse("unknown flag %s", argv[optind - 1]);
+}
+
+void die_of(int status, const char *doing)
+{
+    char cause[1536];
+
+    snprintf(cause, sizeof(cause), "%s", haul->last_error());
+    die("cannot %s: %s (%s)", doing, cause, haul->status_name(status));
+}
+
+void *allocate(size_t count, size_t size)
+{
+    void *array = calloc(count ? count : 1, size);
+
+    if (!array)
+        die("out of memory for %zu x %zu bytes", count, size);
+    return array;
+}
+
+void *reallocate(void *array, size_t count, size_t size)
+{
+    void *grown = reallocarray(array, count, size);
+
+    if (!grown)
+        die("out of memory for %zu x %zu bytes", count, size);
+    return grown;
+}
+
+struct haul_option parse_option(char *text)
+{
+    char *equals = strchr(text, '=');
+
+    if (!equals || equals == text)
+        refuse("--option wants KEY=VALUE, not '%s'", text);
+    *equals = 0;
+    return (struct haul_option){text, equals + 1};
+}
+
+void flush_output(void)
+{
+    if (fflush(stdout) || ferror(stdout))
+        die("cannot write the output: %s", strerror(errno));
+}

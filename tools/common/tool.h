@@ -1,0 +1,44 @@
+/* What the tools share: loading the library, dying with a reason, and JSON. */
+#ifndef TOOL_H
+#define TOOL_H
+
+#include <haulway.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#define COUNT(array) (sizeof(array) / sizeof((array)[0]))
+#define EXIT_USAGE 2
+
+extern const struct haul_api *haul;
+
+/* Sets `haul`, from the library beside this program if there is one. Returns that file's name. */
+const char *load_library(void);
+
+_Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Dies for a mistake on the command line. */
+_Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
+/* Refuses the flag for which getopt_long() returned `result`, '?' or ':'. */
+_Noreturn void refuse_flag(int result, char **argv);
+_Noreturn void die_of(int status, const char *doing);
+
+/* Dies if a call to the library failed. */
+static inline int must(int status, const char *doing)
+{
+    if (status < 0)
+        die_of(status, doing);
+    return status;
+}
+
+/* These die when memory runs out. The first zeroes. */
+void *allocate(size_t count, size_t size);
+void *reallocate(void *array, size_t count, size_t size);
+
+/* Splits the argument of --option in place. */
+struct haul_option parse_option(char *text);
+
+/* Prints a quoted string that is valid JSON whatever bytes `text` holds. */
+void json_string(const char *text);
+/* Dies if anything that was printed could not be written. */
+void flush_output(void);
+
+#endif
