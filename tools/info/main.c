@@ -1,0 +1,127 @@
+/* haulway-info: what the library finds on this machine, or what a blob holds. */
+#include <errno.h>
+#include <getopt.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "config.h"
+#include "tools/info/print.h"
+
+#define MAX_OPTIONS 64
+
+static struct haul_option options[MAX_OPTIONS];
+static size_t option_count;
+static const char *blob_file;
+static struct printer printer;
+
+static void print_usage(void)
+{
+    puts("Usage: haulway-info [--json] [--option KEY=VALUE]...\n"
+         "       haulway-info [--json] --blob FILE\n"
+         "Shows Haulway's options, engines, NICs, GPUs and NUMA nodes, and for each path that is\n"
+         "unavailable the reason and the remedy.\n"
+         "\n"
+         "  --option KEY=VALUE  set an option, as HAULWAY_<KEY> does; repeatable\n"
+         "  --blob FILE         decode a metadata blob, without its token; - reads stdin\n"
+         "  --json              a JSON array of objects with section, item, key and value\n"
+         "  --help, --version");
+}
+
+static void parse_flags(int argc, char **argv)
+{
+    enum { FLAG_OPTION = 256, FLAG_BLOB, FLAG_JSON, FLAG_HELP, FLAG_VERSION };
+    static const struct option table[] = {{"option", required_argument, NULL, FLAG_OPTION},
+                                          {"blob", required_argument, NULL, FLAG_BLOB},
+                                          {"json", no_argument, NULL, FLAG_JSON},
+                                          {"help", no_argument, NULL, FLAG_HELP},
+                                          {"version", no_argument, NULL, FLAG_VERSION},
+                                          {0}};
+
+    for (int flag; (flag = getopt_long(argc, argv, ":", table, NULL)) != -1;) {
+        switch (flag) {
+        case FLAG_OPTION:
+            if (option_count == MAX_OPTIONS)
+                refuse("more than %d options", MAX_OPTIONS);
+            options[option_count++] = parse_option(optarg);
+            break;
+        case FLAG_BLOB:
+            if (blob_file)
+                refuse("--blob takes one file");
+            blob_file = optarg;
+            break;
+        case FLAG_JSON:
+            printer.json = true;
+            break;
+        case FLAG_HELP:
+            print_usage();
+            exit(EXIT_SUCCESS);
+        case FLAG_VERSION:
+            puts("haulway-info " PACKAGE_VERSION);
+            exit(EXIT_SUCCESS);
+        default:
+            refuse_flag(flag, argv);
+        }
+    }
+    if (optind < argc)
+        refuse("unexpected argument '%s'; a blob is given with --blob", argv[optind]);
+    if (blob_file && option_count)
+        refuse("--option has no effect on --blob");
+}
+
+static char *read_blob(const char *name, size_t *length)
+{
+    FILE *file = strcmp(name, "-") == 0 ? stdin : fopen(name, "rbe");
+    char *blob = NULL;
+
+    if (!file)
+        die("cannot open %s: %s", name, strerror(errno));
+    *length = 0;
+    for (size_t room = 1 << 16; !feof(file); room *= 2) {
+        room = room > HAUL_MAX_BLOB ? HAUL_MAX_BLOB + 1 : room;
+        blob = reallocate(blob, room, 1);
+        *length += fread(blob + *length, 1, room - *length, file);
+        if (ferror(file))
+            die("cannot read %s: %s", name, strerror(errno));
+        if (*length > HAUL_MAX_BLOB)
+            die("%s is larger than any blob", name);
+    }
+    fclose(file);
+    return blob;
+}
+
+static void show_blob(void)
+{
+    size_t length;
+    char *blob = read_blob(blob_file, &length);
+
+    must(haul->blob_describe(blob, length, print_fact, &printer), "decode the blob");
+    print_end(&printer);
+    free(blob);
+}
+
+static void show_machine(const char *library)
+{
+    const struct haul_agent_params params = {
+        .size = sizeof(params), .options = options, .option_count = option_count};
+    haul_agent_t agent;
+
+    must(haul->agent_create(&params, &agent), "create an agent with these options");
+    print_fact("library", "", "release", haul->release, &printer);
+    print_fact("library", "", "file", library, &printer);
+    must(haul->describe(agent, print_fact, &printer), "describe the machine");
+    print_end(&printer);
+    must(haul->agent_destroy(agent), "destroy the agent");
+}
+
+int main(int argc, char **argv)
+{
+    parse_flags(argc, argv);
+
+    const char *library = load_library();
+
+    if (blob_file)
+        show_blob();
+    else
+        show_machine(library);
+    return EXIT_SUCCESS;
+}

@@ -1,0 +1,18 @@
+/* Prints facts as they come, as text or as JSON. */
+#ifndef INFO_PRINT_H
+#define INFO_PRINT_H
+
+#include "tools/common/tool.h"
+
+struct printer {
+    bool json;
+    size_t facts;
+    char section[64], item[HAUL_MAX_NAME + 1]; /* of the last fact */
+};
+
+/* A haul_fact_fn, whose `arg` is the printer. */
+void print_fact(const char *section, const char *item, const char *key, const char *value,
+                void *arg);
+void print_end(const struct printer *printer);
+
+#endif
