@@ -26,6 +26,7 @@ struct call {
     struct iovec local[1 + SLICE_SEGMENTS];
     struct iovec remote[1 + SLICE_SEGMENTS];
     size_t count;
+    uint64_t word; /* our side of entry 0 */
 };
 
 static struct vm_lane *vm_of(struct hw_lane *lane)
@@ -53,21 +54,21 @@ static int call_failed(struct vm_lane *vm, int error)
 /* Stores how many bytes were moved after the guard's. That may be fewer than asked for. */
 static int guarded_call(struct vm_lane *vm, struct call *call, bool write, uint64_t *moved)
 {
-    uint64_t word = 0;
     ssize_t done;
 
-    call->local[0] = (struct iovec){&word, sizeof(word)};
+    call->word = 0;
+    call->local[0] = (struct iovec){&call->word, sizeof(call->word)};
     call->remote[0] = (struct iovec){
-        hw_pointer(vm->guard.address + (write ? LOCAL_GUARD_SCRATCH : 0)), sizeof(word)};
+        hw_pointer(vm->guard.address + (write ? LOCAL_GUARD_SCRATCH : 0)), sizeof(call->word)};
     do {
         done = (write ? process_vm_writev : process_vm_readv)(vm->pid, call->local, call->count,
                                                               call->remote, call->count, 0);
     } while (done < 0 && errno == EINTR);
     if (done < 0)
         return call_failed(vm, errno);
-    if (done < (ssize_t)sizeof(word) || (!write && word != vm->guard.nonce))
+    if (done < (ssize_t)sizeof(call->word) || (!write && call->word != vm->guard.nonce))
         return peer_gone(vm);
-    *moved = (uint64_t)done - sizeof(word);
+    *moved = (uint64_t)done - sizeof(call->word);
     return HAUL_OK;
 }
 

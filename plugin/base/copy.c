@@ -4,19 +4,193 @@
 
 #include "plugin/base/util.h"
 
+/* Sanitizers see memmove(), but no streaming store and not every vector access. */
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+#define SANITIZED
+#elif defined(__has_feature)
+#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
+#define SANITIZED
+#endif
+#endif
+
+#define LINE UINT64_C(64)
+#define PAGE UINT64_C(4096)
+/* How far prefetches run ahead of the copy: about what one core can have in flight. */
+#define AHEAD UINT64_C(1024)
+
+#define INLINE static inline __attribute__((always_inline))
+
+/* The pieces whose first bytes are on their way. Hardware cannot guess where a piece starts. */
+struct scout {
+    const struct hw_piece *next;
+    const struct hw_piece *end;
+    uint64_t lead; /* bytes from the copy's position to `next` */
+};
+
+/* The partial lines at a piece's ends need ordinary stores, which is too dear for a short one. */
+INLINE bool streams(const struct hw_piece *piece, enum hw_copy_mode mode)
+{
+    return mode == HW_COPY_STREAMING &&
+           (piece->length >= AHEAD || (piece->length && !((piece->to | piece->length) % LINE)));
+}
+
+INLINE void prefetch_start(const struct hw_piece *piece, enum hw_copy_mode mode)
+{
+    uint64_t length = hw_min(piece->length, AHEAD);
+
+    for (uint64_t at = piece->from & -LINE; at < piece->from + length; at += LINE)
+        __builtin_prefetch(hw_pointer(at));
+    if (!streams(piece, mode)) {
+        for (uint64_t at = piece->to & -LINE; at < piece->to + length; at += LINE)
+            __builtin_prefetch(hw_pointer(at), 1);
+        return;
+    }
+    if (piece->to % LINE)
+        __builtin_prefetch(hw_pointer(piece->to), 1);
+    if ((piece->to + piece->length) % LINE)
+        __builtin_prefetch(hw_pointer(piece->to + piece->length), 1);
+}
+
+/* Call it before each piece is copied. */
+INLINE void scout_past(struct scout *scout, const struct hw_piece *piece, enum hw_copy_mode mode)
+{
+    for (; scout->next < scout->end && scout->lead < piece->length + AHEAD; scout->next++) {
+        prefetch_start(scout->next, mode);
+        scout->lead += scout->next->length;
+    }
+    scout->lead -= piece->length;
+}
+
 void hw_copy_portable(const struct hw_piece *pieces, size_t count)
 {
-    for (size_t i = 0; i < count; i++) {
-        if (i + 4 < count) {
-            __builtin_prefetch(hw_pointer(pieces[i + 4].from));
-            __builtin_prefetch(hw_pointer(pieces[i + 4].to), 1);
-        }
-        if (pieces[i].length)
-            memmove(hw_pointer(pieces[i].to), hw_pointer(pieces[i].from), pieces[i].length);
+    if (!count)
+        return;
+
+    struct scout scout = {pieces, pieces + count};
+
+    for (const struct hw_piece *piece = pieces; piece < scout.end; piece++) {
+        scout_past(&scout, piece, HW_COPY_CACHED);
+        if (piece->length)
+            memmove(hw_pointer(piece->to), hw_pointer(piece->from), piece->length);
     }
 }
+
+#if defined(__x86_64__) && !defined(SANITIZED)
+
+#include <immintrin.h>
+
+/* Every CPU with AVX2 runs PREFETCHW, the oldest as a no-op. */
+#define AVX2 __attribute__((target("avx2,prfchw")))
+
+AVX2 INLINE void copy_line(char *to, const char *from, bool stream)
+{
+    __m256i low = _mm256_loadu_si256((const __m256i *)from);
+    __m256i high = _mm256_loadu_si256((const __m256i *)from + 1);
+
+    if (stream) {
+        _mm256_stream_si256((__m256i *)to, low);
+        _mm256_stream_si256((__m256i *)to + 1, high);
+    } else {
+        _mm256_storeu_si256((__m256i *)to, low);
+        _mm256_storeu_si256((__m256i *)to + 1, high);
+    }
+}
+
+/* Intel's prefetcher follows one stream in each page, so several pages at once go faster. */
+AVX2 INLINE void copy_pages(char *to, const char *from, uint64_t pages, bool stream)
+{
+    for (uint64_t offset = 0; offset < PAGE; offset += 2 * LINE) {
+        for (uint64_t at = offset; at < pages * PAGE; at += PAGE) {
+            uint64_t next = at + 4 * LINE + (offset < PAGE - 4 * LINE ? 0 : (pages - 1) * PAGE);
+
+            __builtin_prefetch(from + next);
+            __builtin_prefetch(from + next + LINE);
+            if (!stream) {
+                __builtin_prefetch(to + next, 1);
+                __builtin_prefetch(to + next + LINE, 1);
+            }
+            copy_line(to + at, from + at, stream);
+            copy_line(to + at + LINE, from + at + LINE, stream);
+        }
+    }
+}
+
+/* `to` and `length` are multiples of a line. */
+AVX2 INLINE void copy_lines(char *to, const char *from, uint64_t length, bool stream)
+{
+    uint64_t at = 0;
+
+    if (length >= 2 * PAGE && __builtin_cpu_is("intel")) {
+        for (; length - at >= 4 * PAGE; at += 4 * PAGE)
+            copy_pages(to + at, from + at, 4, stream);
+        for (; stream && length - at >= 2 * PAGE; at += 2 * PAGE)
+            copy_pages(to + at, from + at, 2, stream);
+    }
+    for (; at + AHEAD < length; at += LINE) {
+        __builtin_prefetch(from + at + AHEAD);
+        if (!stream)
+            __builtin_prefetch(to + at + AHEAD, 1);
+        copy_line(to + at, from + at, stream);
+    }
+    for (; at < length; at += LINE)
+        copy_line(to + at, from + at, stream);
+}
+
+AVX2 INLINE void copy_piece(const struct hw_piece *piece, bool stream)
+{
+    char *to = hw_pointer(piece->to);
+    const char *from = hw_pointer(piece->from);
+    uint64_t length = piece->length;
+
+    if (length < LINE) {
+        if (length)
+            memmove(to, from, length);
+        return;
+    }
+
+    uint64_t head = -piece->to % LINE;
+    uint64_t tail = (length - head) % LINE;
+
+    /* A line must not get both kinds of store, so beside streamed ones the ends are exact. */
+    if (head && stream)
+        memmove(to, from, head);
+    else if (head)
+        copy_line(to, from, false);
+    copy_lines(to + head, from + head, length - head - tail, stream);
+    if (tail && stream)
+        memmove(to + length - tail, from + length - tail, tail);
+    else if (tail)
+        copy_line(to + length - LINE, from + length - LINE, false);
+}
+
+AVX2 static void copy_avx2(const struct hw_piece *pieces, size_t count, enum hw_copy_mode mode)
+{
+    struct scout scout = {pieces, pieces + count};
+
+    for (const struct hw_piece *piece = pieces; piece < scout.end; piece++) {
+        scout_past(&scout, piece, mode);
+        if (streams(piece, mode))
+            copy_piece(piece, true);
+        else
+            copy_piece(piece, false);
+    }
+    if (mode == HW_COPY_STREAMING)
+        _mm_sfence();
+}
+
+void hw_copy(const struct hw_piece *pieces, size_t count, enum hw_copy_mode mode)
+{
+    if (count && __builtin_cpu_supports("avx2"))
+        copy_avx2(pieces, count, mode);
+    else
+        hw_copy_portable(pieces, count);
+}
+
+#else
 
 void hw_copy(const struct hw_piece *pieces, size_t count, enum hw_copy_mode mode)
 {
     hw_copy_portable(pieces, count);
 }
+
+#endif

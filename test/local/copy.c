@@ -1,0 +1,103 @@
+/* hw_copy() against memcpy(), over sizes, alignments and modes. */
+#include <sys/mman.h>
+
+#include "plugin/base/copy.h"
+#include "test/support/support.h"
+
+#define SPAN (256 * KIB)
+#define MARGIN 192
+
+enum way { PORTABLE, CACHED, STREAMING, WAYS };
+
+const bool t_loads_library_itself = true;
+
+static void copy(enum way way, const struct hw_piece *pieces, size_t count)
+{
+    if (way == PORTABLE)
+        hw_copy_portable(pieces, count);
+    else
+        hw_copy(pieces, count, way == CACHED ? HW_COPY_CACHED : HW_COPY_STREAMING);
+}
+
+static void unfence(void *span)
+{
+    munmap((char *)span - SPAN, 3 * SPAN);
+}
+
+/* SPAN bytes of a pattern, with memory on both sides that no access survives. */
+static uint8_t *fenced(uint64_t seed)
+{
+    uint8_t *all = mmap(NULL, 3 * SPAN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    CHECK(all != MAP_FAILED);
+    CHECK(!mprotect(all + SPAN, SPAN, PROT_READ | PROT_WRITE));
+    t_pattern(all + SPAN, SPAN, seed, 0);
+    return t_defer(unfence, all + SPAN);
+}
+
+/* `to` is zero from MARGIN before to MARGIN after the piece, and is left so. */
+static void check_piece(enum way way, uint8_t *to, const uint8_t *from, size_t length)
+{
+    static const uint8_t zeros[MARGIN];
+
+    copy(way, &(struct hw_piece){(uintptr_t)to, (uintptr_t)from, length}, 1);
+    CHECK_THAT(!memcmp(to, from, length) && !memcmp(to - MARGIN, zeros, MARGIN) &&
+                   !memcmp(to + length, zeros, MARGIN),
+               "way %d miscopies %zu bytes from %p to %p", way, length, (void *)from, (void *)to);
+    memset(to, 0, length);
+}
+
+T_CASE(every_size_and_alignment)
+{
+    static const size_t large[] = {1024, 2048, 4096, 8192, 16384, 24576, 32768 + 12288};
+    uint8_t *from = fenced(1);
+    uint8_t *to = fenced(0) + 256;
+
+    for (enum way way = 0; way < WAYS; way++) {
+        for (size_t shift = 0; shift < 64; shift++) {
+            for (size_t length = 0; length <= 330; length++)
+                check_piece(way, to + shift, from + (shift * 7 + length) % 64, length);
+            for (size_t i = 0; i < T_COUNT(large); i++)
+                for (size_t length = large[i] - 65; length <= large[i] + 65; length += 13)
+                    check_piece(way, to + shift, from + shift * 5 % 64, length);
+        }
+    }
+}
+
+T_CASE(nothing_outside_a_piece_is_read)
+{
+    uint8_t *from = fenced(1);
+    uint8_t *to = fenced(0) + 256;
+
+    for (enum way way = 0; way < WAYS; way++) {
+        for (size_t length = 1; length < SPAN / 2; length += length / 8 + 1) {
+            check_piece(way, to + length % 64, from, length);
+            check_piece(way, to + length % 64, from + SPAN - length, length);
+        }
+    }
+}
+
+T_CASE(random_lists)
+{
+    uint8_t *from = fenced(1);
+    uint8_t *to = fenced(2);
+    uint8_t *model = fenced(2);
+    uint64_t state = t_config.seed;
+    struct hw_piece pieces[100];
+
+    for (unsigned round = 0; round < 600; round++) {
+        size_t count = t_random(&state) % T_COUNT(pieces);
+        uint64_t mask = round & 1 ? ~UINT64_C(63) : ~UINT64_C(0);
+
+        for (size_t i = 0; i < count; i++) {
+            uint64_t length = t_random(&state) % (UINT64_C(2) << t_random(&state) % 15) & mask;
+            uint64_t source = t_random(&state) % (SPAN - length);
+            uint64_t place = t_random(&state) % (SPAN - length) & mask;
+
+            pieces[i] = (struct hw_piece){(uintptr_t)to + place, (uintptr_t)from + source, length};
+            memcpy(model + place, from + source, length);
+        }
+        copy(round % WAYS, pieces, count);
+        CHECK_THAT(!memcmp(to, model, SPAN), "round %u differs from memcpy()", round);
+    }
+}
