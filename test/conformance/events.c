@@ -1,0 +1,211 @@
+/* The ways to hear of things: a wait, a descriptor, a callback; and the optional events. */
+#include "test/conformance/suite.h"
+
+#include <poll.h>
+#include <stdatomic.h>
+
+T_PAIR(event_waits_time_out_and_wake)
+{
+    struct t_link link = stalled_link(4096, 0, "spin=0");
+    const struct haul_event *event;
+    haul_xfer_t xfer;
+    int64_t start = t_now();
+
+    if (!t_initiator) {
+        CHECK_OK(haul->event_next(link.agent, HAUL_FOREVER, &event));
+        CHECK_STR(event->message, "woken");
+        haul->event_free(event);
+        return;
+    }
+    CHECK_STATUS(haul->event_next(link.agent, 0, &event), HAUL_PENDING);
+    CHECK_STATUS(haul->event_next(link.agent, QUIET, &event), HAUL_PENDING);
+    CHECK(t_now() - start >= QUIET);
+    xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, 4096);
+    CHECK_POSTED(haul->xfer_post(xfer, T_NOTIFY("woken")));
+    start = t_now();
+    CHECK_STATUS(haul->xfer_wait(xfer, 0), HAUL_PENDING);
+    CHECK_STATUS(haul->xfer_wait(xfer, QUIET), HAUL_PENDING);
+    CHECK(t_now() - start >= QUIET);
+    t_thaw(t_other);
+    CHECK_OK(haul->xfer_wait(xfer, HAUL_FOREVER));
+}
+
+/* Both ends sleep in every round, with pauses that make a wake-up race with going to sleep. */
+T_PAIR(event_no_wake_up_is_lost)
+{
+    struct t_link link = t_link(t_other, 4096, 0, "spin=0");
+    haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 8, 8);
+    uint64_t random = own_seed();
+
+    for (size_t round = 0; round < t_scaled(300); round++) {
+        int64_t until = t_now() + (int64_t)(t_random(&random) % 60);
+
+        if (!t_initiator)
+            EXPECT_MESSAGE(link.agent, "ball");
+        while (t_now() < until)
+            ;
+        CHECK_OK(t_run(xfer, T_NOTIFY("ball")));
+        if (t_initiator)
+            EXPECT_MESSAGE(link.agent, "ball");
+    }
+}
+
+T_PAIR(event_for_each_post_that_asks)
+{
+    static const size_t lengths[] = {0, 8, MIB};
+    struct t_link link = t_link(t_other, MIB, 0, NULL);
+
+    for (size_t i = 0; i < T_COUNT(lengths) && t_initiator; i++) {
+        haul_xfer_t xfer = t_prepare_one(&link, HAUL_READ, 0, 0, lengths[i]);
+
+        for (uint64_t tag = 1; tag <= 2; tag++) {
+            const struct haul_event *event;
+
+            CHECK_POSTED(
+                haul->xfer_post(xfer, T_POST(.flags = HAUL_POST_EVENT, .user_data = ~tag)));
+            event = EXPECT_EVENT(link.agent, HAUL_EVENT_XFER_DONE);
+            CHECK_BYTES(link.buf, 0, lengths[i], T_TARGET_SEED, 0);
+            CHECK_EQ(event->xfer, xfer);
+            CHECK_EQ(event->peer, link.peer);
+            CHECK_EQ(event->user_data, ~tag);
+            CHECK_EQ(event->status, HAUL_OK);
+            CHECK_STR(event->reason, "");
+            CHECK_OK(haul->xfer_check(xfer));
+        }
+        CHECK_OK(t_run(xfer, NULL));
+    }
+    EXPECT_NO_EVENT(link.agent, QUIET);
+}
+
+static bool is_readable(int fd, int64_t timeout_us)
+{
+    struct pollfd entry = {.fd = fd, .events = POLLIN};
+
+    return poll(&entry, 1, (int)(timeout_us / 1000)) > 0;
+}
+
+static void take_ready(haul_agent_t agent, int fd, uint32_t type)
+{
+    const struct haul_event *event;
+
+    CHECK(is_readable(fd, t_patience()));
+    CHECK_OK(haul->event_next(agent, 0, &event));
+    CHECK_EQ(event->type, type);
+    haul->event_free(event);
+}
+
+T_PAIR(event_fd_is_readable_while_there_are_events)
+{
+    struct t_link link = t_link(t_other, MIB, 0, NULL);
+    haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, MIB / 2, MIB / 2);
+    int fd = -1;
+
+    /* The first round's events come before anyone has asked for the descriptor. */
+    for (size_t round = 0; round < 3; round++) {
+        say(link.peer, "first");
+        say(link.peer, "second");
+        if (!round) {
+            t_sleep(QUIET);
+            CHECK_OK(haul->event_fd(link.agent, &fd));
+        }
+        take_ready(link.agent, fd, HAUL_EVENT_NOTIFICATION);
+        take_ready(link.agent, fd, HAUL_EVENT_NOTIFICATION);
+        CHECK(!is_readable(fd, 0));
+        CHECK_POSTED(haul->xfer_post(xfer, T_POST(.flags = HAUL_POST_EVENT)));
+        take_ready(link.agent, fd, HAUL_EVENT_XFER_DONE);
+        CHECK(!is_readable(fd, 0));
+        t_barrier(t_other);
+    }
+}
+
+struct relay {
+    struct t_link link;
+    atomic_ulong heard, done;
+};
+
+/* Answers notification n with a transfer that it waits for, and releases when its event comes. */
+static void answer(const struct haul_event *event, void *arg)
+{
+    struct relay *relay = arg;
+    uint64_t number;
+    haul_xfer_t xfer;
+
+    if (event->type == HAUL_EVENT_XFER_DONE) {
+        CHECK_EQ(event->status, HAUL_OK);
+        CHECK_OK(haul->xfer_release(event->xfer));
+        relay->done++;
+        return;
+    }
+    CHECK_EQ(event->message_length, sizeof(number));
+    memcpy(&number, event->message, sizeof(number));
+    CHECK_EQ(number, relay->heard++);
+    xfer = t_prepare_one(&relay->link, HAUL_WRITE, number * KIB, number * KIB, KIB);
+    CHECK_OK(t_run(xfer, T_POST(.flags = HAUL_POST_NOTIFY | HAUL_POST_EVENT)));
+}
+
+T_PAIR(event_callback_posts_the_answer)
+{
+    enum { ROUNDS = 50 };
+    struct relay relay = {t_link(t_other, ROUNDS * KIB, 0, NULL)};
+    struct t_link *link = &relay.link;
+
+    if (t_initiator) {
+        for (uint64_t number = 0; number < ROUNDS; number++)
+            CHECK_OK(haul->notify(link->peer, &number, sizeof(number)));
+        for (size_t i = 0; i < ROUNDS; i++)
+            EXPECT_MESSAGE(link->agent, "");
+        CHECK_FILLED(link->buf, T_TARGET_SEED);
+        t_barrier(t_other);
+        say(link->peer, "queued again");
+        return;
+    }
+    CHECK_OK(haul->event_callback(link->agent, answer, &relay));
+    CHECK_SOON(relay.done == ROUNDS);
+    CHECK_OK(haul->event_callback(link->agent, NULL, NULL));
+    t_barrier(t_other);
+    EXPECT_MESSAGE(link->agent, "queued again");
+}
+
+struct slow_call {
+    haul_agent_t agent;
+    atomic_int began, ended;
+};
+
+static void linger(const struct haul_event *event, void *arg)
+{
+    struct slow_call *call = arg;
+
+    CHECK_STATUS(haul->agent_destroy(call->agent), HAUL_ESTATE);
+    CHECK_STATUS(haul->event_callback(call->agent, NULL, NULL), HAUL_ESTATE);
+    call->began++;
+    t_sleep(QUIET);
+    call->ended++;
+}
+
+T_CASE(event_callback_has_ended_when_it_is_stopped)
+{
+    for (int by_destroying = 0; by_destroying <= 1; by_destroying++) {
+        struct slow_call call = {t_agent(NULL, 0, NULL)};
+
+        CHECK_OK(haul->event_callback(call.agent, linger, &call));
+        say(t_load(call.agent, t_export(call.agent, NULL)), "to myself");
+        CHECK_SOON(call.began);
+        CHECK_OK(by_destroying ? haul->agent_destroy(call.agent)
+                               : haul->event_callback(call.agent, NULL, NULL));
+        CHECK_EQ(call.ended, 1);
+    }
+}
+
+T_CASE(event_outlives_its_agent)
+{
+    haul_agent_t agent = t_agent("short-lived", 0, NULL);
+    const struct haul_event *event;
+
+    say(t_load(agent, t_export(agent, NULL)), "kept");
+    event = EXPECT_EVENT(agent, HAUL_EVENT_NOTIFICATION);
+    CHECK_OK(haul->agent_destroy(agent));
+    CHECK_EQ(event->size, sizeof(*event));
+    CHECK_STR(event->message, "kept");
+    CHECK_STR(event->peer_name, "short-lived");
+    CHECK_STR(event->reason, "");
+}
