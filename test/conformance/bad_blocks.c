@@ -47,9 +47,9 @@ T_PAIR(bad_block_in_a_list)
     for (size_t i = 0; i < T_COUNT(cases); i++) {
         blocks[37] = cases[i].block;
         t_context("trying bad block %zu", i);
-        FOR_EACH_OP(op)
-        check_refused(&link, XFER_PARAMS(.op = op, .blocks = blocks, .block_count = 50),
-                      HAUL_ERANGE, "block 37", cases[i].cause);
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+            check_refused(&link, XFER_PARAMS(.op = op, .blocks = blocks, .block_count = 50),
+                          HAUL_ERANGE, "block 37", cases[i].cause);
     }
     check_nothing_moved(&link);
 }

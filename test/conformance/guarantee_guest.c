@@ -20,8 +20,8 @@ static struct t_link do_some_work(const char *options)
 {
     struct model model = model_open(MIB, options);
 
-    FOR_EACH_OP(op)
-    model_move(&model, op, scattered(64, 8 * KIB, op), 64);
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+        model_move(&model, op, scattered(64, 8 * KIB, op), 64);
     CHECK_STATUS(try_block(model.link.peer, HAUL_WRITE, 8, 8, 8), HAUL_ERANGE);
     return model.link;
 }

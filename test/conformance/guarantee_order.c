@@ -11,8 +11,7 @@ T_PAIR(guarantee_1_done_means_placed)
     for (size_t round = 0; round < 3 * T_COUNT(sizes); round++) {
         size_t size = sizes[round % T_COUNT(sizes)];
 
-        FOR_EACH_OP(op)
-        {
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
             bool is_source = t_initiator == (op == HAUL_WRITE);
 
             t_context("%s %zu bytes", op_name(op), size);

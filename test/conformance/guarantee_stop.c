@@ -25,8 +25,7 @@ T_PAIR(guarantee_5_release_stops_it)
 {
     struct t_link link = t_link(t_other, bulk(), 0, NULL);
 
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         t_context("%s", op_name(op));
         if (t_initiator) {
             haul_xfer_t xfer = start_bulk(&link, op);
@@ -89,8 +88,7 @@ T_PAIR(guarantee_6_deregister_revokes)
         /* Nor does the old blob bring the region back, now that the same memory has a new one. */
         t_barrier(t_other);
         t_load(link.agent, link.blob);
-        FOR_EACH_OP(op)
-        {
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
             status = try_block(link.peer, op, link.buf->address, link.remote, 4096);
             CHECK_STATUS(status, status == HAUL_ERANGE ? HAUL_ERANGE : HAUL_EREVOKED);
         }

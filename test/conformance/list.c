@@ -9,8 +9,7 @@ T_PAIR(list_scattered_blocks)
     for (size_t i = 0; i < T_COUNT(lengths); i++) {
         size_t count = bulk() / 4 / lengths[i];
 
-        FOR_EACH_OP(op)
-        {
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
             struct haul_xfer_info info;
 
             t_context("%s %zux%zu", op_name(op), count, lengths[i]);
@@ -39,8 +38,7 @@ T_PAIR(list_odd_sizes_and_alignments)
     struct haul_block *blocks = t_alloc(COUNT * sizeof(*blocks));
 
     for (size_t i = 0; i<T_COUNT(lengths); i += t_config.scale> 1 ? 5 : 1) {
-        FOR_EACH_OP(op)
-        {
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
             for (size_t n = 0; n < COUNT; n++)
                 blocks[n] = (struct haul_block){n * SLOT + n % SHIFTS, n * SLOT + n / SHIFTS,
                                                 lengths[(i + n) % T_COUNT(lengths)]};
@@ -60,8 +58,7 @@ T_PAIR(list_sizes_around_powers_of_two)
 
     for (size_t power = 2; power <= most; power *= 2) {
         for (size_t length = power - 1; length <= power + 1; length++) {
-            FOR_EACH_OP(op)
-            {
+            for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
                 struct haul_block block = {t_random(&random) % 32, 32 + t_random(&random) % 32,
                                            length};
 
@@ -94,8 +91,7 @@ T_PAIR(list_one_source_to_many_places)
 static void check_segments(struct model *model, const struct haul_block *blocks, size_t count,
                            uint64_t segments)
 {
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         struct haul_xfer_info info;
 
         model_refill(model, 2 * segments + op);
@@ -125,8 +121,7 @@ T_PAIR(list_empty_blocks_move_nothing)
 {
     struct model model = model_open(4096, NULL);
 
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         model_move(&model, op, (struct haul_block[]){{0, 9, 0}, {op, 200, 50}, {70, 0, 0}}, 3);
         model_move(&model, op, &(struct haul_block){300, 400, 0}, 1);
     }
@@ -137,8 +132,7 @@ T_PAIR(list_repost_moves_the_current_bytes)
     struct model model = model_open(512 * KIB, NULL);
     const struct haul_block *blocks = scattered(128, 2 * KIB, 1);
 
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         haul_xfer_t xfer = model_prepare(&model, op, blocks, 128);
 
         for (unsigned round = 0; round < 8; round++) {

@@ -46,8 +46,7 @@ static void check_pairings(bool in_one_transfer)
 {
     struct pool pool = open_pool();
 
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         bool is_source = t_initiator == (op == HAUL_WRITE);
 
         for (size_t own = 0; own < pool.kinds; own++)

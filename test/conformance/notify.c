@@ -95,8 +95,7 @@ T_PAIR(notify_on_an_empty_transfer)
 {
     struct t_link link = t_link(t_other, 4096, 0, NULL);
 
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         CHECK_OK(t_run(t_prepare(link.peer, op, NULL, 0), T_NOTIFY("nothing else")));
         CHECK_EQ(EXPECT_MESSAGE(link.agent, "nothing else"), link.peer);
     }

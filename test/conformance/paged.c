@@ -43,8 +43,8 @@ T_PAIR(paged_kv_cache)
     struct model model = model_open(t_scaled(16) * 512 * KIB + 512 * KIB, NULL);
 
     for (size_t i = 0; i < T_COUNT(shapes); i++)
-        FOR_EACH_OP(op)
-    move_shape(&model, op, &shapes[i], 2 * i + op);
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+            move_shape(&model, op, &shapes[i], 2 * i + op);
 }
 
 /* Strides longer than the block, as when ranks split a page's heads, and unequal on the sides. */
@@ -57,8 +57,8 @@ T_PAIR(paged_odd_strides)
     struct model model = model_open(MIB, NULL);
 
     for (size_t i = 0; i < T_COUNT(shapes); i++)
-        FOR_EACH_OP(op)
-    move_shape(&model, op, &shapes[i], 2 * i + op);
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+            move_shape(&model, op, &shapes[i], 2 * i + op);
 }
 
 T_PAIR(paged_merges_runs_of_pages)

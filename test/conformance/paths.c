@@ -23,8 +23,7 @@ T_PAIR(guarantee_8_the_path_is_reported)
     struct model model = model_open(2 * MIB, NULL);
 
     for (size_t i = 0; i < T_COUNT(lengths); i++) {
-        FOR_EACH_OP(op)
-        {
+        for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
             struct haul_xfer_info info = model_move(&model, op, scattered(4, lengths[i], i), 4);
 
             if (!t_initiator)

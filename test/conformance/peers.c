@@ -133,8 +133,8 @@ T_PAIR(peer_target_never_loads_the_initiator)
     haul_peer_t visitor;
     haul_xfer_t xfer;
 
-    FOR_EACH_OP(op)
-    model_move(&model, op, scattered(64, 8 * KIB, op), 64);
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+        model_move(&model, op, scattered(64, 8 * KIB, op), 64);
     if (t_initiator) {
         say(link->peer, "question");
         CHECK_EQ(EXPECT_MESSAGE(link->agent, "answer"), link->peer);

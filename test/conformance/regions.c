@@ -31,8 +31,8 @@ T_PAIR(region_many_in_one_transfer)
     struct model model = model_with_regions(2 * count * SLOT, add_slots);
 
     CHECK_EQ(t_peer_info(model.link.peer).region_count, 2 * count);
-    FOR_EACH_OP(op)
-    model_move(&model, op, scattered(count, SLOT, op), count);
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+        model_move(&model, op, scattered(count, SLOT, op), count);
 }
 
 /* Blocks that touch may lie in different regions, with different keys; one block may not. */
@@ -45,8 +45,7 @@ T_PAIR(region_adjacent_ones_stay_apart)
 
     CHECK_STATUS(try_block(link->peer, HAUL_WRITE, link->buf->address, link->remote + 999, 2),
                  HAUL_ERANGE);
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         model_refill(&model, op);
         model_move(&model, op, blocks, T_COUNT(blocks));
     }
@@ -69,8 +68,7 @@ T_PAIR(region_overlapping)
     struct model model = model_with_regions(60000, add_overlapping);
     const struct t_link *link = &model.link;
 
-    FOR_EACH_OP(op)
-    {
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++) {
         model_refill(&model, op);
         model_move(&model, op, blocks, T_COUNT(blocks));
     }
@@ -87,8 +85,8 @@ T_PAIR(region_outlives_one_that_it_overlaps)
     CHECK_OK(haul->region_deregister(link->region));
     CHECK_OK(haul->peer_unload(link->peer, link->blob.data, link->blob.length));
     swap_blobs(link->agent);
-    FOR_EACH_OP(op)
-    model_move(&model, op, scattered(8, 4 * KIB, op), 8);
+    for (uint32_t op = HAUL_WRITE; op <= HAUL_READ; op++)
+        model_move(&model, op, scattered(8, 4 * KIB, op), 8);
 }
 
 static void add_read_only_half(const struct t_link *link)

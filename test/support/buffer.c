@@ -115,7 +115,7 @@ static size_t least(size_t a, size_t b)
 
 static unsigned char *scratch(size_t length)
 {
-    unsigned char *memory = malloc(least(length, PIECE) + 1);
+    unsigned char *memory = calloc(1, least(length, PIECE) + 1);
 
     if (!memory)
         FAIL("out of memory");
