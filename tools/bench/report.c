@@ -34,7 +34,7 @@ static void print_text_field(const char *name, const char *text)
 {
     printf(", \"%s\": ", name);
     if (text)
-        json_string(text);
+        json_string(stdout, text);
     else
         fputs("null", stdout);
 }

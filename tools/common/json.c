@@ -20,23 +20,23 @@ static int sequence_length(const unsigned char *text)
     return length;
 }
 
-void json_string(const char *text)
+void json_string(FILE *file, const char *text)
 {
-    putchar('"');
+    fputc('"', file);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         int length = sequence_length(at);
 
         if (length)
-            fwrite(at, 1, length, stdout);
+            fwrite(at, 1, length, file);
         else if (*at >= 0x80)
-            fputs("\\ufffd", stdout);
+            fputs("\\ufffd", file);
         else if (*at == '"' || *at == '\\')
-            printf("\\%c", *at);
+            fprintf(file, "\\%c", *at);
         else if (*at < ' ' || *at == 0x7f)
-            printf("\\u%04x", *at);
+            fprintf(file, "\\u%04x", *at);
         else
-            putchar(*at);
+            fputc(*at, file);
         at += length ? length : 1;
     }
-    putchar('"');
+    fputc('"', file);
 }

@@ -37,7 +37,7 @@ void *reallocate(void *array, size_t count, size_t size);
 struct haul_option parse_option(char *text);
 
 /* Prints a quoted string that is valid JSON whatever bytes `text` holds. */
-void json_string(const char *text);
+void json_string(FILE *file, const char *text);
 /* Dies if anything that was printed could not be written. */
 void flush_output(void);
 

@@ -11,7 +11,7 @@ static void print_json(const struct printer *printer, const char *const fields[4
     fputs(printer->facts ? ",\n {" : "[\n {", stdout);
     for (size_t i = 0; i < COUNT(names); i++) {
         printf("%s\"%s\": ", i ? ", " : "", names[i]);
-        json_string(fields[i]);
+        json_string(stdout, fields[i]);
     }
     putchar('}');
 }
