@@ -1,0 +1,67 @@
+# shellcheck shell=bash
+# Every step starts with this. HAUL_TEST_CONFIGURE holds more flags for each configure, such as
+# --with-nixl=DIR, which brings the NIXL adapter into the builds, the tests and the lint.
+set -euo pipefail
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+step=$(basename "$0")
+work=$root/build-ci
+read -ra configure_flags <<<"--enable-werror ${HAUL_TEST_CONFIGURE:-}"
+
+echo "==== $step"
+trap 'echo "==== $step: exit status $?, $SECONDS s"' EXIT
+mkdir -p "$work"
+cd "$root"
+
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
+# The style and the checks are those of LLVM 14, so use that where the release has it.
+llvm() {
+    command -v "$1-14" || command -v "$1"
+}
+
+# Configures this step's own build tree, and goes there.
+configure() {
+    [[ -x configure ]] || autoreconf -i
+    mkdir -p "$work/$step"
+    cd "$work/$step"
+    ../../configure --quiet "${configure_flags[@]}" "$@"
+}
+
+# Builds the library and every test program.
+build() {
+    make -s -j"$(nproc)" check TESTS= >/dev/null
+}
+
+forget_results() {
+    find "$1" -name '*.trs' -delete
+}
+
+# Hands the result of each test in a build tree to .ci/run.
+record_results() {
+    local file result
+
+    while read -r file; do
+        case $(sed -n 's/^:global-test-result: *//p' "$1/$file") in
+        PASS) result=PASS ;;
+        SKIP) result=SKIP ;;
+        *) result=FAIL ;;
+        esac
+        echo "$result $step: ${file%.trs}"
+    done < <(find "$1" -name '*.trs' -printf '%P\n' | sort) >>"${HAUL_TEST_RESULTS:-/dev/null}"
+}
+
+# Runs the tests whose names match the first pattern and not the second.
+run_tests() {
+    local tests status=0
+
+    # shellcheck disable=SC2016 # make expands it
+    tests=$(make -s --eval 'list-tests: ; @printf "%s\n" $(TESTS)' list-tests |
+        grep -E "$1" | grep -vE "${2:-^$}" | xargs)
+    forget_results .
+    make -s -j"$(nproc)" check VERBOSE=1 TESTS="$tests" || status=$?
+    record_results .
+    return "$status"
+}
