@@ -1,8 +1,7 @@
 /* Stands in for the engine in a build without UCX's headers. */
 #include "plugin/base/error.h"
 #include "plugin/engine/engines.h"
-
-static const struct hw_option_def options[] = {{0}};
+#include "ucx_backend/options.h"
 
 static int absent_open(struct hw_engine *engine)
 {
@@ -12,7 +11,7 @@ static int absent_open(struct hw_engine *engine)
 const struct hw_engine_ops hw_ucx_engine = {
     .name = "ucx",
     .wire_id = 3,
-    .options = options,
+    .options = ucx_options,
     .remedy = "install UCX's headers (libucx-dev) and rebuild with --with-ucx",
     .open = absent_open,
 };

@@ -1,0 +1,215 @@
+/* A connection's endpoint and requests, which may outlive what core knows of the connection. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "ucx_backend/ucx.h"
+
+/* How many handshakes in a row an initiator may have abandoned. */
+#define MAX_SKIPPED 1024
+
+static void wake(struct ucx_conn *conn)
+{
+    if (conn->core && !conn->closed)
+        hw_conn_wake(conn->core);
+}
+
+void hw_ucx_break(struct ucx_conn *conn, int status)
+{
+    if (conn->broken)
+        return;
+    conn->status = status;
+    snprintf(conn->error, sizeof(conn->error), "%s", hw_error());
+    conn->broken = true;
+    wake(conn);
+}
+
+static void fail(struct ucx_conn *conn, ucs_status_t error)
+{
+    if (!conn->broken && !conn->closed)
+        ucx_count(conn->worker->ucx, UCX_ENDPOINT_ERRORS, 1);
+    hw_ucx_break(conn, hw_ucx_fail(HAUL_EIO, "keep the connection", error));
+}
+
+static void endpoint_failed(void *arg, ucp_ep_h ep, ucs_status_t error)
+{
+    struct ucx_conn *conn = arg;
+
+    conn->endpoint_failed = true;
+    fail(conn, error);
+}
+
+/* New work makes a sleeper arm the worker again. */
+static void disturb(struct ucx_worker *worker)
+{
+    if (worker->armed)
+        hw_ucx.ucp_worker_signal(worker->handle);
+    worker->armed = false;
+}
+
+bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request)
+{
+    if (UCS_PTR_IS_ERR(request))
+        fail(conn, UCS_PTR_STATUS(request));
+    if (!UCS_PTR_IS_PTR(request))
+        return false;
+    conn->requests++;
+    conn->worker->requests++;
+    disturb(conn->worker);
+    return true;
+}
+
+void hw_ucx_finished(struct ucx_conn *conn, void *request, ucs_status_t status)
+{
+    hw_ucx.ucp_request_free(request);
+    conn->requests--;
+    conn->worker->requests--;
+    if (status)
+        fail(conn, status);
+    wake(conn);
+}
+
+int hw_ucx_slot_take(struct ucx_conn *conn)
+{
+    struct ucx_worker *worker = conn->worker;
+    uint32_t slot = 0;
+
+    while (slot < worker->slot_count && worker->slots[slot])
+        slot++;
+    if (slot == worker->slot_count) {
+        uint32_t count = 2 * slot + 16;
+        struct ucx_conn **slots = reallocarray(worker->slots, count, sizeof(struct ucx_conn *));
+
+        if (!slots)
+            return hw_no_memory("UCX connections");
+        memset(slots + slot, 0, (count - slot) * sizeof(struct ucx_conn *));
+        worker->slots = slots;
+        worker->slot_count = count;
+    }
+    worker->slots[slot] = conn;
+    conn->slot = slot;
+    return HAUL_OK;
+}
+
+static struct ucx_tally *tally_of(struct ucx_worker *worker, uint64_t peer_id)
+{
+    for (size_t i = worker->tally_count; i--;)
+        if (worker->tallies[i].peer_id == peer_id)
+            return &worker->tallies[i];
+
+    struct ucx_tally *tallies =
+        reallocarray(worker->tallies, worker->tally_count + 1, sizeof(*tallies));
+
+    if (!tallies)
+        return NULL;
+    worker->tallies = tallies;
+    tallies[worker->tally_count] = (struct ucx_tally){.peer_id = peer_id};
+    return &tallies[worker->tally_count++];
+}
+
+static int create(struct ucx_conn *conn, const void *address, struct ucx_tally *tally)
+{
+    const ucp_ep_params_t params = {
+        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                      UCP_EP_PARAM_FIELD_ERR_HANDLER,
+        .address = address,
+        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+        .err_handler = {endpoint_failed, conn},
+    };
+    ucp_ep_h ep;
+    ucs_status_t error = hw_ucx.ucp_ep_create(conn->worker->handle, &params, &ep);
+
+    tally->endpoints++;
+    disturb(conn->worker);
+    if (error)
+        return hw_ucx_fail(error == UCS_ERR_UNREACHABLE ? HAUL_ENOPATH : HAUL_EIO, "reach the peer",
+                           error);
+    conn->ep = ep;
+    return HAUL_OK;
+}
+
+/*
+ * UCX pairs the nth endpoint of one worker with the nth of the other. The target makes its own
+ * first and reports `*serial`. An initiator that left a handshake early is behind, and catches up.
+ */
+int hw_ucx_endpoint_open(struct ucx_conn *conn, const void *address, uint64_t *serial)
+{
+    struct ucx_tally *tally = tally_of(conn->worker, conn->core->peer_id);
+
+    if (!tally)
+        return hw_no_memory("UCX peers");
+    for (int skipped = 0; tally->endpoints < *serial && skipped < MAX_SKIPPED; skipped++) {
+        int status = create(conn, address, tally);
+
+        if (status)
+            return status;
+        hw_ucx_endpoint_close(conn, true);
+    }
+    *serial = tally->endpoints;
+    ucx_count(conn->worker->ucx, UCX_ENDPOINTS, 1);
+    return create(conn, address, tally);
+}
+
+static void flushed(void *request, ucs_status_t status, void *arg)
+{
+    hw_ucx_finished(arg, request, status);
+}
+
+/*
+ * Closing a TCP endpoint in mid-message leaves UCX polling a socket that it will never finish
+ * writing, and closing one whose socket is full blocks. So it is flushed first, for however long a
+ * frozen peer takes, and hw_ucx_reap() closes it. It holds nothing but our own chunks.
+ */
+void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force)
+{
+    const ucp_request_param_t flush = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = flushed,
+        .user_data = conn,
+    };
+    const ucp_request_param_t close = {
+        .op_attr_mask = UCP_OP_ATTR_FIELD_FLAGS,
+        .flags = UCP_EP_CLOSE_FLAG_FORCE,
+    };
+
+    if (!conn->ep)
+        return;
+    if (!force && hw_ucx_started(conn, hw_ucx.ucp_ep_flush_nbx(conn->ep, &flush)))
+        return;
+
+    ucs_status_ptr_t request = hw_ucx.ucp_ep_close_nbx(conn->ep, &close);
+
+    if (UCS_PTR_IS_PTR(request))
+        hw_ucx.ucp_request_free(request);
+    conn->ep = NULL;
+    disturb(conn->worker);
+}
+
+void hw_ucx_conn_destroy(struct ucx_conn *conn)
+{
+    hw_ucx_receive_clear(conn);
+    hw_ucx_chunk_put(conn->worker, conn->pipe.filling);
+    for (int i = 0; i < UCX_SENDS; i++)
+        hw_ucx_chunk_put(conn->worker, conn->pipe.sending[i]);
+    conn->worker->slots[conn->slot] = NULL;
+    free(conn);
+}
+
+void hw_ucx_reap(struct ucx_worker *worker)
+{
+    struct ucx_conn **link = &SLIST_FIRST(&worker->retired);
+
+    while (*link) {
+        struct ucx_conn *conn = *link;
+
+        if (!conn->requests || conn->endpoint_failed)
+            hw_ucx_endpoint_close(conn, true);
+        if (conn->requests) {
+            link = &SLIST_NEXT(conn, retired);
+        } else {
+            *link = SLIST_NEXT(conn, retired);
+            hw_ucx_conn_destroy(conn);
+            hw_ucx_chunk_trim(worker);
+        }
+    }
+}

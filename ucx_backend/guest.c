@@ -1,0 +1,91 @@
+/* Keeps UCX's log off stdout, and its threads from the host's signals. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/error.h"
+#include "ucx_backend/library.h"
+
+static bool shared_with_host;
+static bool has_log_file;
+static _Thread_local unsigned depth;
+static _Thread_local char first_error[256];
+
+static int our_level(ucs_log_level_t level, const char *line)
+{
+    /* Settings go by different names in different releases, and we offer each of them. */
+    if (level > UCS_LOG_LEVEL_INFO || strstr(line, "invalid configuration"))
+        return HAUL_LOG_DEBUG;
+    /* An error that matters fails a call, and is reported there. */
+    return level == UCS_LOG_LEVEL_FATAL  ? HAUL_LOG_ERROR
+           : level == UCS_LOG_LEVEL_WARN ? HAUL_LOG_WARN
+                                         : HAUL_LOG_INFO;
+}
+
+__attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
+take_line(const char *file, unsigned number, const char *function, ucs_log_level_t level,
+          const ucs_log_component_config_t *component, const char *format, va_list arguments)
+{
+    char line[512];
+    va_list copy;
+
+    if (shared_with_host && !depth)
+        return UCS_LOG_FUNC_RC_CONTINUE;
+    va_copy(copy, arguments);
+    vsnprintf(line, sizeof(line), format, copy);
+    va_end(copy);
+    if (level <= UCS_LOG_LEVEL_ERROR && !first_error[0])
+        snprintf(first_error, sizeof(first_error), "%s", line);
+    if (has_log_file)
+        return UCS_LOG_FUNC_RC_CONTINUE;
+    hw_log(our_level(level, line), "UCX: %s", line);
+    return UCS_LOG_FUNC_RC_STOP;
+}
+
+void hw_ucx_log_route(bool shared)
+{
+    const char *file = getenv("UCX_LOG_FILE");
+    Dl_info self;
+
+    shared_with_host = shared;
+    has_log_file = file && *file;
+    /* UCX stays loaded and keeps the handler, so the object that holds it must stay too. */
+    if (dladdr(&shared_with_host, &self) && self.dli_fname)
+        dlopen(self.dli_fname, RTLD_LAZY | RTLD_NOLOAD | RTLD_NODELETE);
+    hw_ucx.ucs_log_push_handler(take_line);
+}
+
+void hw_ucx_enter(void)
+{
+    if (!depth++)
+        first_error[0] = 0;
+}
+
+void hw_ucx_leave(void)
+{
+    depth--;
+}
+
+void hw_ucx_enter_masked(sigset_t *saved)
+{
+    sigset_t all;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, saved);
+    hw_ucx_enter();
+}
+
+void hw_ucx_leave_masked(const sigset_t *saved)
+{
+    hw_ucx_leave();
+    pthread_sigmask(SIG_SETMASK, saved, NULL);
+}
+
+int hw_ucx_fail(int status, const char *what, ucs_status_t error)
+{
+    if (error == UCS_ERR_NO_MEMORY)
+        status = HAUL_ERESOURCE;
+    return hw_fail(status, "UCX cannot %s: %s%s%s", what, hw_ucx.ucs_status_string(error),
+                   first_error[0] ? ": " : "", first_error);
+}

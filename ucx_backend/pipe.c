@@ -1,0 +1,188 @@
+/*
+ * The staged lane: a byte stream each way, cut into eager active messages. The sender runs at most
+ * the receiver's window ahead of what the receiver has consumed.
+ */
+#include "ucx_backend/ucx.h"
+
+static struct ucx_conn *conn_of(struct hw_lane *lane)
+{
+    return HW_CONTAINER(lane, struct ucx_conn, staged_lane);
+}
+
+static struct ucx_header next_header(struct ucx_conn *conn)
+{
+    conn->pipe.reported = conn->pipe.consumed;
+    ucx_count(conn->worker->ucx, UCX_MESSAGES_SENT, 1);
+    return (struct ucx_header){
+        .cookie = conn->peer_cookie,
+        .slot = conn->peer_slot,
+        .offset = conn->pipe.sent,
+        .consumed = conn->pipe.consumed,
+    };
+}
+
+static ucp_request_param_t eager(ucp_send_nbx_callback_t callback, void *arg)
+{
+    return (ucp_request_param_t){
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
+                        UCP_OP_ATTR_FIELD_FLAGS | UCP_OP_ATTR_FIELD_MEMORY_TYPE,
+        .flags = UCP_AM_SEND_FLAG_EAGER,
+        .cb.send = callback,
+        .user_data = arg,
+        .memory_type = UCS_MEMORY_TYPE_HOST,
+    };
+}
+
+static void report_sent(void *request, ucs_status_t status, void *arg)
+{
+    struct ucx_conn *conn = arg;
+
+    conn->pipe.reporting = false;
+    hw_ucx_finished(conn, request, status);
+    hw_ucx_pipe_report(conn, false);
+}
+
+void hw_ucx_pipe_report(struct ucx_conn *conn, bool first)
+{
+    struct ucx_pipe *pipe = &conn->pipe;
+    ucp_request_param_t param = eager(report_sent, conn);
+    bool due = first || pipe->consumed - pipe->reported >= conn->worker->ucx->window / 4;
+
+    if (!due || pipe->reporting || conn->broken || conn->closed)
+        return;
+    /*
+     * This makes UCX do its wireup now, while the peer's socket is idle. 1.13 aborts if it has to
+     * queue its answer behind other bytes and the connection then breaks.
+     */
+    if (first)
+        param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    pipe->report = next_header(conn);
+    pipe->reporting = true;
+    if (!hw_ucx_started(conn, hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &pipe->report,
+                                                     sizeof(pipe->report), NULL, 0, &param)))
+        pipe->reporting = false;
+}
+
+static struct ucx_chunk **find_sending(struct ucx_pipe *pipe, const struct ucx_chunk *chunk)
+{
+    for (int i = 0; i < UCX_SENDS; i++)
+        if (pipe->sending[i] == chunk)
+            return &pipe->sending[i];
+    return NULL;
+}
+
+static void *reserve(struct hw_lane *lane, size_t *length)
+{
+    struct ucx_conn *conn = conn_of(lane);
+    struct ucx_pipe *pipe = &conn->pipe;
+    void *stretch = NULL;
+
+    ucx_lock(conn->worker);
+    *length = hw_min(pipe->peer_window - (pipe->sent - pipe->acknowledged), pipe->max_message);
+    if (*length && !conn->broken && !conn->closed && find_sending(pipe, NULL)) {
+        if (!pipe->filling)
+            pipe->filling = hw_ucx_chunk_get(conn->worker);
+        if (pipe->filling)
+            stretch = pipe->filling->data;
+        else
+            hw_ucx_break(conn, hw_no_memory("a staging buffer"));
+    }
+    ucx_unlock(conn->worker);
+    return stretch;
+}
+
+static void chunk_sent(void *request, ucs_status_t status, void *arg)
+{
+    struct ucx_chunk *chunk = arg;
+    struct ucx_conn *conn = chunk->sender;
+
+    *find_sending(&conn->pipe, chunk) = NULL;
+    hw_ucx_chunk_put(conn->worker, chunk);
+    hw_ucx_finished(conn, request, status);
+}
+
+/* True if UCX keeps the chunk until chunk_sent(). */
+static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t length)
+{
+    ucp_request_param_t param = eager(chunk_sent, chunk);
+
+    /* With its cache off, UCX would register the chunk anew for each message. */
+    if (!conn->route.sockets && !chunk->memh) {
+        int status = hw_ucx_map(conn->worker->ucx, chunk->data, sizeof(chunk->data),
+                                UCS_MEMORY_TYPE_HOST, &chunk->memh);
+
+        if (status) {
+            hw_ucx_break(conn, status);
+            return false;
+        }
+    }
+    if (chunk->memh) {
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
+        param.memh = chunk->memh;
+    }
+    chunk->sender = conn;
+    chunk->header = next_header(conn);
+    conn->pipe.sent += length;
+    return hw_ucx_started(conn, hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &chunk->header,
+                                                       sizeof(chunk->header), chunk->data, length,
+                                                       &param));
+}
+
+static void commit(struct hw_lane *lane, size_t length)
+{
+    struct ucx_conn *conn = conn_of(lane);
+    struct ucx_chunk *chunk = conn->pipe.filling;
+
+    ucx_lock(conn->worker);
+    conn->pipe.filling = NULL;
+    if (!conn->broken && send_chunk(conn, chunk, length))
+        *find_sending(&conn->pipe, NULL) = chunk;
+    else
+        hw_ucx_chunk_put(conn->worker, chunk);
+    ucx_unlock(conn->worker);
+}
+
+/* Arrivals only append, so the stretch holds still while core reads it without the lock. */
+static const void *peek(struct hw_lane *lane, size_t *length)
+{
+    struct ucx_conn *conn = conn_of(lane);
+
+    if (conn->pipe.received == conn->pipe.consumed)
+        return NULL;
+    ucx_lock(conn->worker);
+    const struct ucx_chunk *chunk = conn->pipe.head;
+    const void *stretch = chunk->data + chunk->start;
+
+    *length = chunk->end - chunk->start;
+    ucx_unlock(conn->worker);
+    return stretch;
+}
+
+static void consume(struct hw_lane *lane, size_t length)
+{
+    struct ucx_conn *conn = conn_of(lane);
+    struct ucx_pipe *pipe = &conn->pipe;
+
+    if (!length)
+        return;
+    ucx_lock(conn->worker);
+    struct ucx_chunk *chunk = pipe->head;
+
+    chunk->start += length;
+    pipe->consumed += length;
+    if (chunk->start == chunk->end) {
+        pipe->head = chunk->next;
+        if (!pipe->head)
+            pipe->tail = NULL;
+        hw_ucx_chunk_put(conn->worker, chunk);
+    }
+    hw_ucx_pipe_report(conn, false);
+    ucx_unlock(conn->worker);
+}
+
+const struct hw_pipe_ops hw_ucx_pipe_ops = {
+    .reserve = reserve,
+    .commit = commit,
+    .peek = peek,
+    .consume = consume,
+};

@@ -1,0 +1,236 @@
+/*
+ * The rma lane: a put or a get for each segment, where a NIC does them. A flush shows only that the
+ * far NIC has acknowledged the puts, so a batch of writes ends by reading one byte back: a read
+ * cannot pass them on the way to memory.
+ */
+#include <string.h>
+
+#include "ucx_backend/ucx.h"
+
+#define OPERATIONS_PER_CALL 64
+#define MAX_REQUESTS 256 /* that UCX queues for one connection */
+
+static struct ucx_conn *conn_of(struct hw_lane *lane)
+{
+    return HW_CONTAINER(lane, struct ucx_conn, rma_lane);
+}
+
+/* A packed key begins with the map of the memory domains that registered the region. */
+static int check_domains(const void *key, size_t length, uint64_t needed)
+{
+    uint64_t domains = 0;
+
+    if (length > sizeof(domains))
+        memcpy(&domains, key, sizeof(domains));
+    if ((domains & needed) != needed)
+        return hw_fail(HAUL_ENOPATH, "UCX did not register the memory with the NIC (for GPU "
+                                     "memory, that needs dma-buf or nvidia-peermem)");
+    return HAUL_OK;
+}
+
+static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *priv,
+                      struct hw_parcel *out)
+{
+    const struct ucx_mem *mem = priv;
+
+    *out = (struct hw_parcel){.data = mem->key, .length = mem->key_length};
+    return HAUL_OK;
+}
+
+static int key_import(struct hw_key *key, const struct hw_parcel *in)
+{
+    struct ucx_conn *conn = conn_of(key->lane);
+    int status = check_domains(in->data, in->length, conn->route.remote_mds);
+    ucp_rkey_h rkey;
+
+    if (status)
+        return status;
+    ucx_lock(conn->worker);
+    ucs_status_t error = conn->ep && !conn->broken
+                             ? hw_ucx.ucp_ep_rkey_unpack(conn->ep, in->data, &rkey)
+                             : UCS_ERR_NOT_CONNECTED;
+
+    ucx_unlock(conn->worker);
+    if (error)
+        return hw_ucx_fail(HAUL_EIO, "unpack the peer's key", error);
+    key->priv = rkey;
+    return HAUL_OK;
+}
+
+static void key_close(struct hw_key *key)
+{
+    struct ucx_worker *worker = conn_of(key->lane)->worker;
+
+    ucx_lock(worker);
+    hw_ucx.ucp_rkey_destroy(key->priv);
+    ucx_unlock(worker);
+}
+
+static int reach(struct hw_lane *lane, const struct hw_extent *local, void *priv)
+{
+    const struct ucx_mem *mem = priv;
+
+    return check_domains(mem->key, mem->key_length, conn_of(lane)->route.local_mds);
+}
+
+static struct ucx_flight *flight_at(struct ucx_conn *conn, unsigned index)
+{
+    return &conn->flights[(conn->first_flight + index) % UCX_DEPTH];
+}
+
+static void post(struct hw_lane *lane, struct hw_batch *batch)
+{
+    struct ucx_conn *conn = conn_of(lane);
+
+    *flight_at(conn, conn->flight_count++) = (struct ucx_flight){
+        .conn = conn,
+        .batch = batch,
+        .stage = UCX_ISSUE,
+        .cursor = batch->cursor,
+    };
+    hw_conn_wake(conn->core);
+}
+
+static void completed(void *request, ucs_status_t status, void *arg)
+{
+    struct ucx_flight *flight = arg;
+
+    flight->requests--;
+    flight->conn->moved = true;
+    hw_ucx_finished(flight->conn, request, status);
+}
+
+static ucp_request_param_t param_for(struct ucx_flight *flight)
+{
+    return (ucp_request_param_t){
+        .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+        .cb.send = completed,
+        .user_data = flight,
+    };
+}
+
+static void track(struct ucx_flight *flight, ucs_status_ptr_t request)
+{
+    flight->requests += hw_ucx_started(flight->conn, request);
+}
+
+static void issue(struct ucx_flight *flight, const struct hw_seg *seg)
+{
+    const struct ucx_mem *mem = flight->batch->mems[seg->local_index];
+    ucp_rkey_h rkey = flight->batch->keys[seg->remote_index]->priv;
+    ucp_request_param_t param = param_for(flight);
+    void *local = hw_pointer(seg->local);
+    ucp_ep_h ep = flight->conn->ep;
+
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    param.memh = mem->memh;
+    param.memory_type = mem->type;
+    track(flight, flight->batch->write
+                      ? hw_ucx.ucp_put_nbx(ep, local, seg->length, seg->remote, rkey, &param)
+                      : hw_ucx.ucp_get_nbx(ep, local, seg->length, seg->remote, rkey, &param));
+    ucx_count(flight->conn->worker->ucx, UCX_RMA_OPERATIONS, 1);
+}
+
+static void flush(struct ucx_flight *flight)
+{
+    ucp_request_param_t param = param_for(flight);
+
+    track(flight, hw_ucx.ucp_ep_flush_nbx(flight->conn->ep, &param));
+    ucx_count(flight->conn->worker->ucx, UCX_RMA_FLUSHES, 1);
+}
+
+static void read_back(struct ucx_flight *flight)
+{
+    ucp_rkey_h rkey = flight->batch->keys[flight->last.remote_index]->priv;
+    ucp_request_param_t param = param_for(flight);
+
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
+    param.memory_type = UCS_MEMORY_TYPE_HOST;
+    track(flight, hw_ucx.ucp_get_nbx(flight->conn->ep, &flight->read_back, 1, flight->last.remote,
+                                     rkey, &param));
+}
+
+static bool can_step(const struct ucx_flight *flight)
+{
+    if (flight->stage == UCX_ISSUE)
+        return flight->batch->aborted || !flight->cursor.left ||
+               flight->conn->requests < MAX_REQUESTS;
+    return flight->stage == UCX_FLUSH && !flight->requests;
+}
+
+/* Nothing cancels a put or a get, so an aborted batch issues no more and drains. */
+static void step(struct ucx_flight *flight)
+{
+    if (flight->stage == UCX_FLUSH) {
+        flight->stage = UCX_FINISH;
+        read_back(flight);
+    } else if (!flight->batch->aborted &&
+               hw_cursor_next(&flight->cursor, UINT64_MAX, &flight->last)) {
+        issue(flight, &flight->last);
+    } else if (flight->batch->write && flight->last.length) {
+        flight->stage = UCX_FLUSH;
+        flush(flight);
+    } else {
+        flight->stage = UCX_FINISH;
+    }
+}
+
+static bool first_is_done(struct ucx_conn *conn)
+{
+    const struct ucx_flight *flight = flight_at(conn, 0);
+
+    return conn->flight_count && !conn->broken && flight->stage == UCX_FINISH && !flight->requests;
+}
+
+bool hw_ucx_rma_progress(struct ucx_conn *conn)
+{
+    struct ucx_flight done[UCX_DEPTH];
+    unsigned steps = 0;
+    unsigned count = 0;
+
+    ucx_lock(conn->worker);
+    for (unsigned i = 0; i < conn->flight_count; i++)
+        for (; steps < OPERATIONS_PER_CALL && !conn->broken && can_step(flight_at(conn, i));
+             steps++)
+            step(flight_at(conn, i));
+    for (; first_is_done(conn); conn->flight_count--) {
+        done[count++] = *flight_at(conn, 0);
+        conn->first_flight++;
+    }
+
+    bool moved = conn->moved;
+
+    conn->moved = false;
+    ucx_unlock(conn->worker);
+    if (moved)
+        hw_conn_moved(conn->core);
+    for (unsigned i = 0; i < count; i++)
+        hw_batch_done(done[i].batch, done[i].cursor.left
+                                         ? hw_fail(HAUL_ECANCELED, "the transfer was cancelled")
+                                         : HAUL_OK);
+    return steps || count;
+}
+
+bool hw_ucx_rma_ready(struct ucx_conn *conn)
+{
+    for (unsigned i = 0; i < conn->flight_count; i++)
+        if (can_step(flight_at(conn, i)))
+            return true;
+    return first_is_done(conn);
+}
+
+bool hw_ucx_rma_busy(struct ucx_conn *conn)
+{
+    for (unsigned i = 0; i < conn->flight_count; i++)
+        if (flight_at(conn, i)->requests)
+            return true;
+    return false;
+}
+
+const struct hw_direct_ops hw_ucx_rma_ops = {
+    .key_export = key_export,
+    .key_import = key_import,
+    .key_close = key_close,
+    .reach = reach,
+    .post = post,
+};

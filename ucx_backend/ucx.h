@@ -1,0 +1,251 @@
+/*
+ * The UCX engine. One context serves two workers: one for the connections that this agent opens,
+ * one for those that it accepts. UCX pairs endpoints by the order in which two workers create
+ * them, so on a single worker two agents that connect at once would get each other's crossed.
+ *
+ * Lock order: core's connection lock, a worker's lock, the context's lock. UCX's callbacks run with
+ * the worker's lock, for any of its connections: they only record, and wake the connection.
+ */
+#ifndef HW_UCX_H
+#define HW_UCX_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "plugin/base/error.h"
+#include "plugin/base/util.h"
+#include "plugin/engine/engine.h"
+#include "ucx_backend/library.h"
+
+#define UCX_MESSAGE_ID 1
+#define UCX_CHUNK_SIZE (256 * HW_KIB)
+#define UCX_MIN_MESSAGE 256
+#define UCX_SENDS 2 /* chunks that UCX may hold for one connection */
+#define UCX_DEPTH 4 /* batches on the rma lane */
+
+enum ucx_counter {
+    UCX_MESSAGES_SENT,
+    UCX_MESSAGES_RECEIVED,
+    UCX_MESSAGES_DROPPED,
+    UCX_RMA_OPERATIONS,
+    UCX_RMA_FLUSHES,
+    UCX_ENDPOINTS,
+    UCX_ENDPOINT_ERRORS,
+    UCX_COUNTERS,
+};
+
+/* The header of each active message. */
+struct ucx_header {
+    uint64_t cookie; /* this and the slot are the receiver's, from its hello */
+    uint32_t slot;
+    uint32_t reserved;
+    uint64_t offset;   /* of the payload in the sender's stream */
+    uint64_t consumed; /* how much of the opposite stream the sender has read */
+};
+
+/* A buffer of the staged lane. */
+struct ucx_chunk {
+    struct ucx_chunk *next;
+    struct ucx_conn *sender;
+    ucp_mem_h memh; /* NULL until a NIC has had to read it */
+    size_t start;   /* received: the unread bytes */
+    size_t end;
+    struct ucx_header header;
+    _Alignas(HW_CACHE_LINE) char data[UCX_CHUNK_SIZE];
+};
+
+/* How many endpoints a worker has ever made to one peer. */
+struct ucx_tally {
+    uint64_t peer_id;
+    uint64_t endpoints;
+};
+
+struct ucx_worker {
+    struct ucx_engine *ucx;
+    pthread_mutex_t lock;
+    ucp_worker_h handle;
+    ucp_address_t *address;
+    size_t address_length;
+    int fd;
+    bool armed;
+    uint64_t requests;       /* that UCX has yet to complete */
+    struct ucx_conn **slots; /* every connection that is not yet freed */
+    uint32_t slot_count;
+    SLIST_HEAD(, ucx_conn) retired;
+    struct ucx_tally *tallies;
+    size_t tally_count;
+    struct ucx_chunk *spare;
+    unsigned spare_count;
+};
+
+struct ucx_engine {
+    struct hw_engine *core;
+    ucp_context_h context;
+    pthread_mutex_t context_lock;
+    pthread_mutex_t start_lock;
+    struct ucx_worker *_Atomic workers[2]; /* by hw_conn.initiator; made on first use */
+    uint64_t window;
+    uint64_t max_message;
+    bool gpu_rma;
+    _Atomic uint64_t counters[UCX_COUNTERS];
+};
+
+struct ucx_mem {
+    ucp_mem_h memh;
+    ucs_memory_type_t type;
+    void *key; /* packed */
+    size_t key_length;
+};
+
+/* What UCX chose for an endpoint. */
+struct ucx_route {
+    bool sockets;       /* messages go over TCP */
+    uint64_t local_mds; /* UCX's memory domains that the rma lane needs, as bits */
+    uint64_t remote_mds;
+    char refusal[200]; /* why the rma lane cannot be used, or "" */
+};
+
+struct ucx_pipe {
+    struct ucx_chunk *filling;
+    struct ucx_chunk *sending[UCX_SENDS];
+    uint64_t sent;
+    uint64_t acknowledged;
+    uint64_t peer_window;
+    uint64_t max_message;
+
+    struct ucx_chunk *head;
+    struct ucx_chunk *tail;
+    struct ucx_early *early; /* messages that overtook others, by offset */
+    uint64_t early_bytes;
+    _Atomic uint64_t received;
+    uint64_t consumed;
+    uint64_t reported; /* what the peer knows of `consumed` */
+    struct ucx_header report;
+    bool reporting;
+};
+
+enum ucx_stage { UCX_ISSUE, UCX_FLUSH, UCX_FINISH };
+
+/* A batch on the rma lane. */
+struct ucx_flight {
+    struct ucx_conn *conn;
+    struct hw_batch *batch;
+    enum ucx_stage stage;
+    unsigned requests;
+    struct hw_cursor cursor;
+    struct hw_seg last; /* the latest one issued; empty if there was none */
+    char read_back;
+};
+
+struct ucx_conn {
+    struct hw_conn *core; /* NULL once core has freed it; UCX may still hold its buffers */
+    struct ucx_worker *worker;
+    SLIST_ENTRY(ucx_conn) retired;
+    ucp_ep_h ep;
+    uint64_t cookie;
+    uint32_t slot;
+    uint64_t peer_cookie;
+    uint32_t peer_slot;
+    unsigned requests;
+    bool closed;
+    bool endpoint_failed;
+    atomic_bool broken;
+    bool reported;
+    int status; /* with `error`, why it is broken */
+    char error[256];
+    struct ucx_route route;
+    struct hw_lane rma_lane;
+    struct hw_lane staged_lane;
+    struct ucx_pipe pipe;
+    struct ucx_flight flights[UCX_DEPTH];
+    unsigned first_flight;
+    unsigned flight_count;
+    bool moved;
+};
+
+static inline void ucx_count(struct ucx_engine *ucx, enum ucx_counter counter, uint64_t amount)
+{
+    atomic_fetch_add_explicit(&ucx->counters[counter], amount, memory_order_relaxed);
+}
+
+static inline void ucx_lock(struct ucx_worker *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    hw_ucx_enter();
+}
+
+static inline void ucx_unlock(struct ucx_worker *worker)
+{
+    hw_ucx_leave();
+    pthread_mutex_unlock(&worker->lock);
+}
+
+/* context.c */
+int hw_ucx_context_open(struct ucx_engine *ucx);
+
+/* worker.c. These take the worker's lock themselves. */
+int hw_ucx_worker_get(struct ucx_engine *ucx, bool initiator, struct ucx_worker **out);
+void hw_ucx_worker_destroy(struct ucx_worker *worker);
+bool hw_ucx_worker_progress(struct ucx_worker *worker);
+int64_t hw_ucx_worker_arm(struct ucx_worker *worker);
+
+/* mem.c */
+int hw_ucx_map(struct ucx_engine *ucx, void *address, size_t length, ucs_memory_type_t type,
+               ucp_mem_h *memh);
+void hw_ucx_unmap(struct ucx_engine *ucx, ucp_mem_h memh);
+int hw_ucx_mem_register(struct hw_engine *engine, const struct hw_extent *region, void **out);
+void hw_ucx_mem_deregister(struct hw_engine *engine, void *priv);
+
+/* conn.c */
+int hw_ucx_conn_open(struct hw_conn *core);
+int hw_ucx_conn_message(struct hw_conn *core, const struct hw_parcel *message);
+bool hw_ucx_conn_progress(struct hw_conn *core);
+int64_t hw_ucx_conn_arm(struct hw_conn *core);
+void hw_ucx_conn_idle(struct hw_conn *core);
+int hw_ucx_conn_close(struct hw_conn *core);
+void hw_ucx_conn_free(struct hw_conn *core);
+
+/* route.c */
+int hw_ucx_route_find(ucp_ep_h ep, struct ucx_route *route);
+/* `text` is what ucp_ep_print_info() wrote. `protocols`: UCX picks a protocol for each size. */
+void hw_ucx_route_parse(const char *text, bool protocols, struct ucx_route *route);
+
+/* ---- The rest need the worker's lock. ---- */
+
+/* endpoint.c */
+int hw_ucx_slot_take(struct ucx_conn *conn);
+int hw_ucx_endpoint_open(struct ucx_conn *conn, const void *address, uint64_t *serial);
+/* Closes it in the background; with `force` at once, dropping what is under way. */
+void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force);
+/* Frees the connections that UCX is done with. */
+void hw_ucx_reap(struct ucx_worker *worker);
+void hw_ucx_conn_destroy(struct ucx_conn *conn);
+/* Takes hw_fail()'s message. Only the first failure counts. */
+void hw_ucx_break(struct ucx_conn *conn, int status);
+/* Accounts for what a call to UCX returned. True if its callback is still to come. */
+bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request);
+/* Each such callback calls this. */
+void hw_ucx_finished(struct ucx_conn *conn, void *request, ucs_status_t status);
+
+/* chunk.c */
+struct ucx_chunk *hw_ucx_chunk_get(struct ucx_worker *worker);
+void hw_ucx_chunk_put(struct ucx_worker *worker, struct ucx_chunk *chunk);
+void hw_ucx_chunk_trim(struct ucx_worker *worker);
+
+/* pipe.c and receive.c */
+extern const struct hw_pipe_ops hw_ucx_pipe_ops;
+/* Tells the peer how much was consumed, if that is due or this is the `first` message. */
+void hw_ucx_pipe_report(struct ucx_conn *conn, bool first);
+ucs_status_t hw_ucx_receive(void *arg, const void *raw_header, size_t header_length, void *data,
+                            size_t length, const ucp_am_recv_param_t *param);
+void hw_ucx_receive_clear(struct ucx_conn *conn);
+
+/* rma.c */
+extern const struct hw_direct_ops hw_ucx_rma_ops;
+/* Takes the lock itself, and drops it to finish batches. */
+bool hw_ucx_rma_progress(struct ucx_conn *conn);
+bool hw_ucx_rma_ready(struct ucx_conn *conn);
+bool hw_ucx_rma_busy(struct ucx_conn *conn);
+
+#endif

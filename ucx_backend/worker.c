@@ -1,0 +1,154 @@
+/* A UCP worker: its life, its progress and its sleep. */
+#include <signal.h>
+#include <stdlib.h>
+
+#include "ucx_backend/ucx.h"
+
+/* Not every step of a request or a wireup raises an event. */
+#define BACKSTOP (10 * HW_MS)
+#define DRAIN_TIME (2 * HW_SECOND)
+
+static int listen_for_messages(struct ucx_worker *worker)
+{
+    const ucp_am_handler_param_t handler = {
+        .field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB |
+                      UCP_AM_HANDLER_PARAM_FIELD_ARG,
+        .id = UCX_MESSAGE_ID,
+        .cb = hw_ucx_receive,
+        .arg = worker,
+    };
+    ucs_status_t error = hw_ucx.ucp_worker_set_am_recv_handler(worker->handle, &handler);
+
+    if (!error)
+        error = hw_ucx.ucp_worker_get_efd(worker->handle, &worker->fd);
+    if (!error)
+        error = hw_ucx.ucp_worker_get_address(worker->handle, &worker->address,
+                                              &worker->address_length);
+    if (error)
+        return hw_ucx_fail(HAUL_ERESOURCE, "set up a worker", error);
+
+    int status = hw_watch(worker->ucx->core, worker->fd, NULL);
+
+    if (status)
+        hw_ucx.ucp_worker_release_address(worker->handle, worker->address);
+    return status;
+}
+
+static int start(struct ucx_worker *worker)
+{
+    const ucp_worker_params_t params = {
+        .field_mask = UCP_WORKER_PARAM_FIELD_THREAD_MODE | UCP_WORKER_PARAM_FIELD_FLAGS,
+        .thread_mode = UCS_THREAD_MODE_SERIALIZED,
+        .flags = UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK,
+    };
+    ucs_status_t error = hw_ucx.ucp_worker_create(worker->ucx->context, &params, &worker->handle);
+
+    if (error)
+        return hw_ucx_fail(HAUL_ERESOURCE, "create a worker", error);
+
+    int status = listen_for_messages(worker);
+
+    if (status)
+        hw_ucx.ucp_worker_destroy(worker->handle);
+    return status;
+}
+
+static int create(struct ucx_engine *ucx, bool initiator)
+{
+    struct ucx_worker *worker = calloc(1, sizeof(*worker));
+    sigset_t saved;
+
+    if (!worker)
+        return hw_no_memory("a UCX worker");
+    worker->ucx = ucx;
+    pthread_mutex_init(&worker->lock, NULL);
+    hw_ucx_enter_masked(&saved);
+    int status = start(worker);
+
+    hw_ucx_leave_masked(&saved);
+    if (status) {
+        pthread_mutex_destroy(&worker->lock);
+        free(worker);
+        return status;
+    }
+    ucx->workers[initiator] = worker;
+    /* Whoever sleeps now did not arm this one. */
+    hw_ucx.ucp_worker_signal(worker->handle);
+    return HAUL_OK;
+}
+
+int hw_ucx_worker_get(struct ucx_engine *ucx, bool initiator, struct ucx_worker **out)
+{
+    pthread_mutex_lock(&ucx->start_lock);
+    int status = ucx->workers[initiator] ? HAUL_OK : create(ucx, initiator);
+
+    pthread_mutex_unlock(&ucx->start_lock);
+    *out = ucx->workers[initiator];
+    return status;
+}
+
+static bool progress(struct ucx_worker *worker)
+{
+    bool worked = hw_ucx.ucp_worker_progress(worker->handle);
+
+    hw_ucx_reap(worker);
+    return worked;
+}
+
+/* Forced closes need no answer from the peer, so this ends long before its deadline. */
+static void drain(struct ucx_worker *worker)
+{
+    int64_t deadline = hw_now() + DRAIN_TIME;
+    struct ucx_conn *conn;
+
+    progress(worker);
+    SLIST_FOREACH(conn, &worker->retired, retired)
+        hw_ucx_endpoint_close(conn, true);
+    while ((progress(worker) || worker->requests) && hw_now() < deadline)
+        hw_cpu_relax();
+}
+
+void hw_ucx_worker_destroy(struct ucx_worker *worker)
+{
+    hw_unwatch(worker->ucx->core, worker->fd);
+    ucx_lock(worker);
+    drain(worker);
+    hw_ucx.ucp_worker_release_address(worker->handle, worker->address);
+    hw_ucx.ucp_worker_destroy(worker->handle);
+    for (uint32_t slot = 0; slot < worker->slot_count; slot++)
+        if (worker->slots[slot])
+            hw_ucx_conn_destroy(worker->slots[slot]);
+    hw_ucx_chunk_trim(worker);
+    ucx_unlock(worker);
+    pthread_mutex_destroy(&worker->lock);
+    free(worker->slots);
+    free(worker->tallies);
+    free(worker);
+}
+
+bool hw_ucx_worker_progress(struct ucx_worker *worker)
+{
+    ucx_lock(worker);
+    worker->armed = false;
+    bool worked = progress(worker);
+
+    ucx_unlock(worker);
+    return worked;
+}
+
+int64_t hw_ucx_worker_arm(struct ucx_worker *worker)
+{
+    int64_t sleep = 0;
+
+    ucx_lock(worker);
+    worker->armed = false;
+    if (!progress(worker)) {
+        ucs_status_t error = hw_ucx.ucp_worker_arm(worker->handle);
+
+        worker->armed = !error;
+        if (error != UCS_ERR_BUSY)
+            sleep = error || worker->requests ? BACKSTOP : HW_SLEEP_FOREVER;
+    }
+    ucx_unlock(worker);
+    return sleep;
+}
