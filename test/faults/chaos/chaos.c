@@ -1,0 +1,185 @@
+/* Starts, ends and freezes the members, and watches what those that are never ended hold. */
+#include "test/faults/chaos/chaos.h"
+
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "test/faults/rig/usage.h"
+
+#define SAMPLES 60
+
+/* Between them they have each kind of memory, and each kind of notify channel. */
+static const unsigned elders[] = {0, 1, MEMBERS - 1};
+
+struct run {
+    struct t_process *members[MEMBERS];
+    char board_path[64];
+    uint64_t random;
+    unsigned kills, departures;
+    struct usage samples[SAMPLES][T_COUNT(elders)];
+};
+
+static int64_t setting(const char *name, int64_t fallback)
+{
+    const char *value = getenv(name);
+
+    return value && value[0] ? strtoll(value, NULL, 10) : fallback;
+}
+
+static void create_board(struct run *run)
+{
+    int fd = memfd_create("board", MFD_CLOEXEC);
+    haul_agent_t agent;
+
+    CHECK(fd >= 0 && !ftruncate(fd, sizeof(*board)));
+    board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    CHECK(board != MAP_FAILED);
+    snprintf(run->board_path, sizeof(run->board_path), "/proc/%d/fd/%d", getpid(), fd);
+    board->pause = setting("HAUL_TEST_CHAOS_PAUSE", 0);
+    board->has_ucx = t_try_agent("probe", 0, "engine=ucx", &agent) == HAUL_OK;
+    for (unsigned i = 0; i < MEMBERS; i++)
+        board->seats[i].life = 1;
+}
+
+static void start(struct run *run, unsigned index)
+{
+    run->members[index] = t_spawn("member", run->board_path);
+    t_send_u64(run->members[index], index);
+    t_barrier(run->members[index]);
+}
+
+static bool is_elder(unsigned index)
+{
+    for (size_t i = 0; i < T_COUNT(elders); i++)
+        if (elders[i] == index)
+            return true;
+    return false;
+}
+
+static void strike(struct run *run)
+{
+    unsigned index = t_random(&run->random) % MEMBERS;
+    unsigned choice = t_random(&run->random) % 4;
+    struct t_process *member = run->members[index];
+
+    if (is_elder(index) || choice == 0) {
+        t_freeze(member);
+        t_sleep((int64_t)(t_random(&run->random) % (50 * MS)));
+        t_thaw(member);
+        return;
+    }
+    board->seats[index].life++;
+    if (choice == 1) {
+        t_send_u64(member, 0);
+        t_join(member);
+        run->departures++;
+    } else {
+        kill(member->pid, SIGKILL);
+
+        int status = t_reap(member);
+
+        CHECK_THAT(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL, "member %u failed", index);
+        run->kills++;
+    }
+    close(member->fd);
+    member->fd = -1;
+    start(run, index);
+}
+
+/* A member says nothing unasked, so its channel is readable only if it has ended. */
+static void check_all_live(struct run *run)
+{
+    for (unsigned i = 0; i < MEMBERS; i++)
+        if (t_ready(run->members[i]))
+            t_receive_u64(run->members[i]);
+}
+
+static void sample(struct run *run, unsigned number, int64_t elapsed)
+{
+    bool shown = number % 6 == 5;
+
+    if (shown)
+        printf("      %5" PRId64 " s:", elapsed / SECOND);
+    for (size_t e = 0; e < T_COUNT(elders); e++) {
+        struct usage *usage = &run->samples[number][e];
+
+        *usage = usage_of(run->members[elders[e]]->pid);
+        if (shown)
+            printf("  %6" PRId64 " KiB %3" PRId64 " fds %4" PRId64 " maps", usage->resident / 1024,
+                   usage->descriptors, usage->mappings);
+    }
+    if (shown)
+        printf("\n");
+}
+
+/* Peers come and go, so the figures swing. A leak lifts the late lows above the early highs. */
+static void check_flat(const struct run *run, size_t elder, size_t field, int64_t slack,
+                       const char *what)
+{
+    int64_t early = 0, late = INT64_MAX;
+
+    for (unsigned i = 0; i < SAMPLES; i++) {
+        int64_t value = *(const int64_t *)((const char *)&run->samples[i][elder] + field);
+
+        if (i < SAMPLES / 3 && value > early)
+            early = value;
+        if (i >= SAMPLES * 5 / 6 && value < late)
+            late = value;
+    }
+    CHECK_THAT(late <= early + slack, "member %u's %s grew from %" PRId64 " to %" PRId64,
+               elders[elder], what, early, late);
+}
+
+static void conclude(const struct run *run)
+{
+    static const char *const names[TALLIES] = {"writes",        "reads",   "cancels", "messages",
+                                               "registrations", "revoked", "lost"};
+
+    printf("      %u kills, %u departures", run->kills, run->departures);
+    for (int i = 0; i < TALLIES; i++)
+        printf(", %" PRIu64 " %s", board->tallies[i], names[i]);
+    printf("\n");
+    for (int i = 0; i < REVOKED; i++)
+        CHECK_THAT(board->tallies[i], "there were no %s", names[i]);
+    for (size_t e = 0; e < T_COUNT(elders); e++) {
+        check_flat(run, e, offsetof(struct usage, descriptors), 2, "descriptors");
+        check_flat(run, e, offsetof(struct usage, threads), 2, "threads");
+        if (usage_is_inflated())
+            continue;
+        check_flat(run, e, offsetof(struct usage, mappings), 16, "mappings");
+        check_flat(run, e, offsetof(struct usage, resident), 8 * MIB, "memory");
+    }
+}
+
+T_CASE(chaos)
+{
+    struct run *run = t_alloc(sizeof(*run));
+    int64_t length = setting("HAUL_TEST_CHAOS_SECONDS", 30) * SECOND;
+
+    if (t_config.local == T_CUDA || t_config.remote == T_CUDA)
+        t_skip("the model needs host memory");
+    run->random = t_config.seed;
+    create_board(run);
+    for (unsigned i = 0; i < MEMBERS; i++)
+        start(run, i);
+
+    int64_t began = t_now();
+
+    for (unsigned samples = 0; samples < SAMPLES;) {
+        t_deadline(60);
+        t_sleep(250 * MS * t_config.scale + 10 * board->pause);
+        check_all_live(run);
+        while (samples < SAMPLES && t_now() - began >= length * (samples + 1) / SAMPLES)
+            sample(run, samples++, t_now() - began);
+        strike(run);
+    }
+    for (unsigned i = 0; i < MEMBERS; i++) {
+        board->seats[i].life++;
+        t_send_u64(run->members[i], 0);
+    }
+    for (unsigned i = 0; i < MEMBERS; i++)
+        t_join(run->members[i]);
+    conclude(run);
+}

@@ -1,0 +1,121 @@
+/*
+ * Eight agents, with four threads each, move data at random while they are killed and restarted.
+ *
+ * Each thread owns one slot in every agent's pool, and keeps a model of what it holds. Each thread
+ * also lends a scratch region that it keeps replacing, and that all the others use. A call may fail
+ * only if its peer was killed, or its scratch region withdrawn.
+ *
+ * HAUL_TEST_SEED picks the choices, though not their timing. HAUL_TEST_CHAOS_SECONDS (30) is the
+ * length, and HAUL_TEST_CHAOS_PAUSE (0) the microseconds that a thread rests after each action.
+ */
+#ifndef CHAOS_H
+#define CHAOS_H
+
+#include <stdatomic.h>
+
+#include "test/faults/rig/side.h"
+
+#define MEMBERS 8
+#define THREADS 4
+/* Two for each thread, since a killed one's writes may still land when its heir starts. */
+#define SLOTS (MEMBERS * THREADS * 2)
+#define SLOT_SIZE (256 * KIB)
+#define STRIPE_SIZE (4 * KIB)
+#define SCRATCH_SIZE (SLOTS * STRIPE_SIZE)
+
+struct pool {
+    unsigned char slots[SLOTS][SLOT_SIZE];
+    uint64_t counters[SLOTS];
+};
+
+/* A blob, and the address of what it describes. */
+struct advert {
+    uint64_t life;
+    uint64_t address;
+    uint64_t length;
+    unsigned char blob[2 * KIB];
+};
+
+struct notice {
+    _Atomic uint64_t version; /* odd while it changes */
+    struct advert advert;
+};
+
+enum tally { WRITES, READS, CANCELS, MESSAGES, REGISTRATIONS, REVOKED, LOST, TALLIES };
+
+/* Memory that all the processes share, beside the library. */
+struct board {
+    struct seat {
+        _Atomic uint64_t life; /* grows just before its process is ended */
+        struct notice pool;
+        struct notice scratch[THREADS];
+        _Atomic uint64_t checked[SLOTS]; /* the serial of the last notification for each slot */
+    } seats[MEMBERS];
+    _Atomic uint64_t tallies[TALLIES];
+    _Atomic uint64_t serial;
+    int64_t pause;
+    bool has_ucx;
+};
+
+struct note {
+    uint64_t slot;
+    uint64_t life;
+    uint64_t serial; /* 0 in a standalone one */
+    uint64_t number; /* of a standalone one; else what the slot's counter must be */
+    uint64_t hash;   /* of the slot */
+};
+
+/* What a thread knows of its slot in one peer. */
+struct model {
+    struct advert advert;
+    haul_peer_t peer;
+    bool known;
+    uint64_t counter;
+    uint64_t messages;
+    uint64_t cancelled; /* a serial that must never be checked */
+    unsigned char bytes[SLOT_SIZE];
+};
+
+struct actor {
+    haul_agent_t agent;
+    unsigned member, thread, slot;
+    uint64_t life;
+    uint64_t random;
+    bool shared;
+    unsigned char *buffer; /* SLOT_SIZE registered bytes */
+    unsigned char *scratch, *retired;
+    haul_region_t scratch_region;
+    struct model models[MEMBERS];
+};
+
+extern struct board *board;
+
+void notice_post(struct notice *notice, haul_agent_t agent, haul_region_t region, uint64_t life,
+                 const void *address);
+/* False if it was changing. */
+bool notice_read(const struct notice *notice, struct advert *advert);
+uint64_t slot_hash(const void *slot);
+
+void *memory_get(bool shared, size_t size);
+void memory_put(bool shared, void *memory, size_t size);
+haul_region_t memory_register(haul_agent_t agent, void *memory, size_t size);
+
+static inline uint64_t pick(struct actor *actor, uint64_t count)
+{
+    return t_random(&actor->random) % count;
+}
+
+/* Whether that peer was ended, which excuses any failure. */
+bool is_gone(const struct actor *actor, unsigned member);
+/* True for HAUL_OK. Any other status must have that excuse. */
+bool went_well(const struct actor *actor, unsigned member, int status);
+void release(haul_xfer_t xfer);
+
+void act_write(struct actor *actor, unsigned member);
+void act_read(struct actor *actor, unsigned member);
+void act_notify(struct actor *actor, unsigned member);
+void act_use_scratch(struct actor *actor, unsigned member);
+void act_replace_scratch(struct actor *actor, unsigned member);
+void scratch_end(struct actor *actor);
+
+#endif

@@ -1,0 +1,194 @@
+/* A container takes away what the fastest path needs. The agent falls back, and says why. */
+#include <errno.h>
+#include <grp.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "test/faults/rig/isolate.h"
+#include "test/faults/rig/steps.h"
+
+#define NOBODY 65534
+
+static void deny(unsigned call, int error)
+{
+    struct sock_filter code[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog program = {T_COUNT(code), code};
+
+    CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program));
+}
+
+static void need_seccomp(void)
+{
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, NULL) && errno != EFAULT)
+        t_skip("this kernel has no seccomp filters");
+}
+
+static STEP(deny_process_vm)
+{
+    deny(SYS_process_vm_readv, (int)arg);
+    deny(SYS_process_vm_writev, (int)arg);
+    return 0;
+}
+
+static STEP(deny_shared_memory)
+{
+    deny(SYS_memfd_create, ENOMEM);
+    return 0;
+}
+
+/* Going past this limit raises SIGXFSZ, which kills, and it covers nameless memory too. */
+static STEP(limit_shared_memory)
+{
+    /* It would also hit the log that this process writes to. */
+    CHECK(freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr));
+    CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){(rlim_t)arg, (rlim_t)arg}));
+    return 0;
+}
+
+static STEP(become_nobody)
+{
+    CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return 0;
+}
+
+/* A one-sided transfer of private memory has no path but process_vm. */
+static STEP(run_one_sided)
+{
+    struct haul_block block = {me->buf->address, me->far.address, me->buf->size};
+    struct haul_xfer_params params = {
+        sizeof(params), HAUL_XFER_ONE_SIDED, HAUL_WRITE, 0, &block, 1};
+
+    CHECK_OK(haul->xfer_prepare(me->peer, &params, &me->xfer));
+    return t_run(me->xfer, NULL);
+}
+
+static STEP(expect_process_vm_refused)
+{
+    CHECK_ERROR(run_one_sided(me, 0), HAUL_ENOPATH, "local/process_vm");
+    printf("      %s\n", haul->last_error());
+    return 0;
+}
+
+static void check_falls_back(struct side *initiator, struct side *target)
+{
+    side_load(initiator, target);
+    expect_working(initiator, target);
+    ASK(initiator, expect_process_vm_refused, 0);
+    ASK(target, expect_filled, target->card.seed);
+}
+
+#define LOCAL "engine=local"
+
+T_CASE(denied_process_vm)
+{
+    need_seccomp();
+    check_falls_back(SIDE_APART("confined", LOCAL, .before = deny_process_vm, EPERM),
+                     SIDE_HERE("free", LOCAL));
+    check_falls_back(SIDE_APART("confined", LOCAL, .before = deny_process_vm, ENOSYS),
+                     SIDE_HERE("free", LOCAL));
+}
+
+/* The transfer that meets the denial may fail. Later ones must not. */
+T_CASE(denied_process_vm_after_use)
+{
+    need_seccomp();
+
+    struct side *confined = SIDE_APART("confined", LOCAL);
+    struct side *target = SIDE_HERE("free", LOCAL);
+
+    side_load(confined, target);
+    if (ASK(confined, run_one_sided, 0) == HAUL_ENOPATH)
+        t_skip("this machine denies process_vm from the start");
+    ASK(target, fill, target->card.seed);
+    ASK(confined, deny_process_vm, EPERM);
+    CHECK(ASK(confined, run_one_sided, 0) < 0);
+    check_falls_back(confined, target);
+}
+
+T_CASE(denied_by_pid_namespace)
+{
+    static const char *const wrapper[] = {"unshare", "--pid", "--kill-child", "--mount-proc", NULL};
+
+    if (!shell_works("unshare --pid --kill-child --mount-proc true"))
+        t_skip("it needs the right to make a PID namespace");
+
+    /* Each is process 1 to itself. */
+    struct side *one = SIDE_APART("one", LOCAL, .wrapper = wrapper);
+    struct side *two = SIDE_APART("two", LOCAL, .wrapper = wrapper);
+    struct side *outside = SIDE_HERE("outside", LOCAL);
+
+    check_falls_back(one, two);
+    check_falls_back(two, outside);
+    side_load(outside, one);
+    expect_working(outside, one);
+    start_endless(two, outside, HAUL_WRITE);
+    t_kill(two->process);
+    insist(outside, call_deregister, 0);
+}
+
+T_CASE(denied_to_another_user)
+{
+    if (!shell_works("test \"$(id -u)\" = 0 && setpriv --reuid=65534 true"))
+        t_skip("only root can become another user");
+
+    struct side *nobody = SIDE_APART("nobody", LOCAL, .before = become_nobody);
+    struct side *root = SIDE_HERE("root", LOCAL);
+
+    check_falls_back(nobody, root);
+    side_load(root, nobody);
+    expect_working(root, nobody);
+}
+
+static STEP(expect_success_or_reason)
+{
+    prepare_whole(me, HAUL_WRITE);
+
+    int status = t_run(me->xfer, NULL);
+    struct haul_xfer_info info = t_xfer_info(me->xfer);
+
+    printf("      %s: %s\n", haul->status_name(status), status ? haul->last_error() : info.path);
+    CHECK(status <= 0);
+    if (status)
+        CHECK_HAS(haul->last_error(), "shared memory");
+    else if (strncmp(info.path, "local/", 6))
+        CHECK_HAS(info.why, "local");
+    return status;
+}
+
+static void check_without_shared_memory(step_fn *confine, int64_t arg)
+{
+    struct side *confined = SIDE_APART("confined", .before = confine, arg);
+    struct side *other = SIDE_HERE("free");
+
+    side_load(confined, other);
+    if (!ASK(confined, expect_success_or_reason, 0))
+        expect_working(confined, other);
+    side_load(other, confined);
+    if (!ASK(other, expect_success_or_reason, 0))
+        expect_working(other, confined);
+    side_end(confined);
+}
+
+T_CASE(denied_shared_memory)
+{
+    need_seccomp();
+    check_without_shared_memory(deny_shared_memory, 0);
+}
+
+T_CASE(denied_more_than_a_little_shared_memory)
+{
+    check_without_shared_memory(limit_shared_memory, 4 * KIB);
+    check_without_shared_memory(limit_shared_memory, 256 * KIB);
+}
