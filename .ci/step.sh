@@ -5,6 +5,8 @@ set -euo pipefail
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 step=$(basename "$0")
 work=$root/build-ci
+# shellcheck disable=SC2034 # the steps use it
+conda_ucx=$work/ucx-1.22
 read -ra configure_flags <<<"--enable-werror ${HAUL_TEST_CONFIGURE:-}"
 
 echo "==== $step"

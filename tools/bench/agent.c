@@ -30,12 +30,11 @@ static bool in_environment(const char *variable)
     return value && *value;
 }
 
-/* UCX would use every interface, and between two local processes no network at all. */
+/* UCX would use every interface. */
 static void confine_ucx(const char *device, bool loopback)
 {
     if (loopback && !*device && !in_environment("HAULWAY_DEVICES"))
         setenv("UCX_NET_DEVICES", "lo", 0);
-    setenv("UCX_TLS", "^sm", 0);
 }
 
 static haul_agent_t create(int link, const char *name, const char *engine, const char *device)
