@@ -76,6 +76,26 @@ void hw_gpu_hold_release(struct hw_gpu_hold *hold)
 {
 }
 
+int hw_gpu_dmabuf(int device, uint64_t address, uint64_t length, int *fd)
+{
+    return absent();
+}
+
+bool hw_gpu_rdma_needs_flush(int device)
+{
+    return false;
+}
+
+int hw_gpu_rdma_flush(int device)
+{
+    return absent();
+}
+
+int hw_gpu_pci_address(int device, char out[16])
+{
+    return absent();
+}
+
 void hw_gpu_join(void)
 {
 }

@@ -7,6 +7,7 @@
 #define HW_GPU_H
 
 #include "plugin/base/copy.h"
+#include "plugin/base/util.h"
 #include "plugin/engine/engine.h"
 
 /*
@@ -49,6 +50,23 @@ struct hw_gpu_hold;
 int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold);
 /* Lets the stream go on and frees the hold. Cannot fail. */
 void hw_gpu_hold_release(struct hw_gpu_hold *hold);
+
+/* For how long a caller may sleep between polls of GPU work that it started at `since`. */
+static inline int64_t hw_gpu_nap(int64_t since)
+{
+    int64_t age = hw_now() - since;
+
+    /* Waking up costs as much as moving 100 MB, so short work is polled without a pause. */
+    return age < 2 * HW_MS ? 0 : (int64_t)hw_min((uint64_t)age / 32, HW_MS);
+}
+
+/* For RDMA. The range is whole host pages, and the caller closes `*fd`. */
+int hw_gpu_dmabuf(int device, uint64_t address, uint64_t length, int *fd);
+/* Whether a NIC's finished writes need hw_gpu_rdma_flush() before kernels see them. */
+bool hw_gpu_rdma_needs_flush(int device);
+int hw_gpu_rdma_flush(int device);
+/* As sysfs spells it, such as "0000:3b:00.0". */
+int hw_gpu_pci_address(int device, char out[16]);
 
 /* Each agent calls these. When the last one leaves, pooled memory and streams are freed. */
 void hw_gpu_join(void);

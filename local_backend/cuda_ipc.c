@@ -1,0 +1,203 @@
+/* The initiator's GPU copies straight between its own memory and the peer's. */
+#include "local_backend/cuda_ipc.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "plugin/base/error.h"
+#include "plugin/gpu/device.h"
+#include "plugin/gpu/gpu.h"
+#include "plugin/gpu/job.h"
+
+/* A batch on its way. It is kept for the next one. */
+struct cuda_run {
+    struct hw_batch *batch;
+    bool started; /* all its keys are mapped, and `job` is in use */
+    struct hw_gpu_job job;
+    uint32_t shift_room;
+    uint64_t shifts[];
+};
+
+static int device_of(const struct hw_extent *local, int *device)
+{
+    *device = local->device;
+    return local->memory == HAUL_MEMORY_CUDA ? HAUL_OK
+                                             : hw_gpu_pinned(local->address, local->length, device);
+}
+
+static uint64_t device_bit(int device)
+{
+    return UINT64_C(1) << (unsigned)device % HW_GPU_MAX_DEVICES;
+}
+
+static int reach(struct hw_lane *lane, const struct hw_extent *local, void *mem)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+    int device;
+    int status = device_of(local, &device);
+
+    if (status)
+        return status;
+    if (ipc->blind_devices & device_bit(device))
+        return hw_fail(HAUL_ENOPATH, "%s", ipc->blind_why);
+    ipc->device = device;
+    return HAUL_OK;
+}
+
+static int start(struct cuda_ipc *ipc, struct cuda_run *run)
+{
+    const struct hw_plan *plan = run->batch->cursor.plan;
+    int device;
+    int status = device_of(plan->local[0], &device);
+
+    if (status)
+        return status;
+    for (uint32_t i = 0; !status && i < plan->remote_count; i++)
+        status = cuda_key_reach(run->batch->keys[i], device, &run->shifts[i]);
+    if (status == HAUL_EIO || status == HAUL_ENOPATH) {
+        ipc->blind_devices |= device_bit(device);
+        snprintf(ipc->blind_why, sizeof(ipc->blind_why), "%s", hw_error());
+    }
+    if (!status)
+        status = hw_gpu_job_init(&run->job, device, run->batch, run->shifts);
+    run->started = !status;
+    return status;
+}
+
+static int advance(struct cuda_ipc *ipc, struct cuda_run *run, bool stop, bool *moved)
+{
+    int status = HAUL_OK;
+
+    stop |= run->batch->aborted;
+    if (!run->started)
+        status = stop ? hw_fail(HAUL_ECANCELED, "the transfer was stopped") : start(ipc, run);
+    return status ? status : hw_gpu_job_advance(&run->job, stop, moved);
+}
+
+/* Advances the runs from `first` on. */
+static bool advance_runs(struct cuda_ipc *ipc, unsigned first, bool stop)
+{
+    bool moved = false;
+
+    for (unsigned i = first; i < ipc->run_count;) {
+        struct cuda_run *run = ipc->runs[i];
+        int status = advance(ipc, run, stop, &moved);
+
+        if (status == HAUL_PENDING) {
+            i++;
+            continue;
+        }
+        memmove(&ipc->runs[i], &ipc->runs[i + 1], (--ipc->run_count - i) * sizeof(*ipc->runs));
+        ipc->runs[ipc->run_count] = run;
+        hw_batch_done(run->batch, status);
+        moved = true;
+    }
+    if (moved) {
+        ipc->moved_at = hw_now();
+        hw_conn_moved(ipc->lane.conn);
+    }
+    return moved;
+}
+
+static void post(struct hw_lane *lane, struct hw_batch *batch)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+    struct cuda_run **run = &ipc->runs[ipc->run_count];
+    uint32_t regions = batch->cursor.plan->remote_count;
+
+    if (!*run || (*run)->shift_room < regions) {
+        free(*run);
+        *run = malloc(sizeof(**run) + regions * sizeof(*(*run)->shifts));
+        if (!*run) {
+            hw_batch_done(batch, hw_no_memory("a GPU transfer"));
+            return;
+        }
+        (*run)->shift_room = regions;
+    }
+    (*run)->batch = batch;
+    (*run)->started = false;
+    advance_runs(ipc, ipc->run_count++, false);
+}
+
+static void cache_free(struct hw_lane *lane, void *cache)
+{
+    hw_gpu_program_free(cache);
+}
+
+static const struct hw_direct_ops ops = {
+    .key_export = cuda_key_export,
+    .key_import = cuda_key_import,
+    .key_close = cuda_key_close,
+    .reach = reach,
+    .post = post,
+    .cache_free = cache_free,
+};
+
+static int ipc_open(struct hw_conn *conn, struct hw_lane **lane)
+{
+    struct cuda_ipc *ipc = calloc(1, sizeof(*ipc));
+
+    if (!ipc)
+        return hw_no_memory("a lane");
+    ipc->lane = (struct hw_lane){
+        .name = "cuda-ipc",
+        .conn = conn,
+        .direct = &ops,
+        .pairs = CUDA_TO_CUDA | HW_PAIR(HAUL_MEMORY_HOST, HAUL_MEMORY_CUDA),
+        .depth = CUDA_IPC_DEPTH,
+        .max_batch_bytes = HW_GPU_JOB_BYTES,
+        .max_batch_segments = HW_GPU_JOB_SEGMENTS,
+        /* Relative to the pipes, whose own figures leave out that they launch kernels too. */
+        .fixed_ns = 100,
+        .segment_ns = 1,
+        .byte_ns = 0.001,
+    };
+    ipc->device = -1;
+    TAILQ_INIT(&ipc->mapping);
+    *lane = &ipc->lane;
+    return HAUL_OK;
+}
+
+static bool ipc_progress(struct hw_lane *lane)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+    bool worked = cuda_keys_progress(ipc);
+
+    return advance_runs(ipc, 0, false) || worked;
+}
+
+/* Neither the GPU nor the thread that maps memory wakes anyone, so we come back to look. */
+static int64_t ipc_arm(struct hw_lane *lane)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+
+    if (ipc->run_count)
+        return hw_gpu_nap(ipc->moved_at);
+    return TAILQ_EMPTY(&ipc->mapping) || ipc->asked ? HW_SLEEP_FOREVER : CUDA_MAPPING_NAP_NS;
+}
+
+static int ipc_close(struct hw_lane *lane)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+
+    advance_runs(ipc, 0, true);
+    return ipc->run_count ? HAUL_PENDING : HAUL_OK;
+}
+
+static void ipc_free(struct hw_lane *lane)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+
+    for (unsigned i = 0; i < CUDA_IPC_DEPTH; i++)
+        free(ipc->runs[i]);
+    free(ipc);
+}
+
+const struct local_kind local_cuda_ipc_kind = {
+    .open = ipc_open,
+    .message = cuda_keys_message,
+    .progress = ipc_progress,
+    .arm = ipc_arm,
+    .close = ipc_close,
+    .free = ipc_free,
+};

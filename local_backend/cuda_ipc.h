@@ -1,0 +1,44 @@
+/* The lane "cuda-ipc": cuda_key.c maps the peer's GPU memory, and cuda_ipc.c copies through it. */
+#ifndef LOCAL_CUDA_IPC_H
+#define LOCAL_CUDA_IPC_H
+
+#include "local_backend/cuda_lanes.h"
+#include "plugin/base/util.h"
+
+#define CUDA_IPC_DEPTH 8
+
+struct cuda_key;
+struct cuda_run;
+
+struct cuda_ipc {
+    struct hw_lane lane;
+    int device; /* the GPU of the latest local region, or -1: new keys are mapped for it */
+    uint8_t parcel[HW_GPU_SHARE_WIRE_SIZE];
+
+    TAILQ_HEAD(, cuda_key) mapping; /* keys with a view that is not ready */
+    bool asked;                     /* the target owes us chunks */
+    struct cuda_key *asker;         /* for this key; NULL if it was closed since */
+    struct hw_gpu_view *asker_view;
+
+    struct cuda_run *runs[CUDA_IPC_DEPTH]; /* the first `run_count` have a batch, oldest first */
+    unsigned run_count;
+    int64_t moved_at;
+    uint64_t blind_devices; /* bits: GPUs that failed to map a key that another had mapped */
+    char blind_why[LOCAL_WHY_SIZE];
+};
+
+static inline struct cuda_ipc *cuda_ipc_of(struct hw_lane *lane)
+{
+    return HW_CONTAINER(lane, struct cuda_ipc, lane);
+}
+
+int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
+                    struct hw_parcel *out);
+int cuda_key_import(struct hw_key *key, const struct hw_parcel *in);
+void cuda_key_close(struct hw_key *key);
+/* As cuda_memory_reach(). */
+int cuda_key_reach(struct hw_key *key, int device, uint64_t *shift);
+int cuda_keys_message(struct hw_lane *lane, const struct hw_parcel *message);
+bool cuda_keys_progress(struct cuda_ipc *ipc);
+
+#endif

@@ -1,0 +1,220 @@
+/*
+ * A key describes the allocations behind a region. Where those are chunks of virtual memory, the
+ * initiator asks for their descriptors a few at a time, since there may be thousands.
+ */
+#include <stdlib.h>
+
+#include "local_backend/cuda_ipc.h"
+#include "plugin/base/error.h"
+#include "plugin/base/sys.h"
+
+enum verb { ASK = 1, CHUNKS = 2 };
+
+struct cuda_key {
+    struct hw_key *key;
+    struct cuda_memory memory;
+    int first_device; /* core waits to hear how the mapping for this GPU went; or -1 */
+    bool listed;
+    TAILQ_ENTRY(cuda_key) link;
+};
+
+int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
+                    struct hw_parcel *out)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+    struct hw_writer writer = hw_writer_on(ipc->parcel, sizeof(ipc->parcel));
+    struct hw_gpu_share share;
+
+    if (region->memory != HAUL_MEMORY_CUDA)
+        return hw_fail(HAUL_ENOPATH, "the region is not GPU memory");
+
+    int status = hw_gpu_share(region->device, region->address, region->length,
+                              local_same_process(lane->conn), &share);
+
+    if (status)
+        return status;
+    hw_gpu_share_put(&writer, &share);
+    *out = (struct hw_parcel){.data = ipc->parcel, .length = writer.used};
+    return HAUL_OK;
+}
+
+int cuda_key_reach(struct hw_key *key, int device, uint64_t *shift)
+{
+    struct cuda_key *ours = key->priv;
+    int status = cuda_memory_reach(&ours->memory, device, shift);
+
+    if (status == HAUL_PENDING && !ours->listed) {
+        TAILQ_INSERT_TAIL(&cuda_ipc_of(key->lane)->mapping, ours, link);
+        ours->listed = true;
+        hw_conn_wake(key->lane->conn);
+    }
+    return status;
+}
+
+int cuda_key_import(struct hw_key *key, const struct hw_parcel *in)
+{
+    struct hw_reader reader = hw_reader_on(in->data, in->length);
+    struct hw_gpu_share share;
+    uint64_t shift;
+    int status = hw_gpu_share_get(&reader, local_same_process(key->lane->conn), &share);
+
+    if (status)
+        return status;
+    if (!hw_within(key->region->address, key->region->length, share.base, share.size))
+        return hw_fail(HAUL_EIO, "the peer's allocation does not hold its region");
+
+    struct cuda_key *ours = malloc(sizeof(*ours));
+
+    if (!ours)
+        return hw_no_memory("a key");
+    *ours = (struct cuda_key){key, {share}, cuda_ipc_of(key->lane)->device};
+    key->priv = ours;
+    if (ours->first_device >= 0)
+        status = cuda_key_reach(key, ours->first_device, &shift);
+    if (status < 0)
+        cuda_key_close(key);
+    return status;
+}
+
+void cuda_key_close(struct hw_key *key)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(key->lane);
+    struct cuda_key *ours = key->priv;
+
+    if (ipc->asker == ours)
+        ipc->asker = NULL;
+    if (ours->listed)
+        TAILQ_REMOVE(&ipc->mapping, ours, link);
+    cuda_memory_close(&ours->memory);
+    free(ours);
+    key->priv = NULL;
+}
+
+static void ask(struct cuda_ipc *ipc, struct cuda_key *key, struct hw_gpu_view *view,
+                uint64_t address)
+{
+    uint8_t data[1 + 8 + 8];
+    struct hw_writer out = hw_writer_on(data, sizeof(data));
+
+    hw_put_int(&out, ASK, 1);
+    hw_put_int(&out, key->key->region->id, 8);
+    hw_put_int(&out, hw_max(address, key->key->region->address), 8);
+    ipc->asked = !local_send(&ipc->lane, &(struct hw_parcel){.data = data, .length = out.used});
+    ipc->asker = key;
+    ipc->asker_view = view;
+    if (!ipc->asked)
+        hw_gpu_view_feed(view, NULL, 0);
+}
+
+/* False while a view of the key is not ready. */
+static bool advance_key(struct cuda_ipc *ipc, struct cuda_key *key)
+{
+    struct cuda_view *entry;
+    bool ready = true;
+
+    SLIST_FOREACH(entry, &key->memory.views, link) {
+        uint64_t address;
+
+        if (!ipc->asked && hw_gpu_view_wants(entry->view, &address))
+            ask(ipc, key, entry->view, address);
+
+        int status = hw_gpu_view_poll(entry->view, &address);
+
+        ready &= status != HAUL_PENDING;
+        if (status == HAUL_EIO)
+            cuda_ring_refuse(ipc->lane.conn);
+        if (status != HAUL_PENDING && entry->device == key->first_device) {
+            key->first_device = -1;
+            hw_key_done(key->key, status);
+        }
+    }
+    return ready;
+}
+
+bool cuda_keys_progress(struct cuda_ipc *ipc)
+{
+    struct cuda_key *key;
+    bool worked = false;
+
+    while ((key = TAILQ_FIRST(&ipc->mapping)) && advance_key(ipc, key)) {
+        TAILQ_REMOVE(&ipc->mapping, key, link);
+        key->listed = false;
+        hw_conn_moved(ipc->lane.conn);
+        worked = true;
+    }
+    return worked;
+}
+
+static int export_chunks(struct hw_conn *conn, struct hw_reader *in, struct hw_gpu_chunk *chunks,
+                         unsigned *count)
+{
+    void *mem;
+    const struct hw_extent *region = hw_conn_region(conn, hw_get_int(in, 8), &mem);
+    uint64_t address = hw_get_int(in, 8);
+
+    if (!region)
+        return hw_fail(HAUL_EREVOKED, "the region is gone");
+    if (in->bad || region->memory != HAUL_MEMORY_CUDA ||
+        !hw_within(address, 1, region->address, region->length))
+        return hw_fail(HAUL_ERANGE, "the region has no GPU memory at that address");
+    return hw_gpu_share_chunks(region->device, address, region->address + region->length - address,
+                               chunks, count);
+}
+
+static int answer(struct hw_lane *lane, struct hw_reader *in)
+{
+    struct hw_gpu_chunk chunks[HW_GPU_MAX_CHUNKS];
+    int fds[HW_GPU_MAX_CHUNKS];
+    uint8_t data[2 + HW_GPU_MAX_CHUNKS * 8 + 256];
+    struct hw_writer out = hw_writer_on(data, sizeof(data));
+    unsigned count = 0;
+    int status = export_chunks(lane->conn, in, chunks, &count);
+
+    hw_put_int(&out, CHUNKS, 1);
+    hw_put_int(&out, count, 1);
+    for (unsigned i = 0; i < count; i++) {
+        hw_put_int(&out, chunks[i].size, 8);
+        fds[i] = chunks[i].fd;
+    }
+    hw_put_text(&out, status ? hw_error() : "");
+    status = local_send(lane, &(struct hw_parcel){data, out.used, fds, count});
+    while (count)
+        hw_fd_close(&fds[--count]);
+    return status;
+}
+
+static int take_chunks(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_parcel *message)
+{
+    struct hw_gpu_chunk chunks[HW_GPU_MAX_CHUNKS];
+    unsigned count = (unsigned)hw_get_int(in, 1);
+    char reason[256];
+
+    if (!ipc->asked || count > HW_GPU_MAX_CHUNKS)
+        return hw_fail(HAUL_EIO, "the peer sent GPU memory that nobody asked for");
+    for (unsigned i = 0; i < count; i++)
+        chunks[i] = (struct hw_gpu_chunk){hw_get_int(in, 8), -1};
+    hw_get_text(in, reason);
+    ipc->asked = false;
+    hw_conn_moved(ipc->lane.conn);
+    hw_conn_wake(ipc->lane.conn);
+    if (!ipc->asker)
+        return HAUL_OK;
+    for (unsigned i = 0; i < count && i < message->fd_count; i++) {
+        chunks[i].fd = message->fds[i];
+        message->fds[i] = -1;
+    }
+    if (!count)
+        hw_set_error("%s", reason);
+    hw_gpu_view_feed(ipc->asker_view, chunks, count);
+    return HAUL_OK;
+}
+
+int cuda_keys_message(struct hw_lane *lane, const struct hw_parcel *message)
+{
+    struct hw_reader in = hw_reader_on(message->data, message->length);
+    uint64_t verb = hw_get_int(&in, 1);
+
+    if (verb == ASK && !lane->conn->initiator)
+        return answer(lane, &in);
+    return verb == CHUNKS ? take_chunks(cuda_ipc_of(lane), &in, message) : HAUL_OK;
+}

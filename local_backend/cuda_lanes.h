@@ -1,0 +1,33 @@
+/* What the two CUDA lanes share. */
+#ifndef LOCAL_CUDA_LANES_H
+#define LOCAL_CUDA_LANES_H
+
+#include <sys/queue.h>
+
+#include "local_backend/local.h"
+#include "plugin/gpu/share.h"
+
+#define CUDA_TO_CUDA HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA)
+/* How long core may sleep while the GPU layer's thread maps memory. */
+#define CUDA_MAPPING_NAP_NS 100000
+
+struct cuda_view {
+    struct hw_gpu_view *view;
+    int device;
+    SLIST_ENTRY(cuda_view) link;
+};
+
+/* Shared memory, mapped once for each of our GPUs that uses it. */
+struct cuda_memory {
+    struct hw_gpu_share share;
+    SLIST_HEAD(, cuda_view) views;
+};
+
+/* As hw_gpu_view_poll(). The first call for a device starts the mapping. */
+int cuda_memory_reach(struct cuda_memory *memory, int device, uint64_t *shift);
+void cuda_memory_close(struct cuda_memory *memory);
+
+/* With the thread's message, because the two ends' GPUs cannot reach each other's memory. */
+void cuda_ring_refuse(struct hw_conn *conn);
+
+#endif

@@ -1,0 +1,38 @@
+#include <stdlib.h>
+
+#include "local_backend/cuda_lanes.h"
+#include "plugin/base/error.h"
+
+int cuda_memory_reach(struct cuda_memory *memory, int device, uint64_t *shift)
+{
+    struct cuda_view *entry;
+
+    SLIST_FOREACH(entry, &memory->views, link)
+        if (entry->device == device)
+            return hw_gpu_view_poll(entry->view, shift);
+    entry = malloc(sizeof(*entry));
+    if (!entry)
+        return hw_no_memory("a view of GPU memory");
+
+    int status = hw_gpu_view_open(device, &memory->share, &entry->view);
+
+    if (status) {
+        free(entry);
+        return status;
+    }
+    entry->device = device;
+    SLIST_INSERT_HEAD(&memory->views, entry, link);
+    return HAUL_PENDING;
+}
+
+void cuda_memory_close(struct cuda_memory *memory)
+{
+    struct cuda_view *next;
+
+    for (struct cuda_view *entry = SLIST_FIRST(&memory->views); entry; entry = next) {
+        next = SLIST_NEXT(entry, link);
+        hw_gpu_view_close(entry->view);
+        free(entry);
+    }
+    *memory = (struct cuda_memory){0};
+}

@@ -1,0 +1,30 @@
+/* Pooled GPU memory and pinned host memory. Allocating is slow, and freeing stalls the GPU. */
+#ifndef HW_GPU_BUFFER_H
+#define HW_GPU_BUFFER_H
+
+#include <stdint.h>
+
+#include "plugin/gpu/worker.h"
+
+struct hw_gpu_device;
+
+enum hw_gpu_place { HW_GPU_ON_DEVICE, HW_GPU_PINNED };
+
+struct hw_gpu_buffer {
+    uint64_t address;
+    uint64_t size;
+    enum hw_gpu_place place;
+    struct hw_gpu_device *device;
+    struct hw_gpu_task release;
+    LIST_ENTRY(hw_gpu_buffer) link;
+};
+
+/* Leaves `*buffer` as it is if it is large enough; else replaces it. It may be NULL. */
+int hw_gpu_buffer_fit(struct hw_gpu_device *device, enum hw_gpu_place place, uint64_t size,
+                      struct hw_gpu_buffer **buffer);
+/* Never waits. Ignores NULL, and stores NULL. */
+void hw_gpu_buffer_put(struct hw_gpu_buffer **buffer);
+/* Empties the pool of a device that closes. */
+void hw_gpu_buffers_free(struct hw_gpu_device *device);
+
+#endif

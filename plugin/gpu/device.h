@@ -1,0 +1,53 @@
+/* What the library keeps for each GPU that it uses. It works in the primary context. */
+#ifndef HW_GPU_DEVICE_H
+#define HW_GPU_DEVICE_H
+
+#include <pthread.h>
+#include <sys/queue.h>
+
+#include "plugin/gpu/driver.h"
+
+#define HW_GPU_MAX_DEVICES 64
+#define HW_GPU_MARK_STREAMS 2
+
+/* They are few because a context has only 8 hardware queues, which the host's streams need too. */
+enum hw_gpu_stream {
+    HW_GPU_STREAM_DIRECT,
+    HW_GPU_STREAM_STAGED,
+    HW_GPU_STREAM_COUNTER,
+    HW_GPU_STREAM_MARK, /* the first of HW_GPU_MARK_STREAMS */
+    HW_GPU_STREAMS = HW_GPU_STREAM_MARK + HW_GPU_MARK_STREAMS
+};
+
+struct hw_gpu_device {
+    int ordinal;
+    CUdevice handle;
+    CUcontext context;
+    CUmodule module;
+    CUfunction copy_kernel;
+    CUfunction counter_kernel;
+    CUstream streams[HW_GPU_STREAMS];
+
+    pthread_mutex_t lock; /* guards the rest; never held over a call of the driver */
+    LIST_HEAD(, hw_gpu_buffer) idle_buffers;
+    uint64_t idle_bytes;
+    SLIST_HEAD(, hw_gpu_flag) idle_flags;
+    SLIST_HEAD(, hw_gpu_flag_page) flag_pages;
+    LIST_HEAD(, hw_gpu_hold) holds;
+    unsigned held_streams;
+};
+
+/* Opens it on first use, which waits for the GPU. It lasts until the last hw_gpu_leave(). */
+int hw_gpu_device(int ordinal, struct hw_gpu_device **device);
+
+/* A stretch of code in which the device's context is current. */
+struct hw_gpu_scope {
+    struct hw_gpu_device *device;
+    CUstreamCaptureMode capture_mode;
+};
+
+int hw_gpu_enter(struct hw_gpu_device *device, struct hw_gpu_scope *scope);
+int hw_gpu_enter_ordinal(int ordinal, struct hw_gpu_scope *scope);
+void hw_gpu_exit(struct hw_gpu_scope *scope);
+
+#endif

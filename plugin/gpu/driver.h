@@ -1,0 +1,103 @@
+/* The CUDA driver's entry points, each at the version whose signature we call. */
+#ifndef HW_GPU_DRIVER_H
+#define HW_GPU_DRIVER_H
+
+#include <cuda.h>
+#include <cudaTypedefs.h>
+#include <stdbool.h>
+
+#include "plugin/base/error.h"
+
+/* The names lack "cu", since cuda.h turns many of the full ones into macros. */
+#define HW_CUDA_FUNCTIONS(X)                                                                       \
+    X(CtxEnablePeerAccess, 4000)                                                                   \
+    X(CtxGetDevice, 2000)                                                                          \
+    X(CtxGetStreamPriorityRange, 5050)                                                             \
+    X(CtxPopCurrent, 4000)                                                                         \
+    X(CtxPushCurrent, 4000)                                                                        \
+    X(DeviceGet, 2000)                                                                             \
+    X(DeviceGetAttribute, 2000)                                                                    \
+    X(DeviceGetCount, 2000)                                                                        \
+    X(DeviceGetName, 2000)                                                                         \
+    X(DeviceGetPCIBusId, 4010)                                                                     \
+    X(DevicePrimaryCtxGetState, 7000)                                                              \
+    X(DevicePrimaryCtxRelease, 11000)                                                              \
+    X(DevicePrimaryCtxRetain, 7000)                                                                \
+    X(DeviceTotalMem, 3020)                                                                        \
+    X(DriverGetVersion, 2020)                                                                      \
+    X(EventQuery, 2000)                                                                            \
+    X(FlushGPUDirectRDMAWrites, 11030)                                                             \
+    X(GetErrorString, 6000)                                                                        \
+    X(Init, 2000)                                                                                  \
+    X(IpcCloseMemHandle, 4010)                                                                     \
+    X(IpcGetMemHandle, 4010)                                                                       \
+    X(IpcOpenMemHandle, 11000)                                                                     \
+    X(LaunchKernel, 4000)                                                                          \
+    X(MemAddressFree, 10020)                                                                       \
+    X(MemAddressReserve, 10020)                                                                    \
+    X(MemAlloc, 3020)                                                                              \
+    X(MemExportToShareableHandle, 10020)                                                           \
+    X(MemFree, 3020)                                                                               \
+    X(MemFreeHost, 2000)                                                                           \
+    X(MemGetAddressRange, 3020)                                                                    \
+    X(MemGetHandleForAddressRange, 11070)                                                          \
+    X(MemHostAlloc, 2020)                                                                          \
+    X(MemImportFromShareableHandle, 10020)                                                         \
+    X(MemMap, 10020)                                                                               \
+    X(MemRelease, 10020)                                                                           \
+    X(MemRetainAllocationHandle, 11000)                                                            \
+    X(MemSetAccess, 10020)                                                                         \
+    X(MemUnmap, 10020)                                                                             \
+    X(MemcpyAsync, 4000)                                                                           \
+    X(ModuleGetFunction, 2000)                                                                     \
+    X(ModuleLoadData, 2000)                                                                        \
+    X(ModuleUnload, 2000)                                                                          \
+    X(PointerGetAttribute, 4000)                                                                   \
+    X(PointerGetAttributes, 7000)                                                                  \
+    X(PointerSetAttribute, 6000)                                                                   \
+    X(StreamCreateWithPriority, 5050)                                                              \
+    X(StreamDestroy, 4000)                                                                         \
+    X(StreamGetCtx, 9020)                                                                          \
+    X(StreamIsCapturing, 10000)                                                                    \
+    X(StreamQuery, 2000)                                                                           \
+    X(StreamSynchronize, 2000)                                                                     \
+    X(StreamWaitEvent, 3020)                                                                       \
+    X(StreamWaitValue32, 11070)                                                                    \
+    X(StreamWriteValue32, 11070)                                                                   \
+    X(ThreadExchangeStreamCaptureMode, 10010)
+
+/* These may be NULL. */
+#if CUDA_VERSION >= 12080
+#define HW_CUDA_NEWER_FUNCTIONS(X) X(MemcpyBatchAsync, 12080)
+#else
+#define HW_CUDA_NEWER_FUNCTIONS(X)
+#endif
+
+struct hw_cuda {
+#define HW_CUDA_MEMBER(name, version) PFN_cu##name##_v##version name;
+    HW_CUDA_FUNCTIONS(HW_CUDA_MEMBER)
+    HW_CUDA_NEWER_FUNCTIONS(HW_CUDA_MEMBER)
+#undef HW_CUDA_MEMBER
+};
+
+extern struct hw_cuda hw_cuda;
+
+/* Fills hw_cuda in. It does not start the driver. */
+int hw_cuda_load(void);
+/* The same, but only if the process has loaded the driver by itself. */
+bool hw_cuda_adopt(void);
+
+const char *hw_cuda_text(CUresult result);
+
+static inline int hw_cuda_status(CUresult result, const char *call)
+{
+    if (result == CUDA_SUCCESS)
+        return HAUL_OK;
+    return hw_fail(result == CUDA_ERROR_OUT_OF_MEMORY ? HAUL_ERESOURCE : HAUL_EIO,
+                   "cu%s: %s (CUDA error %d)", call, hw_cuda_text(result), (int)result);
+}
+
+/* Calls the driver, and yields a HAUL_* status. */
+#define HW_CUDA(name, ...) hw_cuda_status(hw_cuda.name(__VA_ARGS__), #name)
+
+#endif

@@ -1,0 +1,43 @@
+/*
+ * A word of pinned memory through which a stream and the host tell each other how far they are.
+ * Polling one takes no call of the driver, which another thread may have locked.
+ *
+ * The word only ever counts up, so a flag can be reused before a stream has seen it raised.
+ */
+#ifndef HW_GPU_FLAG_H
+#define HW_GPU_FLAG_H
+
+#include <stdatomic.h>
+
+#include "plugin/gpu/device.h"
+
+struct hw_gpu_flag_line {
+    _Atomic uint32_t word;
+    uint64_t cargo; /* a value that the GPU hands over with the flag */
+};
+
+struct hw_gpu_flag {
+    struct hw_gpu_device *device;
+    struct hw_gpu_flag_line *line;
+    uint32_t goal;   /* the flag is up when the word has this value */
+    CUstream stream; /* the one that raises it */
+    int64_t checked; /* when that stream was last known to be well */
+    SLIST_ENTRY(hw_gpu_flag) link;
+};
+
+/* The flag is up. */
+int hw_gpu_flag_get(struct hw_gpu_device *device, struct hw_gpu_flag **flag);
+/* A stream may still be on its way to raise it. Ignores NULL. */
+void hw_gpu_flag_put(struct hw_gpu_flag *flag);
+void hw_gpu_flags_free(struct hw_gpu_device *device);
+
+/* In a scope: lowers it until the stream has done its work so far. After a failure it stays up. */
+int hw_gpu_flag_follow(struct hw_gpu_flag *flag, CUstream stream);
+/* HAUL_PENDING while it is down. After a failure the stream does no more work. */
+int hw_gpu_flag_poll(struct hw_gpu_flag *flag);
+
+/* Lowers it, and makes the stream wait for hw_gpu_flag_raise(). After a failure it stays up. */
+int hw_gpu_flag_block(struct hw_gpu_flag *flag, CUstream stream);
+void hw_gpu_flag_raise(struct hw_gpu_flag *flag);
+
+#endif

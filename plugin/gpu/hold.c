@@ -1,0 +1,130 @@
+/* A hold makes the caller's stream wait for a flag. Releasing it takes no call of the driver. */
+#include <stdlib.h>
+
+#include "plugin/gpu/flag.h"
+#include "plugin/gpu/gpu.h"
+#include "plugin/gpu/worker.h"
+
+#define QUEUES_VARIABLE "CUDA_DEVICE_MAX_CONNECTIONS"
+#define DEFAULT_QUEUES 8
+#define MAX_QUEUES 32
+
+struct hw_gpu_hold {
+    struct hw_gpu_flag *flag;
+    CUstream stream;
+    LIST_ENTRY(hw_gpu_hold) link;
+};
+
+static unsigned hardware_queues(void)
+{
+    const char *text = getenv(QUEUES_VARIABLE);
+    long count = text ? strtol(text, NULL, 10) : 0;
+
+    return count > 0 ? (unsigned)hw_min((uint64_t)count, MAX_QUEUES) : DEFAULT_QUEUES;
+}
+
+static bool is_held(const struct hw_gpu_device *device, CUstream stream)
+{
+    const struct hw_gpu_hold *hold;
+
+    LIST_FOREACH(hold, &device->holds, link)
+        if (hold->stream == stream)
+            return true;
+    return false;
+}
+
+/* Each held stream blocks a hardware queue, and the transfers that they wait for need one too. */
+static int enlist(struct hw_gpu_device *device, struct hw_gpu_hold *hold)
+{
+    unsigned queues = hardware_queues();
+
+    pthread_mutex_lock(&device->lock);
+    unsigned held = device->held_streams + !is_held(device, hold->stream);
+
+    if (held < queues) {
+        device->held_streams = held;
+        LIST_INSERT_HEAD(&device->holds, hold, link);
+    }
+    pthread_mutex_unlock(&device->lock);
+    if (held < queues)
+        return HAUL_OK;
+    return hw_fail(HAUL_ELIMIT,
+                   "waiting streams would block all %u hardware queues of GPU %d: wait on fewer "
+                   "streams at once, or raise " QUEUES_VARIABLE,
+                   queues, device->ordinal);
+}
+
+/* NULL and the other special handles name a stream of the caller's current context. */
+static int find_device(CUstream stream, int *ordinal)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUcontext context;
+
+    if (!hw_cuda_adopt())
+        return hw_fail(HAUL_EINVAL, "a stream was given, but this process has not started CUDA");
+
+    CUresult result = hw_cuda.StreamIsCapturing(stream, &capture);
+
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
+        return hw_fail(HAUL_EINVAL, "the stream is capturing a CUDA graph, which cannot wait");
+    if (!result)
+        result = hw_cuda.StreamGetCtx(stream, &context);
+    if (!result)
+        result = hw_cuda.CtxPushCurrent(context);
+    if (!result) {
+        result = hw_cuda.CtxGetDevice(ordinal);
+        hw_cuda.CtxPopCurrent(&context);
+    }
+    return result ? hw_fail(HAUL_EINVAL, "the CUDA stream: %s", hw_cuda_text(result)) : HAUL_OK;
+}
+
+static int place(struct hw_gpu_hold *hold)
+{
+    struct hw_gpu_device *device;
+    int ordinal = -1;
+    int status = find_device(hold->stream, &ordinal);
+
+    if (!status)
+        status = hw_gpu_device(ordinal, &device);
+    if (!status)
+        status = hw_gpu_flag_get(device, &hold->flag);
+    return status ? status : enlist(device, hold);
+}
+
+int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
+{
+    struct hw_gpu_hold *made = calloc(1, sizeof(*made));
+
+    if (!made)
+        return hw_no_memory("a stream's wait");
+    made->stream = stream;
+
+    int status = place(made);
+
+    if (status) {
+        hw_gpu_flag_put(made->flag);
+        free(made);
+        return status;
+    }
+    hw_gpu_stream_waits();
+    status = hw_gpu_flag_block(made->flag, stream);
+    if (status)
+        hw_gpu_hold_release(made);
+    else
+        *hold = made;
+    return status;
+}
+
+void hw_gpu_hold_release(struct hw_gpu_hold *hold)
+{
+    struct hw_gpu_device *device = hold->flag->device;
+
+    hw_gpu_flag_raise(hold->flag);
+    pthread_mutex_lock(&device->lock);
+    LIST_REMOVE(hold, link);
+    device->held_streams -= !is_held(device, hold->stream);
+    pthread_mutex_unlock(&device->lock);
+    hw_gpu_flag_put(hold->flag);
+    hw_gpu_stream_goes();
+    free(hold);
+}

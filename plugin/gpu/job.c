@@ -1,0 +1,317 @@
+/*
+ * A batch becomes a program: a description on the GPU that one launch carries out. A repost is only
+ * that launch. The first post of a long list builds it in slices, and launches each slice at once.
+ */
+#include "plugin/gpu/job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/util.h"
+#include "plugin/gpu/buffer.h"
+#include "plugin/gpu/launch.h"
+
+#define SLICE_ENTRIES 16384
+#define STEP_MEMCPYS 64
+
+struct hw_gpu_program {
+    struct hw_cursor stretch;
+    struct hw_gpu_buffer *buffer;
+    struct hw_gpu_copy copy;
+};
+
+static CUstream stream_of(const struct hw_gpu_job *job)
+{
+    return job->device->streams[HW_GPU_STREAM_DIRECT];
+}
+
+static int launch(struct hw_gpu_job *job, const struct hw_gpu_copy *copy)
+{
+    return hw_gpu_launch(job->device, stream_of(job), copy, job->batch->sm_budget);
+}
+
+static int upload(struct hw_gpu_job *job, const struct hw_gpu_step *step, uint64_t to,
+                  uint64_t size)
+{
+    return hw_gpu_upload(job->device, stream_of(job), to, step->upload->address, size,
+                         job->batch->sm_budget);
+}
+
+static struct hw_piece piece_of(const struct hw_gpu_job *job, const struct hw_seg *seg)
+{
+    uint64_t remote = seg->remote + job->shifts[seg->remote_index];
+
+    return job->batch->write ? (struct hw_piece){remote, seg->local, seg->length}
+                             : (struct hw_piece){seg->local, remote, seg->length};
+}
+
+static int start_memcpys(struct hw_gpu_job *job)
+{
+    struct hw_piece pieces[STEP_MEMCPYS];
+    struct hw_seg seg;
+    size_t count = 0;
+
+    while (count < STEP_MEMCPYS && hw_cursor_next(&job->cursor, UINT64_MAX, &seg))
+        pieces[count++] = piece_of(job, &seg);
+    return hw_gpu_memcpy(stream_of(job), pieces, count);
+}
+
+/* ---- Lists ---- */
+
+static uint64_t most_entries(const struct hw_batch *batch)
+{
+    return batch->segments + batch->cursor.left / HW_GPU_MAX_ENTRY;
+}
+
+static void fill_list(struct hw_gpu_job *job, struct hw_gpu_copy *copy,
+                      struct hw_gpu_entry *entries, uint64_t most)
+{
+    /* Copies that the stores to `entries` cannot alias, so that they stay in registers. */
+    struct hw_cursor cursor = job->cursor;
+    struct hw_gpu_copy list = *copy;
+    struct hw_seg seg;
+
+    while (list.entry_count < most && hw_cursor_next(&cursor, HW_GPU_MAX_ENTRY, &seg)) {
+        struct hw_piece piece = piece_of(job, &seg);
+
+        hw_gpu_copy_add(&list, entries, piece.to, piece.from, piece.length);
+    }
+    job->cursor = cursor;
+    copy->entry_count = list.entry_count;
+    copy->row_count = list.row_count;
+    copy->block_rows = list.block_rows;
+}
+
+static int start_few(struct hw_gpu_job *job)
+{
+    struct hw_gpu_copy copy;
+
+    hw_gpu_copy_init(&copy, job->cursor.left / hw_max(job->batch->segments, 1));
+    fill_list(job, &copy, copy.few, HW_GPU_FEW);
+    return launch(job, &copy);
+}
+
+static int begin_program(struct hw_gpu_job *job, uint64_t size, uint64_t mean_length)
+{
+    struct hw_gpu_program *program = calloc(1, sizeof(*program));
+
+    if (!program)
+        return hw_no_memory("a GPU transfer");
+    job->program = program;
+    program->stretch = job->batch->cursor;
+    hw_gpu_copy_init(&program->copy, mean_length);
+
+    int status = hw_gpu_buffer_fit(job->device, HW_GPU_ON_DEVICE, size, &program->buffer);
+
+    if (!status)
+        program->copy.entries = hw_pointer(program->buffer->address);
+    return status;
+}
+
+static int start_slice(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    uint64_t total = most_entries(job->batch);
+    int status = HAUL_OK;
+
+    if (!job->program)
+        status = begin_program(job, total * sizeof(struct hw_gpu_entry), job->cursor.left / total);
+    if (status)
+        return status;
+
+    struct hw_gpu_copy *whole = &job->program->copy;
+    struct hw_gpu_copy slice = {.entries = whole->entries + whole->entry_count,
+                                .first_row = whole->row_count,
+                                .group_shift = whole->group_shift};
+    uint64_t most = hw_min(total - whole->entry_count, SLICE_ENTRIES);
+
+    if (!most)
+        return hw_fail(HAUL_EIO, "a batch has more segments than it says");
+    status =
+        hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, most * sizeof(*slice.entries), &step->upload);
+    if (status)
+        return status;
+    fill_list(job, &slice, hw_pointer(step->upload->address), most);
+    if (slice.block_rows != whole->block_rows)
+        whole->block_rows = whole->entry_count ? 0 : slice.block_rows;
+    whole->entry_count += slice.entry_count;
+    whole->row_count += slice.row_count;
+    status =
+        upload(job, step, (uintptr_t)slice.entries, slice.entry_count * sizeof(*slice.entries));
+    return status ? status : launch(job, &slice);
+}
+
+/* ---- Pages ---- */
+
+static uint64_t blocks_in(const struct hw_cursor *at)
+{
+    uint64_t length = at->plan->segs[0].length;
+
+    return (at->offset + at->left + length - 1) / length;
+}
+
+/* Tiny pages that merge into long runs are faster as a list of the runs. */
+static bool goes_paged(const struct hw_batch *batch)
+{
+    const struct hw_cursor *at = &batch->cursor;
+
+    return at->plan->local_pages &&
+           (at->plan->segs[0].length >= 512 || batch->segments > blocks_in(at) / 8);
+}
+
+/* Writes the layers' bases and both arrays of pages, as the program will find them on the GPU. */
+static void fill_pages(struct hw_gpu_job *job, struct hw_gpu_entry *entries, uint64_t layers)
+{
+    const struct hw_cursor *at = &job->cursor;
+    const struct hw_plan *plan = at->plan;
+    struct hw_gpu_copy *copy = &job->program->copy;
+    const uint32_t *on_device = (const uint32_t *)(copy->entries + layers);
+    uint32_t *pages = (uint32_t *)(entries + layers);
+    size_t count = plan->page_count;
+    bool write = job->batch->write;
+
+    for (uint64_t i = 0; i < layers; i++) {
+        struct hw_piece bases = piece_of(job, &plan->segs[at->seg + i]);
+
+        entries[i] = (struct hw_gpu_entry){bases.to, bases.from};
+    }
+    memcpy(pages, write ? plan->remote_pages : plan->local_pages, count * sizeof(*pages));
+    memcpy(pages + count, write ? plan->local_pages : plan->remote_pages, count * sizeof(*pages));
+    copy->pages = (struct hw_gpu_pages){
+        .to = on_device,
+        .from = on_device + count,
+        .to_stride = write ? plan->remote_stride : plan->local_stride,
+        .from_stride = write ? plan->local_stride : plan->remote_stride,
+        .block_length = plan->segs[0].length,
+        .begin = at->offset,
+        .end = at->offset + at->left,
+        .count = (uint32_t)count,
+        .first = (uint32_t)at->page,
+    };
+    copy->entry_count = (uint32_t)layers;
+    copy->block_rows = hw_gpu_rows_in(copy, copy->pages.block_length);
+    copy->row_count = copy->block_rows * (uint32_t)blocks_in(at);
+}
+
+static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    const struct hw_plan *plan = job->cursor.plan;
+    uint64_t layers = (job->cursor.page + blocks_in(&job->cursor) - 1) / plan->page_count + 1;
+    uint64_t size = layers * sizeof(struct hw_gpu_entry) + plan->page_count * 2 * sizeof(uint32_t);
+    int status = begin_program(job, size, plan->segs[0].length);
+
+    if (!status)
+        status = hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, size, &step->upload);
+    if (status)
+        return status;
+    fill_pages(job, hw_pointer(step->upload->address), layers);
+    job->cursor.left = 0;
+    status = upload(job, step, job->program->buffer->address, size);
+    return status ? status : launch(job, &job->program->copy);
+}
+
+/* ---- Steps ---- */
+
+static const struct hw_gpu_program *cached_program(const struct hw_batch *batch)
+{
+    const struct hw_gpu_program *program = batch->cache ? *batch->cache : NULL;
+
+    return program && !memcmp(&program->stretch, &batch->cursor, sizeof(batch->cursor)) ? program
+                                                                                        : NULL;
+}
+
+static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    const struct hw_gpu_program *cached = cached_program(job->batch);
+
+    if (!job->batch->sm_budget)
+        return start_memcpys(job);
+    if (cached) {
+        job->cursor.left = 0;
+        return launch(job, &cached->copy);
+    }
+    if (most_entries(job->batch) <= HW_GPU_FEW)
+        return start_few(job);
+    return goes_paged(job->batch) ? start_pages(job, step) : start_slice(job, step);
+}
+
+static void clear_step(struct hw_gpu_step *step)
+{
+    hw_gpu_buffer_put(&step->upload);
+    hw_gpu_flag_put(step->done);
+    step->done = NULL;
+}
+
+static int start_step(struct hw_gpu_job *job)
+{
+    struct hw_gpu_step *step = &job->steps[job->started % HW_GPU_JOB_STEPS];
+    struct hw_gpu_scope scope;
+    int status = hw_gpu_flag_get(job->device, &step->done);
+
+    if (!status)
+        status = hw_gpu_enter(job->device, &scope);
+    if (!status) {
+        status = hw_gpu_conclude(step->done, stream_of(job), start_copies(job, step));
+        hw_gpu_exit(&scope);
+    }
+    if (status)
+        clear_step(step);
+    else
+        job->started++;
+    return status;
+}
+
+static void note(struct hw_gpu_job *job, int status)
+{
+    if (!status || job->status)
+        return;
+    job->status = status;
+    snprintf(job->error, sizeof(job->error), "%s", hw_error());
+}
+
+static int finish(struct hw_gpu_job *job)
+{
+    void **cache = job->batch->cache;
+
+    if (job->cursor.left)
+        note(job, hw_fail(HAUL_ECANCELED, "the transfer was stopped"));
+    if (!job->status && job->program && cache && !*cache)
+        *cache = job->program;
+    else
+        hw_gpu_program_free(job->program);
+    return job->status ? hw_fail(job->status, "%s", job->error) : HAUL_OK;
+}
+
+int hw_gpu_job_init(struct hw_gpu_job *job, int device, struct hw_batch *batch,
+                    const uint64_t *shifts)
+{
+    *job = (struct hw_gpu_job){.batch = batch, .shifts = shifts, .cursor = batch->cursor};
+    return hw_gpu_device(device, &job->device);
+}
+
+int hw_gpu_job_advance(struct hw_gpu_job *job, bool stop, bool *moved)
+{
+    for (; job->finished < job->started; job->finished++) {
+        struct hw_gpu_step *step = &job->steps[job->finished % HW_GPU_JOB_STEPS];
+        int status = hw_gpu_flag_poll(step->done);
+
+        if (status == HAUL_PENDING)
+            break;
+        note(job, status);
+        clear_step(step);
+        *moved = true;
+    }
+    if (job->cursor.left && !stop && !job->status &&
+        job->started - job->finished < HW_GPU_JOB_STEPS) {
+        note(job, start_step(job));
+        *moved = true;
+    }
+    return job->finished < job->started ? HAUL_PENDING : finish(job);
+}
+
+void hw_gpu_program_free(struct hw_gpu_program *program)
+{
+    if (program)
+        hw_gpu_buffer_put(&program->buffer);
+    free(program);
+}

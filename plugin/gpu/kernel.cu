@@ -1,0 +1,117 @@
+/* The gather/scatter kernel and the counter kernel. Neither touches a byte outside its blocks. */
+#include "plugin/gpu/kernel.h"
+
+#define VECTOR 16
+#define DEPTH (HW_GPU_THREAD_BYTES / VECTOR)
+
+/* A thread's place among those that share a row. */
+struct group {
+    uint32_t lane;
+    uint32_t size;
+};
+
+static __device__ __forceinline__ void copy_bytes(group g, uint64_t to, uint64_t from,
+                                                  uint32_t length)
+{
+#pragma unroll 1
+    for (uint32_t i = g.lane; i < length; i += g.size)
+        __stcs((unsigned char *)to + i, __ldcs((const unsigned char *)from + i));
+}
+
+/* All loads go out before the first store. Streaming accesses spare the model's cache lines. */
+static __device__ __forceinline__ void copy_aligned(group g, uint64_t to, uint64_t from,
+                                                    uint32_t count)
+{
+    uint4 data[DEPTH] = {};
+
+#pragma unroll
+    for (uint32_t k = 0; k < DEPTH; k++)
+        if (g.lane + k * g.size < count)
+            data[k] = __ldcs((const uint4 *)from + g.lane + k * g.size);
+#pragma unroll
+    for (uint32_t k = 0; k < DEPTH; k++)
+        if (g.lane + k * g.size < count)
+            __stcs((uint4 *)to + g.lane + k * g.size, data[k]);
+}
+
+/* The 16 bytes that start `skew` bytes into `a` and go on in `b`. */
+static __device__ __forceinline__ uint4 splice(uint4 a, uint4 b, uint32_t skew)
+{
+    uint32_t bits = skew % 4 * 8;
+
+    if (skew & 8) {
+        a = make_uint4(a.z, a.w, b.x, b.y);
+        b = make_uint4(b.z, b.w, 0, 0);
+    }
+    if (skew & 4) {
+        a = make_uint4(a.y, a.z, a.w, b.x);
+        b.x = b.y;
+    }
+    return make_uint4(__funnelshift_r(a.x, a.y, bits), __funnelshift_r(a.y, a.z, bits),
+                      __funnelshift_r(a.z, a.w, bits), __funnelshift_r(a.w, b.x, bits));
+}
+
+/* Only `to` is aligned: each store is put together from two aligned loads. */
+static __device__ __forceinline__ void copy_skewed(group g, uint64_t to, uint64_t from,
+                                                   uint32_t count)
+{
+    uint32_t skew = from % VECTOR;
+    const uint4 *source = (const uint4 *)(from - skew);
+
+#pragma unroll 1
+    for (uint32_t i = g.lane; i < count; i += 2 * g.size) {
+        uint32_t j = i + g.size < count ? i + g.size : i;
+        uint4 first = splice(__ldca(source + i), __ldca(source + i + 1), skew);
+        uint4 second = splice(__ldca(source + j), __ldca(source + j + 1), skew);
+
+        __stcs((uint4 *)to + i, first);
+        if (j != i)
+            __stcs((uint4 *)to + j, second);
+    }
+}
+
+static __device__ __forceinline__ void copy_row(group g, hw_gpu_row row)
+{
+    uint32_t head = (uint32_t)-row.to % VECTOR;
+    uint32_t skew = (row.from + head) % VECTOR;
+    /* A skewed copy's loads reach past its stores, so it keeps away from both ends. */
+    uint32_t margin = skew ? VECTOR - skew : 0;
+
+    if (head < skew)
+        head += VECTOR;
+    head = min(head, row.length);
+
+    uint32_t count = row.length - head > margin ? (row.length - head - margin) / VECTOR : 0;
+    uint32_t done = head + count * VECTOR;
+
+    if (skew)
+        copy_skewed(g, row.to + head, row.from + head, count);
+    else
+        copy_aligned(g, row.to + head, row.from + head, count);
+    copy_bytes(g, row.to, row.from, head);
+    copy_bytes(g, row.to + done, row.from + done, row.length - done);
+}
+
+extern "C" __global__ void __launch_bounds__(HW_GPU_MAX_THREADS, 1)
+    haulway_copy(const __grid_constant__ hw_gpu_copy copy)
+{
+    uint32_t size = 1u << copy.group_shift;
+    uint32_t groups = blockDim.x >> copy.group_shift;
+    group g = {threadIdx.x & (size - 1), size};
+
+    for (uint32_t row = blockIdx.x * groups + (threadIdx.x >> copy.group_shift);
+         row < copy.row_count; row += gridDim.x * groups)
+        copy_row(g, hw_gpu_row_at(&copy, row));
+}
+
+extern "C" __global__ void haulway_counter(hw_gpu_counter_args args)
+{
+    unsigned long long *counter = (unsigned long long *)args.counter;
+
+    if (args.op == HW_GPU_COUNTER_ADD)
+        atomicAdd_system(counter, args.operand);
+    else if (args.op == HW_GPU_COUNTER_SET)
+        atomicExch_system(counter, args.operand);
+    else
+        *(unsigned long long *)args.operand = *(volatile unsigned long long *)counter;
+}

@@ -1,0 +1,143 @@
+/*
+ * The kernels' arguments, and how a copy is cut into rows. C and CUDA both compile it.
+ *
+ * A row is a piece of one block that a group of 4, 8 or 16 threads copies in one pass. All rows
+ * cost about the same, so blocks of mixed sizes spread evenly over the GPU.
+ */
+#ifndef HW_GPU_KERNEL_H
+#define HW_GPU_KERNEL_H
+
+#include <stdint.h>
+
+#ifdef __CUDACC__
+#define HW_GPU_INLINE static __device__ __forceinline__
+#else
+#define HW_GPU_INLINE static inline
+#endif
+
+#define HW_GPU_COPY_KERNEL "haulway_copy"
+#define HW_GPU_COUNTER_KERNEL "haulway_counter"
+
+#define HW_GPU_MAX_THREADS 1024
+#define HW_GPU_THREAD_BYTES 128 /* a thread's share of a row: eight 16-byte loads in flight */
+#define HW_GPU_FEW 32           /* entries that fit in the arguments, and need no upload */
+#define HW_GPU_MAX_ENTRY (UINT32_C(1) << 31)
+
+/* One block of a list, or the bases of one layer. */
+struct hw_gpu_entry {
+    uint64_t to;
+    uint64_t from;
+    uint32_t length;
+    uint32_t first_row;
+};
+
+struct hw_gpu_pages {
+    const uint32_t *to; /* NULL for a list */
+    const uint32_t *from;
+    uint64_t to_stride;
+    uint64_t from_stride;
+    uint64_t block_length;
+    uint64_t begin; /* the bytes to move, counted from the start of the first block */
+    uint64_t end;
+    uint32_t count;
+    uint32_t first; /* the first block's page, in the first entry's layer */
+};
+
+struct hw_gpu_copy {
+    const struct hw_gpu_entry *entries; /* NULL: they are in `few` */
+    uint32_t entry_count;
+    uint32_t first_row; /* the first entry's */
+    uint32_t row_count;
+    uint32_t block_rows;  /* rows in each block, or 0 if that varies */
+    uint32_t group_shift; /* log2 of the threads that share a row */
+    struct hw_gpu_pages pages;
+    struct hw_gpu_entry few[HW_GPU_FEW];
+};
+
+struct hw_gpu_row {
+    uint64_t to;
+    uint64_t from;
+    uint32_t length; /* may be 0 */
+};
+
+enum hw_gpu_counter_op { HW_GPU_COUNTER_READ, HW_GPU_COUNTER_SET, HW_GPU_COUNTER_ADD };
+
+struct hw_gpu_counter_args {
+    uint64_t counter;
+    uint64_t operand; /* for a read, the address that gets the value */
+    uint32_t op;
+};
+
+HW_GPU_INLINE uint32_t hw_gpu_row_bytes(const struct hw_gpu_copy *copy)
+{
+    return (uint32_t)HW_GPU_THREAD_BYTES << copy->group_shift;
+}
+
+/* The entry that holds a row. Each has at least one, which bounds the search from both sides. */
+HW_GPU_INLINE uint32_t hw_gpu_find_entry(const struct hw_gpu_copy *copy,
+                                         const struct hw_gpu_entry *entries, uint32_t row)
+{
+    uint32_t extra = copy->row_count - copy->entry_count;
+    uint32_t low = row > extra ? row - extra : 0;
+    uint32_t high = row < copy->entry_count ? row : copy->entry_count - 1;
+
+    while (low < high) {
+        uint32_t middle = high - (high - low) / 2;
+
+        if (entries[middle].first_row <= copy->first_row + row)
+            low = middle;
+        else
+            high = middle - 1;
+    }
+    return low;
+}
+
+HW_GPU_INLINE struct hw_gpu_row hw_gpu_list_row(const struct hw_gpu_copy *copy,
+                                                const struct hw_gpu_entry *entries, uint32_t row)
+{
+    uint32_t index =
+        copy->block_rows ? row / copy->block_rows : hw_gpu_find_entry(copy, entries, row);
+    struct hw_gpu_entry entry = entries[index];
+    uint32_t most = hw_gpu_row_bytes(copy);
+    uint32_t offset = (copy->first_row + row - entry.first_row) * most;
+    uint32_t left = entry.length - offset;
+    struct hw_gpu_row out = {entry.to + offset, entry.from + offset, left < most ? left : most};
+
+    return out;
+}
+
+HW_GPU_INLINE struct hw_gpu_row hw_gpu_paged_row(const struct hw_gpu_copy *copy,
+                                                 const struct hw_gpu_entry *entries, uint32_t row)
+{
+    const struct hw_gpu_pages *pages = &copy->pages;
+    uint32_t block = row / copy->block_rows;
+    uint32_t layer = (pages->first + block) / pages->count;
+    uint32_t page = pages->first + block - layer * pages->count;
+    uint64_t base = block * pages->block_length;
+    uint64_t begin = (uint64_t)(row - block * copy->block_rows) * hw_gpu_row_bytes(copy);
+    uint64_t end = begin + hw_gpu_row_bytes(copy);
+
+    if (end > pages->block_length)
+        end = pages->block_length;
+    if (base + end > pages->end)
+        end = pages->end - base;
+    if (base + begin < pages->begin)
+        begin = pages->begin;
+
+    struct hw_gpu_row out = {entries[layer].to + pages->to[page] * pages->to_stride + begin,
+                             entries[layer].from + pages->from[page] * pages->from_stride + begin,
+                             begin < end ? (uint32_t)(end - begin) : 0};
+
+    return out;
+}
+
+/* `row` is below `row_count`. */
+HW_GPU_INLINE struct hw_gpu_row hw_gpu_row_at(const struct hw_gpu_copy *copy, uint32_t row)
+{
+    const struct hw_gpu_entry *entries = copy->entries ? copy->entries : copy->few;
+
+    return copy->pages.to ? hw_gpu_paged_row(copy, entries, row)
+                          : hw_gpu_list_row(copy, entries, row);
+}
+
+#endif
