@@ -18,6 +18,14 @@ void hw_set_error(const char *format, ...) __attribute__((format(printf, 1, 2)))
 const char *hw_error(void);
 const char *hw_status_name(int status);
 
+/* A peer's 32-bit status as HAUL_OK or an error that this release knows. */
+static inline int hw_status_from_wire(uint64_t word)
+{
+    int32_t status = (int32_t)(uint32_t)word;
+
+    return status <= HAUL_OK && status >= HAUL_EIO ? status : HAUL_EIO;
+}
+
 /* `level` is an enum haul_log_level. Control characters in the line become '?'. */
 void hw_log(int level, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void hw_log_set_level(int level);

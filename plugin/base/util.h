@@ -54,6 +54,18 @@ static inline int64_t hw_now(void)
     return now.tv_sec * HW_SECOND + now.tv_nsec;
 }
 
+/* Orders earlier stores before later loads, also as another process sees them. */
+static inline void hw_full_fence(void)
+{
+#ifdef __SANITIZE_THREAD__
+    int word = 0; /* GCC's ThreadSanitizer refuses fences */
+
+    __atomic_fetch_add(&word, 0, __ATOMIC_SEQ_CST);
+#else
+    __atomic_thread_fence(__ATOMIC_SEQ_CST);
+#endif
+}
+
 static inline void hw_cpu_relax(void)
 {
 #if defined(__x86_64__)

@@ -1,0 +1,193 @@
+#include "notify/address.h"
+
+#include <arpa/inet.h>
+#include <ifaddrs.h>
+#include <inttypes.h>
+#include <net/if.h>
+#include <netdb.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/error.h"
+#include "plugin/base/util.h"
+
+#define V4_OFFSET 12
+
+bool nt_address_is_v4(const struct nt_address *address)
+{
+    return IN6_IS_ADDR_V4MAPPED(&address->ip);
+}
+
+bool nt_address_is_wildcard(const struct nt_address *address)
+{
+    return nt_address_is_v4(address) ? !address->ip.s6_addr32[3]
+                                     : IN6_IS_ADDR_UNSPECIFIED(&address->ip);
+}
+
+bool nt_address_is_loopback(const struct nt_address *address)
+{
+    return nt_address_is_v4(address) ? address->ip.s6_addr[V4_OFFSET] == IN_LOOPBACKNET
+                                     : IN6_IS_ADDR_LOOPBACK(&address->ip);
+}
+
+const char *nt_address_text(const struct nt_address *address, char text[NT_ADDRESS_TEXT])
+{
+    bool v4 = nt_address_is_v4(address);
+    char ip[INET6_ADDRSTRLEN];
+
+    inet_ntop(v4 ? AF_INET : AF_INET6, address->ip.s6_addr + (v4 ? V4_OFFSET : 0), ip, sizeof(ip));
+    snprintf(text, NT_ADDRESS_TEXT, v4 ? "%s:%u" : "[%s]:%u", ip, address->port);
+    return text;
+}
+
+socklen_t nt_address_to_socket(const struct nt_address *address, union nt_sockaddr *out)
+{
+    if (nt_address_is_v4(address)) {
+        out->v4 = (struct sockaddr_in){.sin_family = AF_INET,
+                                       .sin_port = htons(address->port),
+                                       .sin_addr.s_addr = address->ip.s6_addr32[3]};
+        return sizeof(out->v4);
+    }
+    out->v6 = (struct sockaddr_in6){
+        .sin6_family = AF_INET6, .sin6_port = htons(address->port), .sin6_addr = address->ip};
+    return sizeof(out->v6);
+}
+
+struct nt_address nt_address_of_socket(const struct sockaddr *socket)
+{
+    struct nt_address address = {0};
+    union nt_sockaddr copy;
+
+    if (socket->sa_family == AF_INET) {
+        memcpy(&copy.v4, socket, sizeof(copy.v4));
+        address.ip.s6_addr16[5] = 0xffff;
+        address.ip.s6_addr32[3] = copy.v4.sin_addr.s_addr;
+        address.port = ntohs(copy.v4.sin_port);
+    } else if (socket->sa_family == AF_INET6) {
+        memcpy(&copy.v6, socket, sizeof(copy.v6));
+        address.ip = copy.v6.sin6_addr;
+        address.port = ntohs(copy.v6.sin6_port);
+    }
+    return address;
+}
+
+socklen_t nt_local_socket(uint64_t agent_id, union nt_sockaddr *out)
+{
+    out->local = (struct sockaddr_un){.sun_family = AF_UNIX};
+
+    int length = snprintf(out->local.sun_path + 1, sizeof(out->local.sun_path) - 1,
+                          "haulway-%016" PRIx64, agent_id);
+
+    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
+}
+
+static void append(struct nt_addresses *list, struct nt_address address, uint16_t port)
+{
+    address.port = port;
+    for (unsigned i = 0; i < list->count; i++)
+        if (IN6_ARE_ADDR_EQUAL(&list->items[i].ip, &address.ip) && list->items[i].port == port)
+            return;
+    if (list->count < NT_MAX_ADDRESSES)
+        list->items[list->count++] = address;
+}
+
+/* Leaves `*port` NULL if there is none. A bare IPv6 address has several colons and no port. */
+static int split(const char *text, char *host, size_t size, const char **port)
+{
+    const char *colon = strrchr(text, ':');
+    const char *end = text + strlen(text);
+
+    *port = NULL;
+    if (strstr(text, "://"))
+        return hw_fail(HAUL_EINVAL, "\"%s\" is a URL; write host:port", text);
+    if (text[0] == '[') {
+        end = strchr(text, ']');
+        if (!end || (end[1] && end[1] != ':'))
+            return hw_fail(HAUL_EINVAL, "\"%s\" is not of the form [address]:port", text);
+        *port = end[1] ? end + 2 : NULL;
+        text++;
+    } else if (colon && colon == strchr(text, ':')) {
+        end = colon;
+        *port = colon + 1;
+    }
+    snprintf(host, size, "%.*s", (int)(end - text), text);
+    return HAUL_OK;
+}
+
+static int read_port(const char *text, const char *digits, int *port)
+{
+    char *end;
+
+    if (!digits && *port >= 0)
+        return HAUL_OK;
+    if (!digits)
+        return hw_fail(HAUL_EINVAL, "\"%s\" has no port; write host:port or [address]:port", text);
+
+    long value = strtol(digits, &end, 10);
+
+    if (end == digits || end[strspn(end, " \t\r\n")] || value < 0 || value > UINT16_MAX)
+        return hw_fail(HAUL_EINVAL, "the port in \"%s\" is not a number from 0 to 65535", text);
+    *port = (int)value;
+    return HAUL_OK;
+}
+
+int nt_resolve(const char *text, int default_port, struct nt_addresses *out)
+{
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
+    struct addrinfo *found;
+    char host[NI_MAXHOST];
+    const char *digits;
+    int port = default_port;
+
+    text += strspn(text, " \t");
+
+    int status = split(text, host, sizeof(host), &digits);
+
+    if (!status)
+        status = read_port(text, digits, &port);
+    if (status)
+        return status;
+    if (!host[0] || !strcmp(host, "*")) {
+        append(out, (struct nt_address){0}, (uint16_t)port);
+        return HAUL_OK;
+    }
+    status = getaddrinfo(host, NULL, &hints, &found);
+    if (status)
+        return hw_fail(status == EAI_MEMORY || status == EAI_SYSTEM ? HAUL_ERESOURCE
+                                                                    : HAUL_ENOTFOUND,
+                       "cannot resolve \"%s\": %s", host, gai_strerror(status));
+    for (const struct addrinfo *item = found; item; item = item->ai_next)
+        append(out, nt_address_of_socket(item->ai_addr), (uint16_t)port);
+    freeaddrinfo(found);
+    return HAUL_OK;
+}
+
+/* IPv4 before IPv6, loopback after both; -1 for an address that no peer could use. */
+static int rank(const struct ifaddrs *item, bool with_v6)
+{
+    int family = item->ifa_addr ? item->ifa_addr->sa_family : AF_UNSPEC;
+
+    if (!(item->ifa_flags & IFF_UP) || (family != AF_INET && (family != AF_INET6 || !with_v6)))
+        return -1;
+
+    struct nt_address address = nt_address_of_socket(item->ifa_addr);
+
+    if (IN6_IS_ADDR_LINKLOCAL(&address.ip))
+        return -1;
+    return 2 * nt_address_is_loopback(&address) + (family == AF_INET6);
+}
+
+int nt_interfaces(bool with_v6, uint16_t port, struct nt_addresses *out)
+{
+    struct ifaddrs *all;
+
+    if (getifaddrs(&all))
+        return hw_fail(HAUL_ERESOURCE, "cannot list the network interfaces: %m");
+    for (int wanted = 0; wanted < 4; wanted++)
+        for (const struct ifaddrs *item = all; item; item = item->ifa_next)
+            if (rank(item, with_v6) == wanted)
+                append(out, nt_address_of_socket(item->ifa_addr), port);
+    freeifaddrs(all);
+    return HAUL_OK;
+}

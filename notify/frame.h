@@ -1,0 +1,47 @@
+/* The frames that a link's byte stream is made of. */
+#ifndef NT_FRAME_H
+#define NT_FRAME_H
+
+#include "haulway.h"
+#include "notify/socket.h"
+#include "plugin/base/wire.h"
+
+#define NT_FRAME_HEADER 8
+#define NT_MAX_FRAME (HAUL_MAX_MESSAGE + 4096)
+
+/* The link's own frames. Types from NT_FRAME_USER on are its user's. Unknown ones are skipped. */
+enum { NT_FRAME_PING = 1, NT_FRAME_ACK = 2, NT_FRAME_BYE = 3, NT_FRAME_USER = 16 };
+
+struct nt_frame {
+    uint8_t type;
+    const void *data;
+    size_t length;
+    int *fds;
+    unsigned fd_count;
+};
+
+static inline void nt_frame_put_header(struct hw_writer *out, uint8_t type, size_t length,
+                                       unsigned fd_count)
+{
+    hw_put_int(out, length, 4);
+    hw_put_int(out, type, 1);
+    hw_put_int(out, fd_count, 1);
+    hw_put_int(out, 0, 2);
+}
+
+/* The frame at the front of these bytes: HAUL_PENDING until it is whole, HAUL_EIO if it is bad. */
+static inline int nt_frame_parse(const void *bytes, size_t length, struct nt_frame *frame)
+{
+    struct hw_reader in = hw_reader_on(bytes, length);
+
+    frame->length = hw_get_int(&in, 4);
+    frame->type = (uint8_t)hw_get_int(&in, 1);
+    frame->fd_count = (unsigned)hw_get_int(&in, 1);
+    hw_take(&in, 2);
+    if (frame->length > NT_MAX_FRAME || frame->fd_count > NT_MAX_FDS)
+        return HAUL_EIO;
+    frame->data = hw_take(&in, frame->length);
+    return in.bad ? HAUL_PENDING : HAUL_OK;
+}
+
+#endif

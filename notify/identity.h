@@ -1,0 +1,29 @@
+/* Who an agent is on the notify channel. */
+#ifndef NT_IDENTITY_H
+#define NT_IDENTITY_H
+
+#include "haulway.h"
+#include "notify/address.h"
+
+#define NT_TOKEN_SIZE 16
+
+/* All that it takes to connect to an agent. Blobs carry it. */
+struct nt_contact {
+    uint64_t id;
+    uint8_t token[NT_TOKEN_SIZE];
+    char name[HAUL_MAX_NAME + 1];
+    struct nt_addresses addresses;
+};
+
+/* This agent. It does not change once the listener is open. */
+struct nt_self {
+    struct nt_contact contact;
+    const char *key; /* for the rendezvous; "" for none */
+    uint16_t port;   /* of the TCP listener */
+    uint64_t window; /* how many bytes of unread notifications a peer may leave here */
+    int64_t timeout_ns;
+    bool tcp_only;
+    int epoll_fd; /* where links and the listener register their descriptors */
+};
+
+#endif

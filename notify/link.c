@@ -1,0 +1,214 @@
+/* Frames and liveness, the same over both transports. */
+#include "notify/transport.h"
+#include "plugin/base/error.h"
+#include "plugin/base/sys.h"
+
+static int queue(struct nt_link *link, const struct nt_message *message)
+{
+    size_t length = message->head_length + message->body_length;
+
+    if (link->state != NT_UP && link->state != NT_CONNECTING)
+        return hw_fail(HAUL_ELOST, "%s", link->reason);
+    if (message->fd_count &&
+        (link->transport != &nt_shm_transport || message->fd_count > NT_MAX_FDS))
+        return hw_fail(HAUL_EIO, "%u descriptors cannot pass over this link", message->fd_count);
+
+    uint8_t *room = nt_fifo_room(&link->out, NT_FRAME_HEADER + length);
+    struct hw_writer out = hw_writer_on(room, NT_FRAME_HEADER + length);
+
+    if (!room)
+        return hw_no_memory("a frame");
+    if (message->fd_count && nt_shm_queue_fds(link, message->fds, message->fd_count))
+        return HAUL_ERESOURCE;
+    nt_frame_put_header(&out, message->type, length, message->fd_count);
+    hw_put(&out, message->head, message->head_length);
+    hw_put(&out, message->body, message->body_length);
+    link->out.tail += out.used;
+    if (message->type >= NT_FRAME_USER)
+        link->wanted = link->released + nt_fifo_length(&link->out);
+    return HAUL_OK;
+}
+
+int nt_link_send(struct nt_link *link, const struct nt_message *message)
+{
+    pthread_mutex_lock(&link->lock);
+    int status = queue(link, message);
+
+    if (!status && link->state == NT_UP)
+        link->transport->flush(link);
+    pthread_mutex_unlock(&link->lock);
+    return status;
+}
+
+void nt_link_acknowledge(struct nt_link *link)
+{
+    struct nt_message ack = {NT_FRAME_ACK, &link->received, sizeof(link->received)};
+
+    if (!nt_link_send(link, &ack)) {
+        link->acknowledged = link->received;
+        link->ack_due = false;
+    }
+}
+
+bool nt_link_poll(struct nt_link *link, bool readable)
+{
+    link->readable |= readable;
+    if (link->state == NT_CONNECTING)
+        return nt_link_connect(link);
+    if (link->state != NT_UP)
+        return false;
+    if (link->armed)
+        nt_shm_disarm(link);
+    if (!atomic_load_explicit(&link->backlog, memory_order_relaxed))
+        return false;
+
+    pthread_mutex_lock(&link->lock);
+    uint64_t before = link->sent;
+
+    link->transport->flush(link);
+
+    bool moved = link->sent != before;
+
+    pthread_mutex_unlock(&link->lock);
+    if (moved && link->shared)
+        nt_link_heard(link);
+    return moved;
+}
+
+static void drop_current(struct nt_link *link)
+{
+    for (unsigned i = 0; i < link->current.fd_count; i++)
+        hw_fd_close(&link->current.fds[i]);
+    nt_fifo_drop(&link->in_fds, link->current.fd_count * sizeof(int));
+    nt_fifo_drop(&link->in, NT_FRAME_HEADER + link->current.length);
+    link->has_current = false;
+}
+
+static void on_ack(struct nt_link *link, const struct nt_frame *frame)
+{
+    struct hw_reader in = hw_reader_on(frame->data, frame->length);
+    uint64_t position = hw_get_int(&in, 8);
+
+    pthread_mutex_lock(&link->lock);
+    bool valid = link->shared || nt_tcp_release(link, position);
+
+    pthread_mutex_unlock(&link->lock);
+    if (!valid)
+        nt_link_fail(link, hw_fail(HAUL_EIO, "it acknowledged bytes that were never sent"));
+}
+
+static void on_own_frame(struct nt_link *link, const struct nt_frame *frame)
+{
+    if (frame->type == NT_FRAME_PING)
+        nt_link_acknowledge(link);
+    else if (frame->type == NT_FRAME_ACK)
+        on_ack(link, frame);
+    else if (frame->type == NT_FRAME_BYE)
+        nt_link_fail(link, hw_fail(HAUL_OK, "it disconnected"));
+}
+
+/* Makes the first frame of `in` current, if it and its descriptors are here. */
+static bool take_frame(struct nt_link *link)
+{
+    struct nt_frame *frame = &link->current;
+    int status = nt_frame_parse(nt_fifo_front(&link->in), nt_fifo_length(&link->in), frame);
+
+    if (status < 0 || (frame->fd_count && !link->shared)) {
+        nt_link_fail(link, hw_fail(HAUL_EIO, "it sent a malformed frame"));
+        return false;
+    }
+    if (status)
+        return false;
+    if (frame->fd_count * sizeof(int) > nt_fifo_length(&link->in_fds)) {
+        link->readable = true;
+        return false;
+    }
+    frame->fds = (int *)nt_fifo_front(&link->in_fds);
+    link->has_current = true;
+    return true;
+}
+
+struct nt_frame *nt_link_receive(struct nt_link *link)
+{
+    for (int fills = 0;;) {
+        if (link->has_current)
+            drop_current(link);
+        if (link->state != NT_UP && link->state != NT_CONNECTING)
+            return NULL;
+        if (nt_fifo_length(&link->in) && take_frame(link)) {
+            if (link->current.type >= NT_FRAME_USER) {
+                link->ack_due = !link->shared;
+                return &link->current;
+            }
+            on_own_frame(link, &link->current);
+        } else if (link->state == NT_UP && fills++ < 8 && link->transport->fill(link)) {
+            nt_link_heard(link);
+        } else {
+            return NULL;
+        }
+    }
+}
+
+int64_t nt_link_arm(struct nt_link *link)
+{
+    if (link->state == NT_CONNECTING) {
+        int64_t due = link->dial->due;
+        int64_t now = hw_now();
+
+        return due == INT64_MAX ? due : due > now ? due - now : 0;
+    }
+    if (link->state != NT_UP)
+        return INT64_MAX;
+    return !link->has_current && link->transport->arm(link) ? INT64_MAX : 0;
+}
+
+static void give_up(struct nt_link *link)
+{
+    long long ms = link->self->timeout_ns / HW_MS;
+
+    if (link->dial)
+        hw_set_error("it was out of reach for %lld ms (%s)", ms, link->dial->trouble);
+    else
+        hw_set_error("it was silent for %lld ms", ms);
+    nt_link_fail(link, HAUL_ELOST);
+}
+
+bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
+{
+    int64_t timeout = link->self->timeout_ns;
+
+    if (link->state != NT_UP && link->state != NT_CONNECTING)
+        return false;
+    if (link->ack_due && link->state == NT_UP)
+        nt_link_acknowledge(link);
+
+    pthread_mutex_lock(&link->lock);
+    waiting |= link->state == NT_CONNECTING || link->released < link->wanted;
+    pthread_mutex_unlock(&link->lock);
+    if (!waiting) {
+        nt_link_heard(link);
+        return false;
+    }
+
+    int64_t before = link->silence_ns;
+
+    link->silence_ns += elapsed_ns;
+    if (link->silence_ns >= timeout) {
+        give_up(link);
+    } else if (link->state == NT_UP && link->silence_ns >= timeout / 3 && !link->pinged) {
+        link->pinged = !nt_link_send(link, &(struct nt_message){.type = NT_FRAME_PING});
+    } else if (link->state == NT_UP && link->dialer && !link->shared && before < timeout * 2 / 3 &&
+               link->silence_ns >= timeout * 2 / 3) {
+        /* A firewall may have forgotten this connection, and would pass a new one. */
+        nt_link_reconnect(link);
+    }
+    return true;
+}
+
+void nt_link_trim(struct nt_link *link)
+{
+    nt_fifo_trim(&link->in);
+    pthread_mutex_lock(&link->lock);
+    nt_fifo_trim(&link->out);
+    pthread_mutex_unlock(&link->lock);
+}

@@ -1,0 +1,44 @@
+/*
+ * The listening side of the handshake. It passes on only callers that have the token or the key,
+ * and keeps a bounded number of others waiting. One thread at a time may use it.
+ */
+#ifndef NT_LISTENER_H
+#define NT_LISTENER_H
+
+#include "notify/handshake.h"
+
+struct nt_listener;
+
+/* A caller that has proved itself. Whoever answers it may take `fd` by storing -1. */
+struct nt_arrival {
+    int fd;
+    bool same_host;
+    struct nt_address from;
+    struct nt_hello hello;
+    uint8_t proof[NT_PROOF_SIZE]; /* ours, for NT_MEET */
+};
+
+/* After a negative status the caller is refused with hw_error(). */
+typedef int (*nt_arrival_fn)(struct nt_arrival *arrival, void *arg);
+
+/* The options of these names; "" if unset. */
+struct nt_listen_options {
+    const char *bind;
+    const char *advertise;
+    const char *listen;
+};
+
+/* Fills in self->port and self->contact.addresses. Activity shows in self->epoll_fd as `cookie`. */
+int nt_listener_open(struct nt_self *self, const struct nt_listen_options *options, uint64_t cookie,
+                     struct nt_listener **listener);
+void nt_listener_close(struct nt_listener *listener);
+/* Of the rendezvous socket, or 0. */
+uint16_t nt_listener_port(const struct nt_listener *listener);
+
+void nt_listener_poll(struct nt_listener *listener, nt_arrival_fn fn, void *arg);
+/* Drops callers that stay silent. True while it needs more ticks. */
+bool nt_listener_tick(struct nt_listener *listener, int64_t now);
+/* Answers NT_MEET. */
+int nt_arrival_answer(const struct nt_arrival *arrival, const void *blob, size_t length);
+
+#endif

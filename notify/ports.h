@@ -1,0 +1,19 @@
+/* An agent's listening sockets. */
+#ifndef NT_PORTS_H
+#define NT_PORTS_H
+
+#include "notify/listener.h"
+
+enum { NT_PORT_LOCAL, NT_PORT_TCP, NT_PORT_MEET, NT_PORT_COUNT };
+
+struct nt_ports {
+    int fds[NT_PORT_COUNT]; /* -1 for one that is not wanted */
+    uint16_t meet_port;
+};
+
+/* Fills in self->port and self->contact.addresses. Close them also after a failure. */
+int nt_ports_open(struct nt_ports *ports, struct nt_self *self,
+                  const struct nt_listen_options *options);
+void nt_ports_close(struct nt_ports *ports);
+
+#endif

@@ -1,0 +1,110 @@
+#include "notify/socket.h"
+
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <string.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+
+#include "plugin/base/error.h"
+#include "plugin/base/sys.h"
+#include "plugin/base/util.h"
+
+union control {
+    struct cmsghdr header;
+    char space[CMSG_SPACE(NT_MAX_FDS * sizeof(int))];
+};
+
+int nt_socket(int family)
+{
+    return hw_fd_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+}
+
+ssize_t nt_socket_send(int fd, const void *data, size_t length, const int *fds, unsigned fd_count)
+{
+    if (!fd_count)
+        return send(fd, data, length, MSG_NOSIGNAL);
+
+    union control control = {{CMSG_LEN(fd_count * sizeof(int)), SOL_SOCKET, SCM_RIGHTS}};
+    struct iovec part = {(void *)data, length};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = CMSG_SPACE(fd_count * sizeof(int))};
+
+    memcpy(CMSG_DATA(&control.header), fds, fd_count * sizeof(int));
+    return sendmsg(fd, &message, MSG_NOSIGNAL);
+}
+
+ssize_t nt_socket_receive(int fd, void *data, size_t length, int *fds, unsigned *fd_count)
+{
+    union control control;
+    struct iovec part = {data, length};
+    struct msghdr message = {.msg_iov = &part,
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+    ssize_t got = recvmsg(fd, &message, MSG_CMSG_CLOEXEC);
+    const struct cmsghdr *header = got > 0 ? CMSG_FIRSTHDR(&message) : NULL;
+    unsigned room = *fd_count;
+
+    *fd_count = 0;
+    if (!header || header->cmsg_level != SOL_SOCKET || header->cmsg_type != SCM_RIGHTS)
+        return got;
+    for (size_t i = 0; i < (header->cmsg_len - CMSG_LEN(0)) / sizeof(int); i++) {
+        int passed;
+
+        memcpy(&passed, CMSG_DATA(header) + i * sizeof(int), sizeof(int));
+        if (*fd_count < room)
+            fds[(*fd_count)++] = passed;
+        else
+            hw_fd_close(&passed);
+    }
+    return got;
+}
+
+bool nt_socket_would_block(ssize_t result)
+{
+    return result < 0 && (errno == EAGAIN || errno == EINTR);
+}
+
+/* The kernel's keep-alive finds a host that vanished while the link was idle, at no cost to us. */
+void nt_socket_tune_tcp(int fd, int64_t timeout_ns)
+{
+    int seconds = (int)hw_min((uint64_t)(timeout_ns / HW_SECOND) + 1, 3600);
+    int probes = 3;
+    int on = 1;
+
+    setsockopt(fd, IPPROTO_TCP, TCP_NODELAY, &on, sizeof(on));
+    setsockopt(fd, SOL_SOCKET, SO_KEEPALIVE, &on, sizeof(on));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPIDLE, &seconds, sizeof(seconds));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPINTVL, &seconds, sizeof(seconds));
+    setsockopt(fd, IPPROTO_TCP, TCP_KEEPCNT, &probes, sizeof(probes));
+}
+
+int nt_socket_watch(int epoll_fd, int fd, uint64_t cookie, bool for_writing)
+{
+    struct epoll_event event = {.events = EPOLLIN | (for_writing ? EPOLLOUT : 0),
+                                .data.u64 = cookie};
+
+    if (epoll_fd < 0 || !epoll_ctl(epoll_fd, EPOLL_CTL_MOD, fd, &event) ||
+        !epoll_ctl(epoll_fd, EPOLL_CTL_ADD, fd, &event))
+        return HAUL_OK;
+    return hw_fail(HAUL_ERESOURCE, "cannot watch a descriptor: %m");
+}
+
+void nt_socket_unwatch(int epoll_fd, int fd)
+{
+    int saved = errno;
+
+    if (fd >= 0 && epoll_fd >= 0)
+        epoll_ctl(epoll_fd, EPOLL_CTL_DEL, fd, NULL);
+    errno = saved;
+}
+
+void nt_socket_close(int epoll_fd, int *fd)
+{
+    nt_socket_unwatch(epoll_fd, *fd);
+    hw_fd_close(fd);
+}

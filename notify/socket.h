@@ -1,0 +1,25 @@
+/* Non-blocking sockets that raise no SIGPIPE and can pass descriptors. */
+#ifndef NT_SOCKET_H
+#define NT_SOCKET_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+#define NT_MAX_FDS 250
+
+/* These return as the system calls do. Close sockets with nt_socket_close(). */
+int nt_socket(int family);
+ssize_t nt_socket_send(int fd, const void *data, size_t length, const int *fds, unsigned fd_count);
+/* `*fd_count` is the room in `fds` going in. Descriptors beyond it are closed. */
+ssize_t nt_socket_receive(int fd, void *data, size_t length, int *fds, unsigned *fd_count);
+
+/* Whether such a result means only "not now". */
+bool nt_socket_would_block(ssize_t result);
+void nt_socket_tune_tcp(int fd, int64_t timeout_ns);
+/* Adds `fd` to `epoll_fd` or changes its entry. An `epoll_fd` of -1 is ignored, here and below. */
+int nt_socket_watch(int epoll_fd, int fd, uint64_t cookie, bool for_writing);
+void nt_socket_unwatch(int epoll_fd, int fd);
+void nt_socket_close(int epoll_fd, int *fd);
+
+#endif

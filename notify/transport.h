@@ -1,0 +1,39 @@
+/* What a link needs from shared memory and from TCP. */
+#ifndef NT_TRANSPORT_H
+#define NT_TRANSPORT_H
+
+#include "notify/link.h"
+
+struct nt_transport {
+    /* With the lock: moves queued bytes on, and sets `backlog`. */
+    void (*flush)(struct nt_link *link);
+    /* Appends to `in` or `in_fds`. True if it did. */
+    bool (*fill)(struct nt_link *link);
+    /* Makes new bytes or new room show the cookie. False if there is work already. */
+    bool (*arm)(struct nt_link *link);
+    /* With the lock: whether the bytes that were sent would survive our closing. */
+    bool (*delivered)(struct nt_link *link);
+};
+
+extern const struct nt_transport nt_shm_transport;
+extern const struct nt_transport nt_tcp_transport;
+
+/* The listener's end makes the memory, and the caller's maps it. */
+int nt_shm_create(struct nt_link *link, int *fd);
+int nt_shm_attach(struct nt_link *link, int fd);
+void nt_shm_detach(struct nt_link *link);
+void nt_shm_disarm(struct nt_link *link);
+/* With the lock. */
+int nt_shm_queue_fds(struct nt_link *link, const int *fds, unsigned count);
+
+/* With the lock: the peer has all before `position`. False if it cannot have. */
+bool nt_tcp_release(struct nt_link *link, uint64_t position);
+/* The connection broke; the stream goes on over a new one. */
+void nt_link_reconnect(struct nt_link *link);
+/* One step of nt_link_poll() while connecting. */
+bool nt_link_connect(struct nt_link *link);
+void nt_link_stop_dial(struct nt_link *link);
+/* Sends NT_FRAME_ACK. */
+void nt_link_acknowledge(struct nt_link *link);
+
+#endif
