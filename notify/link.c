@@ -50,18 +50,8 @@ void nt_link_acknowledge(struct nt_link *link)
     }
 }
 
-bool nt_link_poll(struct nt_link *link, bool readable)
+static bool send_backlog(struct nt_link *link)
 {
-    link->readable |= readable;
-    if (link->state == NT_CONNECTING)
-        return nt_link_connect(link);
-    if (link->state != NT_UP)
-        return false;
-    if (link->armed)
-        nt_shm_disarm(link);
-    if (!atomic_load_explicit(&link->backlog, memory_order_relaxed))
-        return false;
-
     pthread_mutex_lock(&link->lock);
     uint64_t before = link->sent;
 
@@ -73,6 +63,24 @@ bool nt_link_poll(struct nt_link *link, bool readable)
     if (moved && link->shared)
         nt_link_heard(link);
     return moved;
+}
+
+bool nt_link_poll(struct nt_link *link, bool readable)
+{
+    link->readable |= readable;
+    if (link->state == NT_CONNECTING)
+        return nt_link_connect(link);
+    if (link->state != NT_UP)
+        return false;
+    if (link->armed)
+        nt_shm_disarm(link);
+
+    bool sent = atomic_load_explicit(&link->backlog, memory_order_relaxed) && send_backlog(link);
+
+    if (!link->transport->fill(link))
+        return sent;
+    nt_link_heard(link);
+    return true;
 }
 
 static void drop_current(struct nt_link *link)
@@ -130,23 +138,28 @@ static bool take_frame(struct nt_link *link)
 
 struct nt_frame *nt_link_receive(struct nt_link *link)
 {
-    for (int fills = 0;;) {
+    for (;;) {
         if (link->has_current)
             drop_current(link);
-        if (link->state != NT_UP && link->state != NT_CONNECTING)
+        if (!nt_fifo_length(&link->in) || link->state == NT_DOWN || !take_frame(link))
             return NULL;
-        if (nt_fifo_length(&link->in) && take_frame(link)) {
-            if (link->current.type >= NT_FRAME_USER) {
-                link->ack_due = !link->shared;
-                return &link->current;
-            }
-            on_own_frame(link, &link->current);
-        } else if (link->state == NT_UP && fills++ < 8 && link->transport->fill(link)) {
-            nt_link_heard(link);
-        } else {
-            return NULL;
+        if (link->current.type >= NT_FRAME_USER) {
+            link->ack_due = !link->shared;
+            return &link->current;
         }
+        on_own_frame(link, &link->current);
     }
+}
+
+bool nt_link_caught_up(struct nt_link *link)
+{
+    if (!link->shared)
+        return false;
+    pthread_mutex_lock(&link->lock);
+    bool drained = !link->backlog && hw_ring_drained(&link->out_ring);
+
+    pthread_mutex_unlock(&link->lock);
+    return drained;
 }
 
 int64_t nt_link_arm(struct nt_link *link)
@@ -159,7 +172,7 @@ int64_t nt_link_arm(struct nt_link *link)
     }
     if (link->state != NT_UP)
         return INT64_MAX;
-    return !link->has_current && link->transport->arm(link) ? INT64_MAX : 0;
+    return link->transport->arm(link) ? INT64_MAX : 0;
 }
 
 static void give_up(struct nt_link *link)

@@ -96,10 +96,15 @@ void nt_link_close(struct nt_link *link);
 
 /* Never waits. HAUL_ELOST if it is not connecting or up. The owner must poll it afterwards. */
 int nt_link_send(struct nt_link *link, const struct nt_message *message);
-/* Connects and sends what is queued. `readable`: the cookie showed. True if anything happened. */
+/* Connects, sends and reads a bounded amount. `readable`: the cookie showed. True if it did any. */
 bool nt_link_poll(struct nt_link *link, bool readable);
-/* The next frame, valid until the next call; descriptors not set to -1 are closed then. Or NULL. */
+/*
+ * The next frame that was read, or NULL; call it until then after each poll. A frame is valid until
+ * the next call, which closes those of its descriptors that are not set to -1.
+ */
 struct nt_frame *nt_link_receive(struct nt_link *link);
+/* Whether the peer is known to have read all that was sent. */
+bool nt_link_caught_up(struct nt_link *link);
 /* For how many nanoseconds the owner need not poll, unless the cookie shows. INT64_MAX: no limit.
  */
 int64_t nt_link_arm(struct nt_link *link);

@@ -17,6 +17,17 @@ static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
 static haul_log_fn log_fn;
 static void *log_arg;
 
+/* Another thread may have held the lock at the fork. */
+static void reset_log_lock(void)
+{
+    pthread_mutex_init(&log_lock, NULL);
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, reset_log_lock);
+}
+
 void hw_set_error(const char *format, ...)
 {
     char text[HW_ERROR_SIZE];

@@ -75,9 +75,12 @@ static bool read_quantity(const char *text, const struct unit *units, bool bare,
 
     while (isdigit((unsigned char)*at))
         value = value * 10 + (*at++ - '0');
-    if (*at == '.' && isdigit((unsigned char)at[1]))
-        for (at++; isdigit((unsigned char)*at); divisor *= 10)
-            value = value * 10 + (*at++ - '0');
+    if (*at == '.' && isdigit((unsigned char)at[1])) {
+        for (at++; isdigit((unsigned char)*at); at++) {
+            value = value * 10 + (*at - '0');
+            divisor *= 10;
+        }
+    }
     if (at == text)
         return false;
     at += strspn(at, " ");

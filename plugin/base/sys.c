@@ -2,11 +2,13 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -96,8 +98,13 @@ void hw_fd_close(int *fd)
 
 int hw_shm_create(const char *label, size_t length, int *fd, void **address)
 {
+    struct rlimit limit;
     int status = HAUL_OK;
 
+    /* Past this limit ftruncate() raises SIGXFSZ, which would kill the host. */
+    *fd = -1;
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && length > limit.rlim_cur)
+        return hw_fail(HAUL_ERESOURCE, "%zu bytes of shared memory are past RLIMIT_FSIZE", length);
     *fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*fd < 0 || ftruncate(*fd, (off_t)length) ||
         fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
@@ -127,6 +134,17 @@ int hw_shm_map(int fd, uint64_t offset, size_t length, void **address)
     if (mapped == MAP_FAILED)
         return hw_fail(HAUL_ERESOURCE, "cannot map %zu bytes of shared memory: %m", length);
     *address = mapped;
+    return HAUL_OK;
+}
+
+/* An asynchronous msync() does nothing but look for holes. */
+int hw_check_mapped(uint64_t address, uint64_t length)
+{
+    uint64_t start = address & ~((uint64_t)getpagesize() - 1);
+
+    if (syscall(SYS_msync, start, address + length - start, MS_ASYNC) && errno == ENOMEM)
+        return hw_fail(HAUL_ERANGE, "part of %#" PRIx64 "+%" PRIu64 " is not mapped", address,
+                       length);
     return HAUL_OK;
 }
 

@@ -51,7 +51,8 @@ static inline void hw_put_int(struct hw_writer *out, uint64_t value, size_t widt
 /* A length byte, then up to 255 bytes. */
 static inline void hw_put_text(struct hw_writer *out, const char *text)
 {
-    size_t length = strnlen(text, 255);
+    size_t whole = strlen(text);
+    size_t length = whole < 255 ? whole : 255;
 
     hw_put_int(out, length, 1);
     hw_put(out, text, length);

@@ -151,7 +151,8 @@ struct haul_peer_info {
 
 enum haul_op { HAUL_WRITE = 1, HAUL_READ = 2 }; /* local to remote; remote to local */
 
-/* One block. Each side lies within one region. This layout never changes. */
+/* One block. Each side lies within one region; an empty one is skipped. This layout never changes.
+ */
 struct haul_block {
     uint64_t local;
     uint64_t remote;
@@ -317,7 +318,7 @@ struct haul_api {
     /*
      * Learns a peer and its regions, and starts to connect; it does not wait. Every blob of one
      * agent gives the same handle and adds its regions. Loading one for a lost peer reconnects it.
-     * An agent may load its own blob.
+     * Loads are not counted. An agent may load its own blob.
      */
     int (*peer_load)(haul_agent_t agent, const void *blob, size_t length, haul_peer_t *peer);
     /* Forgets the regions that this blob of the peer describes. Prepared transfers keep theirs. */
@@ -351,8 +352,9 @@ struct haul_api {
     int (*xfer_prepare)(haul_peer_t peer, const struct haul_xfer_params *params, haul_xfer_t *xfer);
     /*
      * Starts a transfer that is not running, and never waits. `params` may be NULL. Returns as
-     * xfer_check() does. HAUL_EINVAL, HAUL_ERANGE, HAUL_ELIMIT, HAUL_ESTATE and HAUL_EAGAIN refuse
-     * the post: nothing was started, and no event follows.
+     * xfer_check() does. Bad `params`, a lack of memory, HAUL_ESTATE and HAUL_EAGAIN refuse the
+     * post: nothing starts, no event follows, and xfer_check() says what it said before. A transfer
+     * that failed may be posted again, also after its lost peer was reconnected.
      */
     int (*xfer_post)(haul_xfer_t xfer, const struct haul_post_params *params);
     /*

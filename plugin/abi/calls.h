@@ -1,0 +1,90 @@
+/*
+ * The functions in the table. Each checks its arguments, turns handles into references, and calls
+ * core. haulway.h describes them.
+ */
+#ifndef HW_CALLS_H
+#define HW_CALLS_H
+
+#include "plugin/base/error.h"
+#include "plugin/core/session.h"
+
+#define HW_CALL(name) __typeof__(*((struct haul_api *)0)->name) hw_call_##name
+
+HW_CALL(agent_create);
+HW_CALL(agent_destroy);
+HW_CALL(agent_info);
+HW_CALL(agent_progress);
+HW_CALL(describe);
+HW_CALL(metrics);
+HW_CALL(metrics_text);
+
+HW_CALL(mem_alloc);
+HW_CALL(mem_free);
+HW_CALL(region_register);
+HW_CALL(region_deregister);
+HW_CALL(region_info);
+HW_CALL(blob_export);
+HW_CALL(blob_describe);
+
+HW_CALL(peer_load);
+HW_CALL(peer_unload);
+HW_CALL(peer_connect);
+HW_CALL(peer_lookup);
+HW_CALL(peer_region);
+HW_CALL(peer_info);
+HW_CALL(peer_remove);
+HW_CALL(peer_revoke);
+HW_CALL(peer_restore);
+HW_CALL(notify);
+
+HW_CALL(xfer_prepare);
+HW_CALL(xfer_post);
+HW_CALL(xfer_check);
+HW_CALL(xfer_wait);
+HW_CALL(xfer_cancel);
+HW_CALL(xfer_release);
+HW_CALL(xfer_info);
+HW_CALL(stream_wait_xfer);
+
+HW_CALL(event_next);
+HW_CALL(event_free);
+HW_CALL(event_fd);
+HW_CALL(event_callback);
+HW_CALL(counter_read);
+HW_CALL(counter_wait);
+HW_CALL(stream_wait_counter);
+
+/* Drops a reference to any object, which may be NULL, and passes `status` on. */
+static inline int hw_done(void *object, int status)
+{
+    if (object)
+        hw_object_put(object);
+    return status;
+}
+
+static inline int hw_missing(const char *argument)
+{
+    return hw_fail(HAUL_EINVAL, "the argument %s is NULL", argument);
+}
+
+/* A negative timeout has no limit. */
+static inline int64_t hw_timeout_ns(int64_t timeout_us)
+{
+    return timeout_us < 0 || timeout_us > INT64_MAX / HW_US ? HW_SLEEP_FOREVER : timeout_us * HW_US;
+}
+
+/* A reference, or NULL with the message for HAUL_ESTALE. */
+struct hw_session *hw_get_peer(haul_peer_t peer);
+/* HAUL_ESTATE for a visitor. */
+int hw_check_loaded(const struct hw_session *session);
+
+/*
+ * Copies a struct that starts with its size and flags into ours of `size` bytes; NULL gives zeros.
+ * When a struct grows, the older sizes must stay accepted here.
+ */
+int hw_read_params(void *ours, size_t size, const void *theirs, uint32_t known_flags,
+                   const char *name);
+/* Checks the size of a struct that the program wants filled, and zeroes the rest of it. */
+int hw_clear_info(void *theirs, size_t size, const char *name);
+
+#endif

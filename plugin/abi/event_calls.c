@@ -1,0 +1,82 @@
+#include "plugin/abi/calls.h"
+#include "plugin/core/counter.h"
+
+int hw_call_event_next(haul_agent_t handle, int64_t timeout_us, const struct haul_event **out)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct hw_event *event = NULL;
+
+    if (!agent)
+        return HAUL_ESTALE;
+    if (!out)
+        return hw_done(agent, hw_missing("event"));
+
+    int status = hw_events_next(agent, hw_timeout_ns(timeout_us), &event);
+
+    *out = event ? &event->public : NULL;
+    return hw_done(agent, status);
+}
+
+void hw_call_event_free(const struct haul_event *event)
+{
+    hw_event_free((struct hw_event *)event);
+}
+
+int hw_call_event_fd(haul_agent_t handle, int *fd)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    if (!agent)
+        return HAUL_ESTALE;
+    return hw_done(agent, fd ? hw_events_fd(agent, fd) : hw_missing("fd"));
+}
+
+int hw_call_event_callback(haul_agent_t handle, haul_event_fn fn, void *arg)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    return hw_done(agent, agent ? hw_events_set_callback(agent, fn, arg) : HAUL_ESTALE);
+}
+
+int hw_call_counter_read(haul_agent_t handle, const void *address, uint64_t *value)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct hw_counter counter;
+
+    if (!agent)
+        return HAUL_ESTALE;
+
+    int status = value ? hw_counter_open(agent, address, &counter) : hw_missing("value");
+
+    if (!status) {
+        hw_poll(agent, NULL);
+        status = hw_counter_read(&counter, value);
+        hw_counter_close(&counter);
+    }
+    return hw_done(agent, status);
+}
+
+int hw_call_counter_wait(haul_agent_t handle, const void *address, uint64_t value,
+                         int64_t timeout_us)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct hw_counter counter;
+    int status = agent ? hw_counter_open(agent, address, &counter) : HAUL_ESTALE;
+
+    if (!status) {
+        status = hw_counter_wait(&counter, value, hw_timeout_ns(timeout_us));
+        hw_counter_close(&counter);
+    }
+    return hw_done(agent, status);
+}
+
+int hw_call_stream_wait_counter(haul_agent_t handle, void *stream, const void *counter,
+                                uint64_t value, int64_t timeout_us)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    if (!agent)
+        return HAUL_ESTALE;
+    return hw_done(
+        agent, hw_stream_wait_counter(agent, stream, counter, value, hw_timeout_ns(timeout_us)));
+}

@@ -1,0 +1,158 @@
+#include "plugin/abi/calls.h"
+#include "plugin/core/blob.h"
+#include "plugin/core/region.h"
+#include "plugin/core/report.h"
+#include "plugin/topo/numa.h"
+
+int hw_call_mem_alloc(uint64_t length, int numa_node, void **address)
+{
+    const struct hw_arena *arena;
+
+    if (!address)
+        return hw_missing("address");
+    if (!length)
+        return hw_fail(HAUL_EINVAL, "the length is 0");
+    if (numa_node < -1)
+        return hw_fail(HAUL_EINVAL, "there is no NUMA node %d", numa_node);
+
+    int status = hw_arena_alloc(length, &arena);
+
+    if (status)
+        return status;
+    if (numa_node >= 0)
+        status = hw_numa_place(arena->address, arena->length, numa_node);
+    if (status)
+        hw_arena_free(arena->address);
+    else
+        *address = arena->address;
+    return status;
+}
+
+int hw_call_mem_free(void *address)
+{
+    return hw_arena_free(address);
+}
+
+int hw_call_region_register(haul_agent_t handle, const struct haul_region_params *given,
+                            haul_region_t *region)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct haul_region_params params;
+
+    if (!agent)
+        return HAUL_ESTALE;
+    if (!given || !region)
+        return hw_done(agent, hw_missing(given ? "region" : "params"));
+
+    int status =
+        hw_read_params(&params, sizeof(params), given, HAUL_REGION_READ_ONLY, "haul_region_params");
+
+    if (!status && params.reserved)
+        status = hw_fail(HAUL_EINVAL, "the reserved field of struct haul_region_params is not 0");
+    return hw_done(agent, status ? status : hw_region_register(agent, &params, region));
+}
+
+int hw_call_region_deregister(haul_region_t handle)
+{
+    struct hw_region *region = hw_object_get(handle, HW_REGION);
+
+    return hw_done(region, region ? hw_region_deregister(region) : HAUL_ESTALE);
+}
+
+int hw_call_region_info(haul_region_t handle, struct haul_region_info *info)
+{
+    struct hw_region *region = hw_object_get(handle, HW_REGION);
+    int status = region ? hw_clear_info(info, sizeof(*info), "haul_region_info") : HAUL_ESTALE;
+
+    if (!status)
+        hw_area_describe(&region->area, info);
+    return hw_done(region, status);
+}
+
+/* Takes over the reference. */
+static int append(struct hw_array *areas, struct hw_area *area)
+{
+    struct hw_area **slot = hw_array_insert(areas, areas->count, sizeof(void *));
+
+    if (!slot) {
+        hw_area_put(area);
+        return hw_no_memory("a blob");
+    }
+    *slot = area;
+    return HAUL_OK;
+}
+
+static int list_all(struct hw_agent *agent, struct hw_array *areas)
+{
+    struct hw_area *area;
+    int status = HAUL_OK;
+
+    for (uint64_t id = 0; !status && (area = hw_table_after(&agent->regions, id));) {
+        id = area->extent.id;
+        status = append(areas, area);
+    }
+    return status;
+}
+
+static int list_one(struct hw_agent *agent, haul_region_t handle, struct hw_array *areas)
+{
+    struct hw_region *region = hw_object_get(handle, HW_REGION);
+
+    if (!region)
+        return HAUL_ESTALE;
+    if (region->agent != agent)
+        return hw_done(region, hw_fail(HAUL_EINVAL, "it belongs to another agent"));
+    return hw_done(region, append(areas, hw_area_hold(&region->area)));
+}
+
+static int list(struct hw_agent *agent, const struct haul_blob_params *params,
+                struct hw_array *areas)
+{
+    if (!(params->flags & HAUL_BLOB_SELECT))
+        return params->region_count
+                   ? hw_fail(HAUL_EINVAL, "regions are given, but HAUL_BLOB_SELECT is not set")
+                   : list_all(agent, areas);
+    if (params->region_count > HAUL_MAX_REGIONS)
+        return hw_fail(HAUL_ELIMIT, "%zu regions are past the limit of %u", params->region_count,
+                       HAUL_MAX_REGIONS);
+    if (params->region_count && !params->regions)
+        return hw_missing("regions");
+    for (size_t i = 0; i < params->region_count; i++) {
+        int status = list_one(agent, params->regions[i], areas);
+
+        if (status)
+            return hw_fail(status, "region %zu: %s", i, hw_error());
+    }
+    return HAUL_OK;
+}
+
+int hw_call_blob_export(haul_agent_t handle, const struct haul_blob_params *given, void *buffer,
+                        size_t *length)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct haul_blob_params params;
+    struct hw_array areas = {0};
+
+    if (!agent)
+        return HAUL_ESTALE;
+
+    int status = length ? hw_read_params(&params, sizeof(params), given, HAUL_BLOB_SELECT,
+                                         "haul_blob_params")
+                        : hw_missing("length");
+
+    if (!status)
+        status = list(agent, &params, &areas);
+    if (!status)
+        status = hw_blob_write(&agent->self.contact, areas.items, areas.count, buffer, length);
+    for (size_t i = 0; i < areas.count; i++)
+        hw_area_put(((struct hw_area **)areas.items)[i]);
+    hw_array_free(&areas);
+    return hw_done(agent, status);
+}
+
+int hw_call_blob_describe(const void *blob, size_t length, haul_fact_fn fn, void *arg)
+{
+    if (!blob || !fn)
+        return hw_missing(blob ? "fn" : "blob");
+    return hw_describe_blob(blob, length, &(struct hw_facts){fn, arg});
+}

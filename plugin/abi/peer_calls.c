@@ -1,0 +1,146 @@
+#include <inttypes.h>
+
+#include "plugin/abi/calls.h"
+#include "plugin/core/message.h"
+#include "plugin/core/peer.h"
+#include "plugin/core/publish.h"
+#include "plugin/core/revoke.h"
+
+/* A removed session keeps its slot while it takes its leave. */
+struct hw_session *hw_get_peer(haul_peer_t peer)
+{
+    struct hw_session *session = hw_object_get(peer, HW_PEER);
+
+    if (!session || !session->removed)
+        return session;
+    hw_session_put(session);
+    hw_set_error("the peer handle %#" PRIx64 " is stale", peer);
+    return NULL;
+}
+
+int hw_check_loaded(const struct hw_session *session)
+{
+    if (session->outbound)
+        return HAUL_OK;
+    return hw_fail(HAUL_ESTATE, "\"%s\" is a visitor: load its blob, or connect to it, first",
+                   session->name);
+}
+
+int hw_call_peer_load(haul_agent_t handle, const void *blob, size_t length, haul_peer_t *peer)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct hw_session *session = NULL;
+
+    if (!agent)
+        return HAUL_ESTALE;
+
+    int status = blob && peer ? hw_peer_load(agent, blob, length, &session)
+                              : hw_missing(blob ? "peer" : "blob");
+
+    if (!status)
+        *peer = session->object.handle;
+    return hw_done(agent, hw_done(session, status));
+}
+
+int hw_call_peer_connect(haul_agent_t handle, const char *address, int64_t timeout_us,
+                         haul_peer_t *peer)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct hw_session *session;
+
+    if (!agent)
+        return HAUL_ESTALE;
+
+    int status = address && peer
+                     ? hw_peer_connect(agent, address, hw_timeout_ns(timeout_us), &session)
+                     : hw_missing(address ? "peer" : "address");
+
+    if (!status) {
+        *peer = session->object.handle;
+        hw_session_put(session);
+    }
+    return hw_done(agent, status);
+}
+
+int hw_call_peer_unload(haul_peer_t peer, const void *blob, size_t length)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_check_loaded(session) : HAUL_ESTALE;
+
+    if (!status)
+        status = blob ? hw_peer_unload(session, blob, length) : hw_missing("blob");
+    return hw_done(session, status);
+}
+
+int hw_call_peer_lookup(haul_peer_t peer, const char *name, int64_t timeout_us,
+                        struct haul_region_info *info)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_check_loaded(session) : HAUL_ESTALE;
+
+    if (!status)
+        status = name ? hw_clear_info(info, sizeof(*info), "haul_region_info") : hw_missing("name");
+    if (!status)
+        status = hw_publish_lookup(session, name, hw_timeout_ns(timeout_us), info);
+    return hw_done(session, status);
+}
+
+int hw_call_peer_region(haul_peer_t peer, size_t index, struct haul_region_info *info)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_clear_info(info, sizeof(*info), "haul_region_info") : HAUL_ESTALE;
+
+    if (status)
+        return hw_done(session, status);
+
+    struct hw_area *area =
+        session->outbound ? hw_table_by_position(&session->initiator.regions, index) : NULL;
+
+    if (area)
+        hw_area_describe(area, info);
+    else
+        status = hw_fail(HAUL_ENOTFOUND, "peer \"%s\" has no region %zu", session->name, index);
+    hw_area_put(area);
+    return hw_done(session, status);
+}
+
+int hw_call_peer_info(haul_peer_t peer, struct haul_peer_info *info)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_clear_info(info, sizeof(*info), "haul_peer_info") : HAUL_ESTALE;
+
+    if (!status)
+        hw_peer_describe(session, info);
+    return hw_done(session, status);
+}
+
+int hw_call_peer_remove(haul_peer_t peer)
+{
+    struct hw_session *session = hw_get_peer(peer);
+
+    return hw_done(session, session ? hw_peer_remove(session) : HAUL_ESTALE);
+}
+
+int hw_call_peer_revoke(haul_peer_t peer)
+{
+    struct hw_session *session = hw_get_peer(peer);
+
+    return hw_done(session,
+                   session ? hw_revoke_peer(session->agent, session->peer_id) : HAUL_ESTALE);
+}
+
+int hw_call_peer_restore(haul_peer_t peer)
+{
+    struct hw_session *session = hw_get_peer(peer);
+
+    return hw_done(session,
+                   session ? hw_restore_peer(session->agent, session->peer_id) : HAUL_ESTALE);
+}
+
+int hw_call_notify(haul_peer_t peer, const void *message, size_t length)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_message_check(message, length) : HAUL_ESTALE;
+
+    return hw_done(session, status ? status : hw_message_send(session, message, length));
+}

@@ -1,0 +1,89 @@
+/* Growing arrays, and arrays sorted by a leading 64-bit key. */
+#ifndef HW_ARRAY_H
+#define HW_ARRAY_H
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/util.h"
+
+struct hw_array {
+    void *items;
+    size_t count;
+    size_t capacity;
+};
+
+/* Makes room for `count` items of `size` bytes in all. */
+static inline bool hw_array_reserve(struct hw_array *array, size_t count, size_t size)
+{
+    if (array->items && count <= array->capacity)
+        return true;
+
+    size_t capacity = hw_max(hw_max(count, 2 * array->capacity), 4);
+    void *items = reallocarray(array->items, capacity, size);
+
+    if (!items)
+        return false;
+    array->items = items;
+    array->capacity = capacity;
+    return true;
+}
+
+/* Opens a gap for one item at `index`. NULL without memory. */
+static inline void *hw_array_insert(struct hw_array *array, size_t index, size_t size)
+{
+    if (!hw_array_reserve(array, array->count + 1, size))
+        return NULL;
+
+    char *gap = (char *)array->items + index * size;
+
+    memmove(gap + size, gap, (array->count++ - index) * size);
+    return gap;
+}
+
+static inline void hw_array_remove(struct hw_array *array, size_t index, size_t size)
+{
+    char *item = (char *)array->items + index * size;
+
+    memmove(item, item + size, (--array->count - index) * size);
+}
+
+/* The index of the first item whose key is at least `key`. */
+static inline size_t hw_array_search(const struct hw_array *array, uint64_t key, size_t size)
+{
+    size_t low = 0;
+    size_t high = array->count;
+
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        uint64_t found;
+
+        memcpy(&found, (const char *)array->items + middle * size, sizeof(found));
+        if (found < key)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The item with that key, or NULL. `*index` is where it is or would be. */
+static inline void *hw_array_find(const struct hw_array *array, uint64_t key, size_t size,
+                                  size_t *index)
+{
+    *index = hw_array_search(array, key, size);
+    if (*index == array->count)
+        return NULL;
+
+    char *item = (char *)array->items + *index * size;
+
+    return memcmp(item, &key, sizeof(key)) ? NULL : item;
+}
+
+static inline void hw_array_free(struct hw_array *array)
+{
+    free(array->items);
+    *array = (struct hw_array){0};
+}
+
+#endif

@@ -1,0 +1,53 @@
+/* The queue of events, and the three ways to drain it. */
+#ifndef HW_EVENT_H
+#define HW_EVENT_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <sys/queue.h>
+
+#include "haulway.h"
+
+struct hw_agent;
+struct hw_session;
+
+struct hw_event {
+    struct haul_event public;
+    STAILQ_ENTRY(hw_event) entry;
+    struct hw_session *creditor; /* while queued: whose notification window it fills */
+    char *reason;
+    _Alignas(16) char text[]; /* the message, then the peer's name */
+};
+
+struct hw_events {
+    pthread_mutex_t lock;
+    STAILQ_HEAD(, hw_event) queue;
+    atomic_bool ready; /* the queue is not empty */
+    bool stopped;
+    int fd; /* -1 until it is asked for */
+
+    pthread_mutex_t callback_lock;
+    pthread_t callback_thread;
+    atomic_bool calling;
+    haul_event_fn callback;
+    void *callback_arg;
+};
+
+/* `session` may be NULL. NULL without memory. */
+struct hw_event *hw_event_new(enum haul_event_type type, struct hw_session *session,
+                              const void *message, size_t length);
+/* Sets the status, and a reason that the event copies. */
+void hw_event_set_status(struct hw_event *event, int status, const char *reason);
+void hw_event_free(struct hw_event *event);
+
+void hw_events_init(struct hw_events *events);
+void hw_events_push(struct hw_agent *agent, struct hw_event *event);
+int hw_events_next(struct hw_agent *agent, int64_t timeout_ns, struct hw_event **event);
+int hw_events_fd(struct hw_agent *agent, int *fd);
+int hw_events_set_callback(struct hw_agent *agent, haul_event_fn fn, void *arg);
+bool hw_events_in_callback(const struct hw_agent *agent);
+/* Drops what is queued, and whatever comes later. */
+void hw_events_stop(struct hw_agent *agent);
+
+#endif

@@ -1,0 +1,258 @@
+#include "plugin/core/grant.h"
+
+#include "plugin/base/error.h"
+#include "plugin/core/revoke.h"
+#include "plugin/core/xfer.h"
+
+struct grant {
+    struct hw_key key;
+    int status;    /* HAUL_PENDING until it is usable or refused */
+    bool imported; /* key_close() is owed */
+    char *reason;
+};
+
+/* A channel's are sorted by region. */
+struct entry {
+    uint64_t id;
+    struct grant *lanes[HW_MAX_LANES];
+};
+
+static unsigned lane_index(const struct hw_track *track)
+{
+    return (unsigned)(track - track->channel->tracks);
+}
+
+/* Every frame about a key starts with this. */
+static void put_subject(struct hw_writer *out, const struct hw_track *track, uint64_t id)
+{
+    hw_put_int(out, track->channel->conn.engine->ops->wire_id, 1);
+    hw_put_int(out, lane_index(track), 1);
+    hw_put_int(out, id, 8);
+}
+
+/* NULL if the channel has begun to close meanwhile. */
+static struct hw_track *get_subject(struct hw_session *session, struct hw_reader *in, uint64_t *id)
+{
+    int engine = hw_engine_index((unsigned)hw_get_int(in, 1));
+    size_t lane = hw_get_int(in, 1);
+
+    *id = hw_get_int(in, 8);
+
+    struct hw_channel *channel = engine < 0 || in->bad ? NULL : session->channels[engine];
+
+    if (!channel || channel->state > HW_CHANNEL_READY)
+        return NULL;
+    if (lane >= channel->conn.lane_count || !channel->conn.lanes[lane]->direct) {
+        in->bad = true;
+        return NULL;
+    }
+    /* The initiator can be ready a moment before the target. */
+    channel->tracks[lane].lane = channel->conn.lanes[lane];
+    channel->tracks[lane].channel = channel;
+    return &channel->tracks[lane];
+}
+
+static int ask(struct hw_track *track, const struct hw_extent *region, struct grant **out)
+{
+    uint8_t head[HW_HEAD_SIZE];
+    struct hw_writer message = hw_writer_on(head, sizeof(head));
+
+    *out = calloc(1, sizeof(**out));
+    if (!*out)
+        return hw_no_memory("a key");
+    (*out)->key = (struct hw_key){track->lane, &hw_area_hold(hw_area_of(region))->extent};
+    (*out)->status = HAUL_PENDING;
+    put_subject(&message, track, region->id);
+    hw_session_send(track->channel->session, HW_FRAME_KEY_ASK, &message, NULL);
+    return HAUL_PENDING;
+}
+
+int hw_grant_get(struct hw_track *track, const struct hw_extent *region, struct hw_key **key)
+{
+    struct hw_array *grants = &track->channel->grants;
+    size_t index;
+    struct entry *entry = hw_array_find(grants, region->id, sizeof(*entry), &index);
+
+    if (!entry) {
+        entry = hw_array_insert(grants, index, sizeof(*entry));
+        if (!entry)
+            return hw_no_memory("a key");
+        *entry = (struct entry){region->id};
+    }
+
+    struct grant *grant = entry->lanes[lane_index(track)];
+
+    if (!grant)
+        return ask(track, region, &entry->lanes[lane_index(track)]);
+    if (grant->status < 0)
+        return hw_fail(grant->status, "%s", grant->reason ? grant->reason : "out of memory");
+    *key = &grant->key;
+    return grant->status;
+}
+
+static void settle(struct grant *grant, int status)
+{
+    grant->status = status;
+    if (status < 0)
+        grant->reason = strdup(hw_error());
+    hw_session_of(grant->key.lane->conn)->initiator.reroute = true;
+}
+
+void hw_key_done(struct hw_key *key, int status)
+{
+    struct grant *grant = HW_CONTAINER(key, struct grant, key);
+
+    if (grant->status != HAUL_PENDING)
+        return;
+    hw_channel_of(key->lane->conn)->importing--;
+    settle(grant, status);
+}
+
+static void close_grant(struct grant **slot)
+{
+    struct grant *grant = *slot;
+
+    if (!grant)
+        return;
+
+    const struct hw_direct_ops *ops = grant->key.lane->direct;
+
+    if (grant->imported && grant->status == HAUL_PENDING)
+        hw_key_done(&grant->key, HAUL_ECANCELED);
+    if (grant->imported && ops->key_close)
+        ops->key_close(&grant->key);
+    hw_area_put(hw_area_of(grant->key.region));
+    free(grant->reason);
+    free(grant);
+    *slot = NULL;
+}
+
+static void import(struct hw_track *track, struct grant *grant, const struct hw_parcel *parcel)
+{
+    grant->imported = true;
+    track->channel->importing++;
+
+    int status = track->lane->direct->key_import(&grant->key, parcel);
+
+    grant->imported = status >= 0;
+    if (status != HAUL_PENDING)
+        hw_key_done(&grant->key, status);
+}
+
+/* Being barred ends, so it is not remembered: the transfers that waited fail, and later ones ask
+ * again. */
+static void on_barred(struct hw_session *session, struct grant **slot, const char *reason)
+{
+    uint64_t id = (*slot)->key.region->id;
+    struct hw_xfer *xfer;
+
+    TAILQ_FOREACH(xfer, &session->initiator.active, active_entry)
+        if (hw_xfer_names_remote(xfer, id))
+            hw_order_abort(xfer, hw_fail(HAUL_EREVOKED, "peer \"%s\": %s", session->name, reason));
+    close_grant(slot);
+}
+
+void hw_grant_on_key(struct hw_session *session, struct hw_reader *in, const struct nt_frame *frame)
+{
+    char reason[HW_REASON_SIZE];
+    uint64_t id;
+    size_t index;
+    struct hw_track *track = get_subject(session, in, &id);
+    int status = hw_get_outcome(in, reason);
+
+    if (!track || in->bad)
+        return;
+
+    struct entry *entry = hw_array_find(&track->channel->grants, id, sizeof(*entry), &index);
+    struct grant *grant = entry ? entry->lanes[lane_index(track)] : NULL;
+
+    if (!grant || grant->imported || grant->status != HAUL_PENDING)
+        return;
+    if (status == HAUL_EREVOKED)
+        on_barred(session, &entry->lanes[lane_index(track)], reason);
+    else if (status)
+        settle(grant, hw_fail(status, "at the peer: %s", reason));
+    else
+        import(track, grant, &(struct hw_parcel){in->data, in->left, frame->fds, frame->fd_count});
+}
+
+static int export(struct hw_track *track, struct hw_region *region, struct hw_parcel *parcel)
+{
+    struct hw_session *session = track->channel->session;
+    struct hw_lane *lane = track->lane;
+    void *mem;
+    int status = lane->refused ? hw_fail(HAUL_ENOPATH, "%s", lane->refused)
+                               : hw_region_mem(region, track->channel->engine, true, &mem);
+
+    if (!status)
+        status = hw_revoke_note_export(session, region->area.extent.id, lane);
+    return status ? status : lane->direct->key_export(lane, &region->area.extent, mem, parcel);
+}
+
+void hw_grant_on_ask(struct hw_session *session, struct hw_reader *in)
+{
+    uint8_t head[HW_HEAD_SIZE];
+    struct hw_writer out = hw_writer_on(head, sizeof(head));
+    struct hw_parcel parcel = {0};
+    struct hw_region *region;
+    uint64_t id;
+    struct hw_track *track = get_subject(session, in, &id);
+
+    if (!track)
+        return;
+
+    int status = hw_access_check(session, session->target.epoch);
+
+    if (!status && hw_access_region(session, id, false, &region)) {
+        hw_revoke_tell_gone(session, id);
+        return;
+    }
+    if (!status)
+        status = export(track, region, &parcel);
+    put_subject(&out, track, id);
+    hw_put_outcome(&out, status, hw_error());
+    hw_session_send(session, HW_FRAME_KEY, &out, status ? NULL : &parcel);
+}
+
+static void close_entry(struct entry *entry)
+{
+    for (unsigned i = 0; i < HW_MAX_LANES; i++)
+        close_grant(&entry->lanes[i]);
+}
+
+void hw_grants_free(struct hw_channel *channel)
+{
+    struct entry *entries = channel->grants.items;
+
+    for (size_t i = 0; i < channel->grants.count; i++)
+        close_entry(&entries[i]);
+    hw_array_free(&channel->grants);
+}
+
+static void drop(struct hw_channel *channel, uint64_t id)
+{
+    size_t index;
+    struct entry *entry = hw_array_find(&channel->grants, id, sizeof(*entry), &index);
+    struct hw_part *next;
+
+    if (!entry && id != HW_ALL_REGIONS)
+        return;
+    for (struct hw_part *part = LIST_FIRST(&channel->routed); part; part = next) {
+        next = LIST_NEXT(part, route_entry);
+        if (part->track->lane->direct && hw_plan_names_remote(&part->plan, id))
+            hw_route_drop(part);
+    }
+    if (entry) {
+        close_entry(entry);
+        hw_array_remove(&channel->grants, index, sizeof(*entry));
+    } else {
+        hw_grants_free(channel);
+    }
+}
+
+void hw_grants_drop(struct hw_session *session, uint64_t id)
+{
+    for (int i = 0; i < HW_ENGINES; i++)
+        if (session->channels[i])
+            drop(session->channels[i], id);
+}

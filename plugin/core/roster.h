@@ -1,0 +1,56 @@
+/* An agent's sessions, and what is true of a peer across them. */
+#ifndef HW_ROSTER_H
+#define HW_ROSTER_H
+
+#include <pthread.h>
+
+#include "notify/listener.h"
+#include "plugin/base/array.h"
+#include "plugin/core/engines.h"
+
+struct hw_session;
+
+struct hw_tally {
+    uint64_t bytes;
+    uint64_t transfers;
+    uint64_t errors;
+    uint64_t retries;
+    uint64_t latency_ns;
+};
+
+struct hw_roster {
+    pthread_mutex_t lock;
+    struct hw_array entries; /* in the order of their serials */
+    uint64_t last_serial;
+    unsigned counts[2];     /* inbound, outbound */
+    struct hw_array barred; /* the ids of agents whose access is revoked, sorted */
+    /* Of sessions that have ended. The last one counts transfers that no engine moved. */
+    struct hw_tally past[HW_ENGINES + 1];
+};
+
+void hw_roster_init(struct hw_roster *roster);
+void hw_roster_free(struct hw_roster *roster);
+/* Begins the agent's destruction: no session is added from now on. */
+void hw_roster_close(struct hw_agent *agent);
+bool hw_roster_is_empty(struct hw_agent *agent);
+/* A reference to each session in turn, with no lock held in between. Start `*cursor` at 0. */
+struct hw_session *hw_roster_next(struct hw_agent *agent, uint64_t *cursor);
+
+/* A reference to our session towards that agent; a new one is lost until it is dialled. */
+int hw_roster_outbound(struct hw_agent *agent, const struct nt_contact *contact,
+                       struct hw_session **session);
+/* An nt_arrival_fn. */
+int hw_roster_admit(struct nt_arrival *arrival, void *agent);
+/* The program's handle is gone: events name that agent's visitors by their own handles again. */
+void hw_roster_disown(struct hw_session *session);
+/* Takes effect for later sessions. */
+int hw_roster_bar(struct hw_agent *agent, uint64_t peer_id, bool barred);
+
+/* These need the session's lock. An agent's several sessions give one event of each kind. */
+void hw_roster_remove(struct hw_session *session);
+void hw_roster_tell_arrival(struct hw_session *session);
+void hw_roster_tell_loss(struct hw_session *session);
+
+void hw_tally_add(struct hw_tally *sum, const struct hw_tally *more);
+
+#endif

@@ -1,0 +1,64 @@
+/* What both ends of staging do alike. */
+#include "plugin/base/error.h"
+#include "plugin/core/stage_internal.h"
+
+#define GPU_POLL (10 * HW_US)
+
+struct hw_stage *hw_stage_new(struct hw_track *track)
+{
+    struct hw_session *session = track->channel->session;
+    struct hw_stage *stage = session->outbound ? hw_stage_client_new() : hw_stage_server_new();
+
+    if (stage) {
+        stage->session = session;
+        stage->io.lane = track->lane;
+    }
+    return stage;
+}
+
+bool hw_stage_stop(struct hw_stage *stage)
+{
+    return stage->role->stop(stage);
+}
+
+void hw_stage_free(struct hw_stage *stage)
+{
+    if (!stage)
+        return;
+    hw_array_free(&stage->pieces);
+    stage->role->free(stage);
+}
+
+bool hw_stage_step(struct hw_stage *stage)
+{
+    struct hw_io *io = &stage->io;
+    uint64_t before = io->in.position + io->out.position;
+
+    stage->worked = false;
+    hw_io_begin(io);
+    stage->role->step(stage);
+    hw_io_end(io);
+    return stage->worked || io->in.position + io->out.position != before;
+}
+
+int64_t hw_stage_rest(const struct hw_stage *stage)
+{
+    return stage->running ? GPU_POLL : HW_SLEEP_FOREVER;
+}
+
+bool hw_stage_is_busy(const struct hw_stage *stage)
+{
+    return stage->role->is_busy(stage);
+}
+
+void hw_stage_trim(struct hw_stage *stage)
+{
+    hw_array_free(&stage->pieces);
+    stage->role->trim(stage);
+}
+
+bool hw_stage_violation(struct hw_stage *stage, const char *what)
+{
+    hw_conn_fail(stage->io.lane->conn, hw_fail(HAUL_EIO, "the peer sent a malformed %s", what));
+    return false;
+}
