@@ -29,37 +29,24 @@ int hw_check_loaded(const struct hw_session *session)
 int hw_call_peer_load(haul_agent_t handle, const void *blob, size_t length, haul_peer_t *peer)
 {
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
-    struct hw_session *session = NULL;
 
     if (!agent)
         return HAUL_ESTALE;
-
-    int status = blob && peer ? hw_peer_load(agent, blob, length, &session)
-                              : hw_missing(blob ? "peer" : "blob");
-
-    if (!status)
-        *peer = session->object.handle;
-    return hw_done(agent, hw_done(session, status));
+    if (!blob || !peer)
+        return hw_done(agent, hw_missing(blob ? "peer" : "blob"));
+    return hw_done(agent, hw_peer_load(agent, blob, length, peer));
 }
 
 int hw_call_peer_connect(haul_agent_t handle, const char *address, int64_t timeout_us,
                          haul_peer_t *peer)
 {
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
-    struct hw_session *session;
 
     if (!agent)
         return HAUL_ESTALE;
-
-    int status = address && peer
-                     ? hw_peer_connect(agent, address, hw_timeout_ns(timeout_us), &session)
-                     : hw_missing(address ? "peer" : "address");
-
-    if (!status) {
-        *peer = session->object.handle;
-        hw_session_put(session);
-    }
-    return hw_done(agent, status);
+    if (!address || !peer)
+        return hw_done(agent, hw_missing(address ? "peer" : "address"));
+    return hw_done(agent, hw_peer_connect(agent, address, hw_timeout_ns(timeout_us), peer));
 }
 
 int hw_call_peer_unload(haul_peer_t peer, const void *blob, size_t length)

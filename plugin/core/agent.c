@@ -185,12 +185,16 @@ static bool has_no_sessions(void *agent)
     return hw_roster_is_empty(agent);
 }
 
-static bool wait_for_sessions(struct hw_agent *agent, bool drop_unsent, int64_t timeout_ns)
+static void leave_all(struct hw_agent *agent, bool drop_unsent)
 {
     struct hw_session *session;
 
     for (uint64_t cursor = 0; (session = hw_roster_next(agent, &cursor)); hw_session_put(session))
         hw_session_leave(session, drop_unsent);
+}
+
+static bool wait_for_sessions(struct hw_agent *agent, int64_t timeout_ns)
+{
     return hw_wait(agent, &(struct hw_wait){has_no_sessions, agent, timeout_ns, .nap_ns = HW_MS});
 }
 
@@ -199,10 +203,16 @@ static int destroy(struct hw_agent *agent)
     if (agent->loop.stopped)
         return hw_fail(HAUL_ESTALE, "the agent handle is stale");
     hw_roster_close(agent);
-    hw_events_set_callback(agent, NULL, NULL);
+    /* This ends every wait that the callback may be in, so that its thread can be joined. */
+    leave_all(agent, false);
     hw_wake(agent);
-    if (!wait_for_sessions(agent, false, agent->config.busy_ns) &&
-        !wait_for_sessions(agent, true, 20 * HW_MS))
+    hw_events_set_callback(agent, NULL, NULL);
+
+    bool gone = wait_for_sessions(agent, agent->config.busy_ns);
+
+    if (!gone)
+        leave_all(agent, true);
+    if (!gone && !wait_for_sessions(agent, 20 * HW_MS))
         return hw_fail(HAUL_EBUSY, "a peer or the GPU is still in the middle of a transfer");
     stop(agent);
     return HAUL_OK;

@@ -212,7 +212,15 @@ struct hw_area *hw_table_by_name(struct hw_table *table, const char *name)
     return unlock_with(table, NULL);
 }
 
-struct hw_area *hw_table_by_range(struct hw_table *table, uint64_t address, uint64_t length)
+static bool is_better(const struct hw_extent *a, const struct hw_extent *b, bool write)
+{
+    if (write && (a->flags ^ b->flags) & HAUL_REGION_READ_ONLY)
+        return b->flags & HAUL_REGION_READ_ONLY;
+    return a->id > b->id;
+}
+
+struct hw_area *hw_table_by_range(struct hw_table *table, uint64_t address, uint64_t length,
+                                  bool write)
 {
     struct hw_area *best = NULL;
 
@@ -226,7 +234,7 @@ struct hw_area *hw_table_by_range(struct hw_table *table, uint64_t address, uint
         const struct hw_extent *extent = &entries[i].area->extent;
 
         if (hw_within(address, length, extent->address, extent->length) &&
-            (!best || extent->id > best->extent.id))
+            (!best || is_better(extent, &best->extent, write)))
             best = entries[i].area;
     }
     return unlock_with(table, best);

@@ -54,7 +54,9 @@ size_t hw_table_count(struct hw_table *table);
 
 /* Each returns a new reference, or NULL. Where several fit, it is the newest. */
 struct hw_area *hw_table_by_id(struct hw_table *table, uint64_t id);
-struct hw_area *hw_table_by_range(struct hw_table *table, uint64_t address, uint64_t length);
+/* For a `write`, one that is read-only comes last. */
+struct hw_area *hw_table_by_range(struct hw_table *table, uint64_t address, uint64_t length,
+                                  bool write);
 struct hw_area *hw_table_by_name(struct hw_table *table, const char *name);
 struct hw_area *hw_table_by_position(struct hw_table *table, size_t position);
 /* The one with the next higher id. */

@@ -16,7 +16,8 @@ int hw_counter_open(struct hw_agent *agent, const void *address, struct hw_count
     if (counter->address % sizeof(uint64_t))
         return hw_fail(HAUL_EINVAL, "the counter at %p is not aligned to 8 bytes", address);
 
-    struct hw_area *area = hw_table_by_range(&agent->regions, counter->address, sizeof(uint64_t));
+    struct hw_area *area =
+        hw_table_by_range(&agent->regions, counter->address, sizeof(uint64_t), false);
 
     if (!area)
         return hw_fail(HAUL_ERANGE, "the counter at %p lies in no registered region", address);
@@ -60,7 +61,8 @@ static bool is_reached(void *arg)
     if (goal->status == HAUL_PENDING) {
         goal->status = hw_counter_read(goal->counter, &value);
         if (!goal->status && value < goal->value)
-            goal->status = HAUL_PENDING;
+            goal->status =
+                hw_agent_check_open(goal->counter->region->agent) ? HAUL_ESTATE : HAUL_PENDING;
     }
     return goal->status != HAUL_PENDING;
 }

@@ -72,7 +72,23 @@ static int connect_if_lost(struct hw_session *session, const struct nt_contact *
     return status;
 }
 
-int hw_peer_load(struct hw_agent *agent, const void *data, size_t length, struct hw_session **out)
+int hw_peer_hand_out(struct hw_session *session, int status, haul_peer_t *peer)
+{
+    if (!status)
+        *peer = session->object.handle;
+    if (hw_roster_end_load(session, !status)) {
+        char cause[HW_ERROR_SIZE];
+
+        snprintf(cause, sizeof(cause), "%s", hw_error());
+        hw_session_leave(session, false);
+        hw_roster_disown(session);
+        hw_set_error("%s", cause);
+    }
+    hw_session_put(session);
+    return status;
+}
+
+int hw_peer_open(struct hw_agent *agent, const void *data, size_t length, struct hw_session **out)
 {
     struct hw_session *session;
     struct hw_blob blob;
@@ -85,11 +101,16 @@ int hw_peer_load(struct hw_agent *agent, const void *data, size_t length, struct
     status = add_regions(session, &blob);
     if (!status)
         status = connect_if_lost(session, &blob.contact);
-    if (status)
-        hw_session_put(session);
-    else
-        *out = session;
-    return status;
+    *out = session;
+    return status ? hw_peer_hand_out(session, status, NULL) : HAUL_OK;
+}
+
+int hw_peer_load(struct hw_agent *agent, const void *blob, size_t length, haul_peer_t *peer)
+{
+    struct hw_session *session = NULL;
+    int status = hw_peer_open(agent, blob, length, &session);
+
+    return status ? status : hw_peer_hand_out(session, HAUL_OK, peer);
 }
 
 int hw_peer_unload(struct hw_session *session, const void *data, size_t length)

@@ -4,11 +4,14 @@
 
 #include "plugin/core/session.h"
 
-/* These two give the caller a reference. */
-int hw_peer_load(struct hw_agent *agent, const void *blob, size_t length,
-                 struct hw_session **session);
+int hw_peer_load(struct hw_agent *agent, const void *blob, size_t length, haul_peer_t *peer);
 int hw_peer_connect(struct hw_agent *agent, const char *address, int64_t timeout_ns,
-                    struct hw_session **session);
+                    haul_peer_t *peer);
+/* The two halves of loading. A session whose handle nobody ever got is removed when a load fails.
+ */
+int hw_peer_open(struct hw_agent *agent, const void *blob, size_t length,
+                 struct hw_session **session);
+int hw_peer_hand_out(struct hw_session *session, int status, haul_peer_t *peer);
 
 int hw_peer_unload(struct hw_session *session, const void *blob, size_t length);
 int hw_peer_remove(struct hw_session *session);

@@ -141,7 +141,7 @@ static int find_region(struct builder *builder, int side, uint64_t entry, uint64
         area = hw_area_hold(hw_area_of(last));
     else
         area = hw_table_by_range(side ? &session->initiator.regions : &session->agent->regions,
-                                 address, length);
+                                 address, length, side == builder->xfer->write);
     if (!area && !problem)
         problem = side ? "is outside every region loaded for the peer"
                        : "is outside every registered region";

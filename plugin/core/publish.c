@@ -82,10 +82,12 @@ static bool is_synced(void *arg)
     return session->initiator.synced || hw_session_check_open(session);
 }
 
-int hw_publish_sync(struct hw_session *session)
+int hw_publish_sync(struct hw_session *session, int64_t timeout_ns)
 {
     subscribe(session);
-    hw_wait(session->agent, &(struct hw_wait){is_synced, session, HW_SLEEP_FOREVER, session});
+    if (!hw_wait(session->agent, &(struct hw_wait){is_synced, session, timeout_ns, session}))
+        return hw_fail(HAUL_ETIMEDOUT, "\"%s\" answered, but its notify channel did not in time",
+                       session->name);
     return session->initiator.synced ? HAUL_OK : hw_session_check_open(session);
 }
 

@@ -6,8 +6,8 @@
 #include "plugin/core/session.h"
 
 void hw_publish_region(struct hw_agent *agent, struct hw_region *region);
-/* Subscribes, and waits until what the peer has published so far is here, or the peer is lost. */
-int hw_publish_sync(struct hw_session *session);
+/* Subscribes, and waits until what the peer has published so far is here. */
+int hw_publish_sync(struct hw_session *session, int64_t timeout_ns);
 int hw_publish_lookup(struct hw_session *session, const char *name, int64_t timeout_ns,
                       struct haul_region_info *info);
 

@@ -70,12 +70,13 @@ static int meet(struct meeting *meeting, const char *address, int64_t deadline,
                        dial->trouble);
     if (meeting->status)
         return hw_fail(meeting->status, "cannot connect to %s: %s", address, hw_error());
-    return hw_peer_load(agent, dial->welcome.body, dial->welcome.body_length, session);
+    return hw_peer_open(agent, dial->welcome.body, dial->welcome.body_length, session);
 }
 
 int hw_peer_connect(struct hw_agent *agent, const char *address, int64_t timeout_ns,
-                    struct hw_session **session)
+                    haul_peer_t *peer)
 {
+    struct hw_session *session = NULL;
     int64_t now = hw_now();
     int64_t deadline = timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
     struct meeting meeting = {
@@ -83,13 +84,10 @@ int hw_peer_connect(struct hw_agent *agent, const char *address, int64_t timeout
 
     nt_dial_start(&meeting.dial);
 
-    int status = meet(&meeting, address, deadline, session);
+    int status = meet(&meeting, address, deadline, &session);
 
     nt_dial_stop(&meeting.dial);
     if (status)
         return status;
-    status = hw_publish_sync(*session);
-    if (status)
-        hw_session_put(*session);
-    return status;
+    return hw_peer_hand_out(session, hw_publish_sync(session, time_left(deadline)), peer);
 }

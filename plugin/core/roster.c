@@ -119,8 +119,25 @@ int hw_roster_outbound(struct hw_agent *agent, const struct nt_contact *contact,
         hw_session_hold(*session);
     else
         status = add(agent, true, contact->id, contact->name, session);
+    if (!status)
+        (*session)->loads++;
     pthread_mutex_unlock(&agent->roster.lock);
     return status;
+}
+
+bool hw_roster_end_load(struct hw_session *session, bool succeeded)
+{
+    struct hw_roster *roster = &session->agent->roster;
+
+    pthread_mutex_lock(&roster->lock);
+    session->handed_out |= succeeded;
+
+    bool orphan = !--session->loads && !session->handed_out;
+
+    if (orphan)
+        session->leaving = true;
+    pthread_mutex_unlock(&roster->lock);
+    return orphan;
 }
 
 /* With the lock. */

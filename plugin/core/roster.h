@@ -39,6 +39,8 @@ struct hw_session *hw_roster_next(struct hw_agent *agent, uint64_t *cursor);
 /* A reference to our session towards that agent; a new one is lost until it is dialled. */
 int hw_roster_outbound(struct hw_agent *agent, const struct nt_contact *contact,
                        struct hw_session **session);
+/* Follows each of those. True if the last load has failed and the program never got the handle. */
+bool hw_roster_end_load(struct hw_session *session, bool succeeded);
 /* An nt_arrival_fn. */
 int hw_roster_admit(struct nt_arrival *arrival, void *agent);
 /* The program's handle is gone: events name that agent's visitors by their own handles again. */

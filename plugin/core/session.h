@@ -87,6 +87,8 @@ struct hw_session {
     /* Under the roster's lock. */
     bool announced;
     bool loss_told;
+    bool handed_out;
+    unsigned loads; /* that are under way */
     uint64_t link_id;
 
     pthread_mutex_t lock;

@@ -70,7 +70,7 @@ static int take_signal(struct hw_xfer *xfer, const struct haul_post_params *para
                        address);
 
     struct hw_area *area =
-        hw_table_by_range(&xfer->session->initiator.regions, address, sizeof(uint64_t));
+        hw_table_by_range(&xfer->session->initiator.regions, address, sizeof(uint64_t), true);
 
     xfer->post.signal_region = area;
     xfer->post.signal = (struct hw_signal){NULL, address, params->signal_value,
