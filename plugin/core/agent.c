@@ -123,7 +123,9 @@ static void stop(struct hw_agent *agent)
     hw_streams_stop(agent);
     hw_xfers_retire(agent);
     hw_regions_retire(agent);
+    pthread_mutex_lock(&agent->describe_lock);
     hw_engines_stop(agent);
+    pthread_mutex_unlock(&agent->describe_lock);
     hw_events_stop(agent);
     hw_gpu_leave();
     hw_object_retire(&agent->object);
@@ -158,6 +160,7 @@ int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **ou
     agent->flags = params->flags;
     pthread_mutex_init(&agent->register_lock, NULL);
     pthread_mutex_init(&agent->destroy_lock, NULL);
+    pthread_mutex_init(&agent->describe_lock, NULL);
     for (int i = 0; i < HW_ENGINES; i++)
         pthread_mutex_init(&agent->engines[i].lock, NULL);
     hw_table_init(&agent->regions);

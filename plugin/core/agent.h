@@ -27,6 +27,7 @@ struct hw_agent {
     _Atomic uint64_t revocations; /* counts deregistrations, so that a post can skip its checks */
     atomic_bool silent_signals;   /* a NIC may change counters without waking anyone */
     struct hw_engine_slot engines[HW_ENGINES];
+    pthread_mutex_t describe_lock; /* keeps the engines open while they are described */
 
     pthread_mutex_t register_lock; /* keeps ids in order and names unique */
     uint64_t last_region_id;

@@ -49,7 +49,6 @@ static void describe_contact(const struct nt_contact *contact, const struct hw_f
     hw_fact(facts, "agent", contact->name, "addresses", "%s", list);
 }
 
-/* The destroy lock keeps the engine open. */
 static void describe_engine(struct hw_engine_slot *slot, const struct hw_facts *facts)
 {
     const struct hw_engine_ops *ops = slot->engine.ops;
@@ -71,7 +70,7 @@ static void describe_engine(struct hw_engine_slot *slot, const struct hw_facts *
 
 static int describe_agent(struct hw_agent *agent, const struct hw_facts *facts)
 {
-    pthread_mutex_lock(&agent->destroy_lock);
+    pthread_mutex_lock(&agent->describe_lock);
     int status = hw_agent_check_open(agent);
 
     if (!status) {
@@ -79,7 +78,7 @@ static int describe_agent(struct hw_agent *agent, const struct hw_facts *facts)
         for (int i = 0; i < HW_ENGINES; i++)
             describe_engine(&agent->engines[i], facts);
     }
-    pthread_mutex_unlock(&agent->destroy_lock);
+    pthread_mutex_unlock(&agent->describe_lock);
     if (status)
         return status;
     hw_gpu_describe(facts);

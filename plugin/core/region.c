@@ -69,8 +69,9 @@ static void withdraw(struct hw_region *region)
 {
     if (atomic_exchange(&region->revoked, true))
         return;
-    region->agent->revocations++;
+    /* In this order, a prepare that has found the region holds a count from before. */
     hw_table_remove(&region->agent->regions, region->area.extent.id);
+    region->agent->revocations++;
 }
 
 /* Nothing of ours uses the memory any more. */

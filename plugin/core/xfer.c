@@ -182,7 +182,9 @@ int hw_xfer_post(struct hw_xfer *xfer, const struct haul_post_params *params)
         return status;
     }
     start(xfer);
-    return hw_xfer_result(xfer);
+    status = hw_xfer_result(xfer);
+    /* Whoever took its event has released it already, and has the outcome. */
+    return status == HAUL_ESTALE ? HAUL_PENDING : status;
 }
 
 /* With the lock. Fenced transfers that were posted before this moment must still see the failure.
