@@ -1,0 +1,16 @@
+/* A link's stream, to a target and to an initiator. The agent must come out able to shut down. */
+#include "test/fuzz/fuzz.h"
+#include "test/fuzz/load.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    for (int initiator = 0; initiator < 2; initiator++) {
+        puppet_open(initiator);
+        if (initiator)
+            post_some();
+        puppet_send(data, length / 2);
+        puppet_send(data + length / 2, length - length / 2);
+        puppet_close();
+    }
+    return 0;
+}

@@ -1,0 +1,38 @@
+/* Gives the puppet's agent work as an initiator, so that answers have something to act on. */
+#ifndef T_FUZZ_LOAD_H
+#define T_FUZZ_LOAD_H
+
+#include "plugin/core/xfer.h"
+#include "test/unit/puppet.h"
+
+static inline void post_one(enum haul_op op, uint32_t flags, uint64_t length, uint32_t post_flags)
+{
+    /* It ends where the region does, so that one byte too many faults. */
+    const struct haul_block block = {PUPPET_WRITABLE + PUPPET_REGION_SIZE - length, PUPPET_WRITABLE,
+                                     length};
+    const struct haul_xfer_params params = {sizeof(params), flags, op, 0, &block, 1};
+    const struct haul_post_params post = {sizeof(post), post_flags,
+                                          .signal_address = PUPPET_WRITABLE};
+    haul_xfer_t handle;
+
+    if (hw_xfer_prepare(puppet.session, &params, &handle))
+        abort();
+
+    struct hw_xfer *xfer = hw_object_get(handle, HW_XFER);
+
+    hw_xfer_post(xfer, &post);
+    hw_object_put(&xfer->object);
+    puppet_run();
+}
+
+static inline void post_some(void)
+{
+    post_one(HAUL_READ, 0, 5, HAUL_POST_EVENT);
+    post_one(HAUL_WRITE, 0, 5, HAUL_POST_NOTIFY | HAUL_POST_SIGNAL_ADD);
+    post_one(HAUL_READ, 0, 1024, 0);
+    post_one(HAUL_WRITE, HAUL_XFER_ONE_SIDED, 5, HAUL_POST_NOTIFY);
+    post_one(HAUL_WRITE, 0, 0, HAUL_POST_SIGNAL_SET);
+    post_one(HAUL_WRITE, 0, 5, HAUL_POST_FENCE);
+}
+
+#endif

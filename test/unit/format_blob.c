@@ -1,0 +1,125 @@
+/* The stored blob and handshake of format 1 are read, and written again byte for byte. */
+#include "notify/handshake.h"
+#include "plugin/base/error.h"
+#include "plugin/core/blob.h"
+#include "test/support/check.h"
+#include "test/unit/stored.h"
+
+static struct hw_area *next_area(struct hw_blob *blob)
+{
+    char name[HAUL_MAX_NAME + 1];
+    struct hw_extent extent;
+
+    CHECK(hw_blob_get_region(&blob->regions, &extent, name));
+    return hw_area_new(&extent, name);
+}
+
+static void test_blob(void)
+{
+    struct stored in = stored("blob", "blob");
+    struct stored out = {.length = sizeof(out.bytes)};
+    char text[NT_ADDRESS_TEXT];
+    struct hw_blob blob;
+
+    CHECK_EQ(hw_blob_parse(in.bytes, in.length, &blob), HAUL_OK);
+    CHECK_EQ(blob.contact.id, 0x1122334455667788);
+    CHECK_EQ(blob.contact.token[15], 15);
+    CHECK_STR(blob.contact.name, "decode-0");
+    CHECK_STR(nt_address_text(&blob.contact.addresses.items[0], text), "127.0.0.1:7000");
+    CHECK_STR(nt_address_text(&blob.contact.addresses.items[1], text), "[::1]:7001");
+    CHECK_EQ(blob.region_count, 2);
+
+    struct hw_area *areas[2];
+
+    areas[0] = next_area(&blob);
+    areas[1] = next_area(&blob);
+    CHECK_STR(areas[0]->name, "kv");
+    CHECK_EQ(areas[0]->extent.address, 0x20010000);
+    CHECK_EQ(areas[0]->extent.flags, HAUL_REGION_SHARED);
+    CHECK_EQ(areas[1]->extent.id, 5);
+    CHECK_EQ(areas[1]->extent.length, 70 * HW_GIB);
+    CHECK_EQ(areas[1]->extent.memory, HAUL_MEMORY_CUDA);
+    CHECK_EQ(areas[1]->extent.device, 3);
+    CHECK_EQ(areas[1]->extent.flags, HAUL_REGION_READ_ONLY);
+    CHECK_EQ(hw_blob_write(&blob.contact, areas, 2, out.bytes, &out.length), HAUL_OK);
+    check_same_bytes(out.bytes, out.length, "blob", "blob");
+    hw_area_put(areas[0]);
+    hw_area_put(areas[1]);
+}
+
+static void reseal(struct stored *blob)
+{
+    uint32_t length = (uint32_t)blob->length;
+
+    memcpy(blob->bytes + 12, &length, 4);
+
+    uint32_t checksum = hw_blob_checksum(blob->bytes, length - 4);
+
+    memcpy(blob->bytes + length - 4, &checksum, 4);
+}
+
+static void test_later_blobs(void)
+{
+    struct stored in = stored("blob", "blob");
+    struct hw_blob blob;
+
+    in.length += 9;
+    reseal(&in);
+    CHECK_EQ(hw_blob_parse(in.bytes, in.length, &blob), HAUL_OK);
+    CHECK_EQ(blob.region_count, 2);
+    in.bytes[8] = 2;
+    reseal(&in);
+    CHECK_EQ(hw_blob_parse(in.bytes, in.length, &blob), HAUL_EVERSION);
+    CHECK_HAS(hw_error(), "version 2");
+}
+
+static struct nt_letter letter(const char *name)
+{
+    struct stored in = stored("handshake", name);
+    struct nt_letter out = {.length = in.length};
+
+    memcpy(out.bytes, in.bytes, in.length);
+    return out;
+}
+
+static void test_handshake(void)
+{
+    struct nt_letter in = letter("greeting");
+    struct nt_letter out;
+    struct nt_greeting greeting;
+    struct nt_hello hello;
+    struct nt_welcome welcome;
+    uint8_t proof[NT_PROOF_SIZE];
+
+    CHECK(nt_greeting_decode(&in, &greeting));
+    CHECK_EQ(greeting.agent_id, 0x1122334455667788);
+    nt_greeting_encode(&greeting, &out);
+    check_same_bytes(out.bytes, out.length, "handshake", "greeting");
+
+    in = letter("hello");
+    CHECK(nt_hello_decode(&in, &hello));
+    CHECK(hello.purpose == NT_RESUME && hello.agent_id == 0x99 && hello.link_id == 0xabcd);
+    CHECK(hello.received == 4096 && hello.window == 32 * HW_MIB && hello.port == 7002);
+    CHECK_STR(hello.name, "prefill-0");
+    nt_hello_encode(&hello, &out);
+    check_same_bytes(out.bytes, out.length, "handshake", "hello");
+
+    in = letter("welcome");
+    CHECK(nt_welcome_decode(&in, &welcome));
+    CHECK(welcome.status == HAUL_EDENIED && welcome.received == 12 && welcome.window == 65536);
+    nt_welcome_encode(&welcome, &out);
+    check_same_bytes(out.bytes, out.length, "handshake", "welcome");
+
+    int status = nt_key_proof("secret", greeting.challenge, hello.link_id, false, proof);
+
+    if (status != HAUL_ENOPATH) /* without libcrypto there are no keys */
+        check_same_bytes(proof, sizeof(proof), "handshake", "proof");
+}
+
+int main(void)
+{
+    test_blob();
+    test_later_blobs();
+    test_handshake();
+    return 0;
+}

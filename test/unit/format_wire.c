@@ -1,0 +1,222 @@
+/* A live agent talks with the stored frames and staged requests of format 1, in both roles. */
+#include "plugin/core/message.h"
+#include "plugin/core/publish.h"
+#include "plugin/core/xfer.h"
+#include "test/support/check.h"
+#include "test/unit/puppet.h"
+#include "test/unit/stored.h"
+
+#define MEMORY ((char *)hw_pointer(PUPPET_WRITABLE))
+
+static void say(const char *name)
+{
+    struct stored frame = stored("frames", name);
+
+    puppet_send(frame.bytes, frame.length);
+}
+
+static void hear(const char *name)
+{
+    struct stored frame = stored("frames", name);
+
+    puppet_run();
+    check_same_bytes(frame.bytes, puppet_receive(frame.bytes, frame.length), "frames", name);
+}
+
+static void pipe_say(const char *name)
+{
+    struct stored bytes = stored("staging", name);
+
+    puppet_pipe(bytes.bytes, bytes.length);
+    CHECK_EQ(puppet.pipe_in_length, 0);
+}
+
+static void pipe_hear(const char *name)
+{
+    puppet_run();
+    check_same_bytes(puppet.pipe_out, puppet.pipe_out_length, "staging", name);
+    puppet.pipe_out_length = 0;
+}
+
+static void expect_event(enum haul_event_type type, const char *message, int status)
+{
+    struct hw_event *event;
+
+    CHECK_EQ(hw_events_next(puppet.agent, 0, &event), HAUL_OK);
+    CHECK_EQ(event->public.type, type);
+    CHECK_STR(event->public.message, message);
+    CHECK_EQ(event->public.status, status);
+    hw_event_free(event);
+}
+
+static void test_target(void)
+{
+    puppet_open(false);
+    say("ping");
+    hear("ack");
+    say("unknown");
+    say("notify");
+    expect_event(HAUL_EVENT_NOTIFICATION, "hello", HAUL_OK);
+    say("finish");
+    hear("finish_ack");
+    CHECK_EQ(MEMORY[8], 7);
+    expect_event(HAUL_EVENT_NOTIFICATION, "done", HAUL_OK);
+    say("failed");
+    expect_event(HAUL_EVENT_PEER_XFER_FAILED, "done", HAUL_ECANCELED);
+    say("subscribe");
+    hear("publish");
+    hear("synced");
+    say("conn");
+    say("key_ask");
+    hear("key");
+
+    struct hw_region *region = hw_object_get(puppet.writable, HW_REGION);
+
+    CHECK_EQ(hw_region_deregister(region), HAUL_OK);
+    hw_object_put(&region->object);
+    hear("revoke");
+    say("revoke_ack");
+    CHECK_EQ(puppet.session->target.quiet_epoch, 1);
+    say("conn_close");
+    CHECK(!hw_channels_any(puppet.session));
+    say("bye");
+    CHECK_EQ(puppet.session->link.status, HAUL_OK);
+    puppet_close();
+}
+
+static void test_staging_target(size_t stretch)
+{
+    puppet_open(false);
+    puppet.stretch = stretch;
+    say("conn");
+    pipe_say("write");
+    pipe_hear("done");
+    CHECK(!strcmp(MEMORY + 0x100, "abc") && !strcmp(MEMORY + 0x200, "de"));
+    pipe_say("read");
+    pipe_hear("read_answer");
+    pipe_say("write_with_finish");
+    pipe_hear("done");
+    CHECK_STR(MEMORY + 0x100, "vwx");
+    expect_event(HAUL_EVENT_NOTIFICATION, "done", HAUL_OK);
+    /* The stream is at 37, and so at 45 after the first answer: 19 bytes pad it to 64. */
+    pipe_say("read_padded");
+    CHECK_EQ(puppet.pipe_out_length, 8 + 19 + 1024 + 8);
+    puppet_close();
+}
+
+/* Each of these breaks one rule, at that offset of the stored write. */
+static void test_bad_ranges(void)
+{
+    static const struct {
+        size_t offset;
+        uint64_t value;
+        int status;
+    } cases[] = {
+        {32, 2, HAUL_EDENIED},
+        {32, 3, HAUL_EREVOKED},
+        {40, 1, HAUL_ERANGE},
+        {64, PUPPET_WRITABLE - 1, HAUL_ERANGE},
+        {64, PUPPET_WRITABLE + PUPPET_REGION_SIZE - 1, HAUL_ERANGE},
+        {64, UINT64_MAX, HAUL_ERANGE},
+        {72, 1, HAUL_ERANGE},
+        {72, UINT64_MAX, HAUL_ERANGE},
+    };
+
+    puppet_open(false);
+    say("conn");
+    for (size_t i = 0; i < HW_COUNT(cases); i++) {
+        struct stored request = stored("staging", "write");
+        int32_t status;
+
+        t_context("case %zu", i);
+        memcpy(request.bytes + cases[i].offset, &cases[i].value, 8);
+        puppet.pipe_out_length = 0;
+        puppet_pipe(request.bytes, request.length);
+        memcpy(&status, puppet.pipe_out, sizeof(status));
+        CHECK_EQ(status, cases[i].status);
+        CHECK_EQ(MEMORY[0x100], 0);
+    }
+    puppet_close();
+}
+
+static struct hw_xfer *post(enum haul_op op, uint32_t flags, const struct haul_post_params *params)
+{
+    const struct haul_block blocks[] = {{PUPPET_WRITABLE + 0x1000, PUPPET_WRITABLE + 0x100, 3},
+                                        {PUPPET_WRITABLE + 0x1003, PUPPET_WRITABLE + 0x200, 2}};
+    struct haul_xfer_params xfer_params = {sizeof(xfer_params), flags, op, 0, blocks, 2};
+    haul_xfer_t handle;
+
+    CHECK_EQ(hw_xfer_prepare(puppet.session, &xfer_params, &handle), HAUL_OK);
+
+    struct hw_xfer *xfer = hw_object_get(handle, HW_XFER);
+
+    CHECK_EQ(hw_xfer_post(xfer, params), HAUL_PENDING);
+    return xfer;
+}
+
+static void finish(struct hw_xfer *xfer, int status)
+{
+    CHECK_EQ(hw_xfer_result(xfer), status);
+    hw_object_put(&xfer->object);
+}
+
+static void test_initiator(void)
+{
+    const struct haul_post_params plain = {0};
+    const struct haul_post_params both = {
+        sizeof(both), HAUL_POST_NOTIFY | HAUL_POST_SIGNAL_ADD, "done", 4, PUPPET_WRITABLE + 8, 7};
+    struct haul_region_info info;
+
+    puppet_open(true);
+    CHECK_EQ(hw_message_send(puppet.session, "hello", 5), HAUL_OK);
+    hear("notify");
+    say("credit");
+    CHECK_EQ(puppet.session->unread, 0);
+
+    struct hw_xfer *xfer = post(HAUL_READ, 0, &plain);
+
+    hear("conn");
+    pipe_hear("read");
+    pipe_say("read_answer");
+    finish(xfer, HAUL_OK);
+    CHECK_STR(MEMORY + 0x1000, "abcde");
+
+    xfer = post(HAUL_WRITE, 0, &both);
+    pipe_hear("write");
+    pipe_say("done");
+    hear("finish");
+    say("finish_ack");
+    finish(xfer, HAUL_OK);
+
+    xfer = post(HAUL_WRITE, HAUL_XFER_ONE_SIDED, &both);
+    hear("key_ask");
+    CHECK_EQ(hw_xfer_cancel(xfer), HAUL_OK);
+    hear("failed");
+    finish(xfer, HAUL_ECANCELED);
+    xfer = post(HAUL_WRITE, HAUL_XFER_ONE_SIDED, &plain);
+    say("key");
+    finish(xfer, HAUL_OK);
+
+    say("revoke");
+    hear("revoke_ack");
+    CHECK_EQ(hw_publish_lookup(puppet.session, "kv", 0, &info), HAUL_ENOTFOUND);
+    hear("subscribe");
+    say("publish");
+    say("synced");
+    CHECK_EQ(hw_publish_lookup(puppet.session, "kv", 0, &info), HAUL_OK);
+    CHECK_EQ(info.address, PUPPET_WRITABLE);
+    hw_session_leave(puppet.session, false);
+    hear("bye");
+    puppet_close();
+}
+
+int main(void)
+{
+    test_target();
+    test_staging_target(SIZE_MAX);
+    test_staging_target(1);
+    test_staging_target(7);
+    test_bad_ranges();
+    test_initiator();
+    return 0;
+}

@@ -1,0 +1,236 @@
+#include "test/unit/puppet.h"
+
+#include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "plugin/base/error.h"
+#include "plugin/core/region.h"
+
+struct puppet puppet;
+
+static void must(bool held, const char *what)
+{
+    if (!held) {
+        fprintf(stderr, "puppet: cannot %s: %s\n", what, hw_error());
+        abort();
+    }
+}
+
+static void *reserve(struct hw_lane *lane, size_t *length)
+{
+    static uint8_t discarded[1 << 16];
+    size_t room = sizeof(puppet.pipe_out) - hw_min(puppet.pipe_out_length, sizeof(puppet.pipe_out));
+
+    *length = room ? hw_min(room, puppet.stretch) : sizeof(discarded);
+    return room ? puppet.pipe_out + puppet.pipe_out_length : discarded;
+}
+
+static void commit(struct hw_lane *lane, size_t length)
+{
+    puppet.pipe_out_length += length;
+}
+
+static const void *peek(struct hw_lane *lane, size_t *length)
+{
+    *length = hw_min(puppet.pipe_in_length, puppet.stretch);
+    return *length ? puppet.pipe_in : NULL;
+}
+
+static void consume(struct hw_lane *lane, size_t length)
+{
+    puppet.pipe_in += length;
+    puppet.pipe_in_length -= length;
+}
+
+static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
+                      struct hw_parcel *out)
+{
+    *out = (struct hw_parcel){"key", 3};
+    return HAUL_OK;
+}
+
+static int key_import(struct hw_key *key, const struct hw_parcel *in)
+{
+    return in->length == 3 && !memcmp(in->data, "key", 3) ? HAUL_OK : hw_fail(HAUL_EIO, "bad key");
+}
+
+static void post(struct hw_lane *lane, struct hw_batch *batch)
+{
+    hw_batch_done(batch, HAUL_OK);
+}
+
+static int conn_open(struct hw_conn *conn)
+{
+    static const struct hw_pipe_ops pipe = {reserve, commit, peek, consume};
+    static const struct hw_direct_ops direct = {key_export, key_import, .post = post};
+    static struct hw_lane lanes[2];
+
+    lanes[0] = (struct hw_lane){"ring", conn, NULL, &pipe, .pairs = HW_ALL_PAIRS};
+    lanes[1] = (struct hw_lane){"map",
+                                conn,
+                                &direct,
+                                .pairs = HW_ALL_PAIRS,
+                                .depth = 1,
+                                .max_batch_bytes = HW_MIB,
+                                .max_batch_segments = 16,
+                                .fixed_ns = 1};
+    conn->lanes[conn->lane_count++] = &lanes[0];
+    conn->lanes[conn->lane_count++] = &lanes[1];
+    hw_conn_ready(conn);
+    return conn->initiator ? hw_conn_send(conn, &(struct hw_parcel){"hi", 2}) : HAUL_OK;
+}
+
+static int conn_message(struct hw_conn *conn, const struct hw_parcel *message)
+{
+    return HAUL_OK;
+}
+
+static bool conn_progress(struct hw_conn *conn)
+{
+    return false;
+}
+
+static int64_t conn_arm(struct hw_conn *conn)
+{
+    return HW_SLEEP_FOREVER;
+}
+
+static int conn_close(struct hw_conn *conn)
+{
+    return HAUL_OK;
+}
+
+static void conn_free(struct hw_conn *conn)
+{
+}
+
+static void engine_close(struct hw_engine *engine)
+{
+}
+
+static void make_agent(void)
+{
+    static const struct hw_engine_ops engine = {"local",
+                                                1,
+                                                .close = engine_close,
+                                                .conn_open = conn_open,
+                                                .conn_message = conn_message,
+                                                .conn_progress = conn_progress,
+                                                .conn_arm = conn_arm,
+                                                .conn_close = conn_close,
+                                                .conn_free = conn_free};
+    static const struct haul_option options[] = {
+        {"bind", "127.0.0.1"},  {"engine", "local"},   {"progress_thread", "off"},
+        {"log_level", "error"}, {"busy_timeout", "0"}, {"sm_budget", "unlimited"}};
+    struct haul_agent_params params = {sizeof(params), HAUL_AGENT_FAILURE_EVENTS, "agent", options,
+                                       HW_COUNT(options)};
+
+    must(!hw_agent_create(&params, &puppet.agent), "create an agent");
+
+    struct hw_engine *first = &puppet.agent->engines[0].engine;
+
+    first->ops->close(first);
+    first->ops = &engine;
+}
+
+static void make_regions(void)
+{
+    static bool mapped;
+    uint8_t *writable = hw_pointer(PUPPET_WRITABLE);
+    uint8_t *read_only = hw_pointer(PUPPET_READ_ONLY);
+    const size_t size = PUPPET_REGION_SIZE;
+    struct haul_region_params first = {sizeof(first), 0, writable, size, "kv"};
+    struct haul_region_params second = {sizeof(second), HAUL_REGION_READ_ONLY, read_only, size};
+    haul_region_t region;
+
+    mapped = mapped ||
+             (mmap(writable - size, 5 * size, PROT_NONE,
+                   MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0) == writable - size &&
+              !mprotect(writable, size, PROT_READ | PROT_WRITE) &&
+              !mprotect(read_only, size, PROT_READ));
+    must(mapped, "map the regions");
+    memset(writable, 0, size);
+    must(!hw_region_register(puppet.agent, &first, &puppet.writable) &&
+             !hw_region_register(puppet.agent, &second, &region),
+         "register");
+}
+
+static void share_regions(void)
+{
+    for (uint64_t id = 1; id <= 2; id++) {
+        struct hw_area *ours = hw_table_by_id(&puppet.agent->regions, id);
+        struct hw_area *theirs = hw_area_new(&ours->extent, "");
+
+        must(theirs && !hw_table_add(&puppet.session->initiator.regions, theirs), "add a region");
+        hw_area_put(theirs);
+        hw_area_put(ours);
+    }
+}
+
+void puppet_open(bool initiator)
+{
+    struct nt_arrival arrival = {
+        .hello = {NT_VERSION, NT_OPEN, .agent_id = 9, .window = HW_MIB, .name = "peer"}};
+    struct nt_letter welcome;
+    uint64_t cursor = 0;
+    int fds[2];
+
+    puppet = (struct puppet){.stretch = SIZE_MAX};
+    make_agent();
+    make_regions();
+    must(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), "make sockets");
+    puppet.fd = fds[0];
+    arrival.fd = fds[1];
+    if (initiator) {
+        must(!hw_roster_outbound(puppet.agent, &(struct nt_contact){9, .name = "peer"},
+                                 &puppet.session) &&
+                 !nt_link_adopt(&puppet.session->link, &arrival),
+             "open the session");
+        puppet.session->state = HW_SESSION_OPEN;
+        share_regions();
+    } else {
+        must(!hw_roster_admit(&arrival, puppet.agent), "admit the peer");
+        puppet.session = hw_roster_next(puppet.agent, &cursor);
+    }
+    puppet_run();
+    puppet_receive(welcome.bytes, sizeof(welcome.bytes));
+}
+
+void puppet_close(void)
+{
+    nt_link_fail(&puppet.session->link, hw_fail(HAUL_ELOST, "the test is over"));
+    puppet.pipe_in_length = 0;
+    hw_session_leave(puppet.session, true);
+    puppet_run();
+    must(!hw_agent_destroy(puppet.agent), "destroy the agent");
+    hw_session_put(puppet.session);
+    hw_object_put(&puppet.agent->object);
+    close(puppet.fd);
+}
+
+void puppet_run(void)
+{
+    while (hw_session_step(puppet.session))
+        ;
+}
+
+void puppet_send(const void *bytes, size_t length)
+{
+    send(puppet.fd, bytes, length, MSG_NOSIGNAL);
+    puppet_run();
+}
+
+void puppet_pipe(const void *bytes, size_t length)
+{
+    puppet.pipe_in = bytes;
+    puppet.pipe_in_length = length;
+    puppet_run();
+}
+
+size_t puppet_receive(void *bytes, size_t room)
+{
+    ssize_t got = recv(puppet.fd, bytes, room, 0);
+
+    return got > 0 ? (size_t)got : 0;
+}

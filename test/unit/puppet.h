@@ -1,0 +1,39 @@
+/*
+ * A real agent with one session, whose peer is the test: the link ends in a socket, and the
+ * engine's pipe in two buffers. Regions lie at fixed addresses between inaccessible pages.
+ */
+#ifndef T_PUPPET_H
+#define T_PUPPET_H
+
+#include "plugin/core/session.h"
+
+#define PUPPET_WRITABLE UINT64_C(0x20010000)  /* region 1, published as "kv" */
+#define PUPPET_READ_ONLY UINT64_C(0x20030000) /* region 2, which no store can change */
+#define PUPPET_REGION_SIZE 0x10000
+
+struct puppet {
+    struct hw_agent *agent;
+    struct hw_session *session;
+    haul_region_t writable;
+    int fd;
+
+    const uint8_t *pipe_in; /* what the agent has yet to read */
+    size_t pipe_in_length;
+    size_t stretch; /* the most that the pipe gives at once */
+    uint8_t pipe_out[4096];
+    size_t pipe_out_length; /* may count more than was kept */
+};
+
+extern struct puppet puppet;
+
+/* As an initiator, the agent knows the peer to have the same two regions. */
+void puppet_open(bool initiator);
+void puppet_close(void);
+/* Each lets the agent run until it has nothing to do. */
+void puppet_run(void);
+void puppet_send(const void *bytes, size_t length);
+void puppet_pipe(const void *bytes, size_t length);
+/* What the agent has sent on the link since the last call. */
+size_t puppet_receive(void *bytes, size_t room);
+
+#endif
