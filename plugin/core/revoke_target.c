@@ -151,8 +151,10 @@ static void bar(struct hw_session *session)
 {
     struct hw_target *target = &session->target;
 
-    send_revoke(session, HW_ALL_REGIONS, true);
     target->barred = true;
+    if (session->state == HW_SESSION_LOST)
+        return; /* it is being admitted, and has had no access yet */
+    send_revoke(session, HW_ALL_REGIONS, true);
     target->barred_epoch = target->epoch;
     if (!session->link.shared && target->exports.count) {
         hw_set_error("the target has revoked this agent's access");

@@ -214,6 +214,9 @@ bool hw_session_step(struct hw_session *session)
 
     if (session->outbound)
         worked |= hw_order_run(session, true);
+    /* What a lost initiator left in a pipe belongs to transfers that have failed. */
+    if (!session->outbound && session->link.state == NT_DOWN)
+        worked |= step_state(session);
     worked |= hw_channels_step(session);
     if (session->outbound) {
         worked |= hw_order_run(session, true);
