@@ -79,7 +79,7 @@ int hw_message_send(struct hw_session *session, const void *message, size_t leng
 
 void hw_message_read(struct hw_session *session, size_t length)
 {
-    if ((session->read += length + OVERHEAD) < CREDIT_EVERY)
+    if (atomic_fetch_add(&session->read, length + OVERHEAD) + length + OVERHEAD < CREDIT_EVERY)
         return;
 
     uint64_t amount = atomic_exchange(&session->read, 0);
