@@ -75,7 +75,7 @@ T_PAIR(blob_unload_spares_prepared_transfers)
     for (size_t i = 1; i < 4; i++)
         link.peer = t_load(link.agent, blobs[i]);
     xfer = t_prepare_one(&link, HAUL_READ, KIB, KIB, KIB);
-    CHECK_STATUS(haul->peer_unload(link.peer, own.data, own.length), HAUL_EINVAL);
+    CHECK_STATUS(haul->peer_unload(link.peer, own.data, own.length), HAUL_EBLOB);
     CHECK_OK(haul->peer_unload(link.peer, blobs[2].data, blobs[2].length));
     CHECK_EQ(t_peer_info(link.peer).region_count, 2);
     CHECK_OK(read_third(&link, 0));

@@ -196,6 +196,40 @@ T_CASE(event_callback_has_ended_when_it_is_stopped)
     }
 }
 
+struct stuck_call {
+    haul_agent_t agent;
+    const struct t_buf *counter; /* or NULL, to wait for a region */
+    atomic_int began;
+};
+
+static void wait_in_vain(const struct haul_event *event, void *arg)
+{
+    struct haul_region_info info = {.size = sizeof(info)};
+    struct stuck_call *call = arg;
+
+    call->began++;
+    if (call->counter)
+        CHECK(haul->counter_wait(call->agent, t_at(call->counter, 0), 1, t_patience() / 4) < 0);
+    else
+        CHECK_STATUS(haul->peer_lookup(event->peer, "absent", t_patience() / 4, &info), HAUL_ESTATE);
+}
+
+T_CASE(event_callback_that_waits_does_not_hold_up_destruction)
+{
+    struct t_buf *counter = t_buf(T_HOST, 8, 0);
+
+    for (int on_counter = 0; on_counter <= 1; on_counter++) {
+        struct stuck_call call = {t_agent(NULL, 0, NULL), on_counter ? counter : NULL};
+
+        t_region(call.agent, counter);
+        CHECK_OK(haul->event_callback(call.agent, wait_in_vain, &call));
+        say(t_load(call.agent, t_export(call.agent, NULL)), "to myself");
+        CHECK_SOON(call.began);
+        t_sleep(QUIET);
+        CHECK_OK(haul->agent_destroy(call.agent));
+    }
+}
+
 T_CASE(event_outlives_its_agent)
 {
     haul_agent_t agent = t_agent("short-lived", 0, NULL);
