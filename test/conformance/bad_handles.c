@@ -163,7 +163,7 @@ T_CASE(bad_handle_of_a_region_of_another_agent)
     struct haul_blob_params params = {sizeof(params), HAUL_BLOB_SELECT, &other.region, 1};
     size_t length;
 
-    STALE(haul->blob_export(one.agent, &params, NULL, &length));
+    CHECK_ERROR(haul->blob_export(one.agent, &params, NULL, &length), HAUL_EINVAL, "another agent");
     params.regions = &one.xfer;
     STALE(haul->blob_export(one.agent, &params, NULL, &length));
 }

@@ -2,6 +2,7 @@
 #include "test/conformance/suite.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <stdatomic.h>
 
 T_PAIR(event_waits_time_out_and_wake)
@@ -166,10 +167,40 @@ T_PAIR(event_callback_posts_the_answer)
     EXPECT_MESSAGE(link->agent, "queued again");
 }
 
+static void release_it(const struct haul_event *event, void *released)
+{
+    CHECK_OK(haul->xfer_release(event->xfer));
+    ++*(atomic_ulong *)released;
+}
+
+/* The release can come before the post has returned, which must not make that an error. */
+T_PAIR(event_callback_releases_what_another_thread_posts)
+{
+    struct t_link link = t_link(t_other, 4096, T_ONE_WAY, "spin=0");
+    atomic_ulong released = 0;
+
+    if (!t_initiator)
+        return;
+    CHECK_OK(haul->event_callback(link.agent, release_it, &released));
+    for (size_t i = 0; i < t_scaled(2000); i++) {
+        haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, i % 2 * 8);
+
+        CHECK_POSTED(haul->xfer_post(xfer, T_POST(.flags = HAUL_POST_EVENT)));
+        while (released <= i)
+            sched_yield();
+    }
+    CHECK_OK(haul->event_callback(link.agent, NULL, NULL));
+}
+
 struct slow_call {
     haul_agent_t agent;
     atomic_int began, ended;
 };
+
+static void ignore_fact(const char *section, const char *item, const char *key, const char *value,
+                        void *arg)
+{
+}
 
 static void linger(const struct haul_event *event, void *arg)
 {
@@ -179,6 +210,9 @@ static void linger(const struct haul_event *event, void *arg)
     CHECK_STATUS(haul->event_callback(call->agent, NULL, NULL), HAUL_ESTATE);
     call->began++;
     t_sleep(QUIET);
+    /* These may be refused by now, but must not wait for the thread that waits for us. */
+    haul->describe(call->agent, ignore_fact, NULL);
+    haul->metrics_text(call->agent, NULL, &(size_t){0});
     call->ended++;
 }
 

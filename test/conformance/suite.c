@@ -113,8 +113,8 @@ void append_fact(const char *section, const char *item, const char *key, const c
 static void find_network_engine(const char *section, const char *item, const char *key,
                                 const char *value, void *found)
 {
-    if (!strcmp(section, "engine") && strcmp(item, "local") != 0 && !strcmp(key, "state"))
-        *(bool *)found |= !strcmp(value, "open");
+    if (!strcmp(section, "engine") && strcmp(item, "local") != 0 && !strcmp(key, "available"))
+        *(bool *)found |= !strcmp(value, "yes");
 }
 
 bool has_network_engine(haul_agent_t agent)
