@@ -67,10 +67,11 @@ void hw_events_push(struct hw_agent *agent, struct hw_event *event)
     bool stopped = events->stopped;
 
     if (!stopped) {
+        /* Whoever the descriptor wakes looks at `ready` without the lock, so that comes first. */
+        atomic_store_explicit(&events->ready, true, memory_order_relaxed);
         if (STAILQ_EMPTY(&events->queue) && events->fd >= 0)
             eventfd_write(events->fd, 1);
         STAILQ_INSERT_TAIL(&events->queue, event, entry);
-        atomic_store_explicit(&events->ready, true, memory_order_relaxed);
     }
     pthread_mutex_unlock(&events->lock);
     if (stopped)
