@@ -158,14 +158,16 @@ static void count_line(int level, const char *line, void *count)
 
 T_CASE(report_log_lines_reach_the_callback)
 {
+    struct t_buf *buf = t_buf(t_memory(), 16, 0);
     atomic_int count = 0;
     haul_agent_t agent;
 
     CHECK_OK(haul->log_callback(count_line, &count));
     agent = t_agent(NULL, 0, "log_level=debug");
-    say(t_load(agent, t_export(agent, NULL)), "logged");
-    EXPECT_MESSAGE(agent, "logged");
+    t_region(agent, buf);
+    CHECK_OK(try_block(t_load(agent, t_export(agent, NULL)), HAUL_WRITE, buf->address,
+                       buf->address + 8, 8));
     t_cleanup();
-    CHECK_OK(haul->log_callback(NULL, NULL));
+    restore_log();
     CHECK(count > 0);
 }

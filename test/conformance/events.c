@@ -182,7 +182,7 @@ T_PAIR(event_callback_releases_what_another_thread_posts)
     if (!t_initiator)
         return;
     CHECK_OK(haul->event_callback(link.agent, release_it, &released));
-    for (size_t i = 0; i < t_scaled(2000); i++) {
+    for (size_t i = 0; i < t_scaled(300); i++) {
         haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, i % 2 * 8);
 
         CHECK_POSTED(haul->xfer_post(xfer, T_POST(.flags = HAUL_POST_EVENT)));

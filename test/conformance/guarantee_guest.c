@@ -58,7 +58,7 @@ T_PAIR(guarantee_9_nothing_on_stdout)
     do_some_work("log_level=debug");
     t_barrier(t_other);
     t_cleanup();
-    CHECK_OK(haul->log_callback(NULL, NULL));
+    restore_log();
     fflush(stdout);
     CHECK(dup2(saved, STDOUT_FILENO) >= 0);
     CHECK(pread(capture, text, sizeof(text) - 1, 0) >= 0);

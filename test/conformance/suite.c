@@ -86,6 +86,12 @@ int try_block(haul_peer_t peer, uint32_t op, uint64_t local, uint64_t remote, ui
     return try_transfer(peer, XFER_PARAMS(.op = op, .blocks = &block, .block_count = 1), NULL);
 }
 
+void restore_log(void)
+{
+    CHECK_OK(haul->agent_destroy(t_agent(NULL, 0, LOCAL_ONLY " log_level=warn")));
+    CHECK_OK(haul->log_callback(NULL, NULL));
+}
+
 void say(haul_peer_t peer, const char *text)
 {
     t_check_status("notify", haul->notify(peer, text, strlen(text)), HAUL_OK);

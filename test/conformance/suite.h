@@ -42,6 +42,8 @@ struct t_blob export_some(haul_agent_t agent, const haul_region_t *regions, size
 int try_transfer(haul_peer_t peer, const struct haul_xfer_params *params,
                  const struct haul_post_params *post);
 int try_block(haul_peer_t peer, uint32_t op, uint64_t local, uint64_t remote, uint64_t length);
+/* Undoes a case's log callback and log level, which belong to the process. */
+void restore_log(void);
 void say(haul_peer_t peer, const char *text);
 uint64_t read_u64(const struct t_buf *buf, size_t offset);
 void write_u64(struct t_buf *buf, size_t offset, uint64_t value);

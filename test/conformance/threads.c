@@ -144,7 +144,7 @@ static void *wait_forever(void *arg)
 
 T_PAIR(thread_waits_end_with_the_agent)
 {
-    struct t_link link = stalled_link(4096, 0, NULL);
+    struct t_link link = stalled_link(4096, 0, "busy_timeout=20ms");
     struct worker *workers;
     int status;
 
