@@ -1,0 +1,156 @@
+/* The copy kernel's edges, and the SM budget. Every case compares the whole destination. */
+#include "test/gpu/helpers.h"
+
+#define SIZE (16 * MIB)
+#define LAYERS 3
+
+static const uint32_t budgets[] = {HAUL_SM_UNLIMITED, 1, 3, 0};
+
+/* Of the simulated driver: see sim/sim.h. */
+static unsigned sim_counter(const char *name)
+{
+    return ((unsigned (*)(void))t_cuda_symbol(name))();
+}
+
+/* Reads twice with each budget, since a repost takes another way than the first post. */
+static void check_read(const struct t_link *link, struct haul_xfer_params params,
+                       const struct haul_block *blocks, size_t count)
+{
+    unsigned char *want = t_alloc(SIZE);
+
+    for (size_t i = 0; i < count; i++)
+        t_pattern(want + (blocks[i].local - link->buf->address), blocks[i].length, T_TARGET_SEED,
+                  blocks[i].remote - link->remote);
+    params.size = sizeof(params);
+    params.flags = HAUL_XFER_SM_BUDGET;
+    params.op = HAUL_READ;
+    for (size_t i = 0; i < T_COUNT(budgets); i++) {
+        haul_xfer_t xfer;
+
+        params.sm_budget = budgets[i];
+        CHECK_OK(haul->xfer_prepare(link->peer, &params, &xfer));
+        for (int post = 0; post < 2; post++) {
+            t_context("posting for time %d with a budget of %u", post + 1, budgets[i]);
+            t_fill(link->buf, 0);
+            CHECK_OK(t_run(xfer, NULL));
+            CHECK_SAME(link->buf, 0, want, SIZE);
+            if (g_simulated())
+                CHECK(sim_counter("sim_widest_launch") <= budgets[i]);
+        }
+        CHECK_OK(haul->xfer_release(xfer));
+    }
+}
+
+static void check_list(const struct t_link *link, const struct haul_block *blocks, size_t count)
+{
+    check_read(link, (struct haul_xfer_params){.blocks = blocks, .block_count = count}, blocks,
+               count);
+}
+
+static struct t_link begin(const char *options)
+{
+    if (g_simulated())
+        sim_counter("sim_widest_launch");
+    return t_link(t_other, SIZE, 0, options);
+}
+
+T_PAIR(copy_every_alignment)
+{
+    static const size_t lengths[] = {1,  15, 16,  17,   31,   32,   33,
+                                     47, 48, 100, 2047, 2048, 2049, 5000};
+    struct t_link link = begin(NULL);
+    struct haul_block *blocks = t_alloc(256 * T_COUNT(lengths) * sizeof(*blocks));
+    size_t count = 0;
+
+    for (size_t at = 0; count < 256 * T_COUNT(lengths); count++) {
+        size_t length = lengths[count / 256];
+
+        blocks[count] = (struct haul_block){link.buf->address + at + count % 16,
+                                            link.remote + at + count / 16 % 16, length};
+        at += (length / 16 + 3) * 16;
+    }
+    if (t_initiator)
+        check_list(&link, blocks, count);
+    t_barrier(t_other);
+}
+
+T_PAIR(copy_a_long_list_of_mixed_sizes)
+{
+    enum { COUNT = 40000 };
+    struct t_link link = begin(NULL);
+    struct haul_block *blocks = t_alloc(COUNT * sizeof(*blocks));
+    uint64_t random = t_config.seed;
+
+    for (size_t i = 0, at = 0; i < COUNT; i++) {
+        /* The middle slice is uniform, and the others are not. */
+        size_t length = i % 33000 == 7 ? 3 * MIB + 5 : i > 16000 ? 64 : 1 + t_random(&random) % 600;
+
+        blocks[i] = (struct haul_block){link.buf->address + at,
+                                        link.remote + t_random(&random) % (SIZE - length), length};
+        at += length + 1;
+    }
+    if (t_initiator)
+        check_list(&link, blocks, COUNT);
+    t_barrier(t_other);
+}
+
+static void check_pages(const struct t_link *link, size_t length, size_t stride, uint32_t count)
+{
+    struct haul_block *blocks = t_alloc(LAYERS * count * sizeof(*blocks));
+    uint32_t *local = t_alloc(count * sizeof(*local));
+    uint32_t *remote = t_alloc(count * sizeof(*remote));
+    uint64_t local_bases[LAYERS], remote_bases[LAYERS];
+
+    for (uint32_t i = 0; i < count; i++) {
+        local[i] = count - 1 - i;
+        remote[i] = i * 7 % count;
+    }
+    for (size_t l = 0; l < LAYERS; l++) {
+        local_bases[l] = link->buf->address + l * (SIZE / LAYERS);
+        remote_bases[l] = link->remote + (LAYERS - l) * 4 * MIB;
+        for (size_t i = 0; i < count; i++)
+            blocks[l * count + i] = (struct haul_block){
+                local_bases[l] + local[i] * stride, remote_bases[l] + remote[i] * length, length};
+    }
+    check_read(link,
+               (struct haul_xfer_params){.layer_count = LAYERS,
+                                         .block_length = length,
+                                         .local = {local_bases, local, count, stride},
+                                         .remote = {remote_bases, remote, count, length}},
+               blocks, LAYERS * count);
+}
+
+T_PAIR(copy_pages_of_odd_sizes)
+{
+    struct t_link link = begin(NULL);
+
+    if (t_initiator) {
+        check_pages(&link, 3, 5, 1000);
+        check_pages(&link, 70001, 70100, 50);
+    }
+    t_barrier(t_other);
+}
+
+T_PAIR(budget_of_the_agent_holds_and_a_repost_is_one_launch)
+{
+    enum { COUNT = 40000 };
+
+    if (!g_simulated())
+        t_skip("only the simulated driver shows its launches");
+
+    struct t_link link = begin("sm_budget=5 disable=");
+    struct haul_block *blocks = t_alloc(COUNT * sizeof(*blocks));
+
+    for (size_t i = 0; i < COUNT; i++)
+        blocks[i] = (struct haul_block){link.buf->address + i * 256, link.remote + i * 300, 256};
+    if (t_initiator) {
+        haul_xfer_t xfer = t_prepare(link.peer, HAUL_WRITE, blocks, COUNT);
+
+        g_run(xfer, "local/cuda-ipc");
+        CHECK_EQ(sim_counter("sim_widest_launch"), 5);
+        sim_counter("sim_copy_launches");
+        g_run(xfer, "local/cuda-ipc");
+        CHECK_EQ(sim_counter("sim_copy_launches"), 1);
+    }
+    t_barrier(t_other);
+}

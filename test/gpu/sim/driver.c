@@ -1,0 +1,186 @@
+/* The simulated driver's start, contexts, properties and table of entry points. */
+#include "test/gpu/sim/sim.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "plugin/gpu/driver.h"
+
+#define MAX_DEPTH 8
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static atomic_int started_in;
+static _Thread_local CUcontext stack[MAX_DEPTH + 1];
+static _Thread_local unsigned depth;
+
+int sim_lock(void)
+{
+    return pthread_mutex_lock(&lock);
+}
+
+void sim_unlock(const int *guard)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+bool sim_started(void)
+{
+    return started_in == getpid();
+}
+
+CUcontext sim_context(void)
+{
+    return stack[depth];
+}
+
+CUcontext sim_primary(void)
+{
+    return (CUcontext)&started_in;
+}
+
+CUresult cuInit(unsigned flags)
+{
+    int nobody = 0;
+
+    atomic_compare_exchange_strong(&started_in, &nobody, getpid());
+    return sim_started() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuDriverGetVersion(int *driverVersion)
+{
+    *driverVersion = 12000;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorString(CUresult error, const char **pStr)
+{
+    *pStr = "a simulated error";
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetCount(int *count)
+{
+    *count = 1;
+    return sim_started() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuDeviceGet(CUdevice *device, int ordinal)
+{
+    *device = 0;
+    if (!sim_started())
+        return CUDA_ERROR_NOT_INITIALIZED;
+    return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
+{
+    snprintf(name, (size_t)len, "simulated GPU");
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int *pi, CUdevice_attribute attrib, CUdevice dev)
+{
+    *pi = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
+{
+    *pctx = sim_primary();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice dev)
+{
+    return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice dev, unsigned *flags, int *active)
+{
+    *flags = 0;
+    *active = 1;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext ctx)
+{
+    if (depth == MAX_DEPTH)
+        abort();
+    stack[++depth] = ctx;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext *pctx)
+{
+    if (!depth)
+        return CUDA_ERROR_INVALID_CONTEXT;
+    *pctx = stack[depth--];
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSetCurrent(CUcontext ctx)
+{
+    depth -= depth > 0;
+    return ctx ? cuCtxPushCurrent(ctx) : CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext *pctx)
+{
+    *pctx = sim_context();
+    return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice *device)
+{
+    *device = 0;
+    return sim_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuCtxGetStreamPriorityRange(int *leastPriority, int *greatestPriority)
+{
+    *leastPriority = *greatestPriority = 0;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
+{
+    return CUDA_SUCCESS;
+}
+
+static CUresult unsupported(void)
+{
+    return CUDA_ERROR_NOT_SUPPORTED;
+}
+
+/* What the stand-in lacks. */
+#undef cuDeviceTotalMem
+#define cuDeviceTotalMem unsupported
+#define cuCtxEnablePeerAccess unsupported
+#define cuDeviceGetPCIBusId unsupported
+#define cuFlushGPUDirectRDMAWrites unsupported
+#define cuMemGetHandleForAddressRange unsupported
+#define cuPointerSetAttribute unsupported
+
+#undef cuGetProcAddress
+__attribute__((visibility("default"))) CUresult cuGetProcAddress(const char *symbol, void **pfn,
+                                                                 int version, cuuint64_t flags);
+
+CUresult cuGetProcAddress(const char *symbol, void **pfn, int version, cuuint64_t flags)
+{
+#define ENTRY(name, since) {"cu" #name, (void *)cu##name},
+    static const struct {
+        const char *name;
+        void *function;
+    } entries[] = {HW_CUDA_FUNCTIONS(ENTRY)};
+
+    for (size_t i = 0; i < sizeof(entries) / sizeof(*entries); i++) {
+        *pfn = entries[i].function;
+        if (!strcmp(symbol, entries[i].name))
+            return CUDA_SUCCESS;
+    }
+    return CUDA_ERROR_NOT_FOUND;
+}

@@ -1,0 +1,339 @@
+/* Simulated GPU memory: memfds, mapped at a fixed distance from the addresses that callers get. */
+#include "test/gpu/sim/sim.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "plugin/base/util.h"
+
+#define SPACE (32 * HW_GIB)
+#define GRANULE (2 * HW_MIB)
+#define UNMAPPED (MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE)
+
+enum kind { PLAIN, POOLED, IMPORTED, RESERVED, CHUNK, PINNED };
+
+struct backing {
+    int fd;
+    unsigned users;
+    unsigned handle_types;
+};
+
+struct area {
+    enum kind kind;
+    uint64_t base;
+    uint64_t size;
+    struct backing *backing; /* NULL if it cannot be exported */
+    LIST_ENTRY(area) link;
+};
+
+struct ipc_handle {
+    int pid;
+    int fd;
+    uint64_t size;
+};
+
+static LIST_HEAD(, area) areas;
+static _Atomic uint64_t space;
+
+void *sim_reach(uint64_t address)
+{
+    return hw_pointer(space && address - space < SPACE ? address + SPACE : address);
+}
+
+static struct area *find(uint64_t address, bool reserved)
+{
+    struct area *area;
+
+    LIST_FOREACH(area, &areas, link)
+        if (address - area->base < area->size && (area->kind == RESERVED) == reserved)
+            break;
+    return area;
+}
+
+/* The lowest, so that a freed address comes back. */
+static uint64_t free_address(uint64_t size)
+{
+    if (!space)
+        space = (uintptr_t)mmap(NULL, 2 * SPACE, PROT_NONE, UNMAPPED, -1, 0);
+
+    uint64_t address = hw_round_up(space, GRANULE);
+
+    for (struct area *area = LIST_FIRST(&areas); area;) {
+        bool overlaps = address < area->base + area->size && area->base < address + size;
+
+        if (overlaps)
+            address = hw_round_up(area->base + area->size, GRANULE);
+        area = overlaps ? LIST_FIRST(&areas) : LIST_NEXT(area, link);
+    }
+    return hw_within(address, size, space, SPACE) ? address : 0;
+}
+
+static struct backing *new_backing(int fd, unsigned handle_types)
+{
+    struct backing *backing = fd < 0 ? NULL : malloc(sizeof(*backing));
+
+    if (backing)
+        *backing = (struct backing){fd, 1, handle_types};
+    return backing;
+}
+
+static int new_file(size_t size)
+{
+    int fd = memfd_create("simulated-gpu", MFD_CLOEXEC);
+
+    return fd < 0 || ftruncate(fd, (off_t)size) ? -1 : fd;
+}
+
+static void drop_backing(struct backing *backing)
+{
+    if (backing && !--backing->users) {
+        close(backing->fd);
+        free(backing);
+    }
+}
+
+static CUresult add_area(enum kind kind, uint64_t base, size_t size, struct backing *backing)
+{
+    struct area *area = base ? calloc(1, sizeof(*area)) : NULL;
+
+    if (!area || (backing && mmap(sim_reach(base), size, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | MAP_FIXED, backing->fd, 0) == MAP_FAILED)) {
+        free(area);
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    }
+    *area = (struct area){kind, base, size};
+    if (kind == PLAIN || (backing && backing->handle_types)) {
+        area->backing = backing;
+        backing->users++;
+    }
+    LIST_INSERT_HEAD(&areas, area, link);
+    return CUDA_SUCCESS;
+}
+
+static CUresult remove_area(struct area *area, uint64_t base)
+{
+    if (!area || area->base != base)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (area->kind == PINNED)
+        munmap(hw_pointer(base), area->size);
+    else if (mmap(sim_reach(base), area->size, PROT_NONE, UNMAPPED | MAP_FIXED, -1, 0) ==
+             MAP_FAILED)
+        abort();
+    drop_backing(area->backing);
+    LIST_REMOVE(area, link);
+    free(area);
+    return CUDA_SUCCESS;
+}
+
+static CUresult allocate(enum kind kind, CUdeviceptr *address, size_t size, int fd)
+{
+    SIM_IN_CONTEXT();
+    struct backing *backing = new_backing(fd, 0);
+
+    *address = free_address(size);
+
+    CUresult result = backing ? add_area(kind, *address, size, backing) : CUDA_ERROR_OUT_OF_MEMORY;
+
+    drop_backing(backing);
+    return result;
+}
+
+CUresult cuMemAlloc(CUdeviceptr *dptr, size_t bytesize)
+{
+    return allocate(PLAIN, dptr, bytesize, new_file(bytesize));
+}
+
+CUresult cuMemAllocAsync(CUdeviceptr *dptr, size_t bytesize, CUstream hStream)
+{
+    return allocate(POOLED, dptr, bytesize, new_file(bytesize));
+}
+
+CUresult cuMemFree(CUdeviceptr dptr)
+{
+    SIM_IN_CONTEXT();
+    sim_drain();
+    return remove_area(find(dptr, false), dptr);
+}
+
+CUresult cuMemHostAlloc(void **pp, size_t bytesize, unsigned Flags)
+{
+    SIM_IN_CONTEXT();
+    *pp = mmap(NULL, bytesize, PROT_READ | PROT_WRITE, UNMAPPED, -1, 0);
+    return add_area(PINNED, *pp == MAP_FAILED ? 0 : (uintptr_t)*pp, bytesize, NULL);
+}
+
+CUresult cuMemFreeHost(void *p)
+{
+    return cuMemFree((uintptr_t)p);
+}
+
+CUresult cuMemGetAddressRange(CUdeviceptr *pbase, size_t *psize, CUdeviceptr dptr)
+{
+    SIM_IN_CONTEXT();
+    const struct area *area = find(dptr, false);
+
+    if (!area)
+        return CUDA_ERROR_NOT_FOUND;
+    *pbase = area->base;
+    *psize = area->size;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdeviceptr ptr)
+{
+    if (!sim_started())
+        return CUDA_ERROR_NOT_INITIALIZED;
+    SIM_LOCKED();
+    const struct area *area = find(ptr, false);
+
+    if (!area)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (attribute == CU_POINTER_ATTRIBUTE_MEMORY_TYPE)
+        *(unsigned *)data = area->kind == PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
+    else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
+        *(CUdeviceptr *)data = ptr;
+    else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
+        *(CUdeviceptr *)data = area->base;
+    else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_SIZE)
+        *(size_t *)data = area->size;
+    else if (attribute == CU_POINTER_ATTRIBUTE_ALLOWED_HANDLE_TYPES)
+        *(unsigned *)data = area->backing ? area->backing->handle_types : 0;
+    else if (attribute == CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE)
+        *(const void **)data = area->kind == POOLED ? area : NULL;
+    else
+        *(unsigned *)data =
+            attribute == CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE && area->kind == PLAIN;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuPointerGetAttributes(unsigned numAttributes, CUpointer_attribute *attributes,
+                                void **data, CUdeviceptr ptr)
+{
+    for (unsigned i = 0; i < numAttributes; i++)
+        cuPointerGetAttribute(data[i], attributes[i], ptr);
+    return sim_started() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
+}
+
+CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
+{
+    SIM_IN_CONTEXT();
+    const struct area *area = find(dptr, false);
+
+    if (!area || area->kind != PLAIN)
+        return CUDA_ERROR_INVALID_VALUE;
+
+    struct ipc_handle ours = {getpid(), area->backing->fd, area->size};
+
+    memset(pHandle, 0, sizeof(*pHandle));
+    memcpy(pHandle, &ours, sizeof(ours));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned Flags)
+{
+    struct ipc_handle theirs;
+    char path[64];
+
+    memcpy(&theirs, &handle, sizeof(theirs));
+    if (theirs.pid == getpid())
+        return CUDA_ERROR_INVALID_CONTEXT;
+    snprintf(path, sizeof(path), "/proc/%d/fd/%d", theirs.pid, theirs.fd);
+    return allocate(IMPORTED, pdptr, theirs.size, open(path, O_RDWR | O_CLOEXEC));
+}
+
+CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)
+{
+    return cuMemFree(dptr);
+}
+
+CUresult cuMemAddressReserve(CUdeviceptr *ptr, size_t size, size_t alignment, CUdeviceptr addr,
+                             unsigned long long flags)
+{
+    SIM_LOCKED();
+    *ptr = free_address(size);
+    return add_area(RESERVED, *ptr, size, NULL);
+}
+
+CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size)
+{
+    SIM_LOCKED();
+    return remove_area(find(ptr, true), ptr);
+}
+
+CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
+                     const CUmemAllocationProp *prop, unsigned long long flags)
+{
+    *handle = (uintptr_t)new_backing(new_file(size), prop->requestedHandleTypes);
+    return *handle ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuMemRelease(CUmemGenericAllocationHandle handle)
+{
+    SIM_LOCKED();
+    drop_backing(hw_pointer(handle));
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemMap(CUdeviceptr ptr, size_t size, size_t offset, CUmemGenericAllocationHandle handle,
+                  unsigned long long flags)
+{
+    SIM_LOCKED();
+    if (!find(ptr, true) || find(ptr, false) || offset)
+        return CUDA_ERROR_INVALID_VALUE;
+    return add_area(CHUNK, ptr, size, hw_pointer(handle));
+}
+
+CUresult cuMemUnmap(CUdeviceptr ptr, size_t size)
+{
+    SIM_LOCKED();
+    for (uint64_t at = ptr; at < ptr + size;) {
+        struct area *area = find(at, false);
+        uint64_t length = area ? area->size : 0;
+
+        if (remove_area(area, at))
+            return CUDA_ERROR_INVALID_VALUE;
+        at += length;
+    }
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemSetAccess(CUdeviceptr ptr, size_t size, const CUmemAccessDesc *desc, size_t count)
+{
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemRetainAllocationHandle(CUmemGenericAllocationHandle *handle, void *addr)
+{
+    SIM_LOCKED();
+    const struct area *area = find((uintptr_t)addr, false);
+
+    if (!area || area->kind != CHUNK || !area->backing)
+        return CUDA_ERROR_INVALID_VALUE;
+    area->backing->users++;
+    *handle = (uintptr_t)area->backing;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuMemExportToShareableHandle(void *shareableHandle, CUmemGenericAllocationHandle handle,
+                                      CUmemAllocationHandleType handleType,
+                                      unsigned long long flags)
+{
+    const struct backing *backing = hw_pointer(handle);
+    int *fd = shareableHandle;
+
+    *fd = fcntl(backing->fd, F_DUPFD_CLOEXEC, 0);
+    return *fd < 0 ? CUDA_ERROR_OPERATING_SYSTEM : CUDA_SUCCESS;
+}
+
+CUresult cuMemImportFromShareableHandle(CUmemGenericAllocationHandle *handle, void *osHandle,
+                                        CUmemAllocationHandleType shHandleType)
+{
+    *handle = (uintptr_t)new_backing(fcntl((int)(intptr_t)osHandle, F_DUPFD_CLOEXEC, 0), 0);
+    return *handle ? CUDA_SUCCESS : CUDA_ERROR_OPERATING_SYSTEM;
+}

@@ -1,0 +1,344 @@
+/* Simulated streams, events and kernels. One thread is the GPU. */
+#include "test/gpu/sim/sim.h"
+
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/queue.h>
+#include <unistd.h>
+
+#include "plugin/base/util.h"
+#include "plugin/gpu/kernel.h"
+
+#define MAX_STREAMS 64
+
+enum kind { MEMCPY, COPY_KERNEL, COUNTER_KERNEL, WRITE_VALUE, WAIT_VALUE, WAIT_EVENT };
+
+/* Done when the stream has finished that many operations. */
+struct CUevent_st {
+    CUstream stream;
+    uint64_t ticket;
+};
+
+struct operation {
+    enum kind kind;
+    uint64_t to;
+    uint64_t from;
+    uint64_t value;
+    struct CUevent_st event;
+    struct hw_gpu_copy copy;
+    struct hw_gpu_counter_args counter;
+    STAILQ_ENTRY(operation) link;
+};
+
+struct CUstream_st {
+    bool taken;
+    uint64_t queued;
+    uint64_t done;
+    STAILQ_HEAD(, operation) operations;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
+static struct CUstream_st streams[MAX_STREAMS] = {{.taken = true}}; /* the first is stream NULL */
+static uint64_t unfinished;
+static atomic_uint widest_launch, copy_launches;
+static const enum kind copy_kernel = COPY_KERNEL, counter_kernel = COUNTER_KERNEL;
+
+static void run_copy(struct hw_gpu_copy *copy)
+{
+    copy->entries = sim_reach((uintptr_t)copy->entries);
+    copy->pages.to = sim_reach((uintptr_t)copy->pages.to);
+    copy->pages.from = sim_reach((uintptr_t)copy->pages.from);
+    /* Backwards, since a GPU promises no order. */
+    for (uint32_t i = copy->row_count; i--;) {
+        struct hw_gpu_row row = hw_gpu_row_at(copy, i);
+
+        memmove(sim_reach(row.to), sim_reach(row.from), row.length);
+    }
+}
+
+static void run_counter(const struct hw_gpu_counter_args *args)
+{
+    _Atomic uint64_t *counter = sim_reach(args->counter);
+
+    if (args->op == HW_GPU_COUNTER_ADD)
+        *counter += args->operand;
+    else if (args->op == HW_GPU_COUNTER_SET)
+        *counter = args->operand;
+    else
+        *(uint64_t *)sim_reach(args->operand) = *counter;
+}
+
+static bool is_ready(const struct operation *op)
+{
+    if (op->kind == WAIT_VALUE)
+        return (int32_t)(*(_Atomic uint32_t *)sim_reach(op->to) - (uint32_t)op->value) >= 0;
+    return op->kind != WAIT_EVENT || op->event.stream->done >= op->event.ticket;
+}
+
+static bool run_next(CUstream stream)
+{
+    struct operation *op = STAILQ_FIRST(&stream->operations);
+
+    if (!op || !is_ready(op))
+        return false;
+    STAILQ_REMOVE_HEAD(&stream->operations, link);
+    pthread_mutex_unlock(&lock);
+    if (op->kind == MEMCPY)
+        memmove(sim_reach(op->to), sim_reach(op->from), op->value);
+    else if (op->kind == COPY_KERNEL)
+        run_copy(&op->copy);
+    else if (op->kind == COUNTER_KERNEL)
+        run_counter(&op->counter);
+    else if (op->kind == WRITE_VALUE)
+        *(_Atomic uint32_t *)sim_reach(op->to) = (uint32_t)op->value;
+    free(op);
+    pthread_mutex_lock(&lock);
+    stream->done++;
+    unfinished--;
+    pthread_cond_broadcast(&changed);
+    return true;
+}
+
+static void *run_gpu(void *unused)
+{
+    pthread_mutex_lock(&lock);
+    for (;;) {
+        bool worked = false;
+
+        while (!unfinished)
+            pthread_cond_wait(&changed, &lock);
+        for (int i = 0; i < MAX_STREAMS; i++)
+            worked |= run_next(&streams[i]);
+        if (!worked) {
+            pthread_mutex_unlock(&lock);
+            usleep(100);
+            pthread_mutex_lock(&lock);
+        }
+    }
+    return NULL;
+}
+
+static void start_gpu(void)
+{
+    pthread_t thread;
+    sigset_t all, saved;
+
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &saved);
+    if (pthread_create(&thread, NULL, run_gpu, NULL) || pthread_detach(thread))
+        abort();
+    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+}
+
+static CUstream resolve(CUstream stream)
+{
+    return stream ? stream : streams;
+}
+
+static CUresult enqueue(CUstream stream, struct operation model)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    SIM_LOCKED();
+    struct operation *op = malloc(sizeof(*op));
+
+    if (!op)
+        return CUDA_ERROR_OUT_OF_MEMORY;
+    *op = model;
+    stream = resolve(stream);
+    pthread_once(&once, start_gpu);
+    pthread_mutex_lock(&lock);
+    if (STAILQ_EMPTY(&stream->operations))
+        STAILQ_INIT(&stream->operations);
+    STAILQ_INSERT_TAIL(&stream->operations, op, link);
+    stream->queued++;
+    unfinished++;
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
+    return CUDA_SUCCESS;
+}
+
+void sim_drain(void)
+{
+    pthread_mutex_lock(&lock);
+    while (unfinished)
+        pthread_cond_wait(&changed, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+static CUresult await(const struct CUevent_st *event, bool wait)
+{
+    pthread_mutex_lock(&lock);
+    while (wait && event->stream->done < event->ticket)
+        pthread_cond_wait(&changed, &lock);
+
+    bool done = event->stream->done >= event->ticket;
+
+    pthread_mutex_unlock(&lock);
+    return done ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventCreate(CUevent *phEvent, unsigned Flags)
+{
+    *phEvent = malloc(sizeof(**phEvent));
+    if (*phEvent)
+        **phEvent = (struct CUevent_st){streams, 0};
+    return *phEvent ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuEventDestroy(CUevent hEvent)
+{
+    free(hEvent);
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent hEvent, CUstream hStream)
+{
+    SIM_LOCKED();
+    *hEvent = (struct CUevent_st){resolve(hStream), resolve(hStream)->queued};
+    return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent hEvent)
+{
+    SIM_LOCKED();
+    return await(hEvent, false);
+}
+
+CUresult cuStreamCreate(CUstream *phStream, unsigned Flags)
+{
+    SIM_IN_CONTEXT();
+    for (*phStream = streams; *phStream < streams + MAX_STREAMS; ++*phStream)
+        if (!(*phStream)->taken) {
+            (*phStream)->taken = true;
+            return CUDA_SUCCESS;
+        }
+    return CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+CUresult cuStreamCreateWithPriority(CUstream *phStream, unsigned flags, int priority)
+{
+    return cuStreamCreate(phStream, flags);
+}
+
+CUresult cuStreamDestroy(CUstream hStream)
+{
+    SIM_LOCKED();
+    hStream->taken = false;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuStreamGetCtx(CUstream hStream, CUcontext *pctx)
+{
+    *pctx = hStream ? sim_primary() : sim_context();
+    return *pctx ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
+CUresult cuStreamIsCapturing(CUstream hStream, CUstreamCaptureStatus *captureStatus)
+{
+    *captureStatus = CU_STREAM_CAPTURE_STATUS_NONE;
+    return CUDA_SUCCESS;
+}
+
+static CUresult await_stream(CUstream stream, bool wait)
+{
+    struct CUevent_st event;
+
+    cuEventRecord(&event, stream);
+    return await(&event, wait);
+}
+
+CUresult cuStreamQuery(CUstream hStream)
+{
+    return await_stream(hStream, false);
+}
+
+CUresult cuStreamSynchronize(CUstream hStream)
+{
+    return await_stream(hStream, true);
+}
+
+CUresult cuStreamWaitEvent(CUstream hStream, CUevent hEvent, unsigned Flags)
+{
+    return enqueue(hStream, (struct operation){WAIT_EVENT, .event = *hEvent});
+}
+
+CUresult cuStreamWaitValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
+{
+    return enqueue(stream, (struct operation){WAIT_VALUE, .to = addr, .value = value});
+}
+
+CUresult cuStreamWriteValue32(CUstream stream, CUdeviceptr addr, cuuint32_t value, unsigned flags)
+{
+    return enqueue(stream, (struct operation){WRITE_VALUE, .to = addr, .value = value});
+}
+
+CUresult cuMemcpyAsync(CUdeviceptr dst, CUdeviceptr src, size_t ByteCount, CUstream hStream)
+{
+    return enqueue(hStream, (struct operation){MEMCPY, dst, src, ByteCount});
+}
+
+CUresult cuMemcpyHtoD(CUdeviceptr dstDevice, const void *srcHost, size_t ByteCount)
+{
+    CUresult result = cuMemcpyAsync(dstDevice, (uintptr_t)srcHost, ByteCount, NULL);
+
+    return result ? result : cuStreamSynchronize(NULL);
+}
+
+CUresult cuMemcpyDtoH(void *dstHost, CUdeviceptr srcDevice, size_t ByteCount)
+{
+    return cuMemcpyHtoD((uintptr_t)dstHost, hw_pointer(srcDevice), ByteCount);
+}
+
+CUresult cuModuleLoadData(CUmodule *module, const void *image)
+{
+    SIM_IN_CONTEXT();
+    sim_drain();
+    *module = (CUmodule)image;
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleUnload(CUmodule hmod)
+{
+    return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
+{
+    bool copies = !strcmp(name, HW_GPU_COPY_KERNEL);
+
+    *hfunc = (CUfunction)(copies ? &copy_kernel : &counter_kernel);
+    return copies || !strcmp(name, HW_GPU_COUNTER_KERNEL) ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
+}
+
+CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsigned gridDimZ,
+                        unsigned blockDimX, unsigned blockDimY, unsigned blockDimZ,
+                        unsigned sharedMemBytes, CUstream hStream, void **kernelParams,
+                        void **extra)
+{
+    struct operation op = {*(const enum kind *)f};
+
+    if (!sim_context() || !gridDimX || blockDimX > HW_GPU_MAX_THREADS)
+        return CUDA_ERROR_INVALID_VALUE;
+    if (op.kind == COPY_KERNEL) {
+        memcpy(&op.copy, *kernelParams, sizeof(op.copy));
+        widest_launch = (unsigned)hw_max(widest_launch, gridDimX);
+        copy_launches++;
+    } else {
+        memcpy(&op.counter, *kernelParams, sizeof(op.counter));
+    }
+    return enqueue(hStream, op);
+}
+
+unsigned sim_widest_launch(void)
+{
+    return atomic_exchange(&widest_launch, 0);
+}
+
+unsigned sim_copy_launches(void)
+{
+    return atomic_exchange(&copy_launches, 0);
+}
