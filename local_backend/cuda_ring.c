@@ -20,6 +20,7 @@ struct cuda_ring {
     struct hw_gpu_buffer *buffer; /* the initiator's */
     struct cuda_memory window;
     bool offered; /* a request must not overtake the offer, and find an older window */
+    bool mapping; /* core waits for the window, and nothing will wake it */
     char why[LOCAL_WHY_SIZE];
 };
 
@@ -52,6 +53,7 @@ static void drop_window(struct cuda_ring *ring)
 {
     cuda_memory_close(&ring->window);
     hw_gpu_buffer_put(&ring->buffer);
+    ring->mapping = false;
 }
 
 static int offer(struct cuda_ring *ring, int device)
@@ -90,6 +92,7 @@ static int window(struct hw_lane *lane, int device, uint64_t *address)
         refuse(ring);
     else if (status < 0)
         send_verb(ring, REFUSE, NULL);
+    ring->mapping = status == HAUL_PENDING;
     *address = ring->window.share.base + shift;
     return !status && ring->offered ? HAUL_PENDING : status;
 }
@@ -147,6 +150,11 @@ static int ring_message(struct hw_lane *lane, const struct hw_parcel *message)
     return HAUL_OK;
 }
 
+static int64_t ring_arm(struct hw_lane *lane)
+{
+    return ring_of(lane)->mapping ? CUDA_MAPPING_NAP_NS : HW_SLEEP_FOREVER;
+}
+
 static void ring_idle(struct hw_lane *lane)
 {
     struct cuda_ring *ring = ring_of(lane);
@@ -188,6 +196,7 @@ static void ring_free(struct hw_lane *lane)
 const struct local_kind local_cuda_ring_kind = {
     .open = ring_open,
     .message = ring_message,
+    .arm = ring_arm,
     .idle = ring_idle,
     .free = ring_free,
 };

@@ -1,8 +1,7 @@
 /* What both ends of staging do alike. */
 #include "plugin/base/error.h"
 #include "plugin/core/stage_internal.h"
-
-#define GPU_POLL (10 * HW_US)
+#include "plugin/gpu/gpu.h"
 
 struct hw_stage *hw_stage_new(struct hw_track *track)
 {
@@ -25,7 +24,6 @@ void hw_stage_free(struct hw_stage *stage)
 {
     if (!stage)
         return;
-    hw_array_free(&stage->pieces);
     stage->role->free(stage);
 }
 
@@ -43,7 +41,7 @@ bool hw_stage_step(struct hw_stage *stage)
 
 int64_t hw_stage_rest(const struct hw_stage *stage)
 {
-    return stage->running ? GPU_POLL : HW_SLEEP_FOREVER;
+    return stage->running ? hw_gpu_nap(stage->launched_at) : HW_SLEEP_FOREVER;
 }
 
 bool hw_stage_is_busy(const struct hw_stage *stage)
@@ -53,7 +51,6 @@ bool hw_stage_is_busy(const struct hw_stage *stage)
 
 void hw_stage_trim(struct hw_stage *stage)
 {
-    hw_array_free(&stage->pieces);
     stage->role->trim(stage);
 }
 

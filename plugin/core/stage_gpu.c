@@ -1,5 +1,4 @@
 /* Gathers GPU memory into one piece for a pipe, and scatters it back. */
-#include "plugin/base/error.h"
 #include "plugin/core/stage_internal.h"
 #include "plugin/gpu/gpu.h"
 
@@ -26,17 +25,27 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
     return status;
 }
 
+struct pairing {
+    struct hw_walk walk;
+    struct hw_span buffer;
+    bool gather;
+};
+
+static size_t next_pieces(void *arg, struct hw_piece *pieces, size_t most)
+{
+    struct pairing *pairing = arg;
+
+    return hw_walk_pieces(&pairing->walk, &pairing->buffer, pairing->gather, pieces, most);
+}
+
 int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_walk walk,
                     uint64_t segments, bool gather, uint32_t sm_budget)
 {
-    struct hw_span buffer = bounce->span;
+    struct pairing pairing = {walk, bounce->span, gather};
+    int status = hw_gpu_mover_start(bounce->mover, next_pieces, &pairing, segments,
+                                    bounce->span.length, sm_budget);
 
-    if (!hw_array_reserve(&stage->pieces, segments, sizeof(struct hw_piece)))
-        return hw_no_memory("a list of copies");
-
-    size_t count = hw_walk_pieces(&walk, &buffer, gather, stage->pieces.items, segments);
-    int status = hw_gpu_mover_start(bounce->mover, stage->pieces.items, count, sm_budget);
-
+    stage->launched_at = hw_now();
     bounce->running = !status;
     stage->running += bounce->running;
     stage->worked = true;

@@ -121,9 +121,9 @@ struct hw_stage {
     const struct hw_stage_role *role;
     struct hw_session *session;
     struct hw_io io;
-    struct hw_array pieces; /* scratch for the GPU's lists */
-    unsigned running;       /* bounces */
-    bool worked;            /* in this step, beside moving bytes */
+    unsigned running;    /* bounces */
+    int64_t launched_at; /* the latest of those */
+    bool worked;         /* in this step, beside moving bytes */
 };
 
 struct hw_stage *hw_stage_client_new(void);

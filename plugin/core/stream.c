@@ -5,51 +5,44 @@
 #include "plugin/base/error.h"
 #include "plugin/core/counter.h"
 #include "plugin/core/xfer.h"
-#include "plugin/gpu/gpu.h"
 
 #define POLL_GAP (10 * HW_US)
 #define REST (200 * HW_US)
 
 struct hw_stream_wait {
     LIST_ENTRY(hw_stream_wait) entry;
-    struct hw_gpu_hold *hold;
-    struct hw_event *failure; /* made beforehand, so that a failure is always reported */
+    struct hw_barrier barrier;
     struct hw_counter counter;
     uint64_t value;
-    int64_t deadline;
 };
 
 void hw_streams_init(struct hw_streams *streams)
 {
     pthread_mutex_init(&streams->lock, NULL);
+    hw_stream_guard_init(&streams->guard);
 }
 
-static int begin(struct hw_session *session, void *stream, struct hw_stream_wait **out)
+/* Takes `failure`, which may be NULL for lack of memory. */
+static int begin(struct hw_agent *agent, void *stream, struct hw_event *failure, int64_t deadline,
+                 struct hw_stream_wait **out)
 {
     struct hw_stream_wait *wait = calloc(1, sizeof(*wait));
-    struct hw_event *failure = hw_event_new(HAUL_EVENT_STREAM_FAILED, session, NULL, 0);
-    int status =
-        wait && failure ? hw_gpu_hold_stream(stream, &wait->hold) : hw_no_memory("a stream's wait");
+    int status = wait && failure
+                     ? hw_barrier_place(agent, &wait->barrier, stream, failure, deadline)
+                     : hw_no_memory("a stream's wait");
 
     if (status) {
         hw_event_free(failure);
         free(wait);
         return status;
     }
-    wait->failure = failure;
     *out = wait;
     return HAUL_OK;
 }
 
 static void end(struct hw_agent *agent, struct hw_stream_wait *wait, int status, const char *reason)
 {
-    if (status) {
-        hw_event_set_status(wait->failure, status, reason);
-        hw_events_push(agent, wait->failure);
-    } else {
-        hw_event_free(wait->failure);
-    }
-    hw_gpu_hold_release(wait->hold);
+    hw_barrier_lift(agent, &wait->barrier, status, reason);
     if (wait->counter.region)
         hw_counter_close(&wait->counter);
     free(wait);
@@ -63,13 +56,18 @@ int hw_stream_wait_xfer(struct hw_xfer *xfer, void *stream)
     if (xfer->status == HW_XFER_NEW)
         return hw_xfer_result(xfer);
 
-    int status = begin(session, stream, &wait);
+    struct hw_event *failure = hw_event_new(HAUL_EVENT_STREAM_FAILED, session, NULL, 0);
+
+    if (failure) {
+        failure->public.xfer = xfer->object.handle;
+        failure->public.user_data = xfer->post.user_data;
+    }
+
+    int status = begin(session->agent, stream, failure, INT64_MAX, &wait);
 
     if (status)
         return status;
     hw_session_lock(session);
-    wait->failure->public.xfer = xfer->object.handle;
-    wait->failure->public.user_data = xfer->post.user_data;
     status = xfer->status;
     if (status == HAUL_PENDING)
         LIST_INSERT_HEAD(&xfer->streams, wait, entry);
@@ -101,15 +99,19 @@ int hw_stream_wait_counter(struct hw_agent *agent, void *stream, const void *add
 
     if (status)
         return status;
-    status = begin(NULL, stream, &wait);
+
+    struct hw_event *failure = hw_event_new(HAUL_EVENT_STREAM_FAILED, NULL, NULL, 0);
+
+    if (failure)
+        failure->public.user_data = counter.address;
+    status = begin(agent, stream, failure,
+                   timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns, &wait);
     if (status) {
         hw_counter_close(&counter);
         return status;
     }
-    wait->failure->public.user_data = counter.address;
     wait->counter = counter;
     wait->value = value;
-    wait->deadline = timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
 
     pthread_mutex_lock(&streams->lock);
     if (streams->stopped) {
@@ -129,9 +131,9 @@ static int check(const struct hw_stream_wait *wait, int64_t now)
     uint64_t value = 0;
     int status = hw_counter_read(&wait->counter, &value);
 
-    if (status || value >= wait->value)
+    if (status || value >= wait->value || wait->barrier.lifted)
         return status;
-    if (now < wait->deadline)
+    if (now < wait->barrier.deadline)
         return HAUL_PENDING;
     return hw_fail(HAUL_ETIMEDOUT, "the counter stands at %" PRIu64 ", short of %" PRIu64, value,
                    wait->value);
@@ -176,4 +178,5 @@ int64_t hw_streams_rest(struct hw_agent *agent)
 void hw_streams_stop(struct hw_agent *agent)
 {
     end_those_due(agent, 0, true);
+    hw_stream_guard_stop(agent);
 }

@@ -8,7 +8,8 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-struct hw_agent;
+#include "plugin/core/stream_guard.h"
+
 struct hw_xfer;
 
 LIST_HEAD(hw_stream_waits, hw_stream_wait);
@@ -20,6 +21,7 @@ struct hw_streams {
     atomic_bool any;
     bool stopped;
     int64_t polled_at;
+    struct hw_stream_guard guard;
 };
 
 void hw_streams_init(struct hw_streams *streams);

@@ -28,8 +28,8 @@ int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover
     return absent();
 }
 
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, const struct hw_piece *pieces, size_t count,
-                       uint32_t sm_budget)
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count,
+                       uint64_t bytes, uint32_t sm_budget)
 {
     return absent();
 }
@@ -70,6 +70,11 @@ void hw_gpu_mark_free(struct hw_gpu_mark *mark)
 int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
 {
     return absent();
+}
+
+int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now)
+{
+    return 0;
 }
 
 void hw_gpu_hold_release(struct hw_gpu_hold *hold)

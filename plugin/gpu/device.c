@@ -1,6 +1,5 @@
 #include "plugin/gpu/device.h"
 
-#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "plugin/gpu/buffer.h"
@@ -18,10 +17,14 @@ static unsigned agents;
 
 int hw_gpu_enter(struct hw_gpu_device *device, struct hw_gpu_scope *scope)
 {
+    device->unfinished++;
+
     int status = HW_CUDA(CtxPushCurrent, device->context);
 
-    if (status)
+    if (status) {
+        device->unfinished--;
         return status;
+    }
     /* Else our calls would spoil a graph that any thread of the host is capturing. */
     *scope = (struct hw_gpu_scope){device, CU_STREAM_CAPTURE_MODE_RELAXED};
     hw_cuda.ThreadExchangeStreamCaptureMode(&scope->capture_mode);
@@ -42,6 +45,7 @@ void hw_gpu_exit(struct hw_gpu_scope *scope)
 
     hw_cuda.ThreadExchangeStreamCaptureMode(&scope->capture_mode);
     hw_cuda.CtxPopCurrent(&ours);
+    scope->device->unfinished--;
 }
 
 /* Asking for a function loads it now: later, that would wait for a stream that we hold. */

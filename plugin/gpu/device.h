@@ -3,6 +3,7 @@
 #define HW_GPU_DEVICE_H
 
 #include <pthread.h>
+#include <stdatomic.h>
 #include <sys/queue.h>
 
 #include "plugin/gpu/driver.h"
@@ -27,6 +28,9 @@ struct hw_gpu_device {
     CUfunction copy_kernel;
     CUfunction counter_kernel;
     CUstream streams[HW_GPU_STREAMS];
+
+    atomic_uint unfinished; /* scopes, and work in our streams that waits for nobody */
+    atomic_uint finished;   /* counts that work */
 
     pthread_mutex_t lock; /* guards the rest; never held over a call of the driver */
     LIST_HEAD(, hw_gpu_buffer) idle_buffers;

@@ -105,7 +105,7 @@ int hw_gpu_flag_follow(struct hw_gpu_flag *flag, CUstream stream)
     return HAUL_OK;
 }
 
-int hw_gpu_flag_poll(struct hw_gpu_flag *flag)
+static int look(struct hw_gpu_flag *flag)
 {
     struct hw_gpu_scope scope;
 
@@ -129,6 +129,18 @@ int hw_gpu_flag_poll(struct hw_gpu_flag *flag)
     if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
         return HAUL_PENDING;
     return hw_cuda_status(result, "StreamQuery");
+}
+
+int hw_gpu_flag_poll(struct hw_gpu_flag *flag)
+{
+    int status = look(flag);
+
+    if (status != HAUL_PENDING && flag->is_work) {
+        flag->is_work = false;
+        flag->device->finished++;
+        flag->device->unfinished--;
+    }
+    return status;
 }
 
 int hw_gpu_flag_block(struct hw_gpu_flag *flag, CUstream stream)

@@ -22,6 +22,7 @@ struct hw_gpu_flag {
     uint32_t goal;   /* the flag is up when the word has this value */
     CUstream stream; /* the one that raises it */
     int64_t checked; /* when that stream was last known to be well */
+    bool is_work;    /* it counts in hw_gpu_device.unfinished */
     SLIST_ENTRY(hw_gpu_flag) link;
 };
 

@@ -23,9 +23,11 @@ struct hw_gpu_mover;
 
 /* `*bounce` gets `bounce_size` (may be 0) pinned bytes; the address is valid on the GPU too. */
 int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce);
-/* Starts the copies and returns; `pieces` may be reused at once. */
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, const struct hw_piece *pieces, size_t count,
-                       uint32_t sm_budget);
+/* Yields the next pieces of a list, at most `most`; none at its end. No piece is empty. */
+typedef size_t (*hw_gpu_source_fn)(void *arg, struct hw_piece *pieces, size_t most);
+/* Starts a list of at most `count` copies, with `bytes` in all, and returns. */
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count,
+                       uint64_t bytes, uint32_t sm_budget);
 /* HAUL_PENDING while they run. */
 int hw_gpu_mover_poll(struct hw_gpu_mover *mover);
 /* Gives an idle mover back to a pool; getting one from there is cheap. */
@@ -48,7 +50,12 @@ void hw_gpu_mark_free(struct hw_gpu_mark *mark);
 struct hw_gpu_hold;
 
 int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold);
-/* Lets the stream go on and frees the hold. Cannot fail. */
+/*
+ * For how long our work on the hold's GPU has stood still, as far as earlier calls have seen. The
+ * caller keeps this from overlapping itself or the release. It makes no call of the driver.
+ */
+int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now);
+/* Lets the stream go on and frees the hold. Cannot fail, and makes no call of the driver. */
 void hw_gpu_hold_release(struct hw_gpu_hold *hold);
 
 /* For how long a caller may sleep between polls of GPU work that it started at `since`. */

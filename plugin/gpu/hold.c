@@ -12,6 +12,8 @@
 struct hw_gpu_hold {
     struct hw_gpu_flag *flag;
     CUstream stream;
+    unsigned finished; /* the device's count at `moved_at` */
+    int64_t moved_at;
     LIST_ENTRY(hw_gpu_hold) link;
 };
 
@@ -98,6 +100,7 @@ int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
     if (!made)
         return hw_no_memory("a stream's wait");
     made->stream = stream;
+    made->moved_at = hw_now();
 
     int status = place(made);
 
@@ -113,6 +116,17 @@ int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
     else
         *hold = made;
     return status;
+}
+
+int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now)
+{
+    struct hw_gpu_device *device = hold->flag->device;
+    unsigned finished = device->finished;
+
+    if (!device->unfinished || finished != hold->finished)
+        hold->moved_at = now;
+    hold->finished = finished;
+    return now - hold->moved_at;
 }
 
 void hw_gpu_hold_release(struct hw_gpu_hold *hold)

@@ -89,7 +89,11 @@ int hw_gpu_conclude(struct hw_gpu_flag *flag, CUstream stream, int status)
 {
     if (!status)
         status = hw_gpu_flag_follow(flag, stream);
-    if (status)
+    if (status) {
         hw_cuda.StreamSynchronize(stream);
-    return status;
+        return status;
+    }
+    flag->is_work = true;
+    flag->device->unfinished++;
+    return HAUL_OK;
 }

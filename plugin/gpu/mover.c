@@ -7,6 +7,13 @@
 
 /* Up to so many pieces cross PCIe faster on a copy engine, which also takes no SM. */
 #define ENGINE_PIECES 2
+#define PIECES 256
+#define SLICE_ENTRIES 8192
+
+struct source {
+    hw_gpu_source_fn next;
+    void *arg;
+};
 
 struct hw_gpu_mover {
     struct hw_gpu_device *device;
@@ -46,37 +53,65 @@ static int fit_lists(struct hw_gpu_mover *mover, uint64_t size)
     return status ? status : hw_gpu_buffer_fit(mover->device, HW_GPU_ON_DEVICE, size, &mover->list);
 }
 
-static int launch(struct hw_gpu_mover *mover, CUstream stream, const struct hw_piece *pieces,
-                  size_t count, uint32_t sm_budget)
+/* Fills a slice with up to `most` entries. It stays empty at the end of the list. */
+static void fill(const struct source *source, struct hw_gpu_copy *slice,
+                 struct hw_gpu_entry *entries, size_t most)
 {
-    struct hw_gpu_copy copy;
-    struct hw_gpu_entry *entries = copy.few;
-    uint64_t bytes = 0;
-    int status = HAUL_OK;
+    struct hw_piece pieces[PIECES];
+    struct hw_gpu_copy list = {.group_shift = slice->group_shift};
+    size_t count;
 
-    for (size_t i = 0; i < count; i++)
-        bytes += pieces[i].length;
-    if (bytes > HW_GPU_MAX_ENTRY)
-        return hw_fail(HAUL_ELIMIT, "a staged GPU copy is too large");
-    hw_gpu_copy_init(&copy, count ? bytes / count : 0);
-    if (count > HW_GPU_FEW) {
-        status = fit_lists(mover, count * sizeof(*entries));
-        if (status)
-            return status;
-        entries = hw_pointer(mover->host_list->address);
-        copy.entries = hw_pointer(mover->list->address);
-    }
-    for (size_t i = 0; i < count; i++)
-        if (pieces[i].length)
-            hw_gpu_copy_add(&copy, entries, pieces[i].to, pieces[i].from, pieces[i].length);
-    if (copy.entries)
-        status = hw_gpu_upload(mover->device, stream, mover->list->address,
-                               mover->host_list->address, count * sizeof(*entries), sm_budget);
-    return status ? status : hw_gpu_launch(mover->device, stream, &copy, sm_budget);
+    while ((count = source->next(source->arg, pieces, hw_min(PIECES, most - list.entry_count))))
+        for (size_t i = 0; i < count; i++)
+            hw_gpu_copy_add(&list, entries, pieces[i].to, pieces[i].from, pieces[i].length);
+    slice->entry_count = list.entry_count;
+    slice->row_count = list.row_count;
+    slice->block_rows = list.block_rows;
 }
 
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, const struct hw_piece *pieces, size_t count,
-                       uint32_t sm_budget)
+/* In slices, so that the GPU copies while the rest of the list is being written. */
+static int launch(struct hw_gpu_mover *mover, CUstream stream, const struct source *source,
+                  size_t count, uint64_t bytes, uint32_t sm_budget)
+{
+    struct hw_gpu_copy slice;
+
+    if (bytes > HW_GPU_MAX_ENTRY)
+        return hw_fail(HAUL_ELIMIT, "a staged GPU copy is too large");
+    hw_gpu_copy_init(&slice, bytes / hw_max(count, 1));
+    if (count <= HW_GPU_FEW) {
+        fill(source, &slice, slice.few, count);
+        return hw_gpu_launch(mover->device, stream, &slice, sm_budget);
+    }
+
+    int status = fit_lists(mover, count * sizeof(struct hw_gpu_entry));
+
+    for (size_t at = 0; !status && at < count; at += SLICE_ENTRIES) {
+        struct hw_gpu_entry *entries = hw_pointer(mover->host_list->address);
+
+        slice.entries = (const struct hw_gpu_entry *)hw_pointer(mover->list->address) + at;
+        fill(source, &slice, entries + at, hw_min(count - at, SLICE_ENTRIES));
+        status = hw_gpu_upload(mover->device, stream, (uintptr_t)slice.entries,
+                               (uintptr_t)(entries + at), slice.entry_count * sizeof(*entries),
+                               sm_budget);
+        if (!status)
+            status = hw_gpu_launch(mover->device, stream, &slice, sm_budget);
+    }
+    return status;
+}
+
+static int start_memcpys(CUstream stream, const struct source *source)
+{
+    struct hw_piece pieces[PIECES];
+    int status = HAUL_OK;
+    size_t count;
+
+    while (!status && (count = source->next(source->arg, pieces, PIECES)))
+        status = hw_gpu_memcpy(stream, pieces, count);
+    return status;
+}
+
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count,
+                       uint64_t bytes, uint32_t sm_budget)
 {
     CUstream stream = mover->device->streams[HW_GPU_STREAM_STAGED];
     struct hw_gpu_scope scope;
@@ -85,9 +120,9 @@ int hw_gpu_mover_start(struct hw_gpu_mover *mover, const struct hw_piece *pieces
     if (status)
         return status;
     if (!sm_budget || (mover->bounce && count <= ENGINE_PIECES && !hw_gpu_any_stream_waits()))
-        status = hw_gpu_memcpy(stream, pieces, count);
+        status = start_memcpys(stream, &(struct source){source, arg});
     else
-        status = launch(mover, stream, pieces, count, sm_budget);
+        status = launch(mover, stream, &(struct source){source, arg}, count, bytes, sm_budget);
     status = hw_gpu_conclude(mover->done, stream, status);
     hw_gpu_exit(&scope);
     return status;

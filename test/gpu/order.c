@@ -160,7 +160,7 @@ T_PAIR(order_failed_transfer_releases_the_stream)
     CHECK_FILLED(link.buf, t_initiator ? T_INITIATOR_SEED : T_TARGET_SEED);
 }
 
-/* The free waits for the held stream, and keeps the library from starting the copy. */
+/* The free waits for the held stream, and keeps the library from reading the counter. */
 T_PAIR(order_deadlock_in_the_driver_is_broken)
 {
     struct t_link link = begin("timeout=1s");
