@@ -94,6 +94,19 @@ static int enter_region(struct server *server, struct job *job, uint64_t id, str
     return HAUL_OK;
 }
 
+/* Ranges that go through the same regions again and again find each at `*next`, with no search. */
+static bool reenter_region(const struct job *job, uint64_t id, size_t *next, struct hw_extent *out)
+{
+    struct hw_region *const *regions = job->regions.items;
+    size_t at = *next < job->regions.count ? *next : 0;
+
+    if (!job->regions.count || regions[at]->area.extent.id != id)
+        return false;
+    *out = regions[at]->area.extent;
+    *next = at + 1;
+    return true;
+}
+
 /* Checks every range before any byte moves, and leaves only the ranges in `spans`. */
 static int check_ranges(struct server *server, struct job *job)
 {
@@ -101,13 +114,17 @@ static int check_ranges(struct server *server, struct job *job)
     struct hw_extent region = {0};
     uint64_t left = job->request.bytes;
     size_t count = 0;
+    size_t next = 0;
     int status = hw_access_check(server->stage.session, job->request.epoch);
 
     for (uint32_t i = 0; i < job->request.range_count && !status; i++) {
         struct hw_span span = spans[i];
 
         if (!span.length) {
+            if (reenter_region(job, span.address, &next, &region))
+                continue;
             status = enter_region(server, job, span.address, &region);
+            next = job->regions.count;
         } else if (span.length <= left &&
                    hw_within(span.address, span.length, region.address, region.length)) {
             spans[count++] = span;
