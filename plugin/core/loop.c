@@ -71,7 +71,8 @@ static void take_touched(struct hw_loop *loop, int64_t now)
         if (!heat->is_ticked) {
             if (LIST_EMPTY(&loop->ticked) && !loop->listener_ticked)
                 loop->ticked_at = now;
-            LIST_INSERT_HEAD(&loop->ticked, hw_session_hold(session), heat.tick_entry);
+            hw_session_hold(session);
+            LIST_INSERT_HEAD(&loop->ticked, session, heat.tick_entry);
             heat->is_ticked = true;
         }
     }
