@@ -49,6 +49,7 @@ static void disturb(struct ucx_worker *worker)
 
 bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request)
 {
+    atomic_store_explicit(&conn->worker->stirred, true, memory_order_relaxed);
     if (UCS_PTR_IS_ERR(request))
         fail(conn, UCS_PTR_STATUS(request));
     if (!UCS_PTR_IS_PTR(request))

@@ -14,8 +14,9 @@ static _Thread_local char first_error[256];
 
 static int our_level(ucs_log_level_t level, const char *line)
 {
-    /* Settings go by different names in different releases, and we offer each of them. */
-    if (level > UCS_LOG_LEVEL_INFO || strstr(line, "invalid configuration"))
+    /* Our own settings cover every release and build, so each finds some that it lacks. */
+    if (level > UCS_LOG_LEVEL_INFO || strstr(line, "invalid configuration") ||
+        strstr(line, "'cuda_ipc' is not available"))
         return HAUL_LOG_DEBUG;
     /* An error that matters fails a call, and is reported there. */
     return level == UCS_LOG_LEVEL_FATAL  ? HAUL_LOG_ERROR

@@ -69,6 +69,9 @@ struct ucx_worker {
     size_t address_length;
     int fd;
     bool armed;
+    atomic_bool stirred; /* something happened since it was last polled */
+    int64_t active_at;
+    int64_t polled_at;
     uint64_t requests;       /* that UCX has yet to complete */
     struct ucx_conn **slots; /* every connection that is not yet freed */
     uint32_t slot_count;

@@ -6,6 +6,8 @@
 
 /* Not every step of a request or a wireup raises an event. */
 #define BACKSTOP (10 * HW_MS)
+#define QUIET_AFTER HW_MS
+#define QUIET_GAP (20 * HW_US)
 #define DRAIN_TIME (2 * HW_SECOND)
 
 static int listen_for_messages(struct ucx_worker *worker)
@@ -126,13 +128,23 @@ void hw_ucx_worker_destroy(struct ucx_worker *worker)
     free(worker);
 }
 
+/* Over TCP each poll is a system call, which a quiet worker should not add to every pass. */
 bool hw_ucx_worker_progress(struct ucx_worker *worker)
 {
+    int64_t now = hw_now();
+
+    if (worker->stirred && atomic_exchange(&worker->stirred, false))
+        worker->active_at = now;
+    if (now - worker->active_at > QUIET_AFTER && now - worker->polled_at < QUIET_GAP)
+        return false;
+    worker->polled_at = now;
     ucx_lock(worker);
     worker->armed = false;
     bool worked = progress(worker);
 
     ucx_unlock(worker);
+    if (worked)
+        worker->active_at = now;
     return worked;
 }
 
@@ -140,6 +152,7 @@ int64_t hw_ucx_worker_arm(struct ucx_worker *worker)
 {
     int64_t sleep = 0;
 
+    worker->polled_at = 0;
     ucx_lock(worker);
     worker->armed = false;
     if (!progress(worker)) {

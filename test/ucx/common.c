@@ -80,7 +80,7 @@ void exchange(struct t_process *target, const struct t_link *link)
 }
 
 /* The argument is the buffer's size, then the agent's options. */
-T_ROLE(target)
+T_ROLE(exchanger)
 {
     char *options;
     size_t size = strtoull(t_argument, &options, 10);

@@ -12,7 +12,7 @@ uint64_t ucx_metric(haul_agent_t agent, const char *name);
 /* The number after `key` in /proc/self/status. */
 uint64_t process_status(const char *key);
 unsigned open_descriptors(void);
-/* Writes the first half of the buffer and reads the second, with the role "target". */
+/* Writes the first half of the buffer and reads the second, with the role "exchanger". */
 void exchange(struct t_process *target, const struct t_link *link);
 
 #endif

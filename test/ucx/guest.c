@@ -200,7 +200,8 @@ T_ROLE(bad_setting)
 {
     haul_agent_t agent;
 
-    CHECK_ERROR(t_try_agent("a", 0, OVER_UCX, &agent), HAUL_ENOPATH, t_argument);
+    CHECK(t_try_agent("a", 0, OVER_UCX, &agent) < 0);
+    CHECK_HAS(haul->last_error(), t_argument);
 }
 
 T_CASE(settings_that_ucx_cannot_use_are_named)

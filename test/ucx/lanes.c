@@ -6,7 +6,7 @@
 static void exchange_under(const char *variable)
 {
     struct t_process *target =
-        t_spawn_with("target", "4194304 " OVER_UCX, (const char *[]){"env", variable, NULL});
+        t_spawn_with("exchanger", "4194304 " OVER_UCX, (const char *[]){"env", variable, NULL});
     struct t_link link = t_link(target, 4 * MIB, T_ONE_WAY, OVER_UCX);
 
     exchange(target, &link);
@@ -30,7 +30,7 @@ T_CASE(tcp_peers_may_differ_in_release)
 
 T_CASE(tcp_works_with_the_smallest_window)
 {
-    struct t_process *target = t_spawn("target", "4194304 " OVER_UCX " ucx_window=64K");
+    struct t_process *target = t_spawn("exchanger", "4194304 " OVER_UCX " ucx_window=64K");
     struct t_link link = t_link(target, 4 * MIB, T_ONE_WAY, OVER_UCX " ucx_window=64K");
 
     exchange(target, &link);
