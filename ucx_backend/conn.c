@@ -6,6 +6,7 @@
 #include "ucx_backend/options.h"
 #include "ucx_backend/ucx.h"
 
+#define WIREUP_GRACE HW_SECOND
 #define HELLO 1
 #define HELLO_SIZE 37 /* before the address */
 
@@ -214,9 +215,14 @@ void hw_ucx_conn_free(struct hw_conn *core)
     conn->closed = true;
     conn->core = NULL;
     hw_ucx_receive_clear(conn);
-    hw_ucx_endpoint_close(conn, !conn->route.sockets || conn->endpoint_failed);
+    /* If the initiator's wireup came after our close, UCX would keep a socket for it for good. */
+    if (conn->route.sockets && !core->initiator)
+        conn->held_until = hw_now() + WIREUP_GRACE;
+    if (!conn->route.sockets || conn->endpoint_failed)
+        hw_ucx_endpoint_close(conn, true);
     SLIST_INSERT_HEAD(&worker->retired, conn, retired);
     hw_ucx_reap(worker);
+    hw_ucx_disturb(worker);
     ucx_unlock(worker);
     core->priv = NULL;
 }

@@ -39,8 +39,7 @@ static void endpoint_failed(void *arg, ucp_ep_h ep, ucs_status_t error)
     fail(conn, error);
 }
 
-/* New work makes a sleeper arm the worker again. */
-static void disturb(struct ucx_worker *worker)
+void hw_ucx_disturb(struct ucx_worker *worker)
 {
     if (worker->armed)
         hw_ucx.ucp_worker_signal(worker->handle);
@@ -56,7 +55,7 @@ bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request)
         return false;
     conn->requests++;
     conn->worker->requests++;
-    disturb(conn->worker);
+    hw_ucx_disturb(conn->worker);
     return true;
 }
 
@@ -121,7 +120,7 @@ static int create(struct ucx_conn *conn, const void *address, struct ucx_tally *
     ucs_status_t error = hw_ucx.ucp_ep_create(conn->worker->handle, &params, &ep);
 
     tally->endpoints++;
-    disturb(conn->worker);
+    hw_ucx_disturb(conn->worker);
     if (error)
         return hw_ucx_fail(error == UCS_ERR_UNREACHABLE ? HAUL_ENOPATH : HAUL_EIO, "reach the peer",
                            error);
@@ -183,7 +182,7 @@ void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force)
     if (UCS_PTR_IS_PTR(request))
         hw_ucx.ucp_request_free(request);
     conn->ep = NULL;
-    disturb(conn->worker);
+    hw_ucx_disturb(conn->worker);
 }
 
 void hw_ucx_conn_destroy(struct ucx_conn *conn)
@@ -196,6 +195,16 @@ void hw_ucx_conn_destroy(struct ucx_conn *conn)
     free(conn);
 }
 
+static void retire_step(struct ucx_conn *conn)
+{
+    if (conn->endpoint_failed || (conn->flushing && !conn->requests)) {
+        hw_ucx_endpoint_close(conn, true);
+    } else if (!conn->flushing && (conn->heard || hw_now() >= conn->held_until)) {
+        conn->flushing = true;
+        hw_ucx_endpoint_close(conn, false);
+    }
+}
+
 void hw_ucx_reap(struct ucx_worker *worker)
 {
     struct ucx_conn **link = &SLIST_FIRST(&worker->retired);
@@ -203,9 +212,8 @@ void hw_ucx_reap(struct ucx_worker *worker)
     while (*link) {
         struct ucx_conn *conn = *link;
 
-        if (!conn->requests || conn->endpoint_failed)
-            hw_ucx_endpoint_close(conn, true);
-        if (conn->requests) {
+        retire_step(conn);
+        if (conn->ep || conn->requests) {
             link = &SLIST_NEXT(conn, retired);
         } else {
             *link = SLIST_NEXT(conn, retired);

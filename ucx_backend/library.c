@@ -4,8 +4,9 @@
 
 #include <dlfcn.h>
 #include <pthread.h>
-#include <signal.h>
-#include <stdio.h>
+#include <stdlib.h>
+#include <ucm/api/ucm.h>
+#include <unistd.h>
 
 #include "plugin/base/dl.h"
 #include "plugin/base/error.h"
@@ -16,7 +17,18 @@
 
 struct ucx_library hw_ucx;
 
-static const struct hw_symbol symbols[] = {UCX_FUNCTIONS(SYMBOL) SYMBOL(ucs_debug_disable_signals)};
+static const struct hw_symbol symbols[] = {UCX_FUNCTIONS(SYMBOL)};
+
+/* Left alone, UCX takes five signals, and rewrites mmap() and its kin while threads run them. */
+static const struct {
+    const char *name;
+    char *variable;
+} restraints[] = {
+    {"UCX_HANDLE_ERRORS", "UCX_HANDLE_ERRORS=none"},
+    {"UCX_DEBUG_SIGNO", "UCX_DEBUG_SIGNO=0"},
+    {"UCX_MEM_EVENTS", "UCX_MEM_EVENTS=n"},
+    {"UCX_MEMTYPE_CACHE", "UCX_MEMTYPE_CACHE=n"},
+};
 
 static bool is_loaded(const char *soname)
 {
@@ -41,30 +53,70 @@ static const char *hosts_library(void)
     return is_loaded("libucs.so.0") ? SONAME : NULL;
 }
 
-/* libucs's constructor installs signal handlers and a stack for them. */
-static int load_and_restore_signals(void)
+/* The environment with those of `restraints` that the user has not set. */
+static char **restrained_environment(void)
+{
+    /* Never freed: another thread's getenv() may be reading it. Calls come under one lock. */
+    static struct copy {
+        struct copy *older;
+        char *variables[];
+    } * copies;
+    size_t count = 0;
+
+    while (environ && environ[count])
+        count++;
+
+    struct copy *copy =
+        calloc(1, sizeof(*copy) + (count + HW_COUNT(restraints) + 1) * sizeof(char *));
+
+    if (!copy)
+        return NULL;
+    copy->older = copies;
+    copies = copy;
+    for (size_t i = 0; i < count; i++)
+        copy->variables[i] = environ[i];
+    for (size_t i = 0; i < HW_COUNT(restraints); i++)
+        if (!getenv(restraints[i].name))
+            copy->variables[count++] = restraints[i].variable;
+    return copy->variables;
+}
+
+/* A host that starts this UCX later gets its registration cache, which then sets the hooks. */
+static void allow_memory_events(void)
+{
+    void *libucm = dlopen("libucm.so.0", RTLD_LAZY | RTLD_NOLOAD);
+    ucm_global_config_t *config = libucm ? dlsym(libucm, "ucm_global_opts") : NULL;
+
+    if (config && !getenv("UCX_MEM_EVENTS"))
+        config->enable_events = 1;
+}
+
+/*
+ * Only variables can restrain UCX's constructors. setenv() would race with other threads' getenv(),
+ * so a copy of the environment stands in while they run.
+ */
+static int load_restrained(void)
 {
     const char *names = UCX_LIBDIR[0] ? UCX_LIBDIR "/" SONAME "," SONAME : SONAME;
-    stack_t stack;
+    char **original = environ;
+    char **copy = restrained_environment();
 
-    sigaltstack(NULL, &stack);
+    if (!copy)
+        return hw_no_memory("loading UCX");
+    environ = copy;
     int status = hw_dl_load(names, symbols, HW_COUNT(symbols), &hw_ucx);
-    void *libucs = status ? dlopen("libucs.so.0", RTLD_LAZY | RTLD_NOLOAD) : NULL;
 
-    /* A UCX that is too old has run its constructor all the same. */
-    if (libucs)
-        *(void **)&hw_ucx.ucs_debug_disable_signals = dlsym(libucs, "ucs_debug_disable_signals");
-    if (hw_ucx.ucs_debug_disable_signals)
-        hw_ucx.ucs_debug_disable_signals();
-    sigaltstack(&stack, NULL);
+    if (environ == copy)
+        environ = original;
+    allow_memory_events();
     return status;
 }
 
 static int load(void)
 {
     const char *shared = hosts_library();
-    int status = shared ? hw_dl_load(shared, symbols, HW_COUNT(symbols), &hw_ucx)
-                        : load_and_restore_signals();
+    int status =
+        shared ? hw_dl_load(shared, symbols, HW_COUNT(symbols), &hw_ucx) : load_restrained();
 
     if (status)
         return status;

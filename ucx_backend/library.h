@@ -47,7 +47,6 @@
 
 struct ucx_library {
     UCX_FUNCTIONS(UCX_MEMBER)
-    void (*ucs_debug_disable_signals)(void);
     unsigned major;
     unsigned minor;
     unsigned release;

@@ -113,7 +113,10 @@ static struct ucx_conn *addressee(struct ucx_worker *worker, const struct ucx_he
 {
     struct ucx_conn *conn = header->slot < worker->slot_count ? worker->slots[header->slot] : NULL;
 
-    return conn && conn->cookie == header->cookie && !conn->closed && !conn->broken ? conn : NULL;
+    if (!conn || conn->cookie != header->cookie)
+        return NULL;
+    conn->heard = true;
+    return conn->closed || conn->broken ? NULL : conn;
 }
 
 ucs_status_t hw_ucx_receive(void *arg, const void *raw_header, size_t header_length, void *data,

@@ -153,6 +153,9 @@ struct ucx_conn {
     unsigned requests;
     bool closed;
     bool endpoint_failed;
+    bool flushing;
+    bool heard;         /* a message has come */
+    int64_t held_until; /* retired: when to stop waiting for one */
     atomic_bool broken;
     bool reported;
     int status; /* with `error`, why it is broken */
@@ -221,6 +224,8 @@ int hw_ucx_slot_take(struct ucx_conn *conn);
 int hw_ucx_endpoint_open(struct ucx_conn *conn, const void *address, uint64_t *serial);
 /* Closes it in the background; with `force` at once, dropping what is under way. */
 void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force);
+/* After new work: makes whoever sleeps arm the worker again. */
+void hw_ucx_disturb(struct ucx_worker *worker);
 /* Frees the connections that UCX is done with. */
 void hw_ucx_reap(struct ucx_worker *worker);
 void hw_ucx_conn_destroy(struct ucx_conn *conn);

@@ -157,10 +157,11 @@ int64_t hw_ucx_worker_arm(struct ucx_worker *worker)
     worker->armed = false;
     if (!progress(worker)) {
         ucs_status_t error = hw_ucx.ucp_worker_arm(worker->handle);
+        bool waits = worker->requests || !SLIST_EMPTY(&worker->retired);
 
         worker->armed = !error;
         if (error != UCS_ERR_BUSY)
-            sleep = error || worker->requests ? BACKSTOP : HW_SLEEP_FOREVER;
+            sleep = error || waits ? BACKSTOP : HW_SLEEP_FOREVER;
     }
     ucx_unlock(worker);
     return sleep;

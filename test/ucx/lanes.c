@@ -19,11 +19,11 @@ T_CASE(tcp_peers_may_differ_in_segment_size)
 
 T_CASE(tcp_peers_may_differ_in_release)
 {
-    const char *prefix = getenv("HAUL_TEST_UCX");
+    const char *prefix = getenv("HAUL_TEST_PEER_UCX");
     char variable[1024];
 
     if (!prefix || !*prefix)
-        t_skip("HAUL_TEST_UCX names no second UCX");
+        t_skip("HAUL_TEST_PEER_UCX names no second UCX");
     snprintf(variable, sizeof(variable), "LD_LIBRARY_PATH=%s/lib", prefix);
     exchange_under(variable);
 }
@@ -69,7 +69,9 @@ static int64_t cpu_time(void)
 
 T_ROLE(serve)
 {
-    struct t_link link = t_link(t_other, strtoull(t_argument, NULL, 10), T_ONE_WAY, OVER_UCX);
+    char *options;
+    size_t size = strtoull(t_argument, &options, 10);
+    struct t_link link = t_link(t_other, size, T_ONE_WAY, options + 1);
 
     t_barrier(t_other);
     CHECK_BYTES(link.buf, 0, KIB, T_INITIATOR_SEED, 0);
@@ -88,7 +90,7 @@ static struct t_link stall(struct t_process *target)
 
 T_CASE(tcp_sleeps_after_giving_up_on_a_frozen_peer)
 {
-    struct t_process *target = t_spawn("serve", "33554432");
+    struct t_process *target = t_spawn("serve", "33554432 " OVER_UCX " timeout=1s");
     struct t_link link = stall(target);
     unsigned held = open_descriptors();
 
@@ -105,13 +107,14 @@ T_CASE(tcp_sleeps_after_giving_up_on_a_frozen_peer)
 
 T_CASE(tcp_agent_ends_while_a_peer_is_frozen)
 {
-    CHECK_OK(haul->agent_destroy(stall(t_spawn("serve", "33554432")).agent));
+    CHECK_OK(
+        haul->agent_destroy(stall(t_spawn("serve", "33554432 " OVER_UCX " timeout=1s")).agent));
 }
 
 /* UCX pairs endpoints by count, which a handshake that is left half-way puts out of step. */
 T_CASE(any_connection_works_after_abandoned_handshakes)
 {
-    struct t_process *target = t_spawn("serve", "65536");
+    struct t_process *target = t_spawn("serve", "65536 " OVER_UCX);
     struct t_link link = t_link(target, 64 * KIB, T_ONE_WAY, OVER_UCX);
     unsigned descriptors = 0;
 
