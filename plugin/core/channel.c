@@ -28,6 +28,12 @@ static void send_close(struct hw_session *session, unsigned wire_id, int status,
     hw_session_send(session, HW_FRAME_CONN_CLOSE, &out, NULL);
 }
 
+static void free_stages(struct hw_channel *channel)
+{
+    for (unsigned i = 0; i < HW_MAX_LANES; i++)
+        hw_stage_free(channel->tracks[i].stage);
+}
+
 static int open_channel(struct hw_session *session, int engine)
 {
     struct hw_engine_slot *slot = &session->agent->engines[engine];
@@ -52,12 +58,14 @@ static int open_channel(struct hw_session *session, int engine)
     TAILQ_INIT(&channel->flights);
     TAILQ_INIT(&channel->spare_flights);
     status = slot->engine.ops->conn_open(&channel->conn);
-    if (status && channel->spoke && session->outbound)
-        nt_link_fail(&session->link, status); /* the target has a half that nobody would close */
-    if (status)
-        free(channel);
-    else
+    if (!status) {
         session->channels[engine] = channel;
+        return HAUL_OK;
+    }
+    if (channel->spoke && session->outbound)
+        nt_link_fail(&session->link, status); /* the target has a half that nobody would close */
+    free_stages(channel);
+    free(channel);
     return status;
 }
 
@@ -166,8 +174,7 @@ static void free_channel(struct hw_channel *channel)
 {
     struct hw_flight *next;
 
-    for (unsigned i = 0; i < HW_MAX_LANES; i++)
-        hw_stage_free(channel->tracks[i].stage);
+    free_stages(channel);
     if (channel->session->outbound)
         strand_transfers(channel);
     hw_grants_free(channel);

@@ -245,7 +245,9 @@ static int route_part(struct hw_part *part, bool may_wait)
 
 int hw_route(struct hw_xfer *xfer, bool may_wait)
 {
-    int status = xfer->session->was_up ? HAUL_OK : HAUL_PENDING;
+    const struct hw_session *session = xfer->session;
+    /* A link that has just gone down is about to fail the transfer, with the true cause. */
+    int status = session->was_up && session->link.state != NT_DOWN ? HAUL_OK : HAUL_PENDING;
 
     for (unsigned i = 0; i < xfer->part_count && !status; i++)
         status = route_part(&xfer->parts[i], may_wait);
