@@ -4,8 +4,14 @@
 #include "local_backend/local.h"
 #include "plugin/base/error.h"
 
+/* Core looks for requests in every pipe, also in a refused one. */
+static const void *no_bytes(struct hw_lane *lane, size_t *length)
+{
+    return NULL;
+}
+
 static const struct hw_direct_ops no_direct;
-static const struct hw_pipe_ops no_pipe;
+static const struct hw_pipe_ops no_pipe = {.peek = no_bytes};
 
 static int open_refused(struct hw_conn *conn, struct hw_lane model, struct hw_lane **lane)
 {
