@@ -23,10 +23,14 @@ static _Atomic uint64_t process_id;
 
 int hw_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg)
 {
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
     sigset_t all;
     sigset_t saved;
 
     sigfillset(&all);
+    /* A blocked fault would kill the process without the host's crash handler. */
+    for (size_t i = 0; i < HW_COUNT(faults); i++)
+        sigdelset(&all, faults[i]);
     pthread_sigmask(SIG_SETMASK, &all, &saved);
     int error = pthread_create(thread, NULL, run, arg);
 

@@ -7,7 +7,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* The thread has all signals blocked. */
+/* The thread takes none of the signals that are sent to the process. */
 int hw_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
 /* How many CPUs the calling thread may run on. */
 unsigned hw_cpu_count(void);
