@@ -163,18 +163,21 @@ static uint64_t view_enter(struct view *view, uint64_t remote, uint64_t length)
 static int copy_slice(struct local_job *job, struct hw_cursor slice)
 {
     const struct hw_batch *batch = HW_CONTAINER(job, struct local_direct, job)->head;
+    struct hw_key *const *keys = batch->keys;
+    const bool write = batch->write;
+    struct hw_cursor at = slice;
     struct hw_piece pieces[SLICE_SEGMENTS];
     struct hw_seg seg;
 
-    while (slice.left) {
+    while (at.left) {
         size_t count = 0;
 
-        while (count < SLICE_SEGMENTS && hw_cursor_next(&slice, UINT64_MAX, &seg)) {
-            struct view *view = batch->keys[seg.remote_index]->priv;
+        while (count < SLICE_SEGMENTS && hw_cursor_next(&at, UINT64_MAX, &seg)) {
+            struct view *view = keys[seg.remote_index]->priv;
             uint64_t remote = view ? view_enter(view, seg.remote, seg.length) : seg.remote;
 
-            pieces[count++] = batch->write ? (struct hw_piece){remote, seg.local, seg.length}
-                                           : (struct hw_piece){seg.local, remote, seg.length};
+            pieces[count++] = write ? (struct hw_piece){remote, seg.local, seg.length}
+                                    : (struct hw_piece){seg.local, remote, seg.length};
         }
         hw_copy(pieces, count, hw_copy_mode_for(slice.plan->bytes));
     }

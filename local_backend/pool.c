@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "plugin/base/sys.h"
-#include "plugin/base/util.h"
+#include "plugin/engine/cut.h"
 
 /* With the job's owner that makes eight, which fill the memory channels of most sockets. */
 #define MAX_AUTO_THREADS 7
@@ -12,16 +12,9 @@
 
 struct hw_cursor local_job_cut(struct local_job *job)
 {
-    struct hw_cursor slice = job->rest;
-    struct hw_cursor at = slice;
-    struct hw_seg seg;
-    uint64_t room = job->slice_bytes;
+    uint64_t segments;
 
-    for (uint64_t n = job->slice_segments; n && room && hw_cursor_next(&at, room, &seg); n--)
-        room -= seg.length;
-    slice.left -= at.left;
-    job->rest = at;
-    return slice;
+    return hw_cursor_cut(&job->rest, job->slice_bytes, job->slice_segments, &segments);
 }
 
 static void unlist(struct local_pool *pool, struct local_job *job)

@@ -9,6 +9,7 @@
 #include "local_backend/direct.h"
 #include "local_backend/local.h"
 #include "local_backend/state.h"
+#include "plugin/engine/cut.h"
 
 #define SLICE_BYTES (512 * HW_KIB)
 #define SLICE_SEGMENTS 128
@@ -98,14 +99,6 @@ static void gather(struct call *call, struct hw_cursor *at)
     }
 }
 
-static void skip(struct hw_cursor *at, uint64_t bytes)
-{
-    struct hw_seg seg;
-
-    while (bytes && hw_cursor_next(at, bytes, &seg))
-        bytes -= seg.length;
-}
-
 static int copy_slice(struct local_job *job, struct hw_cursor slice)
 {
     struct vm_lane *vm = HW_CONTAINER(job, struct vm_lane, direct.job);
@@ -114,6 +107,7 @@ static int copy_slice(struct local_job *job, struct hw_cursor slice)
     while (slice.left) {
         struct hw_cursor end = slice;
         uint64_t moved;
+        uint64_t segments;
 
         gather(&call, &end);
 
@@ -129,7 +123,7 @@ static int copy_slice(struct local_job *job, struct hw_cursor slice)
         if (moved == slice.left - end.left)
             slice = end;
         else
-            skip(&slice, moved);
+            hw_cursor_cut(&slice, moved, UINT64_MAX, &segments);
     }
     return HAUL_OK;
 }
@@ -211,6 +205,8 @@ static int vm_open(struct hw_conn *conn, struct hw_lane **lane)
         .slice_segments = SLICE_SEGMENTS,
     };
     local_direct_init(&vm->direct, PROCESS_VM_THREAD_GAIN);
+    if (vm->direct.lane.segment_ns < PROCESS_VM_SERIAL_NS)
+        vm->direct.lane.segment_ns = PROCESS_VM_SERIAL_NS;
     if (conn->initiator)
         probe(vm);
     *lane = &vm->direct.lane;

@@ -3,6 +3,7 @@
 #include "plugin/core/revoke.h"
 #include "plugin/core/stage.h"
 #include "plugin/core/xfer.h"
+#include "plugin/engine/cut.h"
 
 void hw_track_start(struct hw_part *part)
 {
@@ -43,25 +44,15 @@ static void slice(struct hw_part *part, uint64_t max_bytes, uint64_t max_segment
                   struct hw_batch *batch)
 {
     const struct hw_plan *plan = &part->plan;
-    struct hw_cursor at = part->cursor;
-    uint64_t bytes = 0;
-    uint64_t segments = 0;
-    struct hw_seg seg;
 
-    batch->cursor = at;
-    if (at.left == plan->bytes && plan->bytes <= max_bytes && plan->segments <= max_segments) {
+    if (part->cursor.left == plan->bytes && plan->bytes <= max_bytes &&
+        plan->segments <= max_segments) {
+        batch->cursor = part->cursor;
         batch->segments = plan->segments;
         part->cursor.left = 0;
-        return;
+    } else {
+        batch->cursor = hw_cursor_cut(&part->cursor, max_bytes, max_segments, &batch->segments);
     }
-    while (segments < max_segments && bytes < max_bytes &&
-           hw_cursor_next(&at, max_bytes - bytes, &seg)) {
-        bytes += seg.length;
-        segments++;
-    }
-    batch->cursor.left = bytes;
-    batch->segments = segments;
-    part->cursor = at;
 }
 
 /* When one batch is all of a transfer's data, what follows the data can go along with it. */

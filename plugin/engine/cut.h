@@ -1,0 +1,53 @@
+/* Cuts a stretch of a plan into shorter ones, much faster than a cursor would walk it. */
+#ifndef HW_CUT_H
+#define HW_CUT_H
+
+#include "plugin/base/util.h"
+#include "plugin/engine/plan.h"
+
+/* Passes whole blocks within both limits, from the start of one. Returns how many. */
+static inline uint64_t hw_cursor_leap(struct hw_cursor *at, uint64_t max_bytes, uint64_t max_blocks)
+{
+    const struct hw_plan *plan = at->plan;
+    const struct hw_seg *segs = plan->segs + at->seg;
+    uint64_t count = 0;
+    uint64_t bytes = 0;
+
+    if (plan->local_pages) {
+        count = hw_min(max_blocks, max_bytes / segs->length);
+        bytes = count * segs->length;
+        at->seg += (at->page + count) / plan->page_count;
+        at->page = (at->page + count) % plan->page_count;
+    } else {
+        max_blocks = hw_min(max_blocks, plan->seg_count - at->seg);
+        while (count < max_blocks && segs[count].length <= max_bytes - bytes)
+            bytes += segs[count++].length;
+        at->seg += count;
+    }
+    at->left -= bytes;
+    return count;
+}
+
+/* Takes the longest stretch within both limits off the front of `*at`, and counts its segments. */
+static inline struct hw_cursor hw_cursor_cut(struct hw_cursor *at, uint64_t max_bytes,
+                                             uint64_t max_segments, uint64_t *segments)
+{
+    struct hw_cursor front = *at;
+    struct hw_cursor rest = *at;
+    uint64_t end = rest.left - hw_min(max_bytes, rest.left);
+    uint64_t count = 0;
+    struct hw_seg seg;
+
+    while (count < max_segments && rest.left > end) {
+        if (!rest.offset && !rest.plan->mergeable)
+            count += hw_cursor_leap(&rest, rest.left - end, max_segments - count);
+        if (count < max_segments && rest.left > end)
+            count += hw_cursor_next(&rest, rest.left - end, &seg);
+    }
+    front.left -= rest.left;
+    *at = rest;
+    *segments = count;
+    return front;
+}
+
+#endif
