@@ -1,8 +1,10 @@
 /* Past a stated limit, the refusal is quick and allocates nothing large. */
 #include <sys/mman.h>
 
+#include "test/faults/rig/forge.h"
 #include "test/faults/rig/shim.h"
 #include "test/faults/rig/steps.h"
+#include "test/faults/rig/usage.h"
 
 static int64_t started;
 
@@ -110,4 +112,43 @@ T_CASE(limits_on_regions)
     CHECK_REFUSED(haul->region_register(agent, &params, &region), HAUL_MAX_REGIONS);
     CHECK_OK(haul->region_deregister(last));
     CHECK_OK(haul->region_register(agent, &params, &region));
+}
+
+T_CASE(limits_on_a_blobs_regions)
+{
+    shim_install();
+
+    haul_agent_t agent = t_agent("loader", 0, NULL);
+    struct t_blob blob = t_export(t_agent("empty", 0, NULL), NULL);
+    ptrdiff_t count = (ptrdiff_t)blob.length - 8;
+    haul_peer_t peer;
+
+    forge(blob, count, &(uint32_t){UINT32_MAX}, 4);
+    CHECK_REFUSED(haul->peer_load(agent, blob.data, blob.length, &peer), HAUL_MAX_REGIONS);
+    forge(blob, count, &(uint32_t){HAUL_MAX_REGIONS}, 4);
+    start_watching();
+    CHECK_STATUS(haul->peer_load(agent, blob.data, blob.length, &peer), HAUL_EBLOB);
+    check_cheap();
+}
+
+/* The peers are made up, and have no address at which the agent could call them. */
+T_CASE(limits_on_peers)
+{
+    if (usage_is_inflated())
+        t_skip("it is too large for a sanitizer");
+    shim_install();
+
+    haul_agent_t agent = t_agent("full", 0, "notify=tcp log_level=error progress_thread=off");
+    struct t_blob blob = t_export(t_agent("x", 0, NULL), NULL);
+    haul_peer_t peer, last = 0;
+
+    forge(blob, BLOB_NAME + 1, "\0\0\0\0", 5);
+    for (uint64_t id = 1; id <= HAUL_MAX_PEERS; id++) {
+        forge(blob, BLOB_ID, &id, sizeof(id));
+        last = t_load(agent, blob);
+    }
+    forge(blob, BLOB_ID, &(uint64_t){UINT32_MAX}, 8);
+    CHECK_REFUSED(haul->peer_load(agent, blob.data, blob.length, &peer), HAUL_MAX_PEERS);
+    CHECK_OK(haul->peer_remove(last));
+    t_load(agent, blob);
 }

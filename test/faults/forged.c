@@ -1,0 +1,100 @@
+/* The initiator's blob claims more than the target registered. The target must know better. */
+#include "test/faults/rig/forge.h"
+#include "test/faults/rig/steps.h"
+
+#define QUARTER (SIDE_SIZE / 4)
+
+/* Only the second quarter of its buffer is registered. Returns that region's place in the blob. */
+static ptrdiff_t narrow(struct side *target, uint32_t flags)
+{
+    CHECK_OK(haul->region_deregister(target->region));
+    t_region_at(target->agent, target->buf, QUARTER, QUARTER, flags, NULL);
+    target->blob = t_export(target->agent, NULL);
+    return forge_find(target->blob, target->card.address + QUARTER);
+}
+
+static void expect_refusal(const struct side *me, uint32_t op, size_t offset, size_t length)
+{
+    struct haul_block block = {me->buf->address + offset, me->far.address + offset, length};
+
+    t_context("%s %zu bytes at %zu", op == HAUL_WRITE ? "writing" : "reading", length, offset);
+    CHECK(t_run(t_prepare(me->peer, op, &block, 1), T_NOTIFY("done")) < 0);
+}
+
+static STEP(reach_outside)
+{
+    static const size_t ranges[][2] = {
+        {0, 64},           {QUARTER - 64, QUARTER}, {2 * QUARTER - 64, 128},
+        {2 * QUARTER, 64}, {3 * QUARTER, QUARTER},  {0, 4 * QUARTER}};
+
+    for (size_t i = 0; i < T_COUNT(ranges); i++) {
+        expect_refusal(me, HAUL_WRITE, ranges[i][0], ranges[i][1]);
+        expect_refusal(me, HAUL_READ, ranges[i][0], ranges[i][1]);
+    }
+    CHECK_BYTES(me->buf, 0, QUARTER, me->card.seed, 0);
+    CHECK_BYTES(me->buf, 2 * QUARTER, 2 * QUARTER, me->card.seed, 2 * QUARTER);
+    me->far.counter = me->far.address;
+    me->xfer = t_prepare(me->peer, HAUL_WRITE, NULL, 0);
+    post(me, 0);
+    CHECK(finish(me, 0) < 0);
+    return 0;
+}
+
+T_CASE(forged_range)
+{
+    struct side *target = SIDE_HERE("target");
+    struct side *initiator = SIDE_APART("initiator");
+    ptrdiff_t record = narrow(target, 0);
+
+    forge(target->blob, record + RECORD_ADDRESS, &target->card.address, 8);
+    forge(target->blob, record + RECORD_LENGTH, &(uint64_t){SIDE_SIZE}, 8);
+    side_load(initiator, target);
+    ASK(initiator, reach_outside, 0);
+    CHECK_BYTES(target->buf, 0, QUARTER, target->card.seed, 0);
+    CHECK_BYTES(target->buf, 2 * QUARTER, 2 * QUARTER, target->card.seed, 2 * QUARTER);
+    ASK(target, expect_unannounced, 0);
+}
+
+static STEP(write_the_quarter)
+{
+    struct haul_block block = {me->buf->address, me->far.address + QUARTER, QUARTER};
+
+    CHECK_STATUS(t_run(t_prepare(me->peer, HAUL_WRITE, &block, 1), T_NOTIFY("done")), arg);
+    return 0;
+}
+
+/* Flips these bits of the blob's byte at this offset. */
+static void check_flip_refused(struct side *target, ptrdiff_t offset, int flip, int status)
+{
+    struct side *initiator = SIDE_APART("initiator");
+    char byte = (char)(((const char *)target->blob.data)[offset] ^ flip);
+
+    forge(target->blob, offset, &byte, 1);
+    side_load(initiator, target);
+    ASK(initiator, write_the_quarter, status);
+    ASK(target, expect_filled, target->card.seed);
+    ASK(target, expect_unannounced, 0);
+}
+
+T_CASE(forged_right_to_write)
+{
+    struct side *target = SIDE_HERE("target");
+    ptrdiff_t record = narrow(target, HAUL_REGION_READ_ONLY);
+
+    check_flip_refused(target, record + RECORD_FLAGS, HAUL_REGION_READ_ONLY, HAUL_EDENIED);
+}
+
+T_CASE(forged_region_id)
+{
+    struct side *target = SIDE_HERE("target");
+
+    check_flip_refused(target, narrow(target, 0) + RECORD_ID, 0x40, HAUL_EREVOKED);
+}
+
+T_CASE(forged_token)
+{
+    struct side *target = SIDE_HERE("target");
+
+    narrow(target, 0);
+    check_flip_refused(target, BLOB_TOKEN + 15, 1, HAUL_EDENIED);
+}

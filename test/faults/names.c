@@ -1,0 +1,128 @@
+/* A peer's name is plain text wherever it is shown. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "test/faults/rig/forge.h"
+#include "test/faults/rig/isolate.h"
+#include "test/faults/rig/port.h"
+
+#define AWKWARD "a\"b\\c%n%s{d}=é"
+
+static const char *const unfit[] = {"two\nlines", "\x1b[2Jclear", "bad\xff", "c1\xc2\x9b",
+                                    "overlong\xc0\x8a"};
+
+static bool is_plain_ascii(const char *text)
+{
+    while (*text >= ' ' && *text <= '~')
+        text++;
+    return !*text;
+}
+
+static void keep_line(int level, const char *line, void *kept)
+{
+    snprintf((char *)kept + strlen(kept), 16 * KIB - strlen(kept), "%s ", line);
+}
+
+static void stop_logging(void *unused)
+{
+    CHECK_OK(haul->log_callback(NULL, NULL));
+}
+
+static const char *start_logging(void)
+{
+    char *kept = t_alloc(16 * KIB);
+
+    CHECK_OK(haul->log_callback(keep_line, kept));
+    t_defer(stop_logging, NULL);
+    return kept;
+}
+
+T_CASE(names_that_are_not_text_are_refused)
+{
+    haul_agent_t agent = t_agent("loader", 0, NULL), other;
+    struct t_blob blob = t_export(t_agent("a name that is long enough", 0, NULL), NULL);
+    haul_peer_t peer;
+
+    for (size_t i = 0; i < T_COUNT(unfit); i++) {
+        t_context("name %zu", i);
+        CHECK_ERROR(t_try_agent(unfit[i], 0, NULL, &other), HAUL_EINVAL, "name");
+        CHECK(is_plain_ascii(haul->last_error()));
+        forge(blob, BLOB_NAME, unfit[i], strlen(unfit[i]));
+        CHECK_STATUS(haul->peer_load(agent, blob.data, blob.length, &peer), HAUL_EBLOB);
+        CHECK(is_plain_ascii(haul->last_error()));
+    }
+}
+
+/* The caller's message of the handshake, as in docs/formats.md. */
+static int call_as(unsigned port, struct t_blob blob, const char *name)
+{
+    struct __attribute__((packed)) {
+        char magic[4];
+        uint16_t length, version;
+        uint8_t purpose, proof[32];
+        uint64_t agent_id, link_id, received, window;
+        uint16_t port;
+        uint8_t name_length;
+        char name[64];
+    } hello = {{'H', 'A', 'U', 'L'}, sizeof(hello) - 6, 1, 1, {0}, 1, 1, 0, MIB, (uint16_t)port};
+    int fd = port_connect(port);
+
+    memcpy(hello.proof, (const char *)blob.data + BLOB_TOKEN, 16);
+    hello.agent_id = hello.link_id = (uintptr_t)name;
+    hello.name_length = (uint8_t)snprintf(hello.name, sizeof(hello.name), "%s", name);
+    CHECK(send(fd, &hello, sizeof(hello), MSG_NOSIGNAL) == sizeof(hello));
+    return fd;
+}
+
+T_CASE(names_from_the_wire_are_cleaned)
+{
+    const char *log = start_logging();
+    unsigned port = port_reserve();
+    haul_agent_t agent =
+        t_agent("host", HAUL_AGENT_PEER_EVENTS, text_of("bind=127.0.0.1:%u log_level=info", port));
+    struct t_blob blob = t_export(agent, NULL);
+
+    for (size_t i = 0; i < T_COUNT(unfit); i++) {
+        int fd = call_as(port, blob, unfit[i]);
+        const struct haul_event *event = EXPECT_EVENT(agent, HAUL_EVENT_PEER_ARRIVED);
+
+        CHECK(is_plain_ascii(event->peer_name));
+        CHECK_EQ(strlen(event->peer_name), strlen(unfit[i]));
+        close(fd);
+        CHECK(is_plain_ascii(EXPECT_EVENT(agent, HAUL_EVENT_PEER_LOST)->reason));
+    }
+    CHECK_OK(haul->agent_destroy(agent));
+    CHECK_HAS(log, "two?lines");
+    CHECK(is_plain_ascii(log));
+}
+
+T_CASE(names_are_escaped_in_metrics)
+{
+    struct side *me = SIDE_HERE("me");
+    struct side *awkward = SIDE_HERE(AWKWARD);
+    struct haul_block block = {me->card.address, awkward->card.address, 1};
+    size_t length = 64 * KIB;
+    char *text = t_alloc(length);
+
+    side_load(me, awkward);
+    CHECK_OK(t_run(t_prepare(me->peer, HAUL_WRITE, &block, 1), NULL));
+    CHECK_STR(t_peer_info(me->peer).name, AWKWARD);
+    CHECK_OK(haul->metrics_text(me->agent, text, &length));
+    CHECK_HAS(text, "\"a\\\"b\\\\c%n%s{d}=é\"");
+}
+
+T_CASE(names_are_escaped_in_json)
+{
+    const char *build = getenv("HAUL_TEST_BUILD");
+    const char *info = text_of("'%s/tools/haulway-info'", build ? build : ".");
+    struct t_blob blob = t_export(t_agent(AWKWARD, 0, NULL), NULL);
+    FILE *file;
+
+    if (!shell_works(text_of("test -x %s && command -v jq", info)))
+        t_skip("it needs haulway-info and jq");
+    file = tmpfile();
+    CHECK(file && fwrite(blob.data, blob.length, 1, file) == 1 && !fflush(file));
+    shell("%s --json --blob /proc/%d/fd/%d | jq -e --arg name '%s' 'any(.value == $name)'", info,
+          getpid(), fileno(file), AWKWARD);
+    fclose(file);
+}
