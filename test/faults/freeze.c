@@ -34,6 +34,11 @@ T_CASE(freeze_before_notification)
     scene_before_notification(&freeze);
 }
 
+T_CASE(freeze_and_retry)
+{
+    scene_retry(&freeze);
+}
+
 T_CASE(freeze_spares_other_peers)
 {
     scene_bystander(&freeze);

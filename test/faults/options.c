@@ -156,7 +156,8 @@ static void keep_warning(int level, const char *line, void *kept)
         snprintf(kept, KIB, "%s", line);
 }
 
-T_CASE(options_misspelt)
+/* A process is warned once, so this needs a new one. */
+T_ROLE(misspeller)
 {
     static char warning[KIB];
     haul_agent_t agent = 0;
@@ -170,4 +171,9 @@ T_CASE(options_misspelt)
     CHECK_OK(haul->log_callback(NULL, NULL));
     CHECK_HAS(warning, "HAULWAY_ENIGNE");
     CHECK_HAS(warning, "\"engine\"");
+}
+
+T_CASE(options_misspelt)
+{
+    t_join(t_spawn("misspeller", NULL));
 }

@@ -190,6 +190,27 @@ void scene_before_notification(const struct fault *fault)
     ASK(survivor, expect_unannounced, 0);
 }
 
+/* Bytes of the failed write still wait in queues on the way when its retry is done. */
+void scene_retry(const struct fault *fault)
+{
+    struct side *survivor = survivor_of(fault, HAUL_AGENT_PEER_EVENTS);
+    struct side *victim = victim_of(fault, NULL);
+    struct haul_block block = {survivor->card.address, victim->card.address, SIDE_SIZE};
+    uint64_t retried = survivor->card.seed + CANARY;
+
+    side_load(survivor, victim);
+    start_endless(survivor, victim, HAUL_WRITE);
+    fault->strike(victim);
+    ASK(survivor, expect_end, HAUL_ELOST);
+    ASK(survivor, fill, retried);
+    fault->mend(victim);
+    side_load(survivor, victim);
+    CHECK_OK(t_run(t_prepare(survivor->peer, HAUL_WRITE, &block, 1), NULL));
+    /* TCP sends again after at most as long as it has waited. */
+    t_sleep(fault->own_host ? 2 * short_timeout() : 30 * MS);
+    ASK(victim, expect_filled, retried);
+}
+
 static double transfers_per_second(struct side *survivor)
 {
     const int count = (int)t_scaled(50);

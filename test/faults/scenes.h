@@ -14,6 +14,7 @@ void scene_handshake(const struct fault *fault);
 void scene_target_in_transfer(const struct fault *fault);
 void scene_initiator_in_transfer(const struct fault *fault);
 void scene_before_notification(const struct fault *fault);
+void scene_retry(const struct fault *fault);
 void scene_bystander(const struct fault *fault);
 
 /* The option `timeout` that a case waits out, in microseconds and as text. */
