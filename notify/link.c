@@ -107,9 +107,10 @@ static void on_ack(struct nt_link *link, const struct nt_frame *frame)
 
 static void on_own_frame(struct nt_link *link, const struct nt_frame *frame)
 {
-    if (frame->type == NT_FRAME_PING)
+    /* Unanswered, one that leaves would take our closing for a break, and wait to send again. */
+    if (frame->type == NT_FRAME_PING || (frame->type == NT_FRAME_BYE && !link->shared))
         nt_link_acknowledge(link);
-    else if (frame->type == NT_FRAME_ACK)
+    if (frame->type == NT_FRAME_ACK)
         on_ack(link, frame);
     else if (frame->type == NT_FRAME_BYE)
         nt_link_fail(link, hw_fail(HAUL_OK, "it disconnected"));
