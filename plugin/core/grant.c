@@ -63,6 +63,9 @@ static int ask(struct hw_track *track, const struct hw_extent *region, struct gr
     (*out)->key = (struct hw_key){track->lane, &hw_area_hold(hw_area_of(region))->extent};
     (*out)->status = HAUL_PENDING;
     put_subject(&message, track, region->id);
+    hw_put_int(&message, region->address, 8);
+    hw_put_int(&message, region->length, 8);
+    hw_put_int(&message, region->flags & HAUL_REGION_READ_ONLY, 4);
     hw_session_send(track->channel->session, HW_FRAME_KEY_ASK, &message, NULL);
     return HAUL_PENDING;
 }
@@ -189,16 +192,30 @@ static int export(struct hw_track *track, struct hw_region *region, struct hw_pa
     return status ? status : lane->direct->key_export(lane, &region->area.extent, mem, parcel);
 }
 
+/* Nothing checks a direct access here, so the initiator must know the region as it is. */
+static int check_claim(const struct hw_extent *region, const struct hw_extent *claim)
+{
+    if (claim->address != region->address || claim->length != region->length)
+        return hw_fail(HAUL_ERANGE, "the region lies elsewhere than the blob says");
+    if (region->flags & ~claim->flags & HAUL_REGION_READ_ONLY)
+        return hw_fail(HAUL_EDENIED, "the region is read-only, though the blob does not say so");
+    return HAUL_OK;
+}
+
 void hw_grant_on_ask(struct hw_session *session, struct hw_reader *in)
 {
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer out = hw_writer_on(head, sizeof(head));
     struct hw_parcel parcel = {0};
     struct hw_region *region;
+    struct hw_extent claim = {0};
     uint64_t id;
     struct hw_track *track = get_subject(session, in, &id);
 
-    if (!track)
+    claim.address = hw_get_int(in, 8);
+    claim.length = hw_get_int(in, 8);
+    claim.flags = (uint32_t)hw_get_int(in, 4);
+    if (!track || in->bad)
         return;
 
     int status = hw_access_check(session, session->target.epoch);
@@ -207,6 +224,8 @@ void hw_grant_on_ask(struct hw_session *session, struct hw_reader *in)
         hw_revoke_tell_gone(session, id);
         return;
     }
+    if (!status)
+        status = check_claim(&region->area.extent, &claim);
     if (!status)
         status = export(track, region, &parcel);
     put_subject(&out, track, id);

@@ -58,8 +58,13 @@ T_CASE(forged_range)
 static STEP(write_the_quarter)
 {
     struct haul_block block = {me->buf->address, me->far.address + QUARTER, QUARTER};
+    int status = t_run(t_prepare(me->peer, HAUL_WRITE, &block, 1), T_NOTIFY("done"));
 
-    CHECK_STATUS(t_run(t_prepare(me->peer, HAUL_WRITE, &block, 1), T_NOTIFY("done")), arg);
+    /* A forced direct path is refused its key, and has no other to fall back on. */
+    if (status == HAUL_ENOPATH)
+        CHECK_HAS(haul->last_error(), "read-only");
+    else
+        CHECK_STATUS(status, arg);
     return 0;
 }
 
