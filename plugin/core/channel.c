@@ -114,6 +114,7 @@ void hw_channel_on_message(struct hw_session *session, struct hw_reader *in,
     if (first && !session->outbound) {
         int status = engine < 0 ? hw_fail(HAUL_ENOPATH, "its release lacks this engine") : HAUL_OK;
 
+        hw_roster_supersede(session);
         in->bad = !status && session->channels[engine];
         if (!status && !in->bad)
             status = open_channel(session, engine);

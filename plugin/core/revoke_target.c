@@ -19,6 +19,8 @@ int hw_access_check(const struct hw_session *session, uint32_t epoch)
 {
     const struct hw_target *target = &session->target;
 
+    if (session->superseded)
+        return hw_fail(HAUL_ELOST, "the initiator has moved on to a new connection");
     if (target->barred || hw_epoch_before(epoch, target->barred_epoch))
         return hw_fail(HAUL_EREVOKED, "the target has revoked this agent's access");
     return HAUL_OK;

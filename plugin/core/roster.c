@@ -211,6 +211,21 @@ void hw_roster_disown(struct hw_session *session)
     pthread_mutex_unlock(&roster->lock);
 }
 
+void hw_roster_supersede(struct hw_session *session)
+{
+    struct hw_roster *roster = &session->agent->roster;
+    struct hw_session *older;
+
+    pthread_mutex_lock(&roster->lock);
+    for (size_t i = 0; (older = next_of(roster, session->peer_id, &i)) && older != session;) {
+        if (!older->outbound) {
+            older->superseded = true;
+            hw_loop_touch(older);
+        }
+    }
+    pthread_mutex_unlock(&roster->lock);
+}
+
 int hw_roster_bar(struct hw_agent *agent, uint64_t peer_id, bool barred)
 {
     struct hw_roster *roster = &agent->roster;

@@ -45,6 +45,8 @@ bool hw_roster_end_load(struct hw_session *session, bool succeeded);
 int hw_roster_admit(struct nt_arrival *arrival, void *agent);
 /* The program's handle is gone: events name that agent's visitors by their own handles again. */
 void hw_roster_disown(struct hw_session *session);
+/* A visitor starts to transfer: what still comes over its older links must not land on top. */
+void hw_roster_supersede(struct hw_session *session);
 /* Takes effect for later sessions. */
 int hw_roster_bar(struct hw_agent *agent, uint64_t peer_id, bool barred);
 

@@ -217,6 +217,8 @@ bool hw_session_step(struct hw_session *session)
     /* What a lost initiator left in a pipe belongs to transfers that have failed. */
     if (!session->outbound && session->link.state == NT_DOWN)
         worked |= step_state(session);
+    if (session->superseded)
+        hw_channels_fail(session, hw_access_check(session, session->target.epoch));
     worked |= hw_channels_step(session);
     if (session->outbound) {
         worked |= hw_order_run(session, true);

@@ -80,6 +80,7 @@ struct hw_session {
     _Atomic haul_peer_t public_handle; /* the one that events carry */
     atomic_bool removed;               /* the program's handle is stale */
     atomic_bool leaving;
+    atomic_bool superseded; /* a target's: its initiator transfers over a newer link */
     _Atomic int64_t unread; /* the cost of our notifications that the peer has not read */
     _Atomic uint64_t read;  /* the cost of its notifications that we have not credited */
     struct hw_heat heat;
