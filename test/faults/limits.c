@@ -4,7 +4,6 @@
 #include "test/faults/rig/forge.h"
 #include "test/faults/rig/shim.h"
 #include "test/faults/rig/steps.h"
-#include "test/faults/rig/usage.h"
 
 static int64_t started;
 
@@ -134,8 +133,8 @@ T_CASE(limits_on_a_blobs_regions)
 /* The peers are made up, and have no address at which the agent could call them. */
 T_CASE(limits_on_peers)
 {
-    if (usage_is_inflated())
-        t_skip("it is too large for a sanitizer");
+    if (!getenv("HAUL_TEST_SLOW"))
+        t_skip("loading so many takes some ten seconds; HAUL_TEST_SLOW=1 runs it");
     shim_install();
 
     haul_agent_t agent = t_agent("full", 0, "notify=tcp log_level=error progress_thread=off");
@@ -150,5 +149,6 @@ T_CASE(limits_on_peers)
     forge(blob, BLOB_ID, &(uint64_t){UINT32_MAX}, 8);
     CHECK_REFUSED(haul->peer_load(agent, blob.data, blob.length, &peer), HAUL_MAX_PEERS);
     CHECK_OK(haul->peer_remove(last));
-    t_load(agent, blob);
+    CHECK_SOON((haul->agent_progress(agent),
+                haul->peer_load(agent, blob.data, blob.length, &peer) == HAUL_OK));
 }

@@ -25,6 +25,10 @@ static void keep_line(int level, const char *line, void *kept)
 
 static void stop_logging(void *unused)
 {
+    haul_agent_t agent;
+
+    /* The level is the process's. */
+    CHECK_OK(t_try_agent("quiet", 0, "log_level=warn", &agent));
     CHECK_OK(haul->log_callback(NULL, NULL));
 }
 
@@ -88,8 +92,9 @@ T_CASE(names_from_the_wire_are_cleaned)
 
         CHECK(is_plain_ascii(event->peer_name));
         CHECK_EQ(strlen(event->peer_name), strlen(unfit[i]));
-        close(fd);
+        CHECK(send(fd, "no frame at all", 15, MSG_NOSIGNAL) == 15);
         CHECK(is_plain_ascii(EXPECT_EVENT(agent, HAUL_EVENT_PEER_LOST)->reason));
+        close(fd);
     }
     CHECK_OK(haul->agent_destroy(agent));
     CHECK_HAS(log, "two?lines");

@@ -21,10 +21,13 @@ static struct side *victim_of(const struct fault *fault, const char *options)
     return SIDE_APART("victim", options, .own_host = fault->own_host);
 }
 
+/* Returns when it took effect. A kill counts from the signal, and a cut from its last rule. */
 static int64_t strike(const struct fault *fault, struct side *victim)
 {
+    int64_t before = t_now();
+
     fault->strike(victim);
-    return t_now();
+    return fault->mend ? t_now() : before;
 }
 
 static void check_noticed(const struct fault *fault, int64_t struck)
@@ -249,4 +252,5 @@ void scene_bystander(const struct fault *fault)
     ASK(survivor, say_done, 0);
     ASK(bystander, expect_done, 0);
     mend(fault, victim);
+    ASK(survivor, expect_end, fault->mend ? HAUL_OK : HAUL_ELOST);
 }
