@@ -9,8 +9,9 @@
 #include "plugin/core/stage.h"
 #include "plugin/core/xfer.h"
 
-/* After an engine has failed to connect, new transfers do not try it for this long. */
-#define RETRY_AFTER HW_SECOND
+/* After an engine has failed to connect, new transfers leave it alone, for longer each time. */
+#define FIRST_REST (4 * HW_MS)
+#define LONGEST_REST HW_SECOND
 #define MAX_MESSAGE HW_MIB
 
 struct hw_session *hw_session_of(struct hw_conn *conn)
@@ -75,7 +76,8 @@ static void note_refusal(struct hw_session *session, int engine, const char *rea
 
     free(refusal->reason);
     refusal->reason = strdup(reason);
-    refusal->until = hw_now() + RETRY_AFTER;
+    refusal->rest = refusal->rest ? hw_min(4 * refusal->rest, LONGEST_REST) : FIRST_REST;
+    refusal->until = hw_now() + (int64_t)refusal->rest;
 }
 
 int hw_channel_get(struct hw_session *session, int engine, int64_t posted_at, bool may_wait,

@@ -39,6 +39,7 @@ struct hw_heat {
 struct hw_refusal {
     char *reason;
     int64_t until;
+    uint64_t rest; /* how long it held the last time */
 };
 
 struct hw_initiator {
