@@ -142,17 +142,34 @@ int hw_ucx_conn_message(struct hw_conn *core, const struct hw_parcel *message)
     int status = take_hello(conn, &in, &serial);
 
     ucx_unlock(conn->worker);
-    if (!status && !core->initiator)
-        status = send_hello(conn, serial);
+    if (status || core->initiator) {
+        hw_conn_wake(core);
+        return status;
+    }
+    status = send_hello(conn, serial);
     if (!status)
         publish_lanes(conn);
     return status;
+}
+
+/* The initiator's first message leaves when UCX's wireup is done. */
+static bool finish_opening(struct ucx_conn *conn)
+{
+    ucx_lock(conn->worker);
+    bool wired = conn->ep && !conn->requests && !conn->broken;
+
+    ucx_unlock(conn->worker);
+    if (wired)
+        publish_lanes(conn);
+    return wired;
 }
 
 bool hw_ucx_conn_progress(struct hw_conn *core)
 {
     struct ucx_conn *conn = core->priv;
 
+    if (!conn->broken && !core->lane_count)
+        return core->initiator && finish_opening(conn);
     if (!conn->broken)
         return conn->flight_count && hw_ucx_rma_progress(conn);
     if (conn->reported)
@@ -218,7 +235,7 @@ void hw_ucx_conn_free(struct hw_conn *core)
     /* If the initiator's wireup came after our close, UCX would keep a socket for it for good. */
     if (conn->route.sockets && !core->initiator)
         conn->held_until = hw_now() + WIREUP_GRACE;
-    if (!conn->route.sockets || conn->endpoint_failed)
+    if (!conn->route.sockets)
         hw_ucx_endpoint_close(conn, true);
     SLIST_INSERT_HEAD(&worker->retired, conn, retired);
     hw_ucx_reap(worker);

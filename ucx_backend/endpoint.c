@@ -195,11 +195,15 @@ void hw_ucx_conn_destroy(struct ucx_conn *conn)
     free(conn);
 }
 
+/* 1.22 crashes on a flush that began during wireup and outlives its endpoint: one step at a time.
+ */
 static void retire_step(struct ucx_conn *conn)
 {
-    if (conn->endpoint_failed || (conn->flushing && !conn->requests)) {
+    if (conn->requests)
+        return;
+    if (conn->endpoint_failed || conn->flushing) {
         hw_ucx_endpoint_close(conn, true);
-    } else if (!conn->flushing && (conn->heard || hw_now() >= conn->held_until)) {
+    } else if (conn->heard || hw_now() >= conn->held_until) {
         conn->flushing = true;
         hw_ucx_endpoint_close(conn, false);
     }

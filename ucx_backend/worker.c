@@ -8,7 +8,6 @@
 #define BACKSTOP (10 * HW_MS)
 #define QUIET_AFTER HW_MS
 #define QUIET_GAP (20 * HW_US)
-#define DRAIN_TIME (2 * HW_SECOND)
 
 static int listen_for_messages(struct ucx_worker *worker)
 {
@@ -97,24 +96,23 @@ static bool progress(struct ucx_worker *worker)
     return worked;
 }
 
-/* Forced closes need no answer from the peer, so this ends long before its deadline. */
-static void drain(struct ucx_worker *worker)
+/*
+ * No progress may follow the closes. It could take in a peer's wireup, and 1.13 aborts if it is
+ * destroyed with the answer queued.
+ */
+static void close_endpoints(struct ucx_worker *worker)
 {
-    int64_t deadline = hw_now() + DRAIN_TIME;
     struct ucx_conn *conn;
 
-    progress(worker);
     SLIST_FOREACH(conn, &worker->retired, retired)
         hw_ucx_endpoint_close(conn, true);
-    while ((progress(worker) || worker->requests) && hw_now() < deadline)
-        hw_cpu_relax();
 }
 
 void hw_ucx_worker_destroy(struct ucx_worker *worker)
 {
     hw_unwatch(worker->ucx->core, worker->fd);
     ucx_lock(worker);
-    drain(worker);
+    close_endpoints(worker);
     hw_ucx.ucp_worker_release_address(worker->handle, worker->address);
     hw_ucx.ucp_worker_destroy(worker->handle);
     for (uint32_t slot = 0; slot < worker->slot_count; slot++)
