@@ -13,6 +13,8 @@
 #define PREFIX "HAULWAY_"
 #define KEY_SIZE 64
 
+static const char by_program[] = "program";
+
 static const char *trim(const char *text, size_t *length)
 {
     while (*length && isspace((unsigned char)text[*length - 1]))
@@ -111,7 +113,7 @@ static int set_given(struct hw_options *options, const struct haul_option *given
         return hw_fail(HAUL_EINVAL, "unknown option \"%s\"; %s", given->key, text);
     }
     snprintf(text, sizeof(text), "option %s", key);
-    return set(option, given->value, "program", text);
+    return set(option, given->value, by_program, text);
 }
 
 static int set_from_environment(struct hw_option *option)
@@ -158,7 +160,7 @@ int hw_options_parse(struct hw_options *options, const struct hw_option_def *con
     for (size_t i = 0; !status && i < given_count; i++)
         status = set_given(options, &given[i], i);
     for (size_t i = 0; !status && i < options->count; i++)
-        if (strcmp(options->items[i].source, "program") != 0)
+        if (options->items[i].source != by_program)
             status = set_from_environment(&options->items[i]);
     if (status)
         hw_options_free(options);

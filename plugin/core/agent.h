@@ -42,7 +42,7 @@ struct hw_agent {
 };
 
 /* The caller gets a reference. */
-int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **agent);
+int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **out);
 int hw_agent_destroy(struct hw_agent *agent);
 /* HAUL_ESTATE once destruction has begun. */
 int hw_agent_check_open(const struct hw_agent *agent);

@@ -73,8 +73,8 @@ static void fail_fenced_after(struct hw_xfer *xfer)
 static void count(const struct hw_xfer *xfer)
 {
     struct hw_tally *tallies = xfer->session->tallies;
-    const struct hw_part *first = xfer->part_count ? &xfer->parts[0] : NULL;
-    struct hw_tally *tally = &tallies[first && first->lane_name ? first->engine : HW_ENGINES];
+    bool routed = xfer->part_count && xfer->parts[0].lane_name;
+    struct hw_tally *tally = &tallies[routed ? xfer->parts[0].engine : HW_ENGINES];
 
     if (xfer->error) {
         tally->errors++;

@@ -42,7 +42,7 @@ int hw_roster_outbound(struct hw_agent *agent, const struct nt_contact *contact,
 /* Follows each of those. True if the last load has failed and the program never got the handle. */
 bool hw_roster_end_load(struct hw_session *session, bool succeeded);
 /* An nt_arrival_fn. */
-int hw_roster_admit(struct nt_arrival *arrival, void *agent);
+int hw_roster_admit(struct nt_arrival *arrival, void *arg);
 /* The program's handle is gone: events name that agent's visitors by their own handles again. */
 void hw_roster_disown(struct hw_session *session);
 /* A visitor starts to transfer: what still comes over its older links must not land on top. */

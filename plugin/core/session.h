@@ -112,7 +112,7 @@ struct hw_session {
 
 /* With a reference, and a closed link. */
 int hw_session_new(struct hw_agent *agent, bool outbound, uint64_t peer_id, const char *name,
-                   struct hw_session **session);
+                   struct hw_session **out);
 struct hw_session *hw_session_of(struct hw_conn *conn);
 
 static inline struct hw_session *hw_session_hold(struct hw_session *session)
