@@ -4,6 +4,9 @@
 
 #include "plugin/base/options.h"
 
+/* The words of verbs_signal. */
+enum hv_signal_mode { HV_SIGNAL_AUTO, HV_SIGNAL_ATOMIC, HV_SIGNAL_IMMEDIATE };
+
 extern const struct hw_option_def hv_options[];
 
 #endif

@@ -1,0 +1,296 @@
+/* Spreading batches over the links, and over the others again when one breaks. */
+#include <stdlib.h>
+
+#include "plugin/gpu/gpu.h"
+#include "verbs_backend/conn.h"
+
+struct hv_rdma *hv_rdma_new(void)
+{
+    struct hv_rdma *rdma = calloc(1, sizeof(*rdma));
+
+    if (!rdma)
+        return NULL;
+    TAILQ_INIT(&rdma->jobs);
+    TAILQ_INIT(&rdma->free_jobs);
+    TAILQ_INIT(&rdma->free_slices);
+    for (size_t i = 0; i < HW_COUNT(rdma->job_pool); i++)
+        TAILQ_INSERT_TAIL(&rdma->free_jobs, &rdma->job_pool[i], entry);
+    for (size_t i = 0; i < HW_COUNT(rdma->slice_pool); i++)
+        TAILQ_INSERT_TAIL(&rdma->free_slices, &rdma->slice_pool[i], entry);
+    rdma->free_slice_count = HW_COUNT(rdma->slice_pool);
+    return rdma;
+}
+
+static void slice_free(struct hv_rdma *rdma, struct hv_slice *slice)
+{
+    TAILQ_INSERT_HEAD(&rdma->free_slices, slice, entry);
+    rdma->free_slice_count++;
+}
+
+static void job_fail(struct hv_job *job, int status, const char *reason)
+{
+    if (job->status)
+        return;
+    job->status = status;
+    job->reason = reason;
+}
+
+static bool has_data(const struct hv_job *job)
+{
+    return job->next.left || !TAILQ_EMPTY(&job->redo);
+}
+
+/* The GPU may not see what the NIC has written until it is told to. */
+static int settle_read(const struct hw_batch *batch)
+{
+    const struct hv_mem *mem = batch->write || !batch->cursor.left ? NULL : batch->mems[0];
+
+    return mem && mem->keys.flags & HV_KEY_SETTLE ? hw_gpu_rdma_flush(mem->device) : HAUL_OK;
+}
+
+static void job_finish(struct hv_rdma *rdma, struct hv_job *job)
+{
+    while (!TAILQ_EMPTY(&job->redo)) {
+        struct hv_slice *slice = TAILQ_FIRST(&job->redo);
+
+        TAILQ_REMOVE(&job->redo, slice, entry);
+        slice_free(rdma, slice);
+    }
+    TAILQ_REMOVE(&rdma->jobs, job, entry);
+    TAILQ_INSERT_HEAD(&rdma->free_jobs, job, entry);
+    hw_batch_done(job->batch,
+                  job->status ? hw_fail(job->status, "%s", job->reason) : settle_read(job->batch));
+}
+
+/* Whether the signal may follow the job's last writes on their link, with no wait between. */
+static bool signal_can_follow(const struct hv_job *job)
+{
+    const struct hw_batch *batch = job->batch;
+
+    /* What a NIC writes to a GPU and to the host takes different ways. */
+    return batch->write && batch->cursor.plan->remote[0]->memory == HAUL_MEMORY_HOST &&
+           (job->signal == HV_TAIL_IMMEDIATE ||
+            batch->signal->key->region->memory == HAUL_MEMORY_HOST);
+}
+
+static void add_tail(struct hv_conn *conn, struct hv_slice *slice, struct hv_chain *chain)
+{
+    struct hv_job *job = slice->job;
+    bool signals =
+        job->signal && !job->out && !has_data(job) && (!chain->count || signal_can_follow(job));
+    int slot = signals && job->signal == HV_TAIL_IMMEDIATE
+                   ? hv_slot_find(&conn->slots, job->batch->signal)
+                   : 0;
+
+    if (signals && slot >= 0) {
+        slice->tail = job->signal;
+        slice->slot = slot;
+        job->signal = HV_TAIL_NONE;
+        hv_chain_signal(chain, slice);
+    } else if (job->batch->write) {
+        slice->tail = HV_TAIL_FLUSH;
+        hv_chain_flush(chain, slice->link);
+    }
+}
+
+static void send_slice(struct hv_link *link, struct hv_job *job)
+{
+    struct hv_rdma *rdma = link->conn->rdma;
+    struct hv_slice *slice = TAILQ_FIRST(&rdma->free_slices);
+    struct hv_slice *redo = TAILQ_FIRST(&job->redo);
+    struct hw_cursor *from = redo ? &redo->stretch : &job->next;
+    struct hv_chain chain;
+
+    TAILQ_REMOVE(&rdma->free_slices, slice, entry);
+    rdma->free_slice_count--;
+    *slice = (struct hv_slice){.job = job, .link = link, .stretch = *from};
+    chain.count = chain.sge_count = 0;
+    if (from->left)
+        hv_chain_data(&chain, link, job->batch, from,
+                      hw_min(hv_link_room(link) - HV_TAIL_REQUESTS, HV_SLICE_REQUESTS));
+    slice->stretch.left -= from->left;
+    if (redo && !from->left) {
+        TAILQ_REMOVE(&job->redo, redo, entry);
+        slice_free(rdma, redo);
+    }
+    add_tail(link->conn, slice, &chain);
+    job->out++;
+    TAILQ_INSERT_TAIL(&link->slices, slice, entry);
+    hv_link_post(link, chain.requests, chain.count, slice, slice->stretch.left);
+}
+
+/* The regions of the next segment decide which rails are near. */
+static void aim(struct hv_job *job, struct hw_cursor from)
+{
+    const struct hw_batch *batch = job->batch;
+    struct hw_seg seg;
+
+    if (!hw_cursor_next(&from, 1, &seg))
+        return;
+    job->route.local_near = ((const struct hv_mem *)batch->mems[seg.local_index])->keys.near;
+    job->route.remote_near = ((const struct hv_keys *)batch->keys[seg.remote_index]->priv)->near;
+}
+
+/* Where the job's next slice can go now, or NULL. */
+static struct hv_link *next_link(struct hv_conn *conn, struct hv_job *job)
+{
+    const struct hv_slice *redo = TAILQ_FIRST(&job->redo);
+    const struct hw_cursor *from = redo ? &redo->stretch : &job->next;
+
+    /* The last free slice is for cutting up those that came back. */
+    if (conn->rdma->free_slice_count < (redo ? 1 : 2))
+        return NULL;
+    if (!from->left && (!job->signal || job->out))
+        return NULL;
+    if (!from->left && job->signal == HV_TAIL_IMMEDIATE &&
+        hv_slot_find(&conn->slots, job->batch->signal) < 0)
+        return NULL;
+    aim(job, *from);
+    return hv_link_pick(conn, &job->route, hw_min(from->left, job->slice_bytes),
+                        job->slice_requests);
+}
+
+static bool job_advance(struct hv_conn *conn, struct hv_job *job)
+{
+    bool worked = false;
+    struct hv_link *link;
+
+    if (job->batch->aborted && (has_data(job) || job->signal))
+        job_fail(job, HAUL_ECANCELED, "the transfer was cancelled");
+    for (; !job->status && (link = next_link(conn, job)); worked = true)
+        send_slice(link, job);
+    if (job->out || (!job->status && (has_data(job) || job->signal)))
+        return worked;
+    job_finish(conn->rdma, job);
+    return true;
+}
+
+bool hv_rdma_pump(struct hv_conn *conn)
+{
+    bool stirred = conn->rdma->stirred;
+    bool worked = false;
+
+    conn->rdma->stirred = false;
+    for (struct hv_job *job = TAILQ_FIRST(&conn->rdma->jobs), *next; job; job = next) {
+        next = TAILQ_NEXT(job, entry);
+        if (stirred || job->batch->aborted)
+            worked |= job_advance(conn, job);
+    }
+    return worked;
+}
+
+static void find_route(struct hv_job *job)
+{
+    const struct hw_batch *batch = job->batch;
+    const struct hw_plan *plan = batch->cursor.left ? batch->cursor.plan : NULL;
+    struct hv_route *route = &job->route;
+
+    *route = (struct hv_route){UINT32_MAX, UINT32_MAX, UINT32_MAX, UINT32_MAX};
+    /* Host memory is registered with every rail. */
+    for (uint32_t i = 0; plan && plan->local[0]->device >= 0 && i < plan->local_count; i++)
+        route->local &= ((const struct hv_mem *)batch->mems[i])->keys.rails;
+    for (uint32_t i = 0; plan && plan->remote[0]->device >= 0 && i < plan->remote_count; i++)
+        route->remote &= ((const struct hv_keys *)batch->keys[i]->priv)->rails;
+    if (job->signal == HV_TAIL_ATOMIC)
+        route->remote &= ((const struct hv_keys *)batch->signal->key->priv)->rails;
+}
+
+static void size_slices(struct hv_job *job)
+{
+    uint64_t segments = hw_max(job->batch->segments, 1);
+    uint64_t requests = hw_min(segments, HV_SLICE_REQUESTS);
+
+    job->slice_bytes = hw_min(job->next.left * requests / segments, HV_SLICE_BYTES);
+    job->slice_requests = requests + HV_TAIL_REQUESTS;
+}
+
+void hv_rdma_post(struct hw_lane *lane, struct hw_batch *batch)
+{
+    struct hv_conn *conn = hv_conn_of(lane);
+    struct hv_job *job = TAILQ_FIRST(&conn->rdma->free_jobs);
+
+    TAILQ_REMOVE(&conn->rdma->free_jobs, job, entry);
+    *job = (struct hv_job){.batch = batch, .next = batch->cursor};
+    size_slices(job);
+    TAILQ_INIT(&job->redo);
+    TAILQ_INSERT_TAIL(&conn->rdma->jobs, job, entry);
+    if (batch->signal)
+        job->signal = hv_signal_choose(conn->engine, batch->signal);
+    find_route(job);
+    if (conn->failed)
+        return;
+    if (!hv_route_exists(conn, &job->route))
+        job_fail(job, HAUL_ENOPATH, "no pair of rails has both ends' GPU memory registered");
+    job_advance(conn, job);
+}
+
+static void slice_leave(struct hv_slice *slice)
+{
+    TAILQ_REMOVE(&slice->link->slices, slice, entry);
+    slice->job->out--;
+    slice->link->conn->rdma->stirred = true;
+}
+
+static void slice_done(struct hv_slice *slice)
+{
+    struct hv_conn *conn = slice->link->conn;
+
+    slice_leave(slice);
+    slice_free(conn->rdma, slice);
+    hw_conn_moved(conn->core);
+}
+
+void hv_slice_completed(struct hv_slice *slice)
+{
+    slice->completed = true;
+    if (slice->tail != HV_TAIL_IMMEDIATE || slice->replied)
+        slice_done(slice);
+}
+
+void hv_slice_replied(struct hv_slice *slice, int status)
+{
+    if (status)
+        job_fail(slice->job, status, "the peer could not apply the signal to its counter");
+    slice->replied = true;
+    if (slice->completed)
+        slice_done(slice);
+}
+
+/* The first refusal is retried: core is likely about to abort the batch, and knows the region. */
+void hv_slice_refused(struct hv_slice *slice, bool was_write)
+{
+    if (++slice->job->refusals > 1)
+        job_fail(slice->job, HAUL_EREVOKED, "the peer's NIC refused a key: its region is gone");
+    /* A read may be refused when it is repeated, after what follows it has run. A write is not. */
+    for (; was_write && slice; slice = TAILQ_NEXT(slice, entry))
+        slice->not_executed = true;
+}
+
+static void slice_retry(struct hv_slice *slice)
+{
+    struct hv_job *job = slice->job;
+
+    if (slice->tail == HV_TAIL_ATOMIC && !slice->not_executed)
+        job_fail(job, HAUL_EIO, "a rail broke under an atomic add, which may have been applied");
+    if (slice->tail == HV_TAIL_ATOMIC || slice->tail == HV_TAIL_IMMEDIATE)
+        job->signal = slice->tail;
+    if (!job->status)
+        hv_count(slice->link->rail, HV_RETRIES, 1);
+    hv_conn_stalled(slice->link->conn);
+    slice_leave(slice);
+    if (slice->stretch.left)
+        TAILQ_INSERT_TAIL(&job->redo, slice, entry);
+    else
+        slice_free(slice->link->conn->rdma, slice);
+}
+
+void hv_rdma_recover(struct hv_link *link)
+{
+    /* Once the signal is applied the data is the target's, and must not be written again. */
+    for (struct hv_slice *slice; (slice = TAILQ_FIRST(&link->slices));) {
+        if (slice->replied)
+            slice_done(slice);
+        else
+            slice_retry(slice);
+    }
+}

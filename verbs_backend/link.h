@@ -1,0 +1,132 @@
+/*
+ * A link joins one of our rails to one of the peer's, through one queue pair after another.
+ *
+ * Whichever end sees it break destroys its queue pair and says HV_STOPPED, and the other does the
+ * same. Only when both have is anything sent again, so a retry never races its original. The
+ * initiator then offers a new queue pair.
+ */
+#ifndef HV_LINK_H
+#define HV_LINK_H
+
+#include "verbs_backend/protocol.h"
+#include "verbs_backend/qp.h"
+
+#define HV_MAX_POSTS 128
+
+struct hv_conn;
+struct hv_slice;
+
+enum hv_link_state {
+    HV_DOWN,
+    HV_MAKING,  /* initiator: the rail's thread makes the queue pair */
+    HV_OFFERED, /* initiator: waits for HV_ACCEPT */
+    HV_JOINING, /* the rail's thread joins it to the peer's */
+    HV_PROBING, /* the first packet has not got through yet */
+    HV_UP,
+    HV_STOPPING, /* our end is gone; waits for HV_STOPPED */
+};
+
+/* A chain of work requests that ends in a completion. */
+struct hv_post {
+    struct hv_slice *slice; /* or NULL */
+    int64_t time;
+    uint32_t load; /* of the link, with this one */
+    uint32_t bytes;
+    uint32_t requests; /* with the silent ones before it */
+};
+
+struct hv_link {
+    struct hv_conn *conn;
+    struct hv_rail *rail;
+    uint8_t index;
+    uint8_t remote; /* the peer's rail */
+    enum hv_link_state state;
+    struct hv_qp *qp;
+    TAILQ_HEAD(, hv_slice) slices;
+
+    /* Of the present queue pair. */
+    struct hv_traffic {
+        uint32_t posted; /* counts posts */
+        uint32_t completed;
+        uint32_t requests; /* in the send queue */
+        uint32_t silent;   /* those of them that no post covers yet */
+        uint32_t received; /* receives to replace */
+        uint32_t replies;  /* a bit for each slot that is owed one */
+        uint64_t load;     /* hv_load() of its posts */
+    } traffic;
+
+    /* How fast it has been. */
+    double pace;   /* nanoseconds for a unit of load */
+    double sample; /* the last post's */
+    int64_t finished;
+    int64_t took;
+    uint64_t heard; /* the connection's `arrivals` at its last one */
+
+    int64_t retry_at;
+    int64_t backoff;
+    bool tried;  /* an attempt has ended */
+    bool warned; /* the log says that it is down */
+    char reason[HV_REASON_SIZE];
+    struct hv_post posts[HV_MAX_POSTS];
+};
+
+/* Which rails can carry something, and which of them should. */
+struct hv_route {
+    uint32_t local;
+    uint32_t remote;
+    uint32_t local_near;
+    uint32_t remote_near;
+};
+
+/* What a post costs a link, in bytes. */
+static inline uint64_t hv_load(uint64_t bytes)
+{
+    return bytes + 16 * HW_KIB;
+}
+
+static inline bool hv_link_has_queues(const struct hv_link *link)
+{
+    return link->state == HV_UP || link->state == HV_PROBING;
+}
+
+/* link.c */
+int hv_link_add(struct hv_conn *conn, unsigned index, unsigned local, unsigned remote);
+/* Takes a link that is not up a step further. True if it did. */
+bool hv_link_advance(struct hv_link *link);
+/* Whether it will be offered anew at `retry_at`. */
+bool hv_link_will_retry(const struct hv_link *link);
+/* The reason is hw_fail()'s message. */
+void hv_link_break(struct hv_link *link);
+void hv_link_probed(struct hv_link *link);
+int hv_link_message(struct hv_conn *conn, enum hv_message type, struct hw_reader *in);
+
+/* queue.c */
+/* How many work requests of bulk data it takes now. */
+unsigned hv_link_room(const struct hv_link *link);
+/* Rings one doorbell for `count` requests, and asks for one completion. */
+void hv_link_post(struct hv_link *link, struct ibv_send_wr *requests, unsigned count,
+                  struct hv_slice *slice, uint32_t bytes);
+/* Sends immediate data alone. False if there is no room. */
+bool hv_link_tell(struct hv_link *link, uint32_t immediate);
+/* Finds out whether an idle link works. */
+void hv_link_probe(struct hv_link *link);
+/* Handles some completions. True if there were any. */
+bool hv_link_poll(struct hv_link *link);
+
+/* pairing.c */
+/* Initiator: pairs the rails of both ends. */
+int hv_links_plan(struct hv_conn *conn);
+/* Whether a link, up or not, is on the route. */
+bool hv_route_exists(const struct hv_conn *conn, const struct hv_route *route);
+/* Initiator: memory beside our first NIC may go to memory beside the peer's last. */
+void hv_links_join_near(struct hv_conn *conn, const struct hv_route *route);
+
+/* pick.c */
+/* The link that would finish it first; NULL if that one has no room yet, or none is up. */
+struct hv_link *hv_link_pick(struct hv_conn *conn, const struct hv_route *route, uint64_t bytes,
+                             unsigned requests);
+/* The link that last delivered something, and so works. NULL if none is up. */
+struct hv_link *hv_link_freshest(const struct hv_conn *conn);
+void hv_link_measure(struct hv_link *link, const struct hv_post *post);
+
+#endif

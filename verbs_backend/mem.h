@@ -1,0 +1,59 @@
+/* Registered memory, and the keys through which a peer reaches it. */
+#ifndef HV_MEM_H
+#define HV_MEM_H
+
+#include "verbs_backend/rail.h"
+
+#define HV_MAX_PIECES 4096
+#define HV_WHOLE 63 /* the shift of a region that is one piece */
+
+/* The values are on the wire. */
+enum hv_key_flags {
+    HV_KEY_ATOMIC = 1 << 0,        /* every rail applies atomics to it */
+    HV_KEY_ATOMIC_GLOBAL = 1 << 1, /* and they cannot race the CPU's or each other's */
+    HV_KEY_SETTLE = 1 << 2,        /* its GPU sees writes only after a flush */
+};
+
+/*
+ * A region and the rails that reach it. One that is too long for a device is cut into pieces at
+ * the multiples of 1 << shift, so that no counter straddles two. Own and remote ones look alike.
+ */
+struct hv_keys {
+    uint64_t first; /* its address >> shift */
+    uint8_t shift;
+    uint8_t rail_count;
+    uint8_t flags;
+    uint32_t pieces;
+    uint32_t rails;
+    uint32_t near; /* the nearest of those */
+    uint32_t *table;
+};
+
+struct hv_mem {
+    struct hv_keys keys; /* the local ones */
+    struct ibv_mr **mrs; /* laid out like the table */
+    int device;          /* its GPU, or -1 */
+};
+
+static inline uint32_t hv_key_at(const struct hv_keys *keys, uint64_t address, unsigned rail)
+{
+    return keys->table[((address >> keys->shift) - keys->first) * keys->rail_count + rail];
+}
+
+/* Bytes from `address` to the end of its piece. */
+static inline uint64_t hv_piece_left(const struct hv_keys *keys, uint64_t address)
+{
+    return (~address & ((UINT64_C(1) << keys->shift) - 1)) + 1;
+}
+
+/* Sets `first`, `shift` and `pieces`. False if the pieces are too many. */
+bool hv_keys_cut(struct hv_keys *keys, uint64_t address, uint64_t length, unsigned shift);
+void hv_keys_put(struct hw_writer *out, const struct hv_mem *mem);
+/* For a range of a peer that has `rail_count` rails. One free() undoes it. */
+int hv_keys_get(struct hw_reader *in, uint64_t address, uint64_t length, unsigned rail_count,
+                struct hv_keys **keys);
+
+int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, struct hv_mem **mem);
+void hv_mem_deregister(struct hv_mem *mem);
+
+#endif

@@ -1,0 +1,204 @@
+/* The pipe's chunks and credits. */
+#include <arpa/inet.h>
+
+#include "verbs_backend/conn.h"
+
+#define CHUNKS_PER_RING 8
+#define LENGTH_MASK ((1u << HV_LENGTH_BITS) - 1)
+#define NUMBER_MASK (HV_VALUE_MASK >> HV_LENGTH_BITS)
+
+static uint32_t bit_of(uint32_t number)
+{
+    return 1u << number % HV_WINDOW;
+}
+
+static uint32_t padded(uint32_t length)
+{
+    return hw_round_up(length, HV_CHUNK_ALIGN);
+}
+
+static bool send_chunk(struct hv_conn *conn, uint32_t number)
+{
+    struct hv_sender *out = &conn->pipe.out;
+    struct hv_chunk *chunk = &out->chunks[number % HV_WINDOW];
+    const struct hv_keys *own = &out->ring.mem->keys;
+    struct hv_route route = {own->rails, out->keys->rails, own->near, out->keys->near};
+    struct hv_link *link = hv_link_pick(conn, &route, chunk->length, 1);
+
+    if (!link)
+        return false;
+
+    uint64_t from = (uintptr_t)out->ring.data + chunk->offset;
+    uint64_t to = out->remote + chunk->offset;
+    struct ibv_sge sge = {from, chunk->length, hv_key_at(own, from, link->rail->index)};
+    struct ibv_send_wr request = {
+        .sg_list = &sge,
+        .num_sge = 1,
+        .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
+        .send_flags = chunk->length <= link->qp->queues.max_inline ? IBV_SEND_INLINE : 0,
+        .imm_data = htonl(hv_immediate(HV_CHUNK, number << HV_LENGTH_BITS | chunk->length)),
+        .wr.rdma = {to, hv_key_at(out->keys, to, link->remote)},
+    };
+
+    chunk->link = link->index;
+    out->unsent &= ~bit_of(number);
+    hv_link_post(link, &request, 1, NULL, chunk->length);
+    return true;
+}
+
+static bool send_chunks(struct hv_conn *conn)
+{
+    struct hv_sender *out = &conn->pipe.out;
+    uint32_t before = out->unsent;
+
+    for (uint32_t number = out->credited; out->unsent && number != out->next; number++)
+        if (out->unsent & bit_of(number) && !send_chunk(conn, number))
+            break;
+    return out->unsent != before;
+}
+
+static bool send_credit(struct hv_conn *conn)
+{
+    struct hv_receiver *in = &conn->pipe.in;
+    struct hv_link *link = hv_link_freshest(conn);
+
+    if (!link || !hv_link_tell(link, hv_immediate(HV_CREDIT, in->next)))
+        return false;
+    in->credit_due = false;
+    in->owed_chunks = in->owed_bytes = 0;
+    return true;
+}
+
+bool hv_pipe_pump(struct hv_conn *conn)
+{
+    struct hv_pipe *pipe = &conn->pipe;
+
+    if (pipe->out.state == HV_RING_WANTED)
+        hv_ring_ask(conn);
+    return (pipe->in.credit_due && send_credit(conn)) | (pipe->out.unsent && send_chunks(conn));
+}
+
+static void *reserve(struct hw_lane *lane, size_t *length)
+{
+    struct hv_conn *conn = hv_conn_of(lane);
+    struct hv_sender *out = &conn->pipe.out;
+    uint32_t size = out->ring.size;
+
+    /* Pinning the ring takes too long for a post. */
+    if (out->state == HV_RING_NONE) {
+        out->state = HV_RING_WANTED;
+        hw_conn_wake(conn->core);
+    }
+    if (out->state != HV_RING_OPEN || out->next - out->credited == HV_WINDOW)
+        return NULL;
+    *length = hw_min(size / CHUNKS_PER_RING, size - out->offset);
+    return *length <= size - out->used ? out->ring.data + out->offset : NULL;
+}
+
+static void commit(struct hw_lane *lane, size_t length)
+{
+    struct hv_conn *conn = hv_conn_of(lane);
+    struct hv_sender *out = &conn->pipe.out;
+
+    out->chunks[out->next % HV_WINDOW] = (struct hv_chunk){out->offset, length};
+    out->unsent |= bit_of(out->next++);
+    out->offset = (out->offset + padded(length)) % out->ring.size;
+    out->used += padded(length);
+    send_chunks(conn);
+}
+
+static const void *peek(struct hw_lane *lane, size_t *length)
+{
+    struct hv_conn *conn = hv_conn_of(lane);
+    struct hv_receiver *in = &conn->pipe.in;
+
+    if (!(in->arrived & bit_of(in->next)))
+        return NULL;
+    if (in->lengths[in->next % HV_WINDOW] > in->ring.size - in->offset) {
+        hv_conn_fail(conn, hv_malformed("chunk"));
+        return NULL;
+    }
+    *length = in->lengths[in->next % HV_WINDOW] - in->taken;
+    return in->ring.data + in->offset + in->taken;
+}
+
+static void consume(struct hw_lane *lane, size_t length)
+{
+    struct hv_conn *conn = hv_conn_of(lane);
+    struct hv_receiver *in = &conn->pipe.in;
+
+    in->taken += length;
+    if (in->taken < in->lengths[in->next % HV_WINDOW])
+        return;
+    in->offset = (in->offset + padded(in->taken)) % in->ring.size;
+    in->owed_bytes += padded(in->taken);
+    in->owed_chunks++;
+    in->taken = 0;
+    in->arrived &= ~bit_of(in->next++);
+    /* A sender waits only when more than this is out, so none waits for what is held back. */
+    if (in->owed_bytes >= in->ring.size / 4 || in->owed_chunks >= HV_WINDOW / 2) {
+        in->credit_due = true;
+        send_credit(conn);
+    }
+}
+
+void hv_chunk_arrived(struct hv_conn *conn, uint32_t value)
+{
+    struct hv_receiver *in = &conn->pipe.in;
+    uint32_t number = value >> HV_LENGTH_BITS;
+    uint32_t length = value & LENGTH_MASK;
+
+    if (!in->ring.data || !length || ((number - in->next) & NUMBER_MASK) >= HV_WINDOW ||
+        in->arrived & bit_of(number)) {
+        hv_conn_fail(conn, hv_malformed("chunk"));
+        return;
+    }
+    in->lengths[number % HV_WINDOW] = length;
+    in->arrived |= bit_of(number);
+    hw_conn_moved(conn->core);
+}
+
+void hv_credit_arrived(struct hv_conn *conn, uint32_t value)
+{
+    struct hv_sender *out = &conn->pipe.out;
+    uint32_t count = (value - out->credited) & HV_VALUE_MASK;
+
+    /* One that a later credit has overtaken on another link. */
+    if (!count || count > out->next - out->credited)
+        return;
+    for (; count; count--) {
+        out->used -= padded(out->chunks[out->credited % HV_WINDOW].length);
+        out->unsent &= ~bit_of(out->credited++);
+    }
+    hw_conn_moved(conn->core);
+}
+
+void hv_pipe_put(struct hw_writer *out, const struct hv_pipe *pipe)
+{
+    hw_put_int(out, pipe->in.next, 4);
+    hw_put_int(out, pipe->in.arrived, 4);
+}
+
+/* The peer has said which chunks it has, and no more can reach it over this link. */
+void hv_pipe_recover(struct hv_link *link, struct hw_reader *in)
+{
+    struct hv_pipe *pipe = &link->conn->pipe;
+    struct hv_sender *out = &pipe->out;
+    uint32_t next = hw_get_int(in, 4);
+    uint32_t arrived = hw_get_int(in, 4);
+
+    hv_credit_arrived(link->conn, next);
+    for (uint32_t number = out->credited; number != out->next; number++) {
+        if (out->unsent & bit_of(number) || out->chunks[number % HV_WINDOW].link != link->index ||
+            (number - next < HV_WINDOW && arrived & bit_of(number)))
+            continue;
+        out->unsent |= bit_of(number);
+        hv_count(link->rail, HV_RETRIES, 1);
+        hv_conn_stalled(link->conn);
+    }
+    /* Our last credit may have been on it. */
+    pipe->in.credit_due = pipe->in.ring.data;
+}
+
+const struct hw_pipe_ops hv_pipe_ops = {
+    .reserve = reserve, .commit = commit, .peek = peek, .consume = consume};

@@ -1,0 +1,71 @@
+/*
+ * The pipe. Each direction has a ring at the sender and one at the receiver, both set up on first
+ * use. Numbered chunks are written from one to the same place in the other, over any link, and the
+ * receiver puts them back in order. A chunk stays in the sender's ring until it has been read.
+ */
+#ifndef HV_PIPE_H
+#define HV_PIPE_H
+
+#include "verbs_backend/link.h"
+#include "verbs_backend/mem.h"
+
+struct hv_ring {
+    uint8_t *data;
+    uint32_t mapped;
+    uint32_t size; /* a power of two, the same on both ends */
+    struct hv_mem *mem;
+};
+
+struct hv_chunk {
+    uint32_t offset;
+    uint32_t length;
+    uint8_t link;
+};
+
+enum hv_ring_state { HV_RING_NONE, HV_RING_WANTED, HV_RING_ASKED, HV_RING_OPEN, HV_RING_CLOSING };
+
+/* Chunk numbers wrap. A chunk's entry and its bit are at its number modulo HV_WINDOW. */
+struct hv_pipe {
+    struct hv_sender {
+        enum hv_ring_state state;
+        struct hv_ring ring;
+        uint64_t remote;
+        struct hv_keys *keys;
+        uint32_t offset; /* where the next chunk starts */
+        uint32_t used;   /* bytes of the ring, with padding */
+        uint32_t next;
+        uint32_t credited;
+        uint32_t unsent;
+        struct hv_chunk chunks[HV_WINDOW];
+    } out;
+    struct hv_receiver {
+        struct hv_ring ring;
+        uint32_t offset; /* where chunk `next` starts */
+        uint32_t taken;  /* bytes of it */
+        uint32_t next;
+        uint32_t arrived;
+        uint32_t lengths[HV_WINDOW];
+        uint32_t owed_chunks; /* read since the last credit */
+        uint32_t owed_bytes;
+        bool credit_due;
+    } in;
+};
+
+extern const struct hw_pipe_ops hv_pipe_ops;
+
+/* pipe.c */
+/* Sends what had to wait. True if it did. */
+bool hv_pipe_pump(struct hv_conn *conn);
+void hv_chunk_arrived(struct hv_conn *conn, uint32_t value);
+void hv_credit_arrived(struct hv_conn *conn, uint32_t value);
+/* For HV_STOPPED. */
+void hv_pipe_put(struct hw_writer *out, const struct hv_pipe *pipe);
+void hv_pipe_recover(struct hv_link *link, struct hw_reader *in);
+
+/* ring.c */
+void hv_ring_ask(struct hv_conn *conn);
+void hv_ring_idle(struct hv_conn *conn);
+int hv_ring_message(struct hv_conn *conn, enum hv_message type, struct hw_reader *in);
+void hv_rings_free(struct hv_pipe *pipe);
+
+#endif

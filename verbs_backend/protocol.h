@@ -1,0 +1,54 @@
+/* What two verbs engines say to each other. docs/verbs.md has the layouts. */
+#ifndef HV_PROTOCOL_H
+#define HV_PROTOCOL_H
+
+#include <stdint.h>
+
+/* Messages over the notify link start with one of these. Unknown ones are ignored. */
+enum hv_message {
+    HV_RAILS = 1,   /* the sender's rails; the target answers with its own */
+    HV_OFFER = 2,   /* the initiator's end of a link */
+    HV_ACCEPT = 3,  /* the target's end, which is ready to receive */
+    HV_STOPPED = 4, /* the sender's end is gone, and this is what had reached it */
+    HV_RING_ASK = 5,
+    HV_RING_GRANT = 6,
+    HV_RING_IDLE = 7,   /* may the ring go? */
+    HV_RING_ANSWER = 8, /* whether it went */
+};
+
+/* The top three bits of a write's immediate data. Unknown ones are ignored. */
+enum hv_immediate {
+    HV_PROBE = 0,  /* the link works */
+    HV_CHUNK = 1,  /* its number << 20 | its length */
+    HV_CREDIT = 2, /* how many chunks have been read */
+    HV_SIGNAL = 3, /* HV_SIGNAL_FRESH | its slot */
+    HV_REPLY = 4,  /* -status << 8 | the slot */
+};
+
+#define HV_KIND_SHIFT 29
+#define HV_VALUE_MASK ((1u << HV_KIND_SHIFT) - 1)
+#define HV_LENGTH_BITS 20
+#define HV_SIGNAL_FRESH 0x100 /* the slot was written; else it says what it said last time */
+
+#define HV_MAX_LINKS 128
+#define HV_SLOTS 32                          /* signals in flight */
+#define HV_WINDOW 32                         /* chunks in flight, each way */
+#define HV_STOPPED_RECORD (5 * HV_SLOTS + 8) /* bytes that say what had arrived */
+#define HV_CHUNK_ALIGN 64
+#define HV_MIN_RING 16384
+#define HV_MAX_RING (4u << 20)
+
+/* A slot, at the start of a queue pair's page. */
+struct hv_signal {
+    uint64_t region;
+    uint64_t address;
+    uint64_t value;
+    uint64_t add;
+};
+
+static inline uint32_t hv_immediate(enum hv_immediate kind, uint32_t value)
+{
+    return (uint32_t)kind << HV_KIND_SHIFT | (value & HV_VALUE_MASK);
+}
+
+#endif

@@ -1,0 +1,79 @@
+/* The direct lane, as core sees it. */
+#include <stdlib.h>
+
+#include "plugin/gpu/gpu.h"
+#include "verbs_backend/conn.h"
+
+static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *registered,
+                      struct hw_parcel *parcel)
+{
+    struct hv_conn *conn = hv_conn_of(lane);
+    const struct hv_mem *mem = registered;
+    struct hw_writer out = hw_writer_on(NULL, SIZE_MAX);
+
+    if (mem->keys.flags & HV_KEY_SETTLE) {
+        if (mem->device >= 64)
+            return hw_fail(HAUL_ELIMIT, "cannot flush writes to GPU %d", mem->device);
+        conn->gpus_to_flush |= UINT64_C(1) << mem->device;
+    }
+    hv_keys_put(&out, mem);
+    free(conn->parcel);
+    conn->parcel = malloc(out.used);
+    if (!conn->parcel)
+        return hw_no_memory("a region's keys");
+    out = hw_writer_on(conn->parcel, out.used);
+    hv_keys_put(&out, mem);
+    *parcel = (struct hw_parcel){out.data, out.used};
+    return HAUL_OK;
+}
+
+static int key_import(struct hw_key *key, const struct hw_parcel *parcel)
+{
+    struct hv_conn *conn = hv_conn_of(key->lane);
+    struct hw_reader in = hw_reader_on(parcel->data, parcel->length);
+    struct hv_keys *keys;
+    int status =
+        hv_keys_get(&in, key->region->address, key->region->length, conn->remote_count, &keys);
+
+    if (status)
+        return status;
+    if (!hv_route_exists(conn, &(struct hv_route){UINT32_MAX, keys->rails})) {
+        free(keys);
+        return hw_fail(HAUL_ENOPATH, "none of the peer's rails that we reach has its region");
+    }
+    key->priv = keys;
+    key->settle = keys->flags & HV_KEY_SETTLE;
+    return HAUL_OK;
+}
+
+static void key_close(struct hw_key *key)
+{
+    free(key->priv);
+}
+
+static int reach(struct hw_lane *lane, const struct hw_extent *local, void *registered)
+{
+    const struct hv_mem *mem = registered;
+
+    if (hv_route_exists(hv_conn_of(lane), &(struct hv_route){mem->keys.rails, UINT32_MAX}))
+        return HAUL_OK;
+    return hw_fail(HAUL_ENOPATH, "no rail to the peer has the local region");
+}
+
+static int settle(struct hw_lane *lane)
+{
+    int status = HAUL_OK;
+
+    for (uint64_t gpus = hv_conn_of(lane)->gpus_to_flush; gpus && !status; gpus &= gpus - 1)
+        status = hw_gpu_rdma_flush(__builtin_ctzll(gpus));
+    return status;
+}
+
+const struct hw_direct_ops hv_rdma_ops = {
+    .key_export = key_export,
+    .key_import = key_import,
+    .key_close = key_close,
+    .reach = reach,
+    .post = hv_rdma_post,
+    .settle = settle,
+};

@@ -1,0 +1,110 @@
+/* The direct lane. A batch becomes a job, which is cut into slices, each for one link. */
+#ifndef HV_RDMA_H
+#define HV_RDMA_H
+
+#include "verbs_backend/link.h"
+#include "verbs_backend/mem.h"
+
+#define HV_DEPTH 64
+#define HV_SLICE_REQUESTS 64
+#define HV_TAIL_REQUESTS 1 /* a flush or a signal */
+#define HV_SLICE_BYTES (2 * HW_MIB)
+
+enum hv_tail {
+    HV_TAIL_NONE,   /* reads are placed when they complete */
+    HV_TAIL_FLUSH,  /* a read, which cannot pass the writes before it */
+    HV_TAIL_ATOMIC, /* the job's signal; neither kind can pass them */
+    HV_TAIL_IMMEDIATE,
+};
+
+struct hv_job {
+    struct hw_batch *batch;
+    struct hw_cursor next;
+    TAILQ_HEAD(, hv_slice) redo; /* what broken links left */
+    struct hv_route route;
+    uint32_t slice_bytes; /* this and the next: what a slice of it is likely to have */
+    uint32_t slice_requests;
+    unsigned out;      /* slices on links */
+    unsigned refusals; /* of its keys, by the peer's NIC */
+    int status;
+    const char *reason;
+    enum hv_tail signal; /* how its signal goes; HV_TAIL_NONE once it is sent, or if it has none */
+    TAILQ_ENTRY(hv_job) entry;
+};
+
+struct hv_slice {
+    struct hv_job *job;
+    struct hv_link *link;
+    struct hw_cursor stretch;
+    enum hv_tail tail;
+    uint8_t slot; /* with HV_TAIL_IMMEDIATE */
+    bool completed;
+    bool replied;
+    bool not_executed; /* the peer's NIC stopped before its tail */
+    TAILQ_ENTRY(hv_slice) entry;
+};
+
+/* The work requests of one slice. */
+struct hv_chain {
+    struct ibv_send_wr requests[HV_SLICE_REQUESTS + HV_TAIL_REQUESTS];
+    struct ibv_sge sges[HV_SLICE_REQUESTS * HV_MAX_SGE + HV_TAIL_REQUESTS];
+    unsigned count;
+    unsigned sge_count;
+};
+
+/* Everything that posting needs is here, so that it allocates nothing. */
+struct hv_rdma {
+    TAILQ_HEAD(, hv_job) jobs;
+    TAILQ_HEAD(, hv_job) free_jobs;
+    TAILQ_HEAD(, hv_slice) free_slices;
+    unsigned free_slice_count;
+    bool stirred; /* something happened that may let a job go on */
+    struct hv_job job_pool[HV_DEPTH];
+    struct hv_slice slice_pool[2 * HV_DEPTH];
+};
+
+/* Signals that go as immediate data. Both ends keep the same record of each slot. */
+struct hv_slots {
+    struct hv_signal last[HV_SLOTS];
+    uint32_t handled[HV_SLOTS];        /* how many signals */
+    uint8_t errors[HV_SLOTS];          /* target: minus the last status */
+    struct hv_slice *owners[HV_SLOTS]; /* initiator */
+    int rewritten;                     /* initiator: the slot that was written last */
+};
+
+extern const struct hw_direct_ops hv_rdma_ops;
+
+/* jobs.c */
+struct hv_rdma *hv_rdma_new(void);
+void hv_rdma_post(struct hw_lane *lane, struct hw_batch *batch);
+/* Posts and finishes what it can. True if it did. */
+bool hv_rdma_pump(struct hv_conn *conn);
+void hv_slice_completed(struct hv_slice *slice);
+void hv_slice_replied(struct hv_slice *slice, int status);
+/* The peer's NIC refused a key in the link's oldest post. */
+void hv_slice_refused(struct hv_slice *slice, bool was_write);
+/* Both ends of the link are gone. */
+void hv_rdma_recover(struct hv_link *link);
+
+/* chain.c */
+/* Turns the start of `from` into at most `room` requests, and moves `from` past it. */
+void hv_chain_data(struct hv_chain *chain, const struct hv_link *link, const struct hw_batch *batch,
+                   struct hw_cursor *from, unsigned room);
+/* Appends a request for `length` bytes at `offset` in the link's page. */
+struct ibv_send_wr *hv_chain_add(struct hv_chain *chain, const struct hv_link *link,
+                                 enum ibv_wr_opcode opcode, size_t offset, uint32_t length);
+void hv_chain_flush(struct hv_chain *chain, const struct hv_link *link);
+
+/* signal.c */
+enum hv_tail hv_signal_choose(const struct hv_engine *engine, const struct hw_signal *signal);
+/* A free slot, at best one that holds this signal already; or -1. */
+int hv_slot_find(const struct hv_slots *slots, const struct hw_signal *signal);
+void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice);
+void hv_signal_arrived(struct hv_link *link, uint32_t value);
+void hv_reply_arrived(struct hv_link *link, uint32_t value);
+void hv_replies_send(struct hv_link *link);
+/* For HV_STOPPED. */
+void hv_slots_put(struct hw_writer *out, const struct hv_slots *slots);
+void hv_slots_recover(struct hv_link *link, struct hw_reader *in);
+
+#endif

@@ -1,0 +1,172 @@
+/*
+ * Signals. An atomic needs nothing of the target's CPU. Immediate data has the target apply the
+ * signal and reply; if the link breaks meanwhile, HV_STOPPED says whether it did.
+ */
+#include <arpa/inet.h>
+
+#include "verbs_backend/conn.h"
+
+enum hv_tail hv_signal_choose(const struct hv_engine *engine, const struct hw_signal *signal)
+{
+    const struct hv_keys *keys = signal->key->priv;
+    unsigned needed =
+        engine->signal_mode == HV_SIGNAL_ATOMIC ? HV_KEY_ATOMIC : HV_KEY_ATOMIC_GLOBAL;
+
+    /* There is no atomic store, and a plain write could pass the data. */
+    if (signal->add && engine->signal_mode != HV_SIGNAL_IMMEDIATE && keys->flags & needed)
+        return HV_TAIL_ATOMIC;
+    return HV_TAIL_IMMEDIATE;
+}
+
+static struct hv_signal encode(const struct hw_signal *signal)
+{
+    return (struct hv_signal){signal->key->region->id, signal->address, signal->value, signal->add};
+}
+
+int hv_slot_find(const struct hv_slots *slots, const struct hw_signal *signal)
+{
+    struct hv_signal wanted = encode(signal);
+    int found = -1;
+
+    for (int i = 0; i < HV_SLOTS; i++) {
+        /* Starting after the last one that was rewritten, the oldest is replaced. */
+        int slot = (slots->rewritten + 1 + i) % HV_SLOTS;
+
+        if (slots->owners[slot])
+            continue;
+        if (!memcmp(&slots->last[slot], &wanted, sizeof(wanted)))
+            return slot;
+        if (found < 0)
+            found = slot;
+    }
+    return found;
+}
+
+static void chain_atomic(struct hv_chain *chain, const struct hv_link *link,
+                         const struct hw_signal *signal)
+{
+    struct ibv_send_wr *request =
+        hv_chain_add(chain, link, IBV_WR_ATOMIC_FETCH_AND_ADD, HV_SINK_OFFSET, sizeof(uint64_t));
+
+    request->wr.atomic.remote_addr = signal->address;
+    request->wr.atomic.compare_add = signal->value;
+    request->wr.atomic.rkey = hv_key_at(signal->key->priv, signal->address, link->remote);
+}
+
+static void chain_immediate(struct hv_chain *chain, struct hv_slice *slice,
+                            const struct hw_signal *signal)
+{
+    struct hv_slots *slots = &slice->link->conn->slots;
+    struct hv_qp *qp = slice->link->qp;
+    struct hv_signal record = encode(signal);
+    size_t offset = slice->slot * sizeof(record);
+    bool fresh = memcmp(&slots->last[slice->slot], &record, sizeof(record)) != 0;
+    struct ibv_send_wr *request;
+
+    slots->owners[slice->slot] = slice;
+    if (fresh) {
+        memcpy(qp->page + offset, &record, sizeof(record));
+        slots->rewritten = slice->slot;
+    }
+    /* A signal that the target has seen before rides on the last write. */
+    if (fresh || !chain->count) {
+        request =
+            hv_chain_add(chain, slice->link, IBV_WR_RDMA_WRITE, offset, fresh ? sizeof(record) : 0);
+        request->wr.rdma.remote_addr = qp->peer.page + offset;
+        request->wr.rdma.rkey = qp->peer.page_key;
+        if (fresh && sizeof(record) <= qp->queues.max_inline)
+            request->send_flags = IBV_SEND_INLINE;
+    }
+    request = &chain->requests[chain->count - 1];
+    request->opcode = IBV_WR_RDMA_WRITE_WITH_IMM;
+    request->imm_data = htonl(hv_immediate(HV_SIGNAL, slice->slot | (fresh ? HV_SIGNAL_FRESH : 0)));
+}
+
+void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice)
+{
+    if (slice->tail == HV_TAIL_ATOMIC)
+        chain_atomic(chain, slice->link, slice->job->batch->signal);
+    else
+        chain_immediate(chain, slice, slice->job->batch->signal);
+}
+
+void hv_signal_arrived(struct hv_link *link, uint32_t value)
+{
+    struct hv_conn *conn = link->conn;
+    unsigned slot = value & UINT8_MAX;
+
+    if (slot >= HV_SLOTS || conn->core->initiator) {
+        hv_conn_fail(conn, hv_malformed("signal"));
+        return;
+    }
+
+    struct hv_signal *signal = &conn->slots.last[slot];
+
+    if (value & HV_SIGNAL_FRESH)
+        memcpy(signal, link->qp->page + slot * sizeof(*signal), sizeof(*signal));
+    conn->slots.errors[slot] =
+        -hw_conn_signal(conn->core, signal->region, signal->address, signal->value, signal->add);
+    conn->slots.handled[slot]++;
+    link->traffic.replies |= 1u << slot;
+}
+
+void hv_replies_send(struct hv_link *link)
+{
+    /* A link that breaks owes nothing any more. */
+    while (link->traffic.replies) {
+        unsigned slot = __builtin_ctz(link->traffic.replies);
+
+        if (!hv_link_tell(link, hv_immediate(HV_REPLY, link->conn->slots.errors[slot] << 8 | slot)))
+            return;
+        link->traffic.replies &= ~(1u << slot);
+    }
+}
+
+static void settle_slot(struct hv_slots *slots, unsigned slot, uint8_t error)
+{
+    struct hv_slice *slice = slots->owners[slot];
+
+    slots->last[slot] = encode(slice->job->batch->signal);
+    slots->handled[slot]++;
+    slots->owners[slot] = NULL;
+    hv_slice_replied(slice, -error < HAUL_EIO ? HAUL_EIO : -error);
+}
+
+void hv_reply_arrived(struct hv_link *link, uint32_t value)
+{
+    struct hv_slots *slots = &link->conn->slots;
+    unsigned slot = value & UINT8_MAX;
+
+    if (slot < HV_SLOTS && slots->owners[slot] && slots->owners[slot]->link == link)
+        settle_slot(slots, slot, value >> 8);
+    else
+        hv_conn_fail(link->conn, hv_malformed("reply to a signal"));
+}
+
+void hv_slots_put(struct hw_writer *out, const struct hv_slots *slots)
+{
+    hw_put(out, slots->handled, sizeof(slots->handled));
+    hw_put(out, slots->errors, HV_SLOTS);
+}
+
+void hv_slots_recover(struct hv_link *link, struct hw_reader *in)
+{
+    struct hv_slots *slots = &link->conn->slots;
+    uint32_t handled[HV_SLOTS];
+    uint8_t errors[HV_SLOTS];
+
+    hw_get(in, handled, sizeof(handled));
+    hw_get(in, errors, HV_SLOTS);
+    for (unsigned slot = 0; slot < HV_SLOTS; slot++) {
+        if (!slots->owners[slot] || slots->owners[slot]->link != link)
+            continue;
+        /*
+         * The target may have spoken before this slot's previous signal, on another link, reached
+         * it. So only a count that is ahead of ours means anything.
+         */
+        if (handled[slot] == slots->handled[slot] + 1)
+            settle_slot(slots, slot, errors[slot]);
+        else
+            slots->owners[slot] = NULL;
+    }
+}
