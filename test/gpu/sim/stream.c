@@ -136,7 +136,7 @@ static void start_gpu(void)
 
 static CUstream resolve(CUstream stream)
 {
-    return stream ? stream : streams;
+    return (uintptr_t)stream > (uintptr_t)CU_STREAM_PER_THREAD ? stream : streams;
 }
 
 static CUresult enqueue(CUstream stream, struct operation model)
