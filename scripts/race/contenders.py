@@ -1,0 +1,121 @@
+"""Starts the two ends of a contender, and measures one cell after another with them."""
+
+import sys
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from network import Host
+from process import Process
+from settings import Setting
+from work import CannotRun, Case, Record, Shape
+
+FIGURES = "gbps oneshot_gbps limit_gbps limit round_us prepare_us rounds path bad_bytes"
+
+
+@dataclass(frozen=True)
+class Track:
+    """What all contenders of a case share."""
+
+    case: Case
+    initiator: Host
+    target: Host
+    build: Path
+    pool_size: int
+    seconds: float
+    rounds: int
+    patience: float
+
+
+class Runner(ExitStack):
+    def __init__(self, track: Track, setting: Setting) -> None:
+        super().__init__()
+        self.track, self.setting = track, setting
+
+    def start(self, host: Host, *command: str, **extra: str) -> Process:
+        environment = host.environment(self.setting.environment | extra)
+        process = Process(host.command(*command), environment, self.track.patience)
+        return self.enter_context(closing(process))
+
+    def measure(self, op: str, shape: Shape) -> Record:
+        raise NotImplementedError
+
+
+class Bench(Runner):
+    """Haulway itself, and with it the raw limit."""
+
+    def measure(self, op: str, shape: Shape) -> Record:
+        track = self.track
+        bench = track.build / "tools" / "haulway-bench"
+        if not bench.exists():
+            raise CannotRun(f"{bench} is not built")
+        # The benchmark spends 40% of its time on reposted rounds.
+        flags = f"--json --op {op} --shape {shape} --memory {track.case.memory}".split()
+        flags += ["--seconds", str(track.seconds / 0.4)]
+        try:
+            if track.case.network:
+                meet = f"{track.target.address}:7000"
+                self.start(track.target, str(bench), "--listen", meet)
+                flags += ["--connect", meet]
+            result = self.start(track.initiator, str(bench), *flags).receive()
+        finally:
+            self.close()
+        return {name: result[name] for name in FIGURES.split()}
+
+
+class Workers(Runner):
+    """A library with a Python API. The ends stay for the next cell, until close()."""
+
+    ends: tuple[Process, Process] | None = None
+
+    def open(self) -> tuple[Process, Process]:
+        track, options = self.track, self.setting.options
+        extra = {}
+        if options.get("backend") == "HAULWAY":
+            plugins = track.build / "hosts" / "nixl" / ".libs"
+            if not plugins.is_dir():
+                raise CannotRun("the NIXL backend is not built: configure with --with-nixl")
+            extra["NIXL_PLUGIN_DIR"] = str(plugins)
+
+        ends: list[Process] = []
+        for host in (track.initiator, track.target):
+            end = self.start(
+                host, sys.executable, str(Path(__file__).with_name("worker.py")), **extra
+            )
+            end.send(
+                "open",
+                library="nixl" if "backend" in options else "mooncake",
+                initiator=not ends,
+                address=host.address,
+                options=options,
+                memory=track.case.memory,
+                size=track.pool_size,
+            )
+            ends.append(end)
+        initiator, target = ends
+        cards = initiator.receive(), target.receive()
+        initiator.call("connect", peer=cards[1])
+        target.call("connect", peer=cards[0])
+        return initiator, target
+
+    def measure(self, op: str, shape: Shape) -> Record:
+        initiator, target = ends = self.ends = self.ends or self.open()
+
+        def rounds(call: str, **arguments: float) -> Record:
+            """Clears the destination first, so that the check is of the timed rounds."""
+            for end in ends:
+                end.send("begin", op=op, shape=str(shape))
+            for end in ends:
+                end.receive()
+            target.send("serve")
+            result: Record = initiator.call(call, **arguments)
+            target.receive()
+            return result
+
+        rounds("warm_up")
+        result = rounds("measure", seconds=self.track.seconds, rounds=self.track.rounds)
+        return result | {"bad_bytes": sum(end.call("check")["bad_bytes"] for end in ends)}
+
+    def close(self) -> None:
+        self.ends = None
+        super().close()

@@ -1,0 +1,84 @@
+"""The namespaces that the race runs in.
+
+Mooncake listens on every interface and UCX probes them all, so even the one-machine cases get a
+namespace of their own, with nothing in it but loopback.
+"""
+
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+from work import CannotRun
+
+
+@dataclass(frozen=True)
+class Host:
+    """Where one end runs."""
+
+    namespace: str | None
+    device: str = "lo"
+    address: str = "127.0.0.1"
+
+    def command(self, *words: str) -> list[str]:
+        return ["ip", "netns", "exec", self.namespace, *words] if self.namespace else [*words]
+
+    def environment(self, settings: dict[str, str]) -> dict[str, str]:
+        confined = {"HAULWAY_BIND": self.address, "UCX_NET_DEVICES": self.device}
+        return os.environ | settings | confined
+
+
+def ip(command: str) -> str:
+    try:
+        return subprocess.check_output(["ip", *command.split()], stderr=subprocess.PIPE, text=True)
+    except FileNotFoundError as error:
+        raise CannotRun("making namespaces needs iproute2") from error
+    except subprocess.CalledProcessError as error:
+        raise CannotRun(f"`ip {command}` failed: {error.stderr.strip()}") from error
+
+
+def await_link(end: Host) -> None:
+    """The kernel takes up to a second to call a link running, and UCX skips it until then."""
+    for _ in range(100):
+        if "state UP" in ip(f"-n {end.namespace} link show {end.device}"):
+            return
+        time.sleep(0.05)
+    raise CannotRun("the link between the namespaces did not come up")
+
+
+@contextmanager
+def namespace(suffix: str) -> Iterator[str]:
+    name = f"haulway-race-{os.getpid()}{suffix}"
+    ip(f"netns add {name}")
+    try:
+        ip(f"-n {name} link set lo up")
+        yield name
+    finally:
+        ip(f"netns delete {name}")
+
+
+@contextmanager
+def hosts(network: bool, isolated: bool) -> Iterator[tuple[Host, Host]]:
+    """The initiator's and the target's."""
+    if not isolated:
+        if network:
+            raise CannotRun("this case needs namespaces")
+        yield Host(None), Host(None)
+        return
+
+    with ExitStack() as stack:
+        first = stack.enter_context(namespace("a"))
+        if not network:
+            yield Host(first), Host(first)
+            return
+        second = stack.enter_context(namespace("b"))
+        ip(f"-n {first} link add race type veth peer name race netns {second}")
+        ends = Host(first, "race", "192.0.2.1"), Host(second, "race", "192.0.2.2")
+        for end in ends:
+            ip(f"-n {end.namespace} address add {end.address}/30 dev race")
+            ip(f"-n {end.namespace} link set race mtu 9000 up")
+        for end in ends:
+            await_link(end)
+        yield ends

@@ -1,0 +1,81 @@
+"""The memory of one end: 2N slots, of which a transfer takes N in a random order."""
+
+import ctypes
+import importlib
+import mmap
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from work import Shape
+
+# Odd, so that each word of a source differs from all the others, and from zero.
+SPREAD = np.uint64(0x9E3779B97F4A7C15)
+STEP = 1 << 22  # words at a time, which bounds the temporary arrays
+
+
+def slots(shape: Shape, initiator: bool) -> NDArray[np.int32]:
+    """Both ends compute both orders."""
+    order = np.random.default_rng(int(initiator)).permutation(2 * shape.blocks)
+    return order[: shape.blocks].astype(np.int32)
+
+
+class Pool:
+    def __init__(self, memory: str, size: int, address: int | None) -> None:
+        """`address` is host memory that the library allocated itself."""
+        self.size = size
+        self.on_gpu = memory == "cuda"
+        self.arrays: Any = importlib.import_module("cupy") if self.on_gpu else np
+        if self.on_gpu:
+            self.words = self.arrays.zeros(size // 8, np.uint64)
+            self.address: int = self.words.data.ptr
+            return
+        # What malloc does, and so haulway-bench. NumPy's own arrays would ask for huge pages.
+        buffer: Any = (
+            (ctypes.c_char * size).from_address(address)
+            if address
+            else mmap.mmap(-1, size, mmap.MAP_PRIVATE)
+        )
+        self.words = np.frombuffer(buffer, np.uint64)
+        self.address = self.words.ctypes.data
+
+    def settle(self) -> None:
+        if self.on_gpu:
+            self.arrays.cuda.Device().synchronize()
+
+    def fill(self) -> None:
+        """Makes it a source."""
+        for start in range(0, len(self.words), STEP):
+            part = self.words[start : start + STEP]
+            numbers = self.arrays.arange(start + 1, start + 1 + len(part), dtype=np.uint64)
+            self.arrays.multiply(numbers, SPREAD, out=part)
+        self.settle()
+
+    def clear(self, shape: Shape) -> None:
+        self.words[: 2 * shape.total // 8] = 0
+        self.settle()
+
+    def bad_bytes(self, shape: Shape, initiator: bool) -> int:
+        """Checks a destination: the slots that were written, and that the others are zero."""
+        width = shape.size // 8
+        rows = self.words[: 2 * shape.blocks * width].reshape(-1, width)
+        # Word i of a slot must be first + i * step; both are zero where nothing was written.
+        first, step = np.zeros((2, len(rows), 1), np.uint64)
+        sources = slots(shape, not initiator).astype(np.uint64)
+        first[slots(shape, initiator), 0] = (sources * np.uint64(width) + np.uint64(1)) * SPREAD
+        step[slots(shape, initiator), 0] = SPREAD
+        first, step = self.arrays.asarray(first), self.arrays.asarray(step)
+
+        bad = 0
+        height = max(1, STEP // width)
+        for column in range(0, width, STEP):
+            index = self.arrays.arange(column, min(width, column + STEP), dtype=np.uint64)
+            for row in range(0, len(rows), height):
+                band = slice(row, row + height)
+                errors = step[band] * index
+                errors += first[band]
+                errors ^= rows[band, column : column + STEP]
+                if errors.any():
+                    bad += int(self.arrays.count_nonzero(errors.view(np.uint8)))
+        return bad

@@ -1,0 +1,141 @@
+#!/usr/bin/env python3
+"""Runs the same transfers through Haulway, NIXL and Mooncake, and checks every byte.
+
+Run it as root, with a Python that has NumPy and the peers' wheels, and CuPy for the GPU cases.
+The results are merged into the output file, so a long race can be run in slices. table.py and
+plot.py present them.
+"""
+
+import argparse
+import importlib.metadata
+import json
+import os
+import platform
+import re
+import signal
+import sys
+from collections.abc import Iterator
+from itertools import product
+from pathlib import Path
+
+import network
+from contenders import Bench, Track, Workers
+from settings import settings
+from work import CASES, CONTENDERS, CannotRun, Case, Record, Shape
+
+KEY = "case", "op", "shape", "contender", "setting"
+
+
+def shape_flag(text: str) -> Shape:
+    try:
+        return Shape.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from error
+
+
+def parse_flags() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__)
+    add = parser.add_argument
+    add("output", type=Path, help="the JSON file of results")
+    add("--build", type=Path, default=Path("."), help="where Haulway was built (here)")
+    add("--case", nargs="+", choices=CASES, default=["host", "shared", "tcp"])
+    add("--contender", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    add("--op", nargs="+", choices=["write", "read"], default=["write", "read"])
+    add("--shape", nargs="+", type=shape_flag, metavar="BLOCKSxBYTES")
+    add("--search", action="store_true", help="also try the settings that have never won")
+    add("--seconds", type=float, default=0.4, help="measuring time for each figure (0.4)")
+    add("--rounds", type=int, default=3, help="the fewest rounds for a peer's figure (3)")
+    add("--patience", type=float, default=120, help="seconds until a cell is given up (120)")
+    add("--no-namespaces", action="store_true", help="run what can stay on loopback, without root")
+    return parser.parse_args()
+
+
+def describe_machine() -> Record:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cards = "".join(f.read_text() for f in Path("/proc/driver/nvidia/gpus").glob("*/information"))
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "gpus": re.findall(r"Model:\s*(.*)", cards),
+        "linux": platform.release().partition("-")[0],
+        "wheels": {
+            wheel.name: wheel.version
+            for wheel in importlib.metadata.distributions()
+            if re.match("nixl.cu|mooncake", wheel.name)
+        },
+    }
+
+
+def run_contender(
+    track: Track, contender: str, cells: list[tuple[str, Shape]], flags: argparse.Namespace
+) -> Iterator[Record]:
+    for setting in settings(contender, track.case, not flags.no_namespaces):
+        if setting.search_only and not flags.search:
+            continue
+        with (Bench if contender == "haulway" else Workers)(track, setting) as runner:
+            for op, shape in cells:
+                try:
+                    result = runner.measure(op, shape)
+                except CannotRun as error:
+                    runner.close()
+                    result = {"cannot_run": str(error)}
+                yield {"op": op, "shape": str(shape), "setting": setting.name} | result
+
+
+def refusals(cells: list[tuple[str, Shape]], error: CannotRun) -> Iterator[Record]:
+    for op, shape in cells:
+        yield {"op": op, "shape": str(shape), "setting": "", "cannot_run": str(error)}
+
+
+def run_case(case: Case, flags: argparse.Namespace) -> Iterator[Record]:
+    shapes = flags.shape or case.default_shapes()
+    cells = list(product(flags.op, shapes))
+    size = 2 * max(shape.total for shape in shapes)
+    with network.hosts(case.network, not flags.no_namespaces) as ends:
+        limits = flags.seconds, flags.rounds, flags.patience
+        track = Track(case, *ends, flags.build.resolve(), size, *limits)
+        for contender in flags.contender:
+            label = {"case": case.name, "contender": contender}
+            try:
+                yield from (label | r for r in run_contender(track, contender, cells, flags))
+            except CannotRun as error:
+                yield from (label | r for r in refusals(cells, error))
+
+
+def save(path: Path, machine: Record, results: dict[tuple[str, ...], Record]) -> None:
+    """One result a line, so that a new run makes a readable difference."""
+    lines = ",\n".join(json.dumps(result) for result in results.values())
+    path.write_text(f'{{"machine": {json.dumps(machine)},\n"results": [\n{lines}\n]}}\n')
+
+
+def show(result: Record) -> None:
+    outcome = result.get("cannot_run") or (
+        f"{result['gbps']:.4g} GB/s, {result['round_us']:.1f} us, {result['bad_bytes']} bad bytes"
+    )
+    print(*(result[part] for part in KEY), "->", outcome, flush=True)
+
+
+def main() -> None:
+    flags = parse_flags()
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # removes the namespaces
+    machine = describe_machine()
+    earlier = json.loads(flags.output.read_text())["results"] if flags.output.exists() else []
+    results = {tuple(result[part] for part in KEY): result for result in earlier}
+    bad_bytes = 0
+    for name in flags.case:
+        try:
+            for result in run_case(CASES[name], flags):
+                for figure, value in result.items():
+                    result[figure] = float(f"{value:.4g}") if isinstance(value, float) else value
+                results[tuple(result[part] for part in KEY)] = result
+                bad_bytes += result.get("bad_bytes", 0)
+                save(flags.output, machine, results)
+                show(result)
+        except CannotRun as error:
+            sys.exit(f"cannot set up the case {name}: {error}")
+    if bad_bytes:
+        sys.exit(f"{bad_bytes} bytes arrived wrong")
+
+
+if __name__ == "__main__":
+    main()

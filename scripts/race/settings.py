@@ -1,0 +1,109 @@
+"""The settings that each contender is tried with. A cell shows the best of them."""
+
+from dataclasses import dataclass, field, replace
+
+from work import CannotRun, Case, Record
+
+
+@dataclass(frozen=True)
+class Setting:
+    name: str
+    environment: dict[str, str] = field(default_factory=dict)
+    options: Record = field(default_factory=dict)  # for the driver
+    search_only: bool = False  # others did as well or better, so only --search tries it
+
+
+def losers(*settings: Setting) -> list[Setting]:
+    return [replace(setting, search_only=True) for setting in settings]
+
+
+UCX = {"backend": "UCX"}
+# This gives up noticing a dead peer, which Haulway never does.
+UCX_UNWATCHED = UCX | {"parameters": {"ucx_error_handling_mode": "none"}}
+
+
+def ucx_on_one_machine() -> list[Setting]:
+    # Without CMA, UCX emulates put and get through its ring, which needs the target to poll. A
+    # segment of 64k or more is not tried: it delivers wrong bytes.
+    ring = {"UCX_TLS": "posix,self", "UCX_MM_SEG_SIZE": "32k"}
+    deep = ring | {"UCX_MM_FIFO_SIZE": "256", "UCX_MM_FIFO_ELEM_SIZE": "512"}
+    return [
+        Setting("cma", {"UCX_MM_ERROR_HANDLING": "y"}, UCX),
+        Setting("ring", ring, UCX_UNWATCHED),
+        *losers(
+            Setting("default", {}, UCX),
+            Setting("progress-thread", {}, UCX | {"thread": True}),
+            Setting("deep-ring", deep, UCX_UNWATCHED),
+            Setting("sysv-ring", ring | {"UCX_TLS": "sysv,self"}, UCX_UNWATCHED),
+        ),
+    ]
+
+
+def ucx_over_tcp(case: Case) -> list[Setting]:
+    # Two namespaces still share memory, so UCX must be held to TCP.
+    tcp = {"UCX_TLS": "tcp,cuda_copy" if case.memory == "cuda" else "tcp"}
+
+    def segments(size: str) -> dict[str, str]:
+        return tcp | {"UCX_TCP_TX_SEG_SIZE": size, "UCX_TCP_RX_SEG_SIZE": size}
+
+    return [
+        Setting("64k-segments", segments("64k"), UCX_UNWATCHED),
+        Setting("256k-no-put", segments("256k") | {"UCX_TCP_PUT_ENABLE": "n"}, UCX_UNWATCHED),
+        Setting("default", tcp, UCX),
+        *losers(
+            Setting("1m-segments", segments("1m"), UCX_UNWATCHED),
+            Setting("nagle", segments("256k") | {"UCX_TCP_NODELAY": "n"}, UCX_UNWATCHED),
+        ),
+    ]
+
+
+def ucx_on_one_gpu() -> list[Setting]:
+    # Without the first of these, reads go over TCP.
+    ipc = {"UCX_CUDA_IPC_ENABLE_GET_ZCOPY": "on", "UCX_MM_ERROR_HANDLING": "y"}
+    return [
+        Setting("ipc", ipc, UCX),
+        Setting("ipc-one-stream", ipc | {"UCX_CUDA_IPC_MAX_STREAMS": "1"}, UCX_UNWATCHED),
+        *losers(Setting("ipc-threads", ipc, UCX | {"parameters": {"num_threads": "4"}})),
+    ]
+
+
+def mooncake_over_tcp() -> list[Setting]:
+    # MC_TCP_PROTO=1 is not tried: with it a write completes before its bytes are placed.
+    tcp = {"MC_FORCE_TCP": "1"}
+    tuned = tcp | {"MC_TCP_ENABLE_CONNECTION_POOL": "1", "MC_TCP_SLICE_SIZE": str(4 << 20)}
+    batch = {"batch": 1024}  # the length of its queue
+    return [
+        Setting("tcp-4m-slices", tuned, batch),
+        *losers(
+            Setting("tcp-default", tcp, batch),
+            Setting("tcp-1-lane", tuned | {"MC_TCP_LANES_PER_PEER": "1"}, batch),
+            Setting("tcp-16-lanes", tuned | {"MC_TCP_LANES_PER_PEER": "16"}, batch),
+            Setting("tcp-2-threads", tuned | {"MC_NUM_TCP_IO_THREADS": "2"}, batch),
+        ),
+    ]
+
+
+def mooncake(case: Case) -> list[Setting]:
+    if case.network or case.memory == "host":  # it has no other path for malloc memory
+        return mooncake_over_tcp()
+    if case.memory == "shared":
+        shm = {"MC_FORCE_SHM": "1"}
+        return [Setting("shm", shm, {"batch": 128}), *losers(Setting("shm-one-batch", shm))]
+    ipc = {"MC_INTRANODE_NVLINK": "1"}
+    return [Setting("ipc", ipc, {"batch": 1024}), Setting("ipc-one-batch", ipc)]
+
+
+def settings(contender: str, case: Case, isolated: bool) -> list[Setting]:
+    if contender == "haulway":
+        return [Setting("default")]
+    if contender == "mooncake":
+        if not isolated:
+            raise CannotRun("Mooncake listens on every interface, so it needs a namespace")
+        return mooncake(case)
+    if case.memory == "shared":
+        raise CannotRun("NIXL has no allocator")
+    if contender == "nixl-haulway":
+        return [Setting("default", options={"backend": "HAULWAY"})]
+    if case.network:
+        return ucx_over_tcp(case)
+    return ucx_on_one_gpu() if case.memory == "cuda" else ucx_on_one_machine()

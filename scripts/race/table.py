@@ -1,0 +1,108 @@
+#!/usr/bin/env python3
+"""Prints the results of race.py as Markdown."""
+
+import argparse
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from results import Results, load
+from work import CONTENDERS, SMALL, Record, Shape
+
+OPS = "write", "read"
+
+
+def number(value: float) -> str:
+    return f"{value:.0f}" if value >= 100 else f"{value:#.3g}".rstrip(".")
+
+
+def table(heading: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (heading, ["---"] * len(heading), *rows))
+
+
+def figure(results: Results, op: str, shape: Shape, contender: str) -> str:
+    if best := results.best(op, shape, contender):
+        return f"{number(best['round_us'])} us" if shape == SMALL else number(best["gbps"])
+    tried = results.tried(op, shape, contender)
+    if any(record.get("bad_bytes") for record in tried):
+        return "wrong bytes"
+    return "cannot run" if tried else "-"
+
+
+def ratio(ours: Record | None, theirs: Record | None) -> str:
+    return number(theirs["round_us"] / ours["round_us"]) if ours and theirs else "-"
+
+
+def limit(ours: Record | None, shape: Shape) -> list[str]:
+    if not ours or not ours["limit_gbps"] or shape == SMALL:
+        return ["-", "-"]
+    return [number(ours["limit_gbps"]), f"{ours['gbps'] / ours['limit_gbps']:.0%}"]
+
+
+def speeds(results: Results) -> str:
+    heading = ["op", "blocks x bytes", "limit", "Haulway / limit", *CONTENDERS.values()]
+    rows = [
+        [op, str(shape), *limit(results.best(op, shape, "haulway"), shape)]
+        + [figure(results, op, shape, contender) for contender in CONTENDERS]
+        for op in OPS
+        for shape in results.shapes(op)
+    ]
+    return table(heading, rows)
+
+
+def backend_ratios(results: Results) -> Iterator[str]:
+    """HAULWAY over UCX, both through NIXL, for UCX's best setting and for each one."""
+    ucx = [r for r in results.records if r["contender"] == "nixl-ucx" and "gbps" in r]
+    if not ucx:
+        return
+    shapes = [shape for shape in results.shapes(ucx[0]["op"]) if shape != SMALL]
+
+    def cell(shape: Shape, setting: str) -> str:
+        return " / ".join(
+            ratio(
+                results.best(op, shape, "nixl-haulway"),
+                results.best(op, shape, "nixl-ucx", setting),
+            )
+            for op in OPS
+        )
+
+    names = ["", *dict.fromkeys(record["setting"] for record in ucx)]
+    rows = ([name or "best of each cell", *(cell(s, name) for s in shapes)] for name in names)
+    yield "HAULWAY over UCX through NIXL, write / read:"
+    yield table(["UCX's setting", *map(str, shapes)], rows)
+
+
+def notes(results: Results) -> str:
+    lines = []
+    for record in results.records:
+        name = CONTENDERS[record["contender"]]
+        if "cannot_run" in record:
+            lines.append(f"- {name} cannot run: {record['cannot_run']}.")
+        elif record["bad_bytes"]:
+            lines.append(f"- {name} delivered wrong bytes with the setting {record['setting']}.")
+    if paths := sorted({record["path"] for record in results.records if "path" in record}):
+        lines.append(f"- Haulway's paths: {', '.join(paths)}.")
+    if limits := sorted({record["limit"] for record in results.records if record.get("limit")}):
+        lines.append(f"- The limit: {', '.join(limits)}.")
+    return "\n".join(dict.fromkeys(lines))
+
+
+def section(results: Results) -> Iterator[str]:
+    machine = results.machine
+    parts = [f"{machine['cores']} cores of {machine['cpu']}", *machine["gpus"]]
+    parts += [f"{name} {version}" for name, version in sorted(machine["wheels"].items())]
+    yield f"### {results.case.title}"
+    yield f"Median GB/s; {SMALL} is the time of a round. {'; '.join(parts)}."
+    yield speeds(results)
+    yield from backend_ratios(results)
+    yield notes(results)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("results", type=Path, nargs="+")
+    cases = load(parser.parse_args().results)
+    print("\n\n".join(part for results in cases for part in section(results) if part))
+
+
+if __name__ == "__main__":
+    main()

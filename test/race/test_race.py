@@ -1,0 +1,76 @@
+"""The race's own checks: a wrong byte is counted, and never makes a figure."""
+
+import importlib.util
+import json
+import subprocess
+import sys
+import tempfile
+import unittest
+from pathlib import Path
+
+SCRIPTS = Path(__file__).resolve().parents[2] / "scripts" / "race"
+sys.path.insert(0, str(SCRIPTS))
+
+
+def script(name, *arguments):
+    command = [sys.executable, SCRIPTS / name, *arguments]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120)
+
+
+@unittest.skipUnless(importlib.util.find_spec("numpy"), "no NumPy")
+class Check(unittest.TestCase):
+    def test_every_byte_counts(self):
+        from pool import Pool, slots
+        from work import Shape
+
+        for shape in Shape(1, 8), Shape(300, 256), Shape(1, (32 << 20) + 64):
+            source, destination = (Pool("host", 2 * shape.total, None) for _ in range(2))
+            source.fill()
+            sent, got = (p.words.view("u1").reshape(-1, shape.size) for p in (source, destination))
+            self.assertGreater(destination.bad_bytes(shape, False), shape.total // 2)
+            got[slots(shape, False)] = sent[slots(shape, True)]
+            self.assertEqual(destination.bad_bytes(shape, False), 0)
+            got[:, -1] ^= 1  # in the slots that were written, and in those that were not
+            self.assertEqual(destination.bad_bytes(shape, False), 2 * shape.blocks)
+
+
+class Race(unittest.TestCase):
+    def setUp(self):
+        folder = tempfile.TemporaryDirectory()
+        self.addCleanup(folder.cleanup)
+        self.output = Path(folder.name) / "race.json"
+
+    def test_slices_add_up(self):
+        flags = "--no-namespaces --case host --contender haulway mooncake --seconds 0.01".split()  # noqa: SIM905
+        for op in "write", "read", "read":
+            run = script("race.py", self.output, *flags, "--op", op, "--shape", "64x4096")
+            self.assertEqual(run.returncode, 0, run.stderr)
+        self.assertEqual(len(json.loads(self.output.read_text())["results"]), 4)
+        table = script("table.py", self.output).stdout
+        for op in "write", "read":
+            self.assertRegex(table, rf"\| {op} \| 64x4096 \| [\d.]+ \| \d+% \| [\d.]+ \|")
+        self.assertIn("Mooncake cannot run: Mooncake listens on every interface", table)
+
+    def test_a_setting_with_wrong_bytes_never_wins(self):
+        cell = {"case": "host", "op": "write", "shape": "1000x1000"}
+        results = [
+            cell | {"contender": c, "setting": s, "gbps": g, "round_us": 1000 / g, "bad_bytes": b}
+            for c, s, g, b in (
+                ("nixl-haulway", "default", 6, 0),
+                ("nixl-ucx", "slow", 1, 0),
+                ("nixl-ucx", "right", 2, 0),
+                ("nixl-ucx", "wrong", 9, 1),
+                ("mooncake", "wrong", 9, 1),
+            )
+        ]
+        machine = {"cpu": "a CPU", "cores": 2, "gpus": [], "wheels": {}}
+        self.output.write_text(json.dumps({"machine": machine, "results": results}))
+        table = script("table.py", self.output).stdout
+        self.assertIn("| 6.00 | 2.00 | wrong bytes |", table)
+        self.assertIn("| best of each cell | 3.00 / - |", table)
+
+    def test_a_bad_shape_is_named(self):
+        for shape in "4096", "0x8", "1x7":
+            run = script("race.py", self.output, "--shape", shape)
+            self.assertEqual(run.returncode, 2)
+            self.assertIn(f"'{shape}'", run.stderr)
