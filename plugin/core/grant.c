@@ -4,11 +4,15 @@
 #include "plugin/core/revoke.h"
 #include "plugin/core/xfer.h"
 
+/* A key that was refused for a shortage is asked for again by transfers posted this much later. */
+#define ASK_AGAIN_AFTER (50 * HW_MS)
+
 struct grant {
     struct hw_key key;
     int status;    /* HAUL_PENDING until it is usable or refused */
     bool imported; /* key_close() is owed */
     char *reason;
+    int64_t settled_at;
 };
 
 /* A channel's are sorted by region. */
@@ -70,7 +74,10 @@ static int ask(struct hw_track *track, const struct hw_extent *region, struct gr
     return HAUL_PENDING;
 }
 
-int hw_grant_get(struct hw_track *track, const struct hw_extent *region, struct hw_key **key)
+static void close_grant(struct grant **slot);
+
+int hw_grant_get(struct hw_track *track, const struct hw_extent *region, int64_t posted_at,
+                 struct hw_key **key)
 {
     struct hw_array *grants = &track->channel->grants;
     size_t index;
@@ -83,10 +90,13 @@ int hw_grant_get(struct hw_track *track, const struct hw_extent *region, struct 
         *entry = (struct entry){region->id};
     }
 
-    struct grant *grant = entry->lanes[lane_index(track)];
+    struct grant **slot = &entry->lanes[lane_index(track)];
+    struct grant *grant = *slot;
 
-    if (!grant)
-        return ask(track, region, &entry->lanes[lane_index(track)]);
+    if (grant && grant->status == HAUL_ERESOURCE && posted_at > grant->settled_at + ASK_AGAIN_AFTER)
+        close_grant(slot);
+    if (!*slot)
+        return ask(track, region, slot);
     if (grant->status < 0)
         return hw_fail(grant->status, "%s", grant->reason ? grant->reason : "out of memory");
     *key = &grant->key;
@@ -96,6 +106,7 @@ int hw_grant_get(struct hw_track *track, const struct hw_extent *region, struct 
 static void settle(struct grant *grant, int status)
 {
     grant->status = status;
+    grant->settled_at = hw_now();
     if (status < 0)
         grant->reason = strdup(hw_error());
     hw_session_of(grant->key.lane->conn)->initiator.reroute = true;

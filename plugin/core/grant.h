@@ -9,7 +9,8 @@
  * HAUL_PENDING while it is on its way. HAUL_EREVOKED fails the transfer; after any other error
  * another lane may still do.
  */
-int hw_grant_get(struct hw_track *track, const struct hw_extent *region, struct hw_key **key);
+int hw_grant_get(struct hw_track *track, const struct hw_extent *region, int64_t posted_at,
+                 struct hw_key **key);
 /* Closes the keys for a region, or for HW_ALL_REGIONS. No running transfer names it. */
 void hw_grants_drop(struct hw_session *session, uint64_t id);
 void hw_grants_free(struct hw_channel *channel);

@@ -68,7 +68,8 @@ static int gather_keys(struct hw_part *part, struct hw_track *track)
     unsigned pending = 0;
 
     for (uint32_t i = 0; i < part->plan.remote_count && pending < MAX_ASKS; i++) {
-        int status = hw_grant_get(track, part->plan.remote[i], &part->keys[i]);
+        int status =
+            hw_grant_get(track, part->plan.remote[i], part->xfer->post.time, &part->keys[i]);
 
         if (status < 0)
             return status;
