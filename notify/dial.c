@@ -96,6 +96,8 @@ static int begin(struct nt_dial *dial, int64_t now)
         return connect_failed(dial, errno, now);
     if (dial->index >= 0)
         nt_socket_tune_tcp(dial->fd, dial->self->timeout_ns);
+    if (!dial->rounds && dial->round_gone)
+        note(dial, "it does not answer");
     dial->phase = NT_DIAL_CONNECTING;
     dial->letter.length = 0;
     dial->due = now + CONNECT_LIMIT * (int64_t)hw_min(dial->rounds + 1, 4);

@@ -44,7 +44,7 @@ static void check_lost(struct side *survivor)
     struct haul_peer_info info = t_peer_info(survivor->peer);
 
     CHECK_EQ(info.state, HAUL_PEER_LOST);
-    CHECK(info.reason[0]);
+    CHECK(info.reason[0] && !strstr(info.reason, "no address"));
     CHECK_STATUS(t_run(survivor->xfer, NULL), HAUL_ELOST);
     CHECK_STATUS(haul->notify(survivor->peer, "", 0), HAUL_ELOST);
     CHECK_OK(haul->xfer_release(survivor->xfer));
