@@ -41,10 +41,17 @@ forget_results() {
     find "$1" -name '*.trs' -delete
 }
 
+# From when each test's log was made and last written, where the file system keeps both.
+print_slowest() {
+    find "$1" -name '*.trs' | sed 's/trs$/log/' | xargs -r stat -c '%W %Y %n' |
+        awk '$1 > 0 && $2 - $1 >= 10 { sub(/\.log$/, "", $3); print $2 - $1, "s", $3 }' | sort -rn
+}
+
 # Hands the result of each test in a build tree to .ci/run.
 record_results() {
     local file result
 
+    print_slowest "$1" || true
     while read -r file; do
         case $(sed -n 's/^:global-test-result: *//p' "$1/$file") in
         PASS) result=PASS ;;
