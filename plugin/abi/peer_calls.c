@@ -96,8 +96,10 @@ int hw_call_peer_info(haul_peer_t peer, struct haul_peer_info *info)
     struct hw_session *session = hw_get_peer(peer);
     int status = session ? hw_clear_info(info, sizeof(*info), "haul_peer_info") : HAUL_ESTALE;
 
-    if (!status)
+    if (!status) {
+        hw_poll(session->agent, NULL);
         hw_peer_describe(session, info);
+    }
     return hw_done(session, status);
 }
 

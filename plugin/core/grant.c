@@ -231,10 +231,8 @@ void hw_grant_on_ask(struct hw_session *session, struct hw_reader *in)
 
     int status = hw_access_check(session, session->target.epoch);
 
-    if (!status && hw_access_region(session, id, false, &region)) {
-        hw_revoke_tell_gone(session, id);
-        return;
-    }
+    if (!status && hw_access_region(session, id, false, &region))
+        return; /* the revocation is the answer */
     if (!status)
         status = check_claim(&region->area.extent, &claim);
     if (!status)

@@ -23,13 +23,12 @@ int hw_restore_peer(struct hw_agent *agent, uint64_t peer_id);
 
 /* Whether a request that the peer made during `epoch` may touch our memory. */
 int hw_access_check(const struct hw_session *session, uint32_t epoch);
-/* The region stays valid until the next call, or until the lock is dropped. */
+/* The region stays valid until the next call, or the lock is dropped. If it is gone, the peer is
+ * told. */
 int hw_access_region(struct hw_session *session, uint64_t id, bool write,
                      struct hw_region **region);
 /* The peer is about to get a key for the region. */
 int hw_revoke_note_export(struct hw_session *session, uint64_t id, const struct hw_lane *lane);
-/* Tells the peer of a region that it named and that is gone. */
-void hw_revoke_tell_gone(struct hw_session *session, uint64_t id);
 /* Shuts the gate for good, and finds out when the peer has left it or has died. */
 void hw_revoke_gate(struct hw_session *session);
 bool hw_revoke_gate_is_empty(struct hw_session *session);

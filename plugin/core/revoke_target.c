@@ -15,6 +15,21 @@ struct export
     bool revoked;
 };
 
+static void send_revoke(struct hw_session *session, uint64_t id, bool raise)
+{
+    struct nt_gate *gate = nt_link_gate(&session->link);
+    uint8_t head[HW_HEAD_SIZE];
+    struct hw_writer out = hw_writer_on(head, sizeof(head));
+
+    session->target.epoch += raise;
+    if (raise && gate)
+        gate->epoch = session->target.epoch;
+    hw_put_int(&out, id, 8);
+    hw_put_int(&out, session->target.epoch, 4);
+    hw_session_send(session, HW_FRAME_REVOKE, &out, NULL);
+    hw_loop_touch(session);
+}
+
 int hw_access_check(const struct hw_session *session, uint32_t epoch)
 {
     const struct hw_target *target = &session->target;
@@ -35,8 +50,12 @@ int hw_access_region(struct hw_session *session, uint64_t id, bool write, struct
         target->recent = hw_table_by_id(&session->agent->regions, id);
     }
     *region = target->recent ? hw_region_of(&target->recent->extent) : NULL;
-    if (!*region || (*region)->revoked)
+    if (!*region || (*region)->revoked) {
+        /* Or the peer would go on choosing it over an older region that covers the same memory. */
+        if (id != HW_ALL_REGIONS)
+            send_revoke(session, id, false);
         return hw_fail(HAUL_EREVOKED, "the target has deregistered the region");
+    }
     if (write && target->recent->extent.flags & HAUL_REGION_READ_ONLY)
         return hw_fail(HAUL_EDENIED, "the target's region is read-only");
     return HAUL_OK;
@@ -55,27 +74,6 @@ int hw_revoke_note_export(struct hw_session *session, uint64_t id, const struct 
     if (lane->flags & HW_LANE_SIGNALS)
         session->agent->silent_signals = true;
     return HAUL_OK;
-}
-
-static void send_revoke(struct hw_session *session, uint64_t id, bool raise)
-{
-    struct nt_gate *gate = nt_link_gate(&session->link);
-    uint8_t head[HW_HEAD_SIZE];
-    struct hw_writer out = hw_writer_on(head, sizeof(head));
-
-    session->target.epoch += raise;
-    if (raise && gate)
-        gate->epoch = session->target.epoch;
-    hw_put_int(&out, id, 8);
-    hw_put_int(&out, session->target.epoch, 4);
-    hw_session_send(session, HW_FRAME_REVOKE, &out, NULL);
-    hw_loop_touch(session);
-}
-
-void hw_revoke_tell_gone(struct hw_session *session, uint64_t id)
-{
-    if (id != HW_ALL_REGIONS)
-        send_revoke(session, id, false);
 }
 
 void hw_revoke_on_ack(struct hw_session *session, struct hw_reader *in)

@@ -259,7 +259,7 @@ struct haul_metric {
     const char *engine; /* the labels; each is "" where it does not apply */
     const char *rail;
     const char *peer;
-    uint64_t value; /* only ever grows */
+    uint64_t value; /* grows for as long as what it counts exists */
 };
 
 typedef void (*haul_metric_fn)(const struct haul_metric *metric, void *arg);

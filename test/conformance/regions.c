@@ -170,3 +170,26 @@ T_PAIR(region_info_on_both_sides)
     check_info(&info, link.remote + 24, t_initiator ? t_config.remote : t_config.local);
     CHECK_STATUS(haul->peer_region(link.peer, 2, &info), HAUL_ENOTFOUND);
 }
+
+/* The initiator prefers the newer region until it learns that it is gone, which one failure does.
+ */
+T_PAIR(region_withdrawn_slice_stops_shadowing)
+{
+    struct t_link link = {.buf = t_buf(t_memory(), 4096, own_seed())};
+
+    link.agent = t_agent(NULL, 0, NULL);
+    t_region(link.agent, link.buf);
+
+    haul_region_t slice = t_region_at(link.agent, link.buf, 0, 100, 0, NULL);
+
+    link.peer = swap_blobs(link.agent);
+    if (!t_initiator)
+        CHECK_OK(haul->region_deregister(slice));
+    link.remote = t_swap_u64(t_other, link.buf->address);
+    if (!t_initiator)
+        return;
+    CHECK_STATUS(try_block(link.peer, HAUL_WRITE, link.buf->address, link.remote, 8),
+                 HAUL_EREVOKED);
+    CHECK_SOON(t_peer_info(link.peer).region_count == 1);
+    CHECK_OK(try_block(link.peer, HAUL_WRITE, link.buf->address, link.remote, 8));
+}
