@@ -9,6 +9,9 @@
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/job.h"
 
+/* A shorter copy is over before the target would fall asleep. */
+#define WARNING_BYTES (16 * HW_MIB)
+
 /* A batch on its way. It is kept for the next one. */
 struct cuda_run {
     struct hw_batch *batch;
@@ -74,6 +77,15 @@ static int advance(struct cuda_ipc *ipc, struct cuda_run *run, bool stop, bool *
     return status ? status : hw_gpu_job_advance(&run->job, stop, moved);
 }
 
+/* Only a hint, so it may get lost. */
+static void warn(struct cuda_ipc *ipc, bool copying)
+{
+    uint8_t verb = copying ? CUDA_IPC_COPYING : CUDA_IPC_COPIED;
+
+    ipc->warned = copying;
+    local_send(&ipc->lane, &(struct hw_parcel){.data = &verb, .length = 1});
+}
+
 /* Advances the runs from `first` on. */
 static bool advance_runs(struct cuda_ipc *ipc, unsigned first, bool stop)
 {
@@ -116,7 +128,12 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
     }
     (*run)->batch = batch;
     (*run)->started = false;
+
+    bool awaited = batch->announced && batch->cursor.left >= WARNING_BYTES;
+
     advance_runs(ipc, ipc->run_count++, false);
+    if (awaited)
+        warn(ipc, true);
 }
 
 static void cache_free(struct hw_lane *lane, void *cache)
@@ -154,6 +171,7 @@ static int ipc_open(struct hw_conn *conn, struct hw_lane **lane)
     };
     ipc->device = -1;
     TAILQ_INIT(&ipc->mapping);
+    cuda_vigil_init(&ipc->vigil, conn);
     *lane = &ipc->lane;
     return HAUL_OK;
 }
@@ -163,7 +181,27 @@ static bool ipc_progress(struct hw_lane *lane)
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
     bool worked = cuda_keys_progress(ipc);
 
-    return advance_runs(ipc, 0, false) || worked;
+    worked |= advance_runs(ipc, 0, false);
+    if (ipc->warned && !ipc->run_count)
+        warn(ipc, false);
+    return worked;
+}
+
+static int ipc_message(struct hw_lane *lane, const struct hw_parcel *message)
+{
+    struct cuda_ipc *ipc = cuda_ipc_of(lane);
+    struct hw_reader in = hw_reader_on(message->data, message->length);
+    uint64_t verb = hw_get_int(&in, 1);
+
+    if (verb == CUDA_IPC_ASK && !lane->conn->initiator)
+        return cuda_keys_answer(lane, &in);
+    if (verb == CUDA_IPC_CHUNKS)
+        return cuda_keys_take(ipc, &in, message);
+    if (verb == CUDA_IPC_COPYING)
+        cuda_vigil_keep(&ipc->vigil);
+    else if (verb == CUDA_IPC_COPIED)
+        ipc->vigil.until = 0;
+    return HAUL_OK;
 }
 
 /* Neither the GPU nor the thread that maps memory wakes anyone, so we come back to look. */
@@ -171,6 +209,8 @@ static int64_t ipc_arm(struct hw_lane *lane)
 {
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
 
+    if (cuda_vigil_lasts(&ipc->vigil))
+        return 0;
     if (ipc->run_count)
         return hw_gpu_nap(ipc->moved_at);
     return TAILQ_EMPTY(&ipc->mapping) || ipc->asked ? HW_SLEEP_FOREVER : CUDA_MAPPING_NAP_NS;
@@ -195,7 +235,7 @@ static void ipc_free(struct hw_lane *lane)
 
 const struct local_kind local_cuda_ipc_kind = {
     .open = ipc_open,
-    .message = cuda_keys_message,
+    .message = ipc_message,
     .progress = ipc_progress,
     .arm = ipc_arm,
     .close = ipc_close,

@@ -3,9 +3,10 @@
 #define LOCAL_CUDA_IPC_H
 
 #include "local_backend/cuda_lanes.h"
-#include "plugin/base/util.h"
 
 #define CUDA_IPC_DEPTH 8
+
+enum { CUDA_IPC_ASK = 1, CUDA_IPC_CHUNKS, CUDA_IPC_COPYING, CUDA_IPC_COPIED };
 
 struct cuda_key;
 struct cuda_run;
@@ -23,7 +24,9 @@ struct cuda_ipc {
     struct cuda_run *runs[CUDA_IPC_DEPTH]; /* the first `run_count` have a batch, oldest first */
     unsigned run_count;
     int64_t moved_at;
-    uint64_t blind_devices; /* bits: GPUs that failed to map a key that another had mapped */
+    bool warned;             /* the target has heard that a copy runs */
+    struct cuda_vigil vigil; /* the target's */
+    uint64_t blind_devices;  /* bits: GPUs that failed to map a key that another had mapped */
     char blind_why[LOCAL_WHY_SIZE];
 };
 
@@ -38,7 +41,9 @@ int cuda_key_import(struct hw_key *key, const struct hw_parcel *in);
 void cuda_key_close(struct hw_key *key);
 /* As cuda_memory_reach(). */
 int cuda_key_reach(struct hw_key *key, int device, uint64_t *shift);
-int cuda_keys_message(struct hw_lane *lane, const struct hw_parcel *message);
+/* These two take CUDA_IPC_ASK and CUDA_IPC_CHUNKS. */
+int cuda_keys_answer(struct hw_lane *lane, struct hw_reader *in);
+int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_parcel *message);
 bool cuda_keys_progress(struct cuda_ipc *ipc);
 
 #endif

@@ -8,8 +8,6 @@
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
-enum verb { ASK = 1, CHUNKS = 2 };
-
 struct cuda_key {
     struct hw_key *key;
     struct cuda_memory memory;
@@ -96,7 +94,7 @@ static void ask(struct cuda_ipc *ipc, struct cuda_key *key, struct hw_gpu_view *
     uint8_t data[1 + 8 + 8];
     struct hw_writer out = hw_writer_on(data, sizeof(data));
 
-    hw_put_int(&out, ASK, 1);
+    hw_put_int(&out, CUDA_IPC_ASK, 1);
     hw_put_int(&out, key->key->region->id, 8);
     hw_put_int(&out, hw_max(address, key->key->region->address), 8);
     ipc->asked = !local_send(&ipc->lane, &(struct hw_parcel){.data = data, .length = out.used});
@@ -161,7 +159,7 @@ static int export_chunks(struct hw_conn *conn, struct hw_reader *in, struct hw_g
                                chunks, count);
 }
 
-static int answer(struct hw_lane *lane, struct hw_reader *in)
+int cuda_keys_answer(struct hw_lane *lane, struct hw_reader *in)
 {
     struct hw_gpu_chunk chunks[HW_GPU_MAX_CHUNKS];
     int fds[HW_GPU_MAX_CHUNKS];
@@ -170,7 +168,7 @@ static int answer(struct hw_lane *lane, struct hw_reader *in)
     unsigned count = 0;
     int status = export_chunks(lane->conn, in, chunks, &count);
 
-    hw_put_int(&out, CHUNKS, 1);
+    hw_put_int(&out, CUDA_IPC_CHUNKS, 1);
     hw_put_int(&out, count, 1);
     for (unsigned i = 0; i < count; i++) {
         hw_put_int(&out, chunks[i].size, 8);
@@ -183,7 +181,7 @@ static int answer(struct hw_lane *lane, struct hw_reader *in)
     return status;
 }
 
-static int take_chunks(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_parcel *message)
+int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_parcel *message)
 {
     struct hw_gpu_chunk chunks[HW_GPU_MAX_CHUNKS];
     unsigned count = (unsigned)hw_get_int(in, 1);
@@ -207,14 +205,4 @@ static int take_chunks(struct cuda_ipc *ipc, struct hw_reader *in, const struct 
         hw_set_error("%s", reason);
     hw_gpu_view_feed(ipc->asker_view, chunks, count);
     return HAUL_OK;
-}
-
-int cuda_keys_message(struct hw_lane *lane, const struct hw_parcel *message)
-{
-    struct hw_reader in = hw_reader_on(message->data, message->length);
-    uint64_t verb = hw_get_int(&in, 1);
-
-    if (verb == ASK && !lane->conn->initiator)
-        return answer(lane, &in);
-    return verb == CHUNKS ? take_chunks(cuda_ipc_of(lane), &in, message) : HAUL_OK;
 }

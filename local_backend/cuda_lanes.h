@@ -5,11 +5,33 @@
 #include <sys/queue.h>
 
 #include "local_backend/local.h"
+#include "plugin/base/util.h"
 #include "plugin/gpu/share.h"
 
 #define CUDA_TO_CUDA HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA)
 /* How long core may sleep while the GPU layer's thread maps memory. */
 #define CUDA_MAPPING_NAP_NS 100000
+
+/*
+ * A sleeping CPU can take 200 us to wake, which is a fifth of a 1 GiB copy. So an end that expects
+ * word from the other's GPU polls for a moment, unless the option spin forbids all polling.
+ */
+struct cuda_vigil {
+    int64_t length_ns;
+    int64_t until;
+};
+
+void cuda_vigil_init(struct cuda_vigil *vigil, const struct hw_conn *conn);
+
+static inline void cuda_vigil_keep(struct cuda_vigil *vigil)
+{
+    vigil->until = hw_now() + vigil->length_ns;
+}
+
+static inline bool cuda_vigil_lasts(const struct cuda_vigil *vigil)
+{
+    return vigil->until && hw_now() < vigil->until;
+}
 
 struct cuda_view {
     struct hw_gpu_view *view;

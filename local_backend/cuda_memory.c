@@ -3,6 +3,11 @@
 #include "local_backend/cuda_lanes.h"
 #include "plugin/base/error.h"
 
+void cuda_vigil_init(struct cuda_vigil *vigil, const struct hw_conn *conn)
+{
+    *vigil = (struct cuda_vigil){hw_option_number(conn->engine->options, "spin") ? 2 * HW_MS : 0};
+}
+
 int cuda_memory_reach(struct cuda_memory *memory, int device, uint64_t *shift)
 {
     struct cuda_view *entry;

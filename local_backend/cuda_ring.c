@@ -6,7 +6,6 @@
 #include <stdlib.h>
 
 #include "local_backend/cuda_lanes.h"
-#include "plugin/base/util.h"
 #include "plugin/gpu/buffer.h"
 #include "plugin/gpu/device.h"
 
@@ -21,6 +20,7 @@ struct cuda_ring {
     struct cuda_memory window;
     bool offered; /* a request must not overtake the offer, and find an older window */
     bool mapping; /* core waits for the window, and nothing will wake it */
+    struct cuda_vigil vigil;
     char why[LOCAL_WHY_SIZE];
 };
 
@@ -97,11 +97,24 @@ static int window(struct hw_lane *lane, int device, uint64_t *address)
     return !status && ring->offered ? HAUL_PENDING : status;
 }
 
+/* Whatever passes through the pipe is soon followed by more. */
+static void commit(struct hw_lane *lane, size_t length)
+{
+    cuda_vigil_keep(&ring_of(lane)->vigil);
+    local_pipe_commit(lane, length);
+}
+
+static void consume(struct hw_lane *lane, size_t length)
+{
+    cuda_vigil_keep(&ring_of(lane)->vigil);
+    local_pipe_consume(lane, length);
+}
+
 static const struct hw_pipe_ops ops = {
     .reserve = local_pipe_reserve,
-    .commit = local_pipe_commit,
+    .commit = commit,
     .peek = local_pipe_peek,
-    .consume = local_pipe_consume,
+    .consume = consume,
     .window = window,
 };
 
@@ -152,6 +165,8 @@ static int ring_message(struct hw_lane *lane, const struct hw_parcel *message)
 
 static int64_t ring_arm(struct hw_lane *lane)
 {
+    if (cuda_vigil_lasts(&ring_of(lane)->vigil))
+        return 0;
     return ring_of(lane)->mapping ? CUDA_MAPPING_NAP_NS : HW_SLEEP_FOREVER;
 }
 
@@ -182,6 +197,7 @@ static int ring_open(struct hw_conn *conn, struct hw_lane **lane)
         .segment_ns = 10,
         .byte_ns = 0.003,
     };
+    cuda_vigil_init(&ring->vigil, conn);
     *lane = &ring->pipe.lane;
     return HAUL_OK;
 }

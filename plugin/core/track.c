@@ -96,14 +96,16 @@ static void launch(struct hw_flight *flight, struct hw_part *part, struct nt_gat
     uint64_t max_bytes = lane->max_batch_bytes;
     uint64_t max_segments = lane->max_batch_segments;
 
-    *flight = (struct hw_flight){.batch = {.mems = part->mems,
-                                           .keys = part->keys,
-                                           .cache = &part->cache,
-                                           .sm_budget = xfer->sm_budget,
-                                           .write = xfer->write},
-                                 .part = part,
-                                 .track = track,
-                                 .gate = gate};
+    *flight = (struct hw_flight){
+        .batch = {.mems = part->mems,
+                  .keys = part->keys,
+                  .cache = &part->cache,
+                  .sm_budget = xfer->sm_budget,
+                  .write = xfer->write,
+                  .announced = xfer->post.flags & (HAUL_POST_NOTIFY | HW_POST_SIGNAL)},
+        .part = part,
+        .track = track,
+        .gate = gate};
     if (track->stage)
         hw_stage_limits(track->stage, &part->plan, &max_bytes, &max_segments);
     slice(part, max_bytes, max_segments, &flight->batch);

@@ -69,7 +69,8 @@ struct hw_batch {
     void **cache;
     uint32_t sm_budget;
     bool write;
-    bool aborted;          /* set by core: finish soon, with HAUL_ECANCELED if bytes were skipped */
+    bool announced; /* a notification or a signal follows the transfer, so the target may wait */
+    bool aborted;   /* set by core: finish soon, with HAUL_ECANCELED if bytes were skipped */
     struct hw_batch *next; /* this and `priv` are the lane's while it has the batch */
     void *priv;
 };

@@ -8,7 +8,6 @@
 /* Up to so many pieces cross PCIe faster on a copy engine, which also takes no SM. */
 #define ENGINE_PIECES 2
 #define PIECES 256
-#define SLICE_ENTRIES 8192
 
 struct source {
     hw_gpu_source_fn next;
@@ -53,50 +52,44 @@ static int fit_lists(struct hw_gpu_mover *mover, uint64_t size)
     return status ? status : hw_gpu_buffer_fit(mover->device, HW_GPU_ON_DEVICE, size, &mover->list);
 }
 
-/* Fills a slice with up to `most` entries. It stays empty at the end of the list. */
-static void fill(const struct source *source, struct hw_gpu_copy *slice,
+static void fill(const struct source *source, struct hw_gpu_copy *copy,
                  struct hw_gpu_entry *entries, size_t most)
 {
     struct hw_piece pieces[PIECES];
-    struct hw_gpu_copy list = {.group_shift = slice->group_shift};
+    struct hw_gpu_copy list = {.group_shift = copy->group_shift};
     size_t count;
 
     while ((count = source->next(source->arg, pieces, hw_min(PIECES, most - list.entry_count))))
         for (size_t i = 0; i < count; i++)
             hw_gpu_copy_add(&list, entries, pieces[i].to, pieces[i].from, pieces[i].length);
-    slice->entry_count = list.entry_count;
-    slice->row_count = list.row_count;
-    slice->block_rows = list.block_rows;
+    copy->entry_count = list.entry_count;
+    copy->row_count = list.row_count;
+    copy->block_rows = list.block_rows;
 }
 
-/* In slices, so that the GPU copies while the rest of the list is being written. */
+/* All at once: a peer on the same GPU would take it over between slices, at 150 us a time. */
 static int launch(struct hw_gpu_mover *mover, CUstream stream, const struct source *source,
                   size_t count, uint64_t bytes, uint32_t sm_budget)
 {
-    struct hw_gpu_copy slice;
+    struct hw_gpu_copy copy;
 
     if (bytes > HW_GPU_MAX_ENTRY)
         return hw_fail(HAUL_ELIMIT, "a staged GPU copy is too large");
-    hw_gpu_copy_init(&slice, bytes / hw_max(count, 1));
+    hw_gpu_copy_init(&copy, bytes / hw_max(count, 1));
     if (count <= HW_GPU_FEW) {
-        fill(source, &slice, slice.few, count);
-        return hw_gpu_launch(mover->device, stream, &slice, sm_budget);
+        fill(source, &copy, copy.few, count);
+        return hw_gpu_launch(mover->device, stream, &copy, sm_budget);
     }
 
-    int status = fit_lists(mover, count * sizeof(struct hw_gpu_entry));
+    int status = fit_lists(mover, count * sizeof(*copy.entries));
 
-    for (size_t at = 0; !status && at < count; at += SLICE_ENTRIES) {
-        struct hw_gpu_entry *entries = hw_pointer(mover->host_list->address);
-
-        slice.entries = (const struct hw_gpu_entry *)hw_pointer(mover->list->address) + at;
-        fill(source, &slice, entries + at, hw_min(count - at, SLICE_ENTRIES));
-        status = hw_gpu_upload(mover->device, stream, (uintptr_t)slice.entries,
-                               (uintptr_t)(entries + at), slice.entry_count * sizeof(*entries),
-                               sm_budget);
-        if (!status)
-            status = hw_gpu_launch(mover->device, stream, &slice, sm_budget);
-    }
-    return status;
+    if (status)
+        return status;
+    copy.entries = hw_pointer(mover->list->address);
+    fill(source, &copy, hw_pointer(mover->host_list->address), count);
+    status = hw_gpu_upload(mover->device, stream, mover->list->address, mover->host_list->address,
+                           count * sizeof(*copy.entries), sm_budget);
+    return status ? status : hw_gpu_launch(mover->device, stream, &copy, sm_budget);
 }
 
 static int start_memcpys(CUstream stream, const struct source *source)
