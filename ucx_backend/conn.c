@@ -68,8 +68,10 @@ static void publish_lanes(struct ucx_conn *conn)
 
 static int enrol(struct ucx_conn *conn)
 {
-    int status = hw_random(&conn->cookie, sizeof(conn->cookie));
+    int status = hw_ucx_check_descriptors(UCX_ENDPOINT_DESCRIPTORS);
 
+    if (!status)
+        status = hw_random(&conn->cookie, sizeof(conn->cookie));
     if (status)
         return status;
     ucx_lock(conn->worker);

@@ -25,8 +25,10 @@ static int engine_open(struct hw_engine *engine)
     ucx->core = engine;
     ucx->window = (uint64_t)hw_option_number(engine->options, "ucx_window");
     hw_ucx_enter_masked(&saved);
-    int status = hw_ucx_load();
+    int status = hw_ucx_check_descriptors(UCX_START_DESCRIPTORS);
 
+    if (!status)
+        status = hw_ucx_load();
     if (!status)
         status = hw_ucx_context_open(ucx);
     hw_ucx_leave_masked(&saved);

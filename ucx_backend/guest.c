@@ -1,8 +1,10 @@
-/* Keeps UCX's log off stdout, and its threads from the host's signals. */
+/* Keeps UCX's log off stdout, its threads from the host's signals, and it from aborting. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
 
 #include "plugin/base/error.h"
 #include "ucx_backend/library.h"
@@ -81,6 +83,20 @@ void hw_ucx_leave_masked(const sigset_t *saved)
 {
     hw_ucx_leave();
     pthread_sigmask(SIG_SETMASK, saved, NULL);
+}
+
+int hw_ucx_check_descriptors(unsigned count)
+{
+    int fds[UCX_START_DESCRIPTORS];
+    unsigned opened = 0;
+
+    while (opened < count && (fds[opened] = eventfd(0, EFD_CLOEXEC)) >= 0)
+        opened++;
+    for (unsigned i = 0; i < opened; i++)
+        close(fds[i]);
+    if (opened < count)
+        return hw_fail(HAUL_ERESOURCE, "UCX needs %u free file descriptors (RLIMIT_NOFILE)", count);
+    return HAUL_OK;
 }
 
 int hw_ucx_fail(int status, const char *what, ucs_status_t error)

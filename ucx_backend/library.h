@@ -70,6 +70,10 @@ void hw_ucx_leave(void);
 /* The same for calls that may start a thread, which must take none of the host's signals. */
 void hw_ucx_enter_masked(sigset_t *saved);
 void hw_ucx_leave_masked(const sigset_t *saved);
+/* UCX aborts on some paths if it runs out of descriptors. `count` is one of these two. */
+#define UCX_START_DESCRIPTORS 32
+#define UCX_ENDPOINT_DESCRIPTORS 4
+int hw_ucx_check_descriptors(unsigned count);
 /* Like hw_fail(), with the reason that UCX logged since hw_ucx_enter(), if it logged one. */
 int hw_ucx_fail(int status, const char *what, ucs_status_t error);
 

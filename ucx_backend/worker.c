@@ -56,16 +56,20 @@ static int start(struct ucx_worker *worker)
 
 static int create(struct ucx_engine *ucx, bool initiator)
 {
-    struct ucx_worker *worker = calloc(1, sizeof(*worker));
+    int status = hw_ucx_check_descriptors(UCX_START_DESCRIPTORS);
     sigset_t saved;
+
+    if (status)
+        return status;
+
+    struct ucx_worker *worker = calloc(1, sizeof(*worker));
 
     if (!worker)
         return hw_no_memory("a UCX worker");
     worker->ucx = ucx;
     pthread_mutex_init(&worker->lock, NULL);
     hw_ucx_enter_masked(&saved);
-    int status = start(worker);
-
+    status = start(worker);
     hw_ucx_leave_masked(&saved);
     if (status) {
         pthread_mutex_destroy(&worker->lock);
