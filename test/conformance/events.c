@@ -245,7 +245,8 @@ static void wait_in_vain(const struct haul_event *event, void *arg)
     if (call->counter)
         CHECK(haul->counter_wait(call->agent, t_at(call->counter, 0), 1, t_patience() / 4) < 0);
     else
-        CHECK_STATUS(haul->peer_lookup(event->peer, "absent", t_patience() / 4, &info), HAUL_ESTATE);
+        CHECK_STATUS(haul->peer_lookup(event->peer, "absent", t_patience() / 4, &info),
+                     HAUL_ESTATE);
 }
 
 T_CASE(event_callback_that_waits_does_not_hold_up_destruction)

@@ -107,6 +107,6 @@ T_PAIR(memory_heap_static_and_constant)
     CHECK_OK(try_block(peer, HAUL_WRITE, parts[0].address, remote[1], sizeof(constant)));
     CHECK_OK(try_block(peer, HAUL_READ, parts[2].address, remote[0], sizeof(constant)));
     t_barrier(t_other);
-    CHECK_STR(variable, constant);
-    CHECK_STR(heap, constant);
+    CHECK_SAME(&parts[1], 0, constant, sizeof(constant));
+    CHECK_SAME(&parts[2], 0, constant, sizeof(constant));
 }

@@ -7,6 +7,19 @@
 /* Instrumenting each byte of a fill would make up most of a run under ThreadSanitizer. */
 #define UNINSTRUMENTED __attribute__((no_sanitize("thread", "address", "undefined")))
 
+/*
+ * What orders a check after a transfer is often another process, which ThreadSanitizer cannot see.
+ * So the harness hides its own accesses to buffers from it; the library's stay visible.
+ */
+void AnnotateIgnoreWritesBegin(const char *file, int line) __attribute__((weak));
+void AnnotateIgnoreWritesEnd(const char *file, int line) __attribute__((weak));
+
+static void hide_accesses(bool hide)
+{
+    if (AnnotateIgnoreWritesBegin)
+        (hide ? AnnotateIgnoreWritesBegin : AnnotateIgnoreWritesEnd)(__FILE__, __LINE__);
+}
+
 static void free_buf(void *buf)
 {
     t_buf_free(buf);
@@ -56,19 +69,23 @@ static void check_range(const struct t_buf *buf, size_t offset, size_t length)
 void t_read(const struct t_buf *buf, size_t offset, void *data, size_t length)
 {
     check_range(buf, offset, length);
+    hide_accesses(true);
     if (buf->kind == T_CUDA)
         t_cuda_read(buf->address + offset, data, length);
     else
         memcpy(data, t_at(buf, offset), length);
+    hide_accesses(false);
 }
 
 void t_write(struct t_buf *buf, size_t offset, const void *data, size_t length)
 {
     check_range(buf, offset, length);
+    hide_accesses(true);
     if (buf->kind == T_CUDA)
         t_cuda_write(buf->address + offset, data, length);
     else
         memcpy(t_at(buf, offset), data, length);
+    hide_accesses(false);
 }
 
 /* The finalizer of SplitMix64. */
@@ -91,7 +108,9 @@ UNINSTRUMENTED void t_pattern(void *data, size_t length, uint64_t seed, uint64_t
     unsigned char *out = data;
 
     if (!seed) {
+        hide_accesses(true);
         memset(data, 0, length);
+        hide_accesses(false);
         return;
     }
     while (length) {
@@ -143,8 +162,11 @@ static void compare(const struct t_buf *buf, size_t offset, const unsigned char 
 {
     size_t first = 0, last = 0, wrong = 0;
 
-    if (!memcmp(got, want, length))
+    hide_accesses(true);
+    if (!memcmp(got, want, length)) {
+        hide_accesses(false);
         return;
+    }
     for (size_t i = 0; i < length; i++) {
         if (got[i] == want[i])
             continue;
