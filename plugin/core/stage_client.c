@@ -1,6 +1,6 @@
 /* The initiator's end of staging: sends requests, and reads their answers. */
 #include "plugin/base/error.h"
-#include "plugin/core/stage_internal.h"
+#include "plugin/core/stage_pages.h"
 #include "plugin/core/xfer.h"
 
 /* What is out at once bounds how long a cancel, or a small transfer behind a large one, waits. */
@@ -57,6 +57,11 @@ void hw_stage_limits(const struct hw_stage *stage, const struct hw_plan *plan, u
 
     *max_bytes = window ? window / HW_STAGE_SLOTS : gpu ? GPU_BYTES : HOST_BYTES;
     *max_segments = window ? WINDOW_SEGMENTS : gpu ? GPU_SEGMENTS : HOST_SEGMENTS;
+    if (hw_pages_suit(stage, plan)) {
+        *max_bytes =
+            hw_min(*max_bytes, hw_min(*max_bytes, plan->segs[0].length) * HW_PAGES_MAX_BLOCKS);
+        *max_segments = HW_PAGES_MAX_BLOCKS;
+    }
 }
 
 bool hw_stage_has_room(const struct hw_stage *stage)
@@ -172,17 +177,22 @@ static int build_preamble(struct client *client, const struct job *job)
 {
     const struct hw_flight *flight = job->flight;
     const struct hw_xfer *xfer = flight->part->xfer;
-    size_t room = sizeof(struct hw_request) + 2 * flight->batch.segments * sizeof(struct hw_span) +
+    uint32_t paged = hw_pages_size(&client->stage, &flight->batch);
+    size_t room = sizeof(struct hw_request) +
+                  (paged ? paged : 2 * flight->batch.segments) * sizeof(struct hw_span) +
                   HW_STAGE_MAX_FINISH + HW_CACHE_LINE;
 
     if (!hw_array_reserve(&client->preamble, room, 1))
         return hw_no_memory("a staged batch");
 
     struct hw_request *request = client->preamble.items;
-    uint32_t count = put_ranges((struct hw_span *)(request + 1), flight->batch.cursor);
+    struct hw_span *ranges = (struct hw_span *)(request + 1);
+    uint32_t count = paged ? paged : put_ranges(ranges, flight->batch.cursor);
     size_t length = sizeof(*request) + count * sizeof(struct hw_span);
     struct hw_writer finish = hw_writer_on((uint8_t *)request + length, HW_STAGE_MAX_FINISH);
 
+    if (paged)
+        hw_pages_put(ranges, &flight->batch.cursor);
     if (flight->carries_finish) {
         hw_finish_put(xfer, &finish);
         hw_put(&finish, xfer->post.message, xfer->post.message_length);
@@ -196,6 +206,7 @@ static int build_preamble(struct client *client, const struct job *job)
         .sm_budget = flight->batch.sm_budget,
         .bytes = flight->bytes,
         .finish_length = (uint32_t)finish.used};
+    request->flags |= paged ? HW_REQUEST_PAGED : 0;
     length += finish.used;
 
     size_t padding = sends_payload(client, job)

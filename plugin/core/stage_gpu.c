@@ -26,24 +26,31 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
 }
 
 struct pairing {
+    struct hw_gpu_move move;
     struct hw_walk walk;
     struct hw_span buffer;
-    bool gather;
 };
 
-static size_t next_pieces(void *arg, struct hw_piece *pieces, size_t most)
+static size_t next_pieces(struct hw_gpu_move *move, struct hw_piece *pieces, size_t most)
 {
-    struct pairing *pairing = arg;
+    struct pairing *pairing = HW_CONTAINER(move, struct pairing, move);
 
-    return hw_walk_pieces(&pairing->walk, &pairing->buffer, pairing->gather, pieces, most);
+    return hw_walk_pieces(&pairing->walk, &pairing->buffer, move->gather, pieces, most);
 }
 
 int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_walk walk,
                     uint64_t segments, bool gather, uint32_t sm_budget)
 {
-    struct pairing pairing = {walk, bounce->span, gather};
-    int status = hw_gpu_mover_start(bounce->mover, next_pieces, &pairing, segments,
-                                    bounce->span.length, sm_budget);
+    struct pairing pairing = {.move = {.next = next_pieces,
+                                       .count = segments,
+                                       .cursor = walk.spans ? NULL : &walk.cursor,
+                                       .buffer = bounce->span.address,
+                                       .bytes = bounce->span.length,
+                                       .gather = gather,
+                                       .sm_budget = sm_budget},
+                              .walk = walk,
+                              .buffer = bounce->span};
+    int status = hw_gpu_mover_start(bounce->mover, &pairing.move);
 
     stage->launched_at = hw_now();
     bounce->running = !status;

@@ -10,7 +10,10 @@
 #define HW_STAGE_MAX_RANGES (1u << 20)
 #define HW_STAGE_SLOTS 2 /* of a window */
 
-enum { HW_REQUEST_STREAMING = 1 }; /* part of far more than a cache holds */
+enum {
+    HW_REQUEST_STREAMING = 1, /* part of far more than a cache holds */
+    HW_REQUEST_PAGED = 2,     /* see stage_pages.h */
+};
 
 /* Followed by the ranges, the finish, and for a write padding and the payload. */
 struct hw_request {

@@ -5,7 +5,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/message.h"
 #include "plugin/core/revoke.h"
-#include "plugin/core/stage_internal.h"
+#include "plugin/core/stage_pages.h"
 
 /* Requests that are in hand at once: one arrives while the GPU or the pipe works on the others. */
 #define JOBS 3
@@ -30,6 +30,7 @@ struct job {
     enum phase phase;
     struct hw_request request;
     struct hw_array spans;
+    struct hw_pages pages;
     struct hw_array regions; /* of hw_region pointers, each held */
     struct hw_array finish;
     size_t padding;
@@ -61,6 +62,11 @@ static bool is_write(const struct job *job)
     return job->request.op == HAUL_WRITE;
 }
 
+static bool is_paged(const struct job *job)
+{
+    return job->request.flags & HW_REQUEST_PAGED;
+}
+
 static bool request_is_sound(const struct hw_stage *stage, const struct hw_request *request)
 {
     uint64_t window = stage->io.lane->window_size;
@@ -68,7 +74,8 @@ static bool request_is_sound(const struct hw_stage *stage, const struct hw_reque
     return (request->op == HAUL_WRITE || request->op == HAUL_READ) && request->bytes &&
            request->bytes <= (window ? window / HW_STAGE_SLOTS : HW_STAGE_MAX_PAYLOAD) &&
            request->range_count <= HW_STAGE_MAX_RANGES && request->slot < HW_STAGE_SLOTS &&
-           request->finish_length <= HW_STAGE_MAX_FINISH;
+           request->finish_length <= HW_STAGE_MAX_FINISH &&
+           (window || !(request->flags & HW_REQUEST_PAGED));
 }
 
 static int enter_region(struct server *server, struct job *job, uint64_t id, struct hw_extent *out)
@@ -141,6 +148,27 @@ static int check_ranges(struct server *server, struct job *job)
     return status;
 }
 
+static int check_pages(struct server *server, struct job *job)
+{
+    const struct hw_pages *pages = &job->pages;
+    struct hw_extent region = {0};
+    int status = hw_access_check(server->stage.session, job->request.epoch);
+
+    if (!status)
+        status = hw_pages_get(&job->pages, &job->request, job->spans.items);
+    for (uint64_t i = 0; !status && i < pages->plan.seg_count; i++) {
+        struct hw_span layer = pages->layers[i];
+
+        if (!i || layer.length != region.id)
+            status = enter_region(server, job, layer.length, &region);
+        if (!status && !hw_within(layer.address + pages->cover.address, pages->cover.length,
+                                  region.address, region.length))
+            status = hw_fail(HAUL_ERANGE, "the layer at %#" PRIx64 " is outside its region",
+                             layer.address);
+    }
+    return status;
+}
+
 static bool get_request(struct server *server, struct job *job)
 {
     struct hw_request *request = &job->request;
@@ -191,10 +219,11 @@ static bool get_payload(struct server *server, struct job *job)
     if (!job->status && job->device >= 0) {
         uint32_t budget =
             (uint32_t)hw_min(job->request.sm_budget, stage->session->agent->config.sm_budget);
+        struct hw_walk walk = is_paged(job) ? (struct hw_walk){job->pages.cursor}
+                                            : hw_walk_spans(job->spans.items, job->request.bytes);
+        uint64_t segments = is_paged(job) ? job->pages.plan.segments : job->spans.count;
 
-        fail(job, hw_bounce_start(stage, &job->bounce,
-                                  hw_walk_spans(job->spans.items, job->request.bytes),
-                                  job->spans.count, !is_write(job), budget));
+        fail(job, hw_bounce_start(stage, &job->bounce, walk, segments, !is_write(job), budget));
     }
     return true;
 }
@@ -217,7 +246,7 @@ static bool receive(struct server *server, struct job *job)
                            ? hw_stage_padding(io->in.position, job->request.bytes)
                            : 0;
         if (!job->status)
-            fail(job, check_ranges(server, job));
+            fail(job, is_paged(job) ? check_pages(server, job) : check_ranges(server, job));
         return true;
     case GET_PADDING:
         return hw_io_get(io, NULL, job->padding);
@@ -377,6 +406,7 @@ static void trim(struct hw_stage *stage)
     for (struct job *job = server->jobs; job < server->jobs + JOBS; job++) {
         let_go(job);
         hw_array_free(&job->spans);
+        hw_array_free(&job->pages.segs);
         hw_array_free(&job->regions);
         hw_array_free(&job->finish);
     }

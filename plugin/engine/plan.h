@@ -60,6 +60,17 @@ static inline struct hw_cursor hw_cursor_start(const struct hw_plan *plan)
     return (struct hw_cursor){.plan = plan, .left = plan->bytes};
 }
 
+/* How many blocks, and how many layers, a stretch of a paged plan touches. */
+static inline uint64_t hw_cursor_blocks(const struct hw_cursor *at)
+{
+    return (at->offset + at->left - 1) / at->plan->segs[0].length + 1;
+}
+
+static inline uint64_t hw_cursor_layers(const struct hw_cursor *at)
+{
+    return (at->page + hw_cursor_blocks(at) - 1) / at->plan->page_count + 1;
+}
+
 /* How many pages from the cursor on are adjacent on both sides, as far as `want` bytes need. */
 static inline uint64_t hw_cursor_run(const struct hw_cursor *at, uint64_t length, uint64_t want)
 {

@@ -28,8 +28,7 @@ int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover
     return absent();
 }
 
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count,
-                       uint64_t bytes, uint32_t sm_budget)
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, struct hw_gpu_move *move)
 {
     return absent();
 }

@@ -23,11 +23,22 @@ struct hw_gpu_mover;
 
 /* `*bounce` gets `bounce_size` (may be 0) pinned bytes; the address is valid on the GPU too. */
 int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce);
-/* Yields the next pieces of a list, at most `most`; none at its end. No piece is empty. */
-typedef size_t (*hw_gpu_source_fn)(void *arg, struct hw_piece *pieces, size_t most);
-/* Starts a list of at most `count` copies, with `bytes` in all, and returns. */
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count,
-                       uint64_t bytes, uint32_t sm_budget);
+
+/* Copies between scattered GPU memory and one buffer. */
+struct hw_gpu_move {
+    /* Yields the next pieces, at most `most`; none at the end. No piece is empty. */
+    size_t (*next)(struct hw_gpu_move *move, struct hw_piece *pieces, size_t most);
+    size_t count; /* of all pieces, at most */
+    /* The scattered memory as the local side of a plan, or NULL. Pages then need no `next`. */
+    const struct hw_cursor *cursor;
+    uint64_t buffer;
+    uint64_t bytes;
+    bool gather; /* into the buffer */
+    uint32_t sm_budget;
+};
+
+/* Starts the copies and returns; `move` is not needed any more. */
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, struct hw_gpu_move *move);
 /* HAUL_PENDING while they run. */
 int hw_gpu_mover_poll(struct hw_gpu_mover *mover);
 /* Gives an idle mover back to a pool; getting one from there is cheap. */

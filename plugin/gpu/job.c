@@ -11,6 +11,7 @@
 #include "plugin/base/util.h"
 #include "plugin/gpu/buffer.h"
 #include "plugin/gpu/launch.h"
+#include "plugin/gpu/pages.h"
 
 #define SLICE_ENTRIES 16384
 #define STEP_MEMCPYS 64
@@ -143,71 +144,33 @@ static int start_slice(struct hw_gpu_job *job, struct hw_gpu_step *step)
 
 /* ---- Pages ---- */
 
-static uint64_t blocks_in(const struct hw_cursor *at)
-{
-    uint64_t length = at->plan->segs[0].length;
-
-    return (at->offset + at->left + length - 1) / length;
-}
-
-/* Tiny pages that merge into long runs are faster as a list of the runs. */
-static bool goes_paged(const struct hw_batch *batch)
-{
-    const struct hw_cursor *at = &batch->cursor;
-
-    return at->plan->local_pages &&
-           (at->plan->segs[0].length >= 512 || batch->segments > blocks_in(at) / 8);
-}
-
-/* Writes the layers' bases and both arrays of pages, as the program will find them on the GPU. */
-static void fill_pages(struct hw_gpu_job *job, struct hw_gpu_entry *entries, uint64_t layers)
+static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
 {
     const struct hw_cursor *at = &job->cursor;
     const struct hw_plan *plan = at->plan;
-    struct hw_gpu_copy *copy = &job->program->copy;
-    const uint32_t *on_device = (const uint32_t *)(copy->entries + layers);
-    uint32_t *pages = (uint32_t *)(entries + layers);
-    size_t count = plan->page_count;
-    bool write = job->batch->write;
-
-    for (uint64_t i = 0; i < layers; i++) {
-        struct hw_piece bases = piece_of(job, &plan->segs[at->seg + i]);
-
-        entries[i] = (struct hw_gpu_entry){bases.to, bases.from};
-    }
-    memcpy(pages, write ? plan->remote_pages : plan->local_pages, count * sizeof(*pages));
-    memcpy(pages + count, write ? plan->local_pages : plan->remote_pages, count * sizeof(*pages));
-    copy->pages = (struct hw_gpu_pages){
-        .to = on_device,
-        .from = on_device + count,
-        .to_stride = write ? plan->remote_stride : plan->local_stride,
-        .from_stride = write ? plan->local_stride : plan->remote_stride,
-        .block_length = plan->segs[0].length,
-        .begin = at->offset,
-        .end = at->offset + at->left,
-        .count = (uint32_t)count,
-        .first = (uint32_t)at->page,
-    };
-    copy->entry_count = (uint32_t)layers;
-    copy->block_rows = hw_gpu_rows_in(copy, copy->pages.block_length);
-    copy->row_count = copy->block_rows * (uint32_t)blocks_in(at);
-}
-
-static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
-{
-    const struct hw_plan *plan = job->cursor.plan;
-    uint64_t layers = (job->cursor.page + blocks_in(&job->cursor) - 1) / plan->page_count + 1;
-    uint64_t size = layers * sizeof(struct hw_gpu_entry) + plan->page_count * 2 * sizeof(uint32_t);
+    uint64_t size = hw_gpu_pages_size(at);
     int status = begin_program(job, size, plan->segs[0].length);
 
     if (!status)
         status = hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, size, &step->upload);
     if (status)
         return status;
-    fill_pages(job, hw_pointer(step->upload->address), layers);
+
+    struct hw_gpu_copy *copy = &job->program->copy;
+    struct hw_gpu_entry *entries = hw_pointer(step->upload->address);
+    struct hw_gpu_side local = {plan->local_pages, plan->local_stride};
+    struct hw_gpu_side remote = {plan->remote_pages, plan->remote_stride};
+    bool write = job->batch->write;
+
+    hw_gpu_pages_fill(copy, entries, at, write ? remote : local, write ? local : remote);
+    for (uint32_t i = 0; i < copy->entry_count; i++) {
+        struct hw_piece bases = piece_of(job, &plan->segs[at->seg + i]);
+
+        entries[i] = (struct hw_gpu_entry){bases.to, bases.from};
+    }
     job->cursor.left = 0;
     status = upload(job, step, job->program->buffer->address, size);
-    return status ? status : launch(job, &job->program->copy);
+    return status ? status : launch(job, copy);
 }
 
 /* ---- Steps ---- */
@@ -232,7 +195,9 @@ static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
     }
     if (most_entries(job->batch) <= HW_GPU_FEW)
         return start_few(job);
-    return goes_paged(job->batch) ? start_pages(job, step) : start_slice(job, step);
+    if (hw_gpu_pages_suit(&job->batch->cursor, job->batch->segments))
+        return start_pages(job, step);
+    return start_slice(job, step);
 }
 
 static void clear_step(struct hw_gpu_step *step)

@@ -4,15 +4,11 @@
 #include "plugin/gpu/buffer.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/launch.h"
+#include "plugin/gpu/pages.h"
 
 /* Up to so many pieces cross PCIe faster on a copy engine, which also takes no SM. */
 #define ENGINE_PIECES 2
 #define PIECES 256
-
-struct source {
-    hw_gpu_source_fn next;
-    void *arg;
-};
 
 struct hw_gpu_mover {
     struct hw_gpu_device *device;
@@ -52,14 +48,14 @@ static int fit_lists(struct hw_gpu_mover *mover, uint64_t size)
     return status ? status : hw_gpu_buffer_fit(mover->device, HW_GPU_ON_DEVICE, size, &mover->list);
 }
 
-static void fill(const struct source *source, struct hw_gpu_copy *copy,
-                 struct hw_gpu_entry *entries, size_t most)
+static void fill_list(struct hw_gpu_move *move, struct hw_gpu_copy *copy,
+                      struct hw_gpu_entry *entries)
 {
     struct hw_piece pieces[PIECES];
     struct hw_gpu_copy list = {.group_shift = copy->group_shift};
     size_t count;
 
-    while ((count = source->next(source->arg, pieces, hw_min(PIECES, most - list.entry_count))))
+    while ((count = move->next(move, pieces, hw_min(PIECES, move->count - list.entry_count))))
         for (size_t i = 0; i < count; i++)
             hw_gpu_copy_add(&list, entries, pieces[i].to, pieces[i].from, pieces[i].length);
     copy->entry_count = list.entry_count;
@@ -67,55 +63,79 @@ static void fill(const struct source *source, struct hw_gpu_copy *copy,
     copy->block_rows = list.block_rows;
 }
 
-/* All at once: a peer on the same GPU would take it over between slices, at 150 us a time. */
-static int launch(struct hw_gpu_mover *mover, CUstream stream, const struct source *source,
-                  size_t count, uint64_t bytes, uint32_t sm_budget)
+/* The buffer counts as layers whose pages are in order. The first one starts before it. */
+static void fill_pages(const struct hw_gpu_move *move, struct hw_gpu_copy *copy,
+                       struct hw_gpu_entry *entries)
 {
+    const struct hw_cursor *at = move->cursor;
+    const struct hw_plan *plan = at->plan;
+    struct hw_gpu_side scattered = {plan->local_pages, plan->local_stride};
+    struct hw_gpu_side packed = {NULL, plan->segs[0].length};
+    uint64_t base = move->buffer - at->page * packed.stride - at->offset;
+
+    hw_gpu_pages_fill(copy, entries, at, move->gather ? packed : scattered,
+                      move->gather ? scattered : packed);
+    for (uint32_t i = 0; i < copy->entry_count; i++, base += plan->page_count * packed.stride) {
+        uint64_t local = plan->segs[at->seg + i].local;
+
+        entries[i] =
+            move->gather ? (struct hw_gpu_entry){base, local} : (struct hw_gpu_entry){local, base};
+    }
+}
+
+/* All at once: a peer on the same GPU would take it over between slices, at 150 us a time. */
+static int launch(struct hw_gpu_mover *mover, CUstream stream, struct hw_gpu_move *move)
+{
+    const struct hw_cursor *at = move->cursor;
+    uint64_t list_size = move->count * sizeof(struct hw_gpu_entry);
+    bool paged = at && hw_gpu_pages_suit(at, move->count) && hw_gpu_pages_size(at) < list_size;
+    uint64_t size = paged ? hw_gpu_pages_size(at) : list_size;
     struct hw_gpu_copy copy;
 
-    if (bytes > HW_GPU_MAX_ENTRY)
+    if (move->bytes > HW_GPU_MAX_ENTRY)
         return hw_fail(HAUL_ELIMIT, "a staged GPU copy is too large");
-    hw_gpu_copy_init(&copy, bytes / hw_max(count, 1));
-    if (count <= HW_GPU_FEW) {
-        fill(source, &copy, copy.few, count);
-        return hw_gpu_launch(mover->device, stream, &copy, sm_budget);
+    hw_gpu_copy_init(&copy,
+                     paged ? at->plan->segs[0].length : move->bytes / hw_max(move->count, 1));
+    if (move->count <= HW_GPU_FEW) {
+        fill_list(move, &copy, copy.few);
+        return hw_gpu_launch(mover->device, stream, &copy, move->sm_budget);
     }
 
-    int status = fit_lists(mover, count * sizeof(*copy.entries));
+    int status = fit_lists(mover, size);
 
     if (status)
         return status;
     copy.entries = hw_pointer(mover->list->address);
-    fill(source, &copy, hw_pointer(mover->host_list->address), count);
+    if (paged)
+        fill_pages(move, &copy, hw_pointer(mover->host_list->address));
+    else
+        fill_list(move, &copy, hw_pointer(mover->host_list->address));
     status = hw_gpu_upload(mover->device, stream, mover->list->address, mover->host_list->address,
-                           count * sizeof(*copy.entries), sm_budget);
-    return status ? status : hw_gpu_launch(mover->device, stream, &copy, sm_budget);
+                           size, move->sm_budget);
+    return status ? status : hw_gpu_launch(mover->device, stream, &copy, move->sm_budget);
 }
 
-static int start_memcpys(CUstream stream, const struct source *source)
+static int start_memcpys(CUstream stream, struct hw_gpu_move *move)
 {
     struct hw_piece pieces[PIECES];
     int status = HAUL_OK;
     size_t count;
 
-    while (!status && (count = source->next(source->arg, pieces, PIECES)))
+    while (!status && (count = move->next(move, pieces, PIECES)))
         status = hw_gpu_memcpy(stream, pieces, count);
     return status;
 }
 
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count,
-                       uint64_t bytes, uint32_t sm_budget)
+int hw_gpu_mover_start(struct hw_gpu_mover *mover, struct hw_gpu_move *move)
 {
     CUstream stream = mover->device->streams[HW_GPU_STREAM_STAGED];
+    bool few = mover->bounce && move->count <= ENGINE_PIECES && !hw_gpu_any_stream_waits();
     struct hw_gpu_scope scope;
     int status = hw_gpu_enter(mover->device, &scope);
 
     if (status)
         return status;
-    if (!sm_budget || (mover->bounce && count <= ENGINE_PIECES && !hw_gpu_any_stream_waits()))
-        status = start_memcpys(stream, &(struct source){source, arg});
-    else
-        status = launch(mover, stream, &(struct source){source, arg}, count, bytes, sm_budget);
+    status = few || !move->sm_budget ? start_memcpys(stream, move) : launch(mover, stream, move);
     status = hw_gpu_conclude(mover->done, stream, status);
     hw_gpu_exit(&scope);
     return status;

@@ -131,6 +131,45 @@ T_PAIR(copy_pages_of_odd_sizes)
     t_barrier(t_other);
 }
 
+/* More blocks than one batch takes, so that later batches start in the middle of a layer. */
+T_PAIR(copy_pages_in_several_batches)
+{
+    enum { COUNT = 750001, LENGTH = 2 };
+    struct t_link link = begin(NULL);
+    uint32_t *local = t_alloc(COUNT * sizeof(*local));
+    uint32_t *remote = t_alloc(COUNT * sizeof(*remote));
+    unsigned char *want = t_alloc(SIZE), *sent = t_alloc(SIZE);
+    uint64_t local_bases[LAYERS], remote_bases[LAYERS];
+    haul_xfer_t xfer;
+
+    t_pattern(want, SIZE, T_TARGET_SEED, 0);
+    t_pattern(sent, SIZE, T_INITIATOR_SEED, 0);
+    for (size_t l = 0; l < LAYERS; l++) {
+        local_bases[l] = link.buf->address + l * 4 * MIB;
+        remote_bases[l] = link.remote + l * 5 * MIB;
+        for (uint32_t i = 0; i < COUNT; i++) {
+            local[i] = i;
+            remote[i] = COUNT - i;
+            memcpy(want + l * 5 * MIB + remote[i] * 3, sent + l * 4 * MIB + i * LENGTH, LENGTH);
+        }
+    }
+
+    struct haul_xfer_params params = {.size = sizeof(params),
+                                      .op = HAUL_WRITE,
+                                      .layer_count = LAYERS,
+                                      .block_length = LENGTH,
+                                      .local = {local_bases, local, COUNT, LENGTH},
+                                      .remote = {remote_bases, remote, COUNT, 3}};
+
+    if (t_initiator) {
+        CHECK_OK(haul->xfer_prepare(link.peer, &params, &xfer));
+        CHECK_OK(t_run(xfer, NULL));
+    }
+    t_barrier(t_other);
+    if (!t_initiator)
+        CHECK_SAME(link.buf, 0, want, SIZE);
+}
+
 T_PAIR(budget_of_the_agent_holds_and_a_repost_is_one_launch)
 {
     enum { COUNT = 40000 };
