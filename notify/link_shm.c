@@ -25,6 +25,18 @@ struct nt_shared {
     _Alignas(4096) uint8_t data[2][RING_SIZE];
 };
 
+#define LIES_AT(field, offset)                                                                     \
+    _Static_assert(offsetof(struct nt_shared, field) == (offset), "docs/formats.md fixes it")
+
+LIES_AT(gate.epoch, 0);
+LIES_AT(gate.inside, 128);
+LIES_AT(sides[0].armed, 256);
+LIES_AT(sides[0].ring, 384);
+LIES_AT(sides[1].armed, 640);
+LIES_AT(sides[1].ring, 768);
+LIES_AT(data[0], 4096);
+LIES_AT(data[1], 36864);
+
 static void use(struct nt_link *link, struct nt_shared *shared)
 {
     int ours = link->dialer;

@@ -151,13 +151,12 @@ static void accept_some(struct nt_listener *listener, int port)
             accept4(listener->ports.fds[port], &from.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC));
         bool starved = fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED;
         struct caller *oldest = TAILQ_FIRST(&listener->callers);
+        bool crowded = fd >= 0 && listener->caller_count >= MAX_CALLERS;
 
-        if (starved && oldest && hw_now() - oldest->since > 100 * HW_MS)
+        if (oldest && (crowded || (starved && hw_now() - oldest->since > 100 * HW_MS)))
             drop(listener, oldest);
         else if (starved)
             pause_ports(listener);
-        else if (fd >= 0 && oldest && listener->caller_count >= MAX_CALLERS)
-            drop(listener, oldest);
         if (fd < 0)
             return;
         greet(listener, port, fd, &from.any);

@@ -30,7 +30,7 @@ struct nt_listen_options {
 
 /* Fills in self->port and self->contact.addresses. Activity shows in self->epoll_fd as `cookie`. */
 int nt_listener_open(struct nt_self *self, const struct nt_listen_options *options, uint64_t cookie,
-                     struct nt_listener **listener);
+                     struct nt_listener **out);
 void nt_listener_close(struct nt_listener *listener);
 /* Of the rendezvous socket, or 0. */
 uint16_t nt_listener_port(const struct nt_listener *listener);
