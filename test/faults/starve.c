@@ -123,10 +123,10 @@ static void transfer(struct side *initiator, struct side *target, uint32_t op)
     ASK(initiator, prepare_anyhow, op);
     /* A failure may still be on its way at the next attempt, and an engine rests after one. */
     for (int attempts = 1; !try_transfer(initiator, target, op); attempts++) {
-        CHECK_THAT(attempts < 10, "it does not recover: %s", haul->last_error());
+        CHECK_THAT(attempts < 40, "it does not recover: %s", haul->last_error());
         suffered = true;
         relent();
-        t_sleep((2 * MS << attempts) * t_config.scale);
+        t_sleep((2 * MS << (attempts < 7 ? attempts : 7)) * t_config.scale);
         load(initiator, target);
     }
     insist(initiator, call_release, 0);

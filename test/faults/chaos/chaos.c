@@ -156,7 +156,7 @@ static void conclude(const struct run *run)
 T_CASE(chaos)
 {
     struct run *run = t_alloc(sizeof(*run));
-    int64_t length = setting("HAUL_TEST_CHAOS_SECONDS", 30) * SECOND;
+    int64_t length = setting("HAUL_TEST_CHAOS_SECONDS", usage_is_inflated() ? 10 : 30) * SECOND;
 
     if (t_config.local == T_CUDA || t_config.remote == T_CUDA)
         t_skip("the model needs host memory");

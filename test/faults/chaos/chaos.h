@@ -5,8 +5,9 @@
  * also lends a scratch region that it keeps replacing, and that all the others use. A call may fail
  * only if its peer was killed, or its scratch region withdrawn.
  *
- * HAUL_TEST_SEED picks the choices, though not their timing. HAUL_TEST_CHAOS_SECONDS (30) is the
- * length, and HAUL_TEST_CHAOS_PAUSE (0) the microseconds that a thread rests after each action.
+ * HAUL_TEST_SEED picks the choices, though not their timing. HAUL_TEST_CHAOS_SECONDS is the length:
+ * 30, or 10 under a sanitizer. HAUL_TEST_CHAOS_PAUSE is the microseconds that a thread rests after
+ * each action.
  */
 #ifndef CHAOS_H
 #define CHAOS_H

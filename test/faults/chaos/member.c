@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "test/faults/chaos/chaos.h"
@@ -75,6 +76,8 @@ static void *act(void *arg)
         act_read,  act_notify, act_use_scratch, act_use_scratch, act_replace_scratch};
     struct actor *actor = arg;
 
+    /* Or so many busy threads would leave a new member little time in which to start. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), getpriority(PRIO_PROCESS, 0) + 5);
     t_context("member %u, in life %" PRIu64, actor->member, actor->life);
     while (!leaving) {
         unsigned member = (unsigned)pick(actor, MEMBERS);
