@@ -268,6 +268,21 @@ bool hw_loop_pass(struct hw_agent *agent, int64_t now, bool spare_polled)
     return worked;
 }
 
+bool hw_loop_is_driven(struct hw_loop *loop)
+{
+    struct hw_session *session;
+
+    if (pthread_mutex_trylock(&loop->pass_lock))
+        return true;
+    LIST_FOREACH(session, &loop->hot, heat.entry) {
+        if (!hw_session_try_lock(session))
+            break;
+        hw_session_unlock(session);
+    }
+    pthread_mutex_unlock(&loop->pass_lock);
+    return session != NULL;
+}
+
 static int64_t sooner(int64_t a, int64_t b)
 {
     return a < b ? a : b;

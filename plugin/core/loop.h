@@ -68,6 +68,8 @@ void hw_loop_touch(struct hw_session *session);
 void hw_loop_rouse(struct hw_loop *loop);
 /* True if it did any work. `spare_polled` leaves out sessions that another thread drives. */
 bool hw_loop_pass(struct hw_agent *agent, int64_t now, bool spare_polled);
+/* Whether another thread is in the middle of a pass, or of a step of a hot session. */
+bool hw_loop_is_driven(struct hw_loop *loop);
 /* For the leader: arms everything and sleeps, unless `wakes` has moved on from that value. */
 void hw_loop_sleep(struct hw_agent *agent, int64_t timeout_ns, unsigned wakes);
 

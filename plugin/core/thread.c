@@ -60,6 +60,8 @@ static void *run(void *arg)
 
         if (loop->sleepers || program_polls(loop, now))
             stand_aside(loop, now);
+        else if (loop->polled_densely && hw_loop_is_driven(loop)) /* one poll has much to do */
+            hw_futex_wait(&loop->thread_state, RUNNING, NAP);
         else if (hw_loop_pass(agent, now, false))
             worked_at = hw_now();
         else if (now - worked_at >= agent->config.spin_ns)

@@ -17,6 +17,13 @@ static void note_poll(struct hw_loop *loop, int64_t now, bool waiting)
                           memory_order_relaxed);
 }
 
+/* Time spent working inside a poll is no pause, and must not bring in the progress thread. */
+static void note_work(struct hw_loop *loop)
+{
+    if (atomic_load_explicit(&loop->polled_densely, memory_order_relaxed))
+        note_poll(loop, hw_now(), true);
+}
+
 static bool drive(struct hw_agent *agent, struct hw_session *focus, int64_t now)
 {
     bool worked = false;
@@ -39,7 +46,8 @@ void hw_poll(struct hw_agent *agent, struct hw_session *focus)
     int64_t now = hw_now();
 
     note_poll(&agent->loop, now, false);
-    drive(agent, focus, now);
+    if (drive(agent, focus, now))
+        note_work(&agent->loop);
 }
 
 void hw_wake(struct hw_agent *agent)
@@ -96,6 +104,8 @@ static bool wait_on(struct hw_agent *agent, const struct hw_wait *wait, int64_t 
     for (struct hw_session *focus = wait->focus;;) {
         bool worked = drive(agent, focus, now);
 
+        if (worked && !wait->timeout_ns)
+            note_work(&agent->loop);
         if (wait->done(wait->arg))
             return true;
         if (!wait->timeout_ns)
