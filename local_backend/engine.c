@@ -173,7 +173,10 @@ static bool conn_progress(struct hw_conn *conn)
 {
     bool worked = false;
 
-    for (unsigned i = 0; i < lane_count(conn); i++)
+    if (conn->lane_count < HW_COUNT(kinds))
+        return false;
+#pragma GCC unroll 8
+    for (unsigned i = 0; i < HW_COUNT(kinds); i++)
         if (kinds[i]->progress)
             worked |= kinds[i]->progress(conn->lanes[i]);
     return worked;

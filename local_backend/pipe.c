@@ -9,7 +9,8 @@
 
 /* The counters, then the initiator's ring, then the target's. Each starts a page of any size. */
 #define HEAD_SIZE (64 * HW_KIB)
-#define RING_SIZE HW_MIB
+/* More than a core's own cache, so the writer seldom has to take lines from the reader's. */
+#define RING_SIZE (2 * HW_MIB)
 #define MIN_RING_SIZE (64 * HW_KIB)
 #define MAX_RING_SIZE (64 * HW_MIB)
 /* Each end publishes its position this often, so that the two work at the same time. */
@@ -155,8 +156,13 @@ const void *local_pipe_peek(struct hw_lane *lane, size_t *length)
 
 void local_pipe_consume(struct hw_lane *lane, size_t length)
 {
-    hw_ring_consume(&pipe_of(lane)->in, length);
-    hw_conn_kick(lane->conn);
+    struct hw_ring *in = &pipe_of(lane)->in;
+    uint64_t before = in->position;
+
+    hw_ring_consume(in, length);
+    /* A writer waits only on a full ring, so it can wait until a whole stretch is free. */
+    if (before / STRETCH != in->position / STRETCH)
+        hw_conn_kick(lane->conn);
 }
 
 void local_pipe_idle(struct hw_lane *lane)

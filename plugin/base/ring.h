@@ -39,6 +39,10 @@ static inline void *hw_ring_reserve(struct hw_ring *ring, size_t most, size_t *l
 
 static inline void hw_ring_commit(struct hw_ring *ring, size_t length)
 {
+#ifdef __x86_64__
+    /* Stores take effect in order. Ask for the counter's line while the data's are on their way. */
+    __asm__("prefetchw %0" : : "m"(*(const char *)ring->shared));
+#endif
     ring->position += length;
     atomic_store_explicit(&ring->shared->written, ring->position, memory_order_release);
 }

@@ -32,6 +32,9 @@ bool hw_stage_step(struct hw_stage *stage)
     struct hw_io *io = &stage->io;
     uint64_t before = io->in.position + io->out.position;
 
+    /* Most steps find nothing, and their length adds to every message's latency. */
+    if (stage->session->outbound && !hw_stage_is_busy(stage))
+        return false;
     stage->worked = false;
     hw_io_begin(io);
     stage->role->step(stage);

@@ -329,8 +329,6 @@ static void step(struct hw_stage *stage)
     struct job *job;
     int status;
 
-    if (!client->count)
-        return;
     while ((job = TAILQ_FIRST(&client->sent)) && hear(client, job))
         ;
     while ((job = TAILQ_FIRST(&client->landing)) &&

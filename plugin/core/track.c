@@ -161,6 +161,8 @@ bool hw_tracks_pump(struct hw_channel *channel)
 {
     bool worked = false;
 
+    if (TAILQ_EMPTY(&channel->session->initiator.active))
+        return false;
     for (unsigned i = 0; i < channel->conn.lane_count; i++)
         if (!TAILQ_EMPTY(&channel->tracks[i].queue))
             worked |= pump(&channel->tracks[i]);
