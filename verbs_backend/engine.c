@@ -30,8 +30,8 @@ static uint64_t ring_size(const struct hv_engine *engine)
     struct rlimit limit;
 
     if (asked < 0 && !getrlimit(RLIMIT_MEMLOCK, &limit))
-        size = hw_max(hw_min(size, limit.rlim_cur / 16 / engine->rail_count), HV_MIN_RING);
-    return UINT64_C(1) << (63 - __builtin_clzll(size));
+        size = hw_min(size, limit.rlim_cur / 16 / hw_max(engine->rail_count, 1));
+    return UINT64_C(1) << (63 - __builtin_clzll(hw_max(size, HV_MIN_RING)));
 }
 
 static void read_options(struct hv_engine *engine)
