@@ -133,6 +133,7 @@ static int set_defaults(struct hw_options *options, const struct hw_option_def *
     for (size_t t = 0; tables[t]; t++)
         for (const struct hw_option_def *def = tables[t]; def->key; def++)
             count++;
+    options->count = 0;
     options->items = calloc(count + 1, sizeof(*options->items));
     if (!options->items)
         return hw_no_memory("options");
@@ -153,8 +154,6 @@ static int set_defaults(struct hw_options *options, const struct hw_option_def *
 int hw_options_parse(struct hw_options *options, const struct hw_option_def *const *tables,
                      const struct haul_option *given, size_t given_count)
 {
-    *options = (struct hw_options){0};
-
     int status = set_defaults(options, tables);
 
     for (size_t i = 0; !status && i < given_count; i++)

@@ -56,8 +56,7 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
         hw_publish_on_region(session, in);
         break;
     case HW_FRAME_SYNCED:
-        session->initiator.synced = true;
-        hw_wake(session->agent);
+        hw_publish_on_synced(session);
         break;
     default:
         break;

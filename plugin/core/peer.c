@@ -33,6 +33,8 @@ static int dial(struct hw_session *session, const struct nt_contact *contact)
     initiator->epoch = 0;
     initiator->draining.count = 0;
     initiator->synced = false;
+    initiator->synced_id = 0;
+    initiator->outdated = initiator->subscribed;
     for (int i = 0; i < HW_ENGINES; i++)
         initiator->refusals[i].until = 0;
     session->unread = 0;

@@ -46,6 +46,31 @@ void hw_publish_on_subscribe(struct hw_session *session)
     hw_session_send(session, HW_FRAME_SYNCED, NULL, NULL);
 }
 
+/* A subscription is answered in the order of the ids, so a name that was passed over is withdrawn.
+ */
+static void confirm(struct hw_initiator *initiator, uint64_t confirmed)
+{
+    struct hw_area *area;
+    uint64_t id = initiator->synced_id;
+
+    while (!initiator->synced && id < confirmed &&
+           (area = hw_table_after(&initiator->regions, id))) {
+        id = area->extent.id;
+        if (id < confirmed && area->name[0])
+            hw_table_remove(&initiator->regions, id);
+        hw_area_put(area);
+    }
+    initiator->synced_id = confirmed;
+}
+
+void hw_publish_on_synced(struct hw_session *session)
+{
+    confirm(&session->initiator, UINT64_MAX);
+    session->initiator.outdated = false;
+    session->initiator.synced = true;
+    hw_wake(session->agent);
+}
+
 void hw_publish_on_region(struct hw_session *session, struct hw_reader *in)
 {
     char name[HAUL_MAX_NAME + 1];
@@ -55,6 +80,7 @@ void hw_publish_on_region(struct hw_session *session, struct hw_reader *in)
         in->bad = true;
         return;
     }
+    confirm(&session->initiator, extent.id);
 
     struct hw_area *area = hw_area_new(&extent, name);
     int status =
@@ -101,7 +127,7 @@ static bool is_found(void *arg)
 {
     struct lookup *lookup = arg;
 
-    if (!lookup->found)
+    if (!lookup->found && !lookup->session->initiator.outdated)
         lookup->found = hw_table_by_name(&lookup->session->initiator.regions, lookup->name);
     return lookup->found || hw_session_check_open(lookup->session);
 }

@@ -12,6 +12,7 @@ int hw_publish_lookup(struct hw_session *session, const char *name, int64_t time
                       struct haul_region_info *info);
 
 void hw_publish_on_subscribe(struct hw_session *session);
+void hw_publish_on_synced(struct hw_session *session);
 void hw_publish_on_region(struct hw_session *session, struct hw_reader *in);
 
 #endif

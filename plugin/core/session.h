@@ -59,6 +59,8 @@ struct hw_initiator {
     struct hw_array draining; /* revocations that transfers still hold up */
     bool subscribed;
     atomic_bool synced;
+    uint64_t synced_id;   /* until then: the last region that the peer has confirmed */
+    atomic_bool outdated; /* withdrawals may have been missed while the peer was lost */
 };
 
 struct hw_target {

@@ -225,3 +225,32 @@ T_CASE(rendezvous_beyond_loopback_needs_a_key)
         t_skip("there is no network namespace to listen in");
     CHECK_EQ(status, 0);
 }
+
+T_PAIR(rendezvous_forgets_what_was_withdrawn_while_lost)
+{
+    const char *address;
+    haul_agent_t agent = listening_agent("", &address);
+    struct haul_region_info info = {.size = sizeof(info)};
+
+    if (!t_initiator) {
+        struct t_buf *buf = t_buf(t_memory(), 4096, own_seed());
+        haul_region_t gone = t_region_at(agent, buf, 0, 100, 0, "gone");
+
+        t_region_at(agent, buf, 100, 100, 0, "kept");
+        CHECK_OK(haul->peer_remove(EXPECT_MESSAGE(agent, "drop me")));
+        CHECK_OK(haul->region_deregister(gone));
+        t_swap_u64(t_other, 0);
+        return;
+    }
+
+    haul_peer_t peer = connect_to(agent, address);
+
+    look_up(peer, "gone");
+    say(peer, "drop me");
+    t_swap_u64(t_other, 0);
+    CHECK_SOON(t_peer_info(peer).state == HAUL_PEER_LOST);
+    CHECK_EQ(connect_to(agent, address), peer);
+    CHECK_STATUS(haul->peer_lookup(peer, "gone", 0, &info), HAUL_ENOTFOUND);
+    look_up(peer, "kept");
+    CHECK_EQ(t_peer_info(peer).region_count, 1);
+}
