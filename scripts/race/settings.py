@@ -103,7 +103,9 @@ def settings(contender: str, case: Case, isolated: bool) -> list[Setting]:
     if case.memory == "shared":
         raise CannotRun("NIXL has no allocator")
     if contender == "nixl-haulway":
-        return [Setting("default", options={"backend": "HAULWAY"})]
+        # UCX runs without NIXL's progress thread, since both ends poll. This is the same.
+        polled = {"backend": "HAULWAY", "parameters": {"progress_thread": "off"}}
+        return [Setting("default", options={"backend": "HAULWAY"}), Setting("polled", {}, polled)]
     if case.network:
         return ucx_over_tcp(case)
     return ucx_on_one_gpu() if case.memory == "cuda" else ucx_on_one_machine()
