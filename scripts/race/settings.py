@@ -49,8 +49,8 @@ def ucx_over_tcp(case: Case) -> list[Setting]:
     return [
         Setting("64k-segments", segments("64k"), UCX_UNWATCHED),
         Setting("256k-no-put", segments("256k") | {"UCX_TCP_PUT_ENABLE": "n"}, UCX_UNWATCHED),
-        Setting("default", tcp, UCX),
         *losers(
+            Setting("default", tcp, UCX),
             Setting("1m-segments", segments("1m"), UCX_UNWATCHED),
             Setting("nagle", segments("256k") | {"UCX_TCP_NODELAY": "n"}, UCX_UNWATCHED),
         ),
