@@ -17,7 +17,7 @@ struct board {
     struct report {
         char blob[65536];
         size_t blob_length;
-        int32_t output[STEPS][MAX_TOKENS][HIDDEN];
+        uint32_t output[STEPS][MAX_TOKENS][HIDDEN];
         int empty_channels, wraps;
     } ranks[MAX_RANKS];
 };
@@ -67,7 +67,7 @@ static void run_rank(int index, int count)
             make_token(&rank.memory->own[t], count, index, step, t);
         run_step(&rank, step, tokens);
         for (int t = 0; t < tokens; t++)
-            memcpy(report->output[step][t], rank.memory->own[t].values, HIDDEN * sizeof(int32_t));
+            memcpy(report->output[step][t], rank.memory->own[t].values, HIDDEN * sizeof(uint32_t));
     }
     report->empty_channels = rank.empty_channels;
     for (int n = 0; n < count * CHANNELS; n++)

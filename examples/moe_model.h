@@ -1,4 +1,4 @@
-/* A toy mixture of experts. Its values are integers, so sums are exact in any order. */
+/* A toy mixture of experts. Its values are unsigned integers, so sums are exact in any order. */
 #ifndef EXAMPLE_MOE_MODEL_H
 #define EXAMPLE_MOE_MODEL_H
 
@@ -13,8 +13,8 @@
 
 struct token {
     uint32_t experts[TOP_K]; /* expert e lives on rank e / RANK_EXPERTS */
-    int32_t weights[TOP_K];
-    int32_t values[HIDDEN];
+    uint32_t weights[TOP_K];
+    uint32_t values[HIDDEN];
 };
 
 /* Batches are full, nearly empty or empty, as in a server. The last two leave channels empty. */
@@ -38,20 +38,20 @@ static inline void make_token(struct token *token, int ranks, int rank, int step
     uint32_t experts = ranks * RANK_EXPERTS, expert;
 
     for (int i = 0; i < HIDDEN; i++)
-        token->values[i] = (int32_t)draw(&state, 2001) - 1000;
+        token->values[i] = draw(&state, 2001);
     expert = draw(&state, experts);
     for (int k = 0; k < TOP_K; k++) {
         /* The hops add up to less than a full circle, so the experts differ. */
         expert = (expert + 1 + draw(&state, experts / TOP_K)) % experts;
         token->experts[k] = expert;
-        token->weights[k] = 1 + (int32_t)draw(&state, 8);
+        token->weights[k] = 1 + draw(&state, 8);
     }
 }
 
 /* The weighted sum of the token's experts that live on ranks [first, last], for one value. */
-static inline int32_t run_experts(const struct token *token, int i, int first, int last)
+static inline uint32_t run_experts(const struct token *token, int i, int first, int last)
 {
-    int32_t sum = 0;
+    uint32_t sum = 0;
 
     for (int k = 0; k < TOP_K; k++) {
         int expert = (int)token->experts[k], home = expert / RANK_EXPERTS;

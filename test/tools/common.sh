@@ -4,6 +4,8 @@ set -euo pipefail
 build=${HAUL_TEST_BUILD:?run this with make check}
 scratch=$(mktemp -d)
 export HAULWAY_BIND=127.0.0.1 UCX_NET_DEVICES=lo
+TSAN_OPTIONS+=" suppressions=$(realpath "$(dirname "${BASH_SOURCE[0]}")")/tsan.supp"
+export TSAN_OPTIONS
 
 clean_up() {
     local job
