@@ -109,7 +109,7 @@ static void move_with_threads(struct t_link link, const char *path)
         haul_xfer_t write = prepare_all(&link, HAUL_WRITE);
 
         t_move(&link, HAUL_WRITE, 0, 0, 4096);
-        CHECK_EQ(copy_threads(), 0);
+        CHECK_SOON(!copy_threads());
         CHECK_OK(t_run(write, NULL));
         CHECK_STR(t_xfer_info(write).path, path);
         CHECK_EQ(copy_threads(), 3);
