@@ -158,7 +158,8 @@ T_CASE(crowd_of_512_peers)
     if (!raise_descriptor_limit(NULL, 0))
         t_skip("the hard limit on descriptors is below 8192");
     t_deadline(120);
-    crowd->each = usage_is_inflated() ? EACH / 16 : EACH;
+    /* ThreadSanitizer cannot see that the hub orders the accesses to a buffer that they share. */
+    crowd->each = usage_has_tsan() ? 1 : usage_is_inflated() ? EACH / 16 : EACH;
     gather(crowd);
     crowd->hub = SIDE_HERE("hub", "timeout=60s", .size = BULK);
     lap();

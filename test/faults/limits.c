@@ -4,6 +4,7 @@
 #include "test/faults/rig/forge.h"
 #include "test/faults/rig/shim.h"
 #include "test/faults/rig/steps.h"
+#include "test/faults/rig/usage.h"
 
 static int64_t started;
 
@@ -96,6 +97,8 @@ T_CASE(limits_on_names)
 
 T_CASE(limits_on_regions)
 {
+    if (usage_is_inflated())
+        t_skip("a million regions are too slow under a sanitizer");
     shim_install();
 
     struct t_buf *buf = t_buf(T_HOST, HAUL_MAX_REGIONS + 1, 0);

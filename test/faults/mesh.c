@@ -9,12 +9,12 @@
 /* The buffer has a slot for each sender. A side sends its own. */
 static haul_peer_t peers[MOST];
 static struct side_card cards[MOST];
-static size_t count;
+static size_t known;
 
 static STEP(load_all)
 {
-    count = t_receive_u64(t_other);
-    for (size_t i = 0; i < count; i++) {
+    known = t_receive_u64(t_other);
+    for (size_t i = 0; i < known; i++) {
         t_receive(t_other, &cards[i], sizeof(cards[i]));
 
         struct t_blob blob = t_receive_blob(t_other);
@@ -27,7 +27,7 @@ static STEP(load_all)
 
 static STEP(await_all_connected)
 {
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < known; i++)
         CHECK_SOON(!peers[i] || t_peer_info(peers[i]).state == HAUL_PEER_CONNECTED);
     return 0;
 }
@@ -37,7 +37,7 @@ static STEP(write_to_all)
     haul_xfer_t xfers[MOST] = {0};
     uint64_t slot = (uint64_t)arg * SLOT;
 
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < known; i++) {
         struct haul_block block = {me->buf->address + slot, cards[i].address + slot, SLOT};
 
         if (!peers[i])
@@ -45,7 +45,7 @@ static STEP(write_to_all)
         xfers[i] = t_prepare(peers[i], HAUL_WRITE, &block, 1);
         CHECK_POSTED(haul->xfer_post(xfers[i], T_POST(HAUL_POST_NOTIFY, &arg, sizeof(arg))));
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < known; i++) {
         if (!peers[i])
             continue;
         CHECK_OK(haul->xfer_wait(xfers[i], 3 * t_patience()));
@@ -58,12 +58,12 @@ static STEP(hear_from_all)
 {
     bool heard[MOST] = {false};
 
-    for (size_t i = 1; i < count; i++) {
+    for (size_t i = 1; i < known; i++) {
         const struct haul_event *event = EXPECT_EVENT(me->agent, HAUL_EVENT_NOTIFICATION);
         size_t from = 0;
 
         memcpy(&from, event->message, sizeof(from));
-        CHECK(from < count && !heard[from] && event->peer == peers[from]);
+        CHECK(from < known && !heard[from] && event->peer == peers[from]);
         heard[from] = true;
         CHECK_BYTES(me->buf, from * SLOT, SLOT, cards[from].seed, from * SLOT);
     }
@@ -71,7 +71,7 @@ static STEP(hear_from_all)
 }
 
 /* Every side takes the step at once, with its own number. Returns the seconds that took. */
-static double all_take(struct side **sides, step_fn *step)
+static double all_take(struct side **sides, size_t count, step_fn *step)
 {
     int64_t start = t_now();
 
@@ -91,7 +91,7 @@ static double all_take(struct side **sides, step_fn *step)
 }
 
 /* Of one agent, on average. */
-static int64_t resident(struct side **sides)
+static int64_t resident(struct side **sides, size_t count)
 {
     int64_t sum = 0;
 
@@ -102,24 +102,25 @@ static int64_t resident(struct side **sides)
 
 static void all_to_all(void)
 {
+    /* A sanitizer's shadow memory would not fit 64 times. */
+    const size_t count = usage_is_inflated() ? 12 : MOST;
     struct side *sides[MOST];
 
-    /* A sanitizer's shadow memory would not fit 64 times. */
-    count = usage_is_inflated() ? 12 : MOST;
     t_deadline(120);
     net_start();
     for (size_t i = 0; i < count; i++)
-        sides[i] =
-            SIDE_APART(text_of("rank%zu", i), "timeout=60s", .size = MOST * SLOT, .own_host = true);
+        sides[i] = SIDE_APART(text_of("rank%zu", i), "timeout=60s busy_timeout=10s",
+                              .size = MOST * SLOT, .own_host = true);
 
     int64_t peer_count = (int64_t)count - 1;
-    int64_t alone = resident(sides);
-    double connect = all_take(sides, load_all) + all_take(sides, await_all_connected);
-    int64_t connected = (resident(sides) - alone) / peer_count;
-    double first = all_take(sides, write_to_all) + all_take(sides, hear_from_all);
-    double second = all_take(sides, write_to_all) + all_take(sides, hear_from_all);
+    int64_t alone = resident(sides, count);
+    double connect = all_take(sides, count, load_all) + all_take(sides, count, await_all_connected);
+    int64_t connected = (resident(sides, count) - alone) / peer_count;
+    double first = all_take(sides, count, write_to_all) + all_take(sides, count, hear_from_all);
+    double second = all_take(sides, count, write_to_all) + all_take(sides, count, hear_from_all);
 
-    CHECK_SOON(usage_is_inflated() || resident(sides) - alone < peer_count * (int64_t)(256 * KIB));
+    CHECK_SOON(usage_is_inflated() ||
+               resident(sides, count) - alone < peer_count * (int64_t)(256 * KIB));
 
     double cpu = usage_cpu(sides[0]->process->pid, SECOND);
 
@@ -127,7 +128,7 @@ static void all_to_all(void)
            "      for each peer: %" PRId64 " KiB connected, %" PRId64 " KiB after use; idle %.3f%%"
            " of a core\n",
            count, connect, first, second, connected / 1024,
-           (resident(sides) - alone) / peer_count / 1024, 100 * cpu);
+           (resident(sides, count) - alone) / peer_count / 1024, 100 * cpu);
     CHECK_SOON(usage_cpu(sides[0]->process->pid, 500 * MS) < 0.005 * t_config.scale);
     for (size_t i = 0; i < count; i++)
         side_order(sides[i], NULL, 0);

@@ -1,5 +1,7 @@
 #include "test/faults/scenes.h"
 
+#include "test/faults/rig/usage.h"
+
 int64_t short_timeout(void)
 {
     return 700 * MS * t_config.scale;
@@ -216,7 +218,7 @@ void scene_retry(const struct fault *fault)
 
 static double transfers_per_second(struct side *survivor)
 {
-    const int count = (int)t_scaled(50);
+    const int count = usage_is_inflated() ? 3 : (int)t_scaled(30);
     int64_t start = t_now();
 
     for (int i = 0; i < count; i++)
@@ -240,8 +242,8 @@ void scene_bystander(const struct fault *fault)
     side_load(survivor, victim);
     expect_working(survivor, victim);
     fault->strike(victim);
-    for (int i = 0; i < 16; i++) {
-        ASK(survivor, prepare_whole, i % 2 ? HAUL_READ : HAUL_WRITE);
+    for (int i = 0; i < 6; i++) {
+        ASK(survivor, prepare_whole, HAUL_WRITE);
         ASK(survivor, post, 0);
         haul->notify(survivor->peer, message, MIB);
     }

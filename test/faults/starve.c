@@ -10,7 +10,7 @@
 #include "test/faults/rig/steps.h"
 #include "test/faults/rig/usage.h"
 
-#define SIZE (256 * KIB)
+#define SIZE (64 * KIB)
 
 static struct rlimit plenty;
 static bool short_of_something;

@@ -1,7 +1,5 @@
 #include "test/faults/rig/steps.h"
 
-#include "test/faults/rig/usage.h"
-
 STEP(prepare_whole)
 {
     struct haul_block block = {me->buf->address, me->far.address, me->buf->size};
@@ -95,33 +93,15 @@ void insist(struct side *side, step_fn *call, int64_t arg)
     CHECK_STATUS(status, HAUL_OK);
 }
 
-static void ignore_metric(const struct haul_metric *metric, void *arg)
-{
-}
-
-/*
- * Another process orders our accesses and those of the progress thread, which ThreadSanitizer
- * cannot see. This call takes the same locks as that thread, and so shows it the order.
- */
-static void show_order(const struct side *me)
-{
-    if (usage_has_tsan())
-        haul->metrics(me->agent, ignore_metric, NULL);
-}
-
 STEP(fill)
 {
-    show_order(me);
     t_fill(me->buf, (uint64_t)arg);
-    show_order(me);
     return 0;
 }
 
 STEP(expect_filled)
 {
-    show_order(me);
     CHECK_FILLED(me->buf, (uint64_t)arg);
-    show_order(me);
     return 0;
 }
 
