@@ -38,7 +38,7 @@ static inline void make_token(struct token *token, int ranks, int rank, int step
     uint32_t experts = ranks * RANK_EXPERTS, expert;
 
     for (int i = 0; i < HIDDEN; i++)
-        token->values[i] = draw(&state, 2001);
+        token->values[i] = draw(&state, UINT32_MAX);
     expert = draw(&state, experts);
     for (int k = 0; k < TOP_K; k++) {
         /* The hops add up to less than a full circle, so the experts differ. */
