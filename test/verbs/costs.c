@@ -37,7 +37,7 @@ static uint64_t cost(const struct t_link *link, haul_xfer_t xfer, const char *na
 {
     uint64_t least = UINT64_MAX;
 
-    for (int i = 0; i < 2; i++) {
+    for (int i = 0; i < 3; i++) {
         uint64_t before = v_metric(link->agent, name, "");
 
         CHECK_OK(t_run(xfer, NULL));

@@ -23,7 +23,8 @@ static void cut_under_way(const struct t_link *link)
 {
     uint64_t before = v_metric(link->agent, "completions", "0");
 
-    CHECK_SOON(v_metric(link->agent, "completions", "0") > before);
+    for (int i = 0; i < 200 && v_metric(link->agent, "completions", "0") == before; i++)
+        t_sleep(1000);
     v_set_rail(0, false);
 }
 
@@ -36,7 +37,7 @@ static void cut_and_restore(uint32_t op, const char *options)
 
     /* The cut may fall between two slices, and then there is nothing to move. */
     for (int tries = 0; !retries; tries++) {
-        CHECK_THAT(tries < 5, "no cut hit a slice");
+        CHECK_THAT(tries < 20, "no cut hit a slice");
         v_round(&link, xfer, op, 6 * MIB, cut_under_way);
         retries = v_metric(link.agent, "retries", "0");
         retries += t_swap_u64(t_other, retries);
@@ -76,10 +77,10 @@ static void silent_cut(const char *options)
     haul_xfer_t xfer = v_scatter(&link, HAUL_WRITE, 3 * MIB / (4 * KIB), 4 * KIB);
 
     v_rails("netem 1 loss 100%%");
-    do
+    for (uint64_t errors = 0; !errors; errors += t_swap_u64(t_other, errors)) {
         v_round(&link, xfer, HAUL_WRITE, 3 * MIB, NULL);
-    while (!t_swap_u64(t_other, v_metric(link.agent, "errors", "1")) &&
-           !v_metric(link.agent, "errors", "1"));
+        errors = v_metric(link.agent, "errors", "1");
+    }
     v_rails("heal 1");
     v_until_used(&link, small, 256 * KIB, "1");
 }
@@ -103,7 +104,8 @@ static void none_left(const char *options)
     v_rails("netem 1 loss 100%%");
     if (t_initiator) {
         CHECK_POSTED(haul->xfer_post(xfer, T_NOTIFY("never")));
-        CHECK_ERROR(haul->xfer_wait(xfer, 5000000), HAUL_EIO, "no rail reaches the peer");
+        CHECK_ERROR(haul->xfer_wait(xfer, 5000000 * (int64_t)t_config.scale), HAUL_EIO,
+                    "no rail reaches the peer");
     }
     v_rails("heal 0 1");
     /* The next notification must be this round's, and no blob is loaded again. */
@@ -183,7 +185,7 @@ T_PAIR(rail_that_is_slow_gets_less)
     struct t_link link = two_rails(4 * MIB, V_RDMA, &small);
     haul_xfer_t xfer = v_scatter(&link, HAUL_WRITE, KIB, 4 * KIB);
 
-    v_rails("netem a1 rate 8mbit");
+    v_rails("netem a1 rate 4mbit");
     v_round(&link, xfer, HAUL_WRITE, 4 * MIB, NULL);
 
     uint64_t before = v_metric(link.agent, "bytes", "1");

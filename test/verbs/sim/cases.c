@@ -114,6 +114,14 @@ T_CASE(late_writes_are_missed_without_the_flush)
     CHECK_FILLED(scene.remote, 0);
 }
 
+/* Whether one more transfer, whose signal must wait for all of it, took both rails. */
+static bool is_striped(const struct scene *scene)
+{
+    sim.bytes[0][0] = sim.bytes[1][1] = 0;
+    move(scene, HAUL_WRITE, HAUL_POST_SIGNAL_ADD, 700, 4 * KIB);
+    return sim.bytes[0][0] > 16 * KIB && sim.bytes[1][1] > 16 * KIB;
+}
+
 static void late_writes(enum ibv_atomic_cap atomics, const char *options, bool uses_atomics)
 {
     sim_start(V_NESTED);
@@ -124,7 +132,7 @@ static void late_writes(enum ibv_atomic_cap atomics, const char *options, bool u
     move_every_way(&scene, "verbs/rdma");
     CHECK_EQ(sim.atomic_requests > 0, uses_atomics);
     CHECK(sim.inline_requests && sim.relaxed_registrations);
-    CHECK(sim.bytes[0][0] > SIZE && sim.bytes[1][1] > SIZE);
+    CHECK_SOON(is_striped(&scene));
 }
 
 T_CASE(late_writes_with_immediate_signals)

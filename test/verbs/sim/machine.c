@@ -140,11 +140,9 @@ WRAP(hw_gpu_mover_get)(int device, size_t bounce_size, struct hw_gpu_mover **mov
     return HAUL_OK;
 }
 
-WRAP(hw_gpu_mover_start)
-(struct hw_gpu_mover *mover, hw_gpu_source_fn source, void *arg, size_t count, uint64_t bytes,
- uint32_t sm_budget)
+WRAP(hw_gpu_mover_start)(struct hw_gpu_mover *mover, struct hw_gpu_move *move)
 {
-    for (struct hw_piece piece; source(arg, &piece, 1);)
+    for (struct hw_piece piece; move->next(move, &piece, 1);)
         memcpy((void *)piece.to, (void *)piece.from, piece.length);
     return HAUL_OK;
 }
