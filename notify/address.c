@@ -1,6 +1,7 @@
 #include "notify/address.h"
 
 #include <arpa/inet.h>
+#include <fcntl.h>
 #include <ifaddrs.h>
 #include <inttypes.h>
 #include <net/if.h>
@@ -8,6 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "plugin/base/error.h"
 #include "plugin/base/util.h"
@@ -70,6 +73,22 @@ struct nt_address nt_address_of_socket(const struct sockaddr *socket)
         address.port = ntohs(copy.v6.sin6_port);
     }
     return address;
+}
+
+uint64_t nt_place(void)
+{
+    char boot[64] = "";
+    struct stat space;
+    int fd = open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC);
+    bool known = fd >= 0 && read(fd, boot, sizeof(boot) - 1) > 8 &&
+                 !stat("/proc/thread-self/ns/net", &space);
+
+    if (fd >= 0)
+        close(fd);
+    if (!known)
+        return NT_SOMEWHERE;
+    boot[8] = 0;
+    return (uint64_t)strtoul(boot, NULL, 16) << 32 | (uint32_t)space.st_ino;
 }
 
 socklen_t nt_local_socket(uint64_t agent_id, union nt_sockaddr *out)

@@ -13,6 +13,8 @@ struct nt_contact {
     uint8_t token[NT_TOKEN_SIZE];
     char name[HAUL_MAX_NAME + 1];
     struct nt_addresses addresses;
+    uint64_t
+        place; /* where its Unix socket is: NT_NOWHERE, NT_SOMEWHERE, or as nt_place() gives it */
 };
 
 /* This agent. It does not change once the listener is open. */

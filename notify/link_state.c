@@ -39,13 +39,20 @@ void nt_link_stop_dial(struct nt_link *link)
     link->dial = NULL;
 }
 
+/* Anywhere else the socket's name is free, and whoever took it would be shown the token. */
+static bool is_nearby(const struct nt_contact *a, const struct nt_contact *b)
+{
+    return a->place != NT_NOWHERE && b->place != NT_NOWHERE &&
+           (a->place == b->place || a->place == NT_SOMEWHERE || b->place == NT_SOMEWHERE);
+}
+
 int nt_link_dial(struct nt_link *link, const struct nt_contact *to)
 {
     int status = hw_random(&link->id, sizeof(link->id));
 
     link->peer = *to;
     if (!status)
-        status = start_dial(link, NT_OPEN, !link->self->tcp_only);
+        status = start_dial(link, NT_OPEN, is_nearby(&link->self->contact, to));
     if (status)
         return status;
     pthread_mutex_lock(&link->lock);

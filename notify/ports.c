@@ -133,6 +133,7 @@ int nt_ports_open(struct nt_ports *ports, struct nt_self *self,
         status = advertise(&self->contact.addresses, options->advertise, &bound);
     if (!status && !self->tcp_only)
         status = open_local(ports, self);
+    self->contact.place = self->tcp_only ? NT_NOWHERE : nt_place();
     self->port = bound.port;
     return status;
 }

@@ -67,10 +67,11 @@ static inline int hw_missing(const char *argument)
     return hw_fail(HAUL_EINVAL, "the argument %s is NULL", argument);
 }
 
-/* A negative timeout has no limit. */
 static inline int64_t hw_timeout_ns(int64_t timeout_us)
 {
-    return timeout_us < 0 || timeout_us > INT64_MAX / HW_US ? HW_SLEEP_FOREVER : timeout_us * HW_US;
+    if (timeout_us == HAUL_FOREVER || timeout_us > INT64_MAX / HW_US)
+        return HW_SLEEP_FOREVER;
+    return timeout_us < 0 ? 0 : timeout_us * HW_US;
 }
 
 /* A reference, or NULL with the message for HAUL_ESTALE. */

@@ -18,7 +18,11 @@ int hw_call_xfer_prepare(haul_peer_t peer, const struct haul_xfer_params *given,
         status = hw_fail(HAUL_EINVAL, "op is %u; it must be HAUL_WRITE or HAUL_READ", params.op);
     if (!status && params.sm_budget && !(params.flags & HAUL_XFER_SM_BUDGET))
         status = hw_fail(HAUL_EINVAL, "sm_budget is given, but HAUL_XFER_SM_BUDGET is not set");
-    return hw_done(session, status ? status : hw_xfer_prepare(session, &params, xfer));
+    if (status)
+        return hw_done(session, status);
+    params.local.stride = params.local.stride ? params.local.stride : params.block_length;
+    params.remote.stride = params.remote.stride ? params.remote.stride : params.block_length;
+    return hw_done(session, hw_xfer_prepare(session, &params, xfer));
 }
 
 int hw_call_xfer_post(haul_xfer_t handle, const struct haul_post_params *given)

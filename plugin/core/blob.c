@@ -69,6 +69,7 @@ static void put_body(struct hw_writer *out, const struct nt_contact *contact,
         hw_put(out, &contact->addresses.items[i].ip, sizeof(struct in6_addr));
         hw_put_int(out, contact->addresses.items[i].port, 2);
     }
+    hw_put_int(out, contact->place, 8);
     hw_put_int(out, count, 4);
     for (size_t i = 0; i < count; i++)
         hw_blob_put_region(out, areas[i]);
@@ -112,6 +113,7 @@ static bool get_contact(struct hw_reader *in, struct nt_contact *contact)
         if (i < NT_MAX_ADDRESSES)
             contact->addresses.items[contact->addresses.count++] = address;
     }
+    contact->place = hw_get_int(in, 8);
     return !in->bad && hw_text_is_plain(contact->name, length);
 }
 

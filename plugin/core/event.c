@@ -24,7 +24,8 @@ struct hw_event *hw_event_new(enum haul_event_type type, struct hw_session *sess
                                           .peer_name = event->text + length + 1,
                                           .message = event->text,
                                           .message_length = length,
-                                          .reason = ""}};
+                                          .reason = "",
+                                          .peer_id = session ? session->peer_id : 0}};
     if (length)
         memcpy(event->text, message, length);
     event->text[length] = 0;

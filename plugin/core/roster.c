@@ -104,7 +104,6 @@ static int add(struct hw_agent *agent, bool outbound, uint64_t peer_id, const ch
     ((struct entry *)roster->entries.items)[roster->entries.count++] =
         (struct entry){(*out)->serial, peer_id, *out};
     roster->counts[outbound]++;
-    rename_visitors(roster, peer_id);
     return HAUL_OK;
 }
 
@@ -119,8 +118,10 @@ int hw_roster_outbound(struct hw_agent *agent, const struct nt_contact *contact,
         hw_session_hold(*session);
     else
         status = add(agent, true, contact->id, contact->name, session);
-    if (!status)
+    if (!status) {
         (*session)->loads++;
+        rename_visitors(&agent->roster, contact->id);
+    }
     pthread_mutex_unlock(&agent->roster.lock);
     return status;
 }
@@ -161,6 +162,12 @@ static int inbound(struct hw_agent *agent, const struct nt_arrival *arrival,
 
     if (status)
         return status;
+
+    const struct hw_session *owner = loaded(roster, hello->agent_id);
+
+    /* The handle of a peer that we have lost could not carry an answer. */
+    if (owner && (owner->link.state == NT_UP || owner->link.state == NT_CONNECTING || owner->loads))
+        (*out)->public_handle = owner->object.handle;
     (*out)->link_id = hello->link_id;
     (*out)->target.barred = hw_array_find(&roster->barred, hello->agent_id, 8, &index);
     return HAUL_OK;

@@ -182,8 +182,11 @@ int hw_xfer_post(struct hw_xfer *xfer, const struct haul_post_params *params)
         return status;
     }
     start(xfer);
+    /* Or the program could not tell whether an event follows a negative code. */
+    if (params->flags & HAUL_POST_EVENT)
+        return xfer->status == HAUL_OK ? HAUL_OK : HAUL_PENDING;
     status = hw_xfer_result(xfer);
-    /* Whoever took its event has released it already, and has the outcome. */
+    /* Another thread has released it already, and has the outcome. */
     return status == HAUL_ESTALE ? HAUL_PENDING : status;
 }
 

@@ -14,6 +14,9 @@
  *  - Every call may be made from any thread. No call keeps a pointer to its arguments, except for
  *    registered memory and callbacks.
  *  - A timeout is in microseconds: 0 polls once, HAUL_FOREVER waits without a limit.
+ *    Any other negative one has passed already, and polls once.
+ *  - Later releases may return other negative codes, and report other flags, kinds of memory and
+ *    states of peers. struct haul_option, haul_block and haul_pages never change.
  *  - Agents do not survive fork(): in the child their handles are stale.
  */
 #ifndef HAULWAY_H
@@ -164,7 +167,7 @@ struct haul_pages {
     const uint64_t *bases; /* one for each layer; a layer's blocks lie within one region */
     const uint32_t *pages;
     uint64_t page_count; /* equal on both sides */
-    uint64_t stride;
+    uint64_t stride;     /* 0: block_length */
 };
 
 #define HAUL_XFER_ONE_SIDED 0x1u /* never stage: the target's CPU touches no data */
@@ -236,6 +239,7 @@ struct haul_event {
     const char *reason; /* the cause of a negative status, or "" */
     int32_t status;
     uint32_t reserved;
+    uint64_t peer_id; /* as in haul_peer_info; it outlasts a visitor's handle */
 };
 
 /* The event is valid until the function returns. */
@@ -248,7 +252,10 @@ enum haul_log_level { HAUL_LOG_ERROR = 1, HAUL_LOG_WARN, HAUL_LOG_INFO, HAUL_LOG
 /* Runs on any thread, with the library's locks held: it must not call the library. */
 typedef void (*haul_log_fn)(int level, const char *line, void *arg);
 
-/* One line of a description, such as ("engine", "verbs", "remedy", "install libibverbs1"). */
+/*
+ * One line of a description, such as ("engine", "verbs", "remedy", "install libibverbs1").
+ * It must not call describe() or agent_destroy().
+ */
 typedef void (*haul_fact_fn)(const char *section, const char *item, const char *key,
                              const char *value, void *arg);
 
@@ -354,7 +361,8 @@ struct haul_api {
      * Starts a transfer that is not running, and never waits. `params` may be NULL. Returns as
      * xfer_check() does. Bad `params`, a lack of memory, HAUL_ESTATE and HAUL_EAGAIN refuse the
      * post: nothing starts, no event follows, and xfer_check() says what it said before. A transfer
-     * that failed may be posted again, also after its lost peer was reconnected.
+     * that failed may be posted again, also after its lost peer was reconnected. With
+     * HAUL_POST_EVENT a negative code is always a refusal: a failure comes as the event.
      */
     int (*xfer_post)(haul_xfer_t xfer, const struct haul_post_params *params);
     /*

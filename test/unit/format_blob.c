@@ -27,6 +27,7 @@ static void test_blob(void)
     CHECK_STR(blob.contact.name, "decode-0");
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[0], text), "127.0.0.1:7000");
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[1], text), "[::1]:7001");
+    CHECK_EQ(blob.contact.place, 0x12345678f0000000);
     CHECK_EQ(blob.region_count, 2);
 
     struct hw_area *areas[2];
