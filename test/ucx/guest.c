@@ -141,7 +141,8 @@ T_ROLE(hosts_own_ucx)
 
 T_CASE(guest_leaves_the_handlers_of_a_ucx_that_the_host_loaded)
 {
-    run_role("hosts_own_ucx", NULL);
+    /* ThreadSanitizer does not survive the patching of mmap(). */
+    run_role("hosts_own_ucx", (const char *[]){"env", "UCX_MEM_EVENTS=n", NULL});
 }
 
 T_ROLE(no_library)
