@@ -156,16 +156,20 @@ static int on_greeting(struct nt_dial *dial, int64_t now)
     return send_hello(dial, now);
 }
 
-static int on_welcome(struct nt_dial *dial)
+static int on_welcome(struct nt_dial *dial, int64_t now)
 {
     struct nt_welcome *welcome = &dial->welcome;
     uint8_t proof[NT_PROOF_SIZE];
 
     if (!nt_welcome_decode(&dial->letter, welcome))
         return hw_fail(HAUL_EIO, "its handshake is malformed");
-    if (welcome->status)
-        return hw_fail(welcome->status, "it refused: %.*s", (int)welcome->body_length,
-                       (const char *)welcome->body);
+    if (welcome->status) {
+        hw_set_error("it refused: %.*s", (int)welcome->body_length, (const char *)welcome->body);
+        /* It is shutting down, and its successor may listen at the same address. */
+        if (dial->purpose == NT_MEET && welcome->status == HAUL_ELOST)
+            return move_on(dial, false, now);
+        return welcome->status;
+    }
     if (dial->purpose != NT_MEET)
         return HAUL_OK;
 
@@ -208,5 +212,5 @@ int nt_dial_step(struct nt_dial *dial, int64_t now)
         return on_silence(dial, now);
     if (status)
         return move_on(dial, status == HAUL_EBLOB || errno == ECONNREFUSED, now);
-    return dial->phase == NT_DIAL_WELCOME ? on_welcome(dial) : on_greeting(dial, now);
+    return dial->phase == NT_DIAL_WELCOME ? on_welcome(dial, now) : on_greeting(dial, now);
 }

@@ -3,6 +3,7 @@
 
 #include <netinet/in.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -192,6 +193,40 @@ T_CASE(rendezvous_gives_up_at_the_deadline)
 
     CHECK_ERROR(haul->peer_connect(agent, address, QUIET, &peer), HAUL_ETIMEDOUT, address);
     CHECK(t_now() - start >= QUIET);
+}
+
+struct latecomer {
+    haul_agent_t agent;
+    const char *address;
+    atomic_bool waiting;
+    atomic_int status;
+};
+
+/* The lookup ends when the destruction begins, which cannot finish while this runs. */
+static void connect_during_destruction(const struct haul_event *event, void *arg)
+{
+    struct haul_region_info info = {.size = sizeof(info)};
+    struct latecomer *late = arg;
+    haul_peer_t peer;
+
+    late->waiting = true;
+    CHECK(haul->peer_lookup(event->peer, "never", HAUL_FOREVER, &info) < 0);
+    late->status = haul->peer_connect(late->agent, late->address, QUIET, &peer);
+}
+
+T_CASE(rendezvous_goes_on_trying_while_the_listener_shuts_down)
+{
+    haul_agent_t agent = t_agent(NULL, 0, "listen=127.0.0.1:0");
+    struct haul_agent_info info = {.size = sizeof(info)};
+    struct latecomer late = {.agent = t_agent(NULL, 0, NULL)};
+
+    CHECK_OK(haul->agent_info(agent, &info));
+    late.address = loopback(info.listen_port);
+    CHECK_OK(haul->event_callback(agent, connect_during_destruction, &late));
+    say(t_load(agent, t_export(agent, NULL)), "begin");
+    CHECK_SOON(late.waiting);
+    CHECK_SOON(haul->agent_destroy(agent) == HAUL_OK);
+    CHECK_STATUS(late.status, HAUL_ETIMEDOUT);
 }
 
 T_CASE(rendezvous_port_in_use)
