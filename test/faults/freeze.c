@@ -52,7 +52,8 @@ T_CASE(freeze_counts_only_while_awaited)
 
     side_load(survivor, victim);
     expect_working(survivor, victim);
-    linger();
+    /* Over TCP the last frames are awaited until acknowledged, which a ping brings about by now. */
+    t_sleep(short_timeout() * 2 / 3);
     t_freeze(victim->process);
     t_sleep(short_timeout() * 3 / 2);
     CHECK_EQ(t_peer_info(survivor->peer).state, HAUL_PEER_CONNECTED);

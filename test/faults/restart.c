@@ -4,13 +4,16 @@
 #include "test/faults/rig/isolate.h"
 #include "test/faults/rig/port.h"
 #include "test/faults/rig/steps.h"
+#include "test/faults/rig/usage.h"
 
 /* Without address randomisation, the heir's buffer tends to lie where the dead one's did. */
 static struct side *start_twin(unsigned port)
 {
     int saved = personality(0xffffffff);
 
-    personality((unsigned)saved | ADDR_NO_RANDOMIZE);
+    /* ThreadSanitizer ignores the random address that the local engine asks for its guard page. */
+    if (!usage_has_tsan())
+        personality((unsigned)saved | ADDR_NO_RANDOMIZE);
 
     struct side *twin =
         SIDE_APART("twin", text_of("bind=127.0.0.1:%u", port), HAUL_AGENT_PEER_EVENTS);
