@@ -33,7 +33,7 @@ static const struct setting settings[] = {
     {"TCP_", "CONN_NB", "y"},
     /* The notify link watches peers. With a keepalive lane, 1.13 aborts if one dies in wireup. */
     {"", "KEEPALIVE_INTERVAL", "inf"},
-    /* Chunks go out eagerly, and straight from where core gathered them. */
+    /* Chunks go out eagerly, and on RDMA straight from where core gathered them. */
     {"", "RNDV_THRESH", "inf"},
     {"", "ZCOPY_THRESH", "4K"},
 };
@@ -81,6 +81,8 @@ static int set_segment(struct ucx_engine *ucx, ucp_config_t *config)
     ucx->max_message = hw_min(size - HEADROOM, UCX_CHUNK_SIZE);
     snprintf(value, sizeof(value), "%llu", (unsigned long long)size);
     set(config, "TCP_", "RX_SEG_SIZE", value);
+    if (!users_value("TCP_", "TX_SEG_SIZE"))
+        set(config, "TCP_", "TX_SEG_SIZE", value);
     return HAUL_OK;
 }
 
@@ -165,7 +167,9 @@ int hw_ucx_context_open(struct ucx_engine *ucx)
     int status = configure(ucx, config);
 
     if (!status)
-        status = start(ucx, config);
+        status = hw_ucx_packed_create(&ucx->packed);
+    if (!status && (status = start(ucx, config)))
+        hw_ucx.ucp_dt_destroy(ucx->packed);
     hw_ucx.ucp_config_release(config);
     return status;
 }

@@ -51,6 +51,7 @@ static void engine_close(struct hw_engine *engine)
             hw_ucx_worker_destroy(ucx->workers[i]);
     hw_ucx_enter();
     hw_ucx.ucp_cleanup(ucx->context);
+    hw_ucx.ucp_dt_destroy(ucx->packed);
     hw_ucx_leave();
     pthread_mutex_destroy(&ucx->start_lock);
     pthread_mutex_destroy(&ucx->context_lock);

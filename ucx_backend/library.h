@@ -10,6 +10,8 @@
 
 #define UCX_FUNCTIONS(X)                                                                           \
     X(ucp_am_send_nbx)                                                                             \
+    X(ucp_dt_create_generic)                                                                       \
+    X(ucp_dt_destroy)                                                                              \
     X(ucp_cleanup)                                                                                 \
     X(ucp_config_modify)                                                                           \
     X(ucp_config_read)                                                                             \

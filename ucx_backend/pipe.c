@@ -105,6 +105,8 @@ static void chunk_sent(void *request, ucs_status_t status, void *arg)
 static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t length)
 {
     ucp_request_param_t param = eager(chunk_sent, chunk);
+    const void *payload = chunk->data;
+    size_t count = length;
 
     /* With its cache off, UCX would register the chunk anew for each message. */
     if (!conn->route.sockets && !chunk->memh) {
@@ -116,16 +118,22 @@ static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t le
             return false;
         }
     }
-    if (chunk->memh) {
+    if (conn->route.sockets) {
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+        param.datatype = conn->worker->ucx->packed;
+        chunk->end = length;
+        payload = chunk;
+        count = 1;
+    } else {
         param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH;
         param.memh = chunk->memh;
     }
     chunk->sender = conn;
     chunk->header = next_header(conn);
     conn->pipe.sent += length;
-    return hw_ucx_started(conn, hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &chunk->header,
-                                                       sizeof(chunk->header), chunk->data, length,
-                                                       &param));
+    return hw_ucx_started(conn,
+                          hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &chunk->header,
+                                                 sizeof(chunk->header), payload, count, &param));
 }
 
 static void commit(struct hw_lane *lane, size_t length)

@@ -85,6 +85,7 @@ struct ucx_worker {
 struct ucx_engine {
     struct hw_engine *core;
     ucp_context_h context;
+    ucp_datatype_t packed; /* a chunk up to its `end`, which UCX copies */
     pthread_mutex_t context_lock;
     pthread_mutex_t start_lock;
     struct ucx_worker *_Atomic workers[2]; /* by hw_conn.initiator; made on first use */
@@ -189,6 +190,7 @@ static inline void ucx_unlock(struct ucx_worker *worker)
 
 /* context.c */
 int hw_ucx_context_open(struct ucx_engine *ucx);
+int hw_ucx_packed_create(ucp_datatype_t *type);
 
 /* worker.c. These take the worker's lock themselves. */
 int hw_ucx_worker_get(struct ucx_engine *ucx, bool initiator, struct ucx_worker **out);

@@ -76,3 +76,27 @@ T_CASE(kill_initiator_at_each_step)
     CHECK_SOON(usage_of(0).descriptors <= descriptors);
     expect_working(first, target);
 }
+
+/* UCX is left in the middle of a message, with input to read, so a send is what finds the death. */
+T_CASE(kill_under_a_half_sent_message)
+{
+    static const char *const wrapper[] = {"env", "UCX_TCP_SNDBUF=64k", NULL};
+
+    if (strcmp(t_config.engine, "ucx"))
+        t_skip("it concerns UCX over TCP");
+    for (int i = 0; i < 4; i++) {
+        struct side *survivor = SIDE_APART("survivor", .wrapper = wrapper);
+        struct side *victim = SIDE_APART("victim");
+
+        side_load(survivor, victim);
+        start_endless(survivor, victim, HAUL_READ);
+        ASK(survivor, prepare_endless, HAUL_WRITE);
+        ASK(survivor, post, 0);
+        linger();
+        t_freeze(survivor->process);
+        t_kill(victim->process);
+        t_thaw(survivor->process);
+        CHECK(ASK(survivor, finish, 0) < 0);
+        t_cleanup();
+    }
+}
