@@ -111,7 +111,7 @@ static void hand_over(struct hw_event *event)
         struct hw_xfer *xfer = hw_object_find(event->public.xfer, HW_XFER);
 
         if (xfer) {
-            hw_xfer_result(xfer);
+            hw_xfer_seen(xfer, event->run);
             hw_object_put(&xfer->object);
         }
     }

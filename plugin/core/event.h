@@ -16,6 +16,7 @@ struct hw_event {
     struct haul_event public;
     STAILQ_ENTRY(hw_event) entry;
     struct hw_session *creditor; /* while queued: whose notification window it fills */
+    uint64_t run;                /* which of the transfer's it tells of */
     char *reason;
     _Alignas(16) char text[]; /* the message, then the peer's name */
 };

@@ -118,7 +118,9 @@ void hw_finish(struct hw_xfer *xfer)
         hw_gpu_mark_free(xfer->post.mark);
     xfer->post.mark = NULL;
     xfer->post.event = NULL;
+    xfer->runs++;
     if (event) {
+        event->run = xfer->runs;
         event->public.xfer = xfer->object.handle;
         event->public.user_data = xfer->post.user_data;
         hw_event_set_status(event, xfer->error, hw_xfer_reason(xfer));

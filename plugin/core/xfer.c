@@ -150,8 +150,12 @@ static void start(struct hw_xfer *xfer)
         xfer->next_posted = first;
     while (!atomic_compare_exchange_weak(&initiator->posted, &first, xfer));
 
-    /* If another thread is stepping the session, the loop takes the post from here. */
-    if (hw_session_try_lock(session)) {
+    /* If another thread is stepping it, the loop takes the post, unless the session is ending. */
+    bool ending = session->leaving;
+
+    if (ending)
+        hw_session_lock(session);
+    if (ending || hw_session_try_lock(session)) {
         hw_order_run(session, false);
         if (xfer->bytes <= INLINE_BYTES && TAILQ_FIRST(&initiator->active) == xfer &&
             hw_channels_step(session))
@@ -202,6 +206,14 @@ static void acknowledge(struct hw_xfer *xfer)
         xfer->session->initiator.unseen_failures--;
         xfer->unseen = false;
     }
+}
+
+void hw_xfer_seen(struct hw_xfer *xfer, uint64_t run)
+{
+    hw_session_lock(xfer->session);
+    if (xfer->runs == run)
+        acknowledge(xfer);
+    hw_session_unlock(xfer->session);
 }
 
 int hw_xfer_result(struct hw_xfer *xfer)

@@ -86,6 +86,7 @@ struct hw_xfer {
     bool notified;
     bool unseen; /* it failed, and the program has not learnt of it */
     bool routed_once;
+    uint64_t runs;        /* that have ended */
     uint64_t revocations; /* the agent's, when the local regions were last checked */
     struct hw_stream_waits streams;
 };
@@ -98,6 +99,8 @@ int hw_xfer_post(struct hw_xfer *xfer, const struct haul_post_params *params);
 int hw_xfer_wait(struct hw_xfer *xfer, int64_t timeout_ns);
 /* Its status as the program sees it. A failure counts as seen from then on. */
 int hw_xfer_result(struct hw_xfer *xfer);
+/* The program has taken the event of that run's failure. */
+void hw_xfer_seen(struct hw_xfer *xfer, uint64_t run);
 int hw_xfer_cancel(struct hw_xfer *xfer);
 int hw_xfer_release(struct hw_xfer *xfer);
 void hw_xfer_describe(struct hw_xfer *xfer, struct haul_xfer_info *info);

@@ -230,7 +230,7 @@ enum haul_event_type {
 struct haul_event {
     uint32_t size;
     uint32_t type;    /* enum haul_event_type */
-    haul_peer_t peer; /* our handle if we loaded that agent, else a visitor's; can be notified */
+    haul_peer_t peer; /* our handle if that agent was loaded and not lost, else a visitor's */
     const char *peer_name;
     const void *message; /* followed by a zero byte that message_length does not count */
     size_t message_length;

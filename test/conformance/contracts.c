@@ -83,3 +83,24 @@ T_CASE(contract_token_stays_off_a_foreign_unix_socket)
     CHECK(accept(fd, NULL, NULL) < 0);
     close(fd);
 }
+
+T_PAIR(contract_old_event_does_not_excuse_a_later_failure)
+{
+    struct t_link link = t_link(t_other, 4096, 0, NULL);
+
+    if (!t_initiator)
+        return;
+
+    haul_xfer_t failing = t_prepare_one(&link, HAUL_WRITE, 0, 0, 8);
+    haul_xfer_t fenced = t_prepare(link.peer, HAUL_WRITE, NULL, 0);
+
+    CHECK_OK(haul->region_deregister(link.region));
+    for (int i = 0; i < 2; i++) {
+        CHECK_STATUS(haul->xfer_post(failing, T_POST(.flags = HAUL_POST_EVENT)), HAUL_PENDING);
+        CHECK_SOON(t_xfer_info(failing).status == HAUL_EREVOKED);
+    }
+    EXPECT_EVENT(link.agent, HAUL_EVENT_XFER_DONE);
+    CHECK_STATUS(t_run(fenced, T_POST(.flags = HAUL_POST_FENCE)), HAUL_EFENCE);
+    EXPECT_EVENT(link.agent, HAUL_EVENT_XFER_DONE);
+    CHECK_OK(t_run(fenced, T_POST(.flags = HAUL_POST_FENCE)));
+}
