@@ -32,6 +32,8 @@ struct hw_gpu_device {
     atomic_uint unfinished; /* scopes, and work in our streams that waits for nobody */
     atomic_uint finished;   /* counts that work */
 
+    LIST_HEAD(, hw_gpu_import) imports; /* the worker's */
+
     pthread_mutex_t lock; /* guards the rest; never held over a call of the driver */
     LIST_HEAD(, hw_gpu_buffer) idle_buffers;
     uint64_t idle_bytes;

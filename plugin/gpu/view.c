@@ -1,10 +1,10 @@
-/* The peer's side of share.h. The driver counts repeated opens of one handle, so we need not. */
+/* The peer's side of share.h. */
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "plugin/base/sys.h"
 #include "plugin/base/util.h"
-#include "plugin/gpu/device.h"
+#include "plugin/gpu/handle.h"
 #include "plugin/gpu/share.h"
 #include "plugin/gpu/worker.h"
 
@@ -57,11 +57,10 @@ static int map_handle(struct hw_gpu_view *view)
 
     memcpy(&handle, view->share.handle, sizeof(handle));
 
-    int status = HW_CUDA(IpcOpenMemHandle, &base, handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
+    int status = hw_gpu_handle_open(view->device, &handle, &view->address);
 
     if (status)
         return status;
-    view->address = base;
     status = HW_CUDA(MemGetAddressRange, &base, &size, view->address);
     if (!status && !hw_within(view->address, view->share.size, base, size))
         return hw_fail(HAUL_EIO, "the peer's allocation is smaller than it says");
@@ -140,7 +139,7 @@ static void run_close(struct hw_gpu_task *task)
 
     if (view->address && !hw_gpu_enter(view->device, &scope)) {
         if (view->share.kind == HW_GPU_SHARE_HANDLE)
-            hw_cuda.IpcCloseMemHandle(view->address);
+            hw_gpu_handle_close(view->device, view->address);
         if (view->mapped)
             hw_cuda.MemUnmap(view->address, view->mapped);
         if (view->share.kind == HW_GPU_SHARE_CHUNKS)

@@ -76,10 +76,12 @@ T_PAIR(path_none_left_names_the_reasons)
     struct t_link link = t_link(t_other, 4096, 0,
                                 "staging=off disable=local/map,local/process_vm,local/cuda-ipc,"
                                 "verbs/rdma,ucx/rma");
+    /* No direct lane on one machine goes from a GPU to host memory, so none is disabled. */
+    bool only_pipes = t_config.local == T_CUDA && t_config.remote != T_CUDA;
 
     if (t_initiator) {
         CHECK_ERROR(try_block(link.peer, HAUL_WRITE, link.buf->address, link.remote, 4096),
-                    HAUL_ENOPATH, "disable");
+                    HAUL_ENOPATH, only_pipes ? "staging is off" : "disable");
         say(link.peer, "the channel needs no path");
     } else {
         EXPECT_MESSAGE(link.agent, "the channel needs no path");

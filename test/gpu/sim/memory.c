@@ -28,6 +28,7 @@ struct area {
     enum kind kind;
     uint64_t base;
     uint64_t size;
+    uint64_t serial;
     struct backing *backing; /* NULL if it cannot be exported */
     LIST_ENTRY(area) link;
 };
@@ -36,9 +37,11 @@ struct ipc_handle {
     int pid;
     int fd;
     uint64_t size;
+    uint64_t serial;
 };
 
 static LIST_HEAD(, area) areas;
+static uint64_t area_count;
 static _Atomic uint64_t space;
 
 void *sim_reach(uint64_t address)
@@ -107,7 +110,7 @@ static CUresult add_area(enum kind kind, uint64_t base, size_t size, struct back
         free(area);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    *area = (struct area){kind, base, size};
+    *area = (struct area){kind, base, size, ++area_count};
     if (kind == PLAIN || (backing && backing->handle_types)) {
         area->backing = backing;
         backing->users++;
@@ -228,7 +231,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
     if (!area || area->kind != PLAIN)
         return CUDA_ERROR_INVALID_VALUE;
 
-    struct ipc_handle ours = {getpid(), area->backing->fd, area->size};
+    struct ipc_handle ours = {getpid(), area->backing->fd, area->size, area->serial};
 
     memset(pHandle, 0, sizeof(*pHandle));
     memcpy(pHandle, &ours, sizeof(ours));
