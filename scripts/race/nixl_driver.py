@@ -15,7 +15,8 @@ from work import CannotRun, Record, Shape
 class Nixl(Driver):
     def __init__(self, name: str, options: Record) -> None:
         backend = options["backend"]
-        config = nixl_agent_config(enable_prog_thread=options.get("thread", False), backends=[])
+        # Both ends poll, so a progress thread would only take a core from them.
+        config = nixl_agent_config(enable_prog_thread=False, backends=[])
         self.agent = nixl_agent(name, config)
         if backend not in self.agent.get_plugin_list():
             raise CannotRun(f"NIXL does not see the backend {backend}")

@@ -48,7 +48,10 @@ def main() -> None:
     parser.add_argument("results", type=Path, nargs="+")
     parser.add_argument("--output", type=Path, required=True, help="such as race.svg")
     flags = parser.parse_args()
-    cases = load(flags.results)
+    # One shape makes no curve.
+    cases = [case for case in load(flags.results) if len({r["shape"] for r in case.records}) > 1]
+    if not cases:
+        parser.error("no case has results for more than one shape")
 
     # Text as text and fixed ids keep the file small, and the same for the same results.
     pyplot.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "race", "font.size": 9})

@@ -32,7 +32,6 @@ def ucx_on_one_machine() -> list[Setting]:
         Setting("ring", ring, UCX_UNWATCHED),
         *losers(
             Setting("default", {}, UCX),
-            Setting("progress-thread", {}, UCX | {"thread": True}),
             Setting("deep-ring", deep, UCX_UNWATCHED),
             Setting("sysv-ring", ring | {"UCX_TLS": "sysv,self"}, UCX_UNWATCHED),
         ),
@@ -63,7 +62,6 @@ def ucx_on_one_gpu() -> list[Setting]:
     return [
         Setting("ipc", ipc, UCX),
         Setting("ipc-one-stream", ipc | {"UCX_CUDA_IPC_MAX_STREAMS": "1"}, UCX_UNWATCHED),
-        *losers(Setting("ipc-threads", ipc, UCX | {"parameters": {"num_threads": "4"}})),
     ]
 
 
@@ -88,9 +86,9 @@ def mooncake(case: Case) -> list[Setting]:
         return mooncake_over_tcp()
     if case.memory == "shared":
         shm = {"MC_FORCE_SHM": "1"}
-        return [Setting("shm", shm, {"batch": 128}), *losers(Setting("shm-one-batch", shm))]
+        return [Setting("shm", shm, {"batch": 128}), *losers(Setting("shm-16", shm, {"batch": 16}))]
     ipc = {"MC_INTRANODE_NVLINK": "1"}
-    return [Setting("ipc", ipc, {"batch": 1024}), Setting("ipc-one-batch", ipc)]
+    return [Setting("ipc", ipc, {"batch": 1024}), *losers(Setting("ipc-one-batch", ipc))]
 
 
 def settings(contender: str, case: Case, isolated: bool) -> list[Setting]:
