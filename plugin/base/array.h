@@ -48,23 +48,24 @@ static inline void hw_array_remove(struct hw_array *array, size_t index, size_t 
     memmove(item, item + size, (--array->count - index) * size);
 }
 
-/* The index of the first item whose key is at least `key`. */
+static inline uint64_t hw_array_key(const struct hw_array *array, size_t index, size_t size)
+{
+    uint64_t key;
+
+    memcpy(&key, (const char *)array->items + index * size, sizeof(key));
+    return key;
+}
+
+/* The index of the first item whose key is at least `key`. No branch depends on the keys. */
 static inline size_t hw_array_search(const struct hw_array *array, uint64_t key, size_t size)
 {
     size_t low = 0;
-    size_t high = array->count;
 
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        uint64_t found;
-
-        memcpy(&found, (const char *)array->items + middle * size, sizeof(found));
-        if (found < key)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    if (!array->count)
+        return 0;
+    for (size_t left = array->count; left > 1; left -= left / 2)
+        low = hw_array_key(array, low + left / 2, size) < key ? low + left / 2 : low;
+    return low + (hw_array_key(array, low, size) < key);
 }
 
 /* The item with that key, or NULL. `*index` is where it is or would be. */

@@ -7,55 +7,49 @@
 #include "plugin/base/error.h"
 
 #define HUGE_PAGE (2 * HW_MIB)
-#define LINEAR_SEARCH 16
-
-struct index_entry {
-    uint64_t id;
-    uint32_t position;
-};
 
 static bool index_side(struct side *side)
 {
     while (side->index.count < side->extents.count) {
         uint32_t position = (uint32_t)side->index.count;
-        uint64_t id = extent_at(side, position)->id;
-        size_t at = hw_array_search(&side->index, id, sizeof(struct index_entry));
+        const struct hw_extent *extent = extent_at(side, position);
+        size_t at = hw_array_search(&side->index, extent->address, sizeof(struct index_entry));
         struct index_entry *entry = hw_array_insert(&side->index, at, sizeof(*entry));
 
         if (!entry)
             return false;
-        *entry = (struct index_entry){id, position};
+        *entry = (struct index_entry){extent->address, extent, position};
     }
     return true;
+}
+
+/* The side's count of regions if it lacks this one. */
+static uint32_t position_in(const struct side *side, const struct hw_extent *extent)
+{
+    const struct index_entry *entries = side->index.items;
+
+    if (side->extents.count && extent_at(side, 0)->id == extent->id)
+        return 0;
+    for (size_t at = hw_array_search(&side->index, extent->address, sizeof(*entries));
+         at < side->index.count && entries[at].address == extent->address; at++)
+        if (entries[at].extent->id == extent->id)
+            return entries[at].position;
+    return (uint32_t)side->extents.count;
 }
 
 /* The region's position in the side, where it is added and held if it is new. */
 static int place(struct side *side, const struct hw_extent *extent, uint32_t *position)
 {
-    size_t count = side->extents.count;
-    size_t at = 0;
-
-    if (count <= LINEAR_SEARCH) {
-        while (at < count && extent_at(side, at)->id != extent->id)
-            at++;
-    } else if (index_side(side)) {
-        const struct index_entry *entry =
-            hw_array_find(&side->index, extent->id, sizeof(*entry), &at);
-
-        at = entry ? entry->position : count;
-    } else {
-        return hw_no_memory("a transfer's regions");
-    }
-    *position = (uint32_t)at;
-    if (at < count)
+    *position = position_in(side, extent);
+    if (*position < side->extents.count)
         return HAUL_OK;
 
-    const struct hw_extent **slot = hw_array_insert(&side->extents, at, sizeof(void *));
+    const struct hw_extent **slot = hw_array_insert(&side->extents, *position, sizeof(void *));
 
-    if (!slot)
-        return hw_no_memory("a transfer's regions");
-    *slot = &hw_area_hold(hw_area_of(extent))->extent;
-    return HAUL_OK;
+    if (slot)
+        *slot = &hw_area_hold(hw_area_of(extent))->extent;
+    return slot && (!*position || index_side(side)) ? HAUL_OK
+                                                    : hw_no_memory("a transfer's regions");
 }
 
 static bool same_kind(const struct hw_extent *a, const struct hw_extent *b, uint32_t flags)

@@ -9,7 +9,13 @@ enum { LOCAL, REMOTE };
 /* One side's regions of one part. */
 struct side {
     struct hw_array extents;
-    struct hw_array index; /* of index_entry, once there are many */
+    struct hw_array index; /* of index_entry, by address; empty while there is only one region */
+};
+
+struct index_entry {
+    uint64_t address;
+    const struct hw_extent *extent;
+    uint32_t position;
 };
 
 struct draft {

@@ -43,31 +43,36 @@ static uint64_t take_run(struct builder *builder, const struct haul_block *block
     return i;
 }
 
-/* Tries one side's current region, the one that the list first named after it, and its first. */
+static inline bool holds(const struct hw_extent *extent, uint64_t address, uint64_t length)
+{
+    return hw_within(address, length, extent->address, extent->length);
+}
+
+/*
+ * Looks among the regions that one side has already. A list that goes page by page through all
+ * layers names them in the same order again and again, and needs no search.
+ */
 static inline bool guess(const struct builder *builder, int which, uint64_t address,
                          uint64_t length, uint32_t *position)
 {
     const struct side *side = &builder->draft->sides[which];
-    const uint32_t guesses[] = {builder->positions[which], builder->positions[which] + 1, 0};
+    const struct index_entry *entries = side->index.items;
 
-    for (size_t i = 0; i < HW_COUNT(guesses); i++) {
-        if (guesses[i] == side->extents.count)
-            continue;
+    *position = builder->positions[which];
+    if (holds(extent_at(side, *position), address, length))
+        return true;
+    if (++*position < side->extents.count && holds(extent_at(side, *position), address, length))
+        return true;
 
-        const struct hw_extent *extent = extent_at(side, guesses[i]);
+    size_t after = hw_array_search(&side->index, address + 1, sizeof(*entries));
 
-        if (hw_within(address, length, extent->address, extent->length)) {
-            *position = guesses[i];
-            return true;
-        }
-    }
-    return false;
+    if (!after)
+        return false;
+    *position = entries[after - 1].position;
+    return holds(entries[after - 1].extent, address, length);
 }
 
-/*
- * A list that goes page by page through all layers changes its regions with every block, but always
- * in the same order. That needs no search, and the draft's regions are checked and held already.
- */
+/* The draft's regions are checked and held already, so this takes no lock. */
 static bool turn_nearby(struct builder *builder, const struct haul_block *block)
 {
     uint32_t positions[2];
