@@ -23,7 +23,7 @@ static int ring_open(struct hw_conn *conn, struct hw_lane **lane)
         .conn = conn,
         .pipe = &ops,
         .pairs = HW_ALL_PAIRS,
-        .flags = HW_LANE_LOSSLESS,
+        .flags = HW_LANE_LOSSLESS | HW_LANE_READ_IN_PLACE,
         .fixed_ns = RING_FIXED_NS,
         .segment_ns = RING_SEGMENT_NS,
         .byte_ns = RING_BYTE_NS,

@@ -4,6 +4,7 @@
 
 #include "plugin/base/copy.h"
 #include "plugin/core/stage.h"
+#include "plugin/core/stage_stores.h"
 
 /* Limits of the protocol. */
 #define HW_STAGE_MAX_PAYLOAD (16 * HW_MIB)
@@ -76,6 +77,7 @@ struct hw_io {
     struct hw_lane *lane;
     struct hw_flow out;
     struct hw_flow in;
+    struct hw_stores stores;
 };
 
 /*

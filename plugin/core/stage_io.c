@@ -129,20 +129,34 @@ bool hw_io_get(struct hw_io *io, void *data, size_t length)
     return pass_bytes(io, &io->in, data, length);
 }
 
+static void fill_timed(struct hw_stores *stores, const struct hw_piece *pieces, size_t count,
+                       uint64_t bytes)
+{
+    int64_t start = hw_now();
+
+    hw_copy(pieces, count, hw_stores_mode(stores));
+    hw_stores_record(stores, (double)(hw_now() - start) / (double)bytes);
+}
+
 static bool pass_walk(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
                       enum hw_copy_mode mode)
 {
     struct hw_piece pieces[PIECES];
+    bool gather = flow == &io->out;
 
     while (walk->cursor.left) {
         if (!refill(io, flow))
             return false;
 
         uint64_t before = walk->cursor.left;
+        size_t count = hw_walk_pieces(walk, &flow->stretch, gather, pieces, PIECES);
+        uint64_t bytes = before - walk->cursor.left;
 
-        hw_copy(pieces, hw_walk_pieces(walk, &flow->stretch, flow == &io->out, pieces, PIECES),
-                mode);
-        account(io, flow, before - walk->cursor.left);
+        if (gather && bytes >= HW_STORES_MIN_FILL && io->lane->flags & HW_LANE_READ_IN_PLACE)
+            fill_timed(&io->stores, pieces, count, bytes);
+        else
+            hw_copy(pieces, count, mode);
+        account(io, flow, bytes);
     }
     return true;
 }

@@ -29,6 +29,8 @@ enum hw_lane_flags {
     HW_LANE_NEEDS_SHARED = 1 << 2,
     /* Pipe: never breaks while the peer lives, so a signal and a notification may ride in it. */
     HW_LANE_LOSSLESS = 1 << 3,
+    /* Pipe: the peer's CPU reads the very memory that reserve() gives. */
+    HW_LANE_READ_IN_PLACE = 1 << 4,
 };
 
 /* The right to reach one remote region over one direct lane. Core owns it. */
