@@ -1,4 +1,5 @@
 /* UCX's settings. They apply to our context alone, and the environment is never written. */
+#include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,9 +34,8 @@ static const struct setting settings[] = {
     {"TCP_", "CONN_NB", "y"},
     /* The notify link watches peers. With a keepalive lane, 1.13 aborts if one dies in wireup. */
     {"", "KEEPALIVE_INTERVAL", "inf"},
-    /* Chunks go out eagerly, and on RDMA straight from where core gathered them. */
+    /* Chunks go out eagerly. */
     {"", "RNDV_THRESH", "inf"},
-    {"", "ZCOPY_THRESH", "4K"},
 };
 
 static const char *users_value(const char *prefix, const char *name)
@@ -125,6 +125,20 @@ static void set_devices(const struct hw_options *options, ucp_config_t *config)
         set(config, "", "NET_DEVICES", "lo");
 }
 
+/*
+ * On RDMA, a chunk leaves from where core gathered it as a zero-copy message. On TCP it does so as
+ * a short one, which UCX allows only below the same threshold.
+ */
+static void set_zero_copy(ucp_config_t *config)
+{
+    glob_t nics;
+    bool rdma = !glob("/sys/class/infiniband/*", GLOB_NOSORT, NULL, &nics);
+
+    globfree(&nics);
+    if (!users_value("", "ZCOPY_THRESH"))
+        set(config, "", "ZCOPY_THRESH", rdma ? "4K" : "inf");
+}
+
 static int configure(struct ucx_engine *ucx, ucp_config_t *config)
 {
     for (size_t i = 0; i < HW_COUNT(settings); i++) {
@@ -135,6 +149,7 @@ static int configure(struct ucx_engine *ucx, ucp_config_t *config)
     }
     /* Before 1.22 the newer protocols cannot be told not to emulate. */
     set(config, "", "PROTO_ENABLE", ucx_at_least(1, 22) ? "y" : "n");
+    set_zero_copy(config);
     set_devices(ucx->core->options, config);
     return set_segment(ucx, config);
 }

@@ -9,16 +9,22 @@ static struct ucx_conn *conn_of(struct hw_lane *lane)
     return HW_CONTAINER(lane, struct ucx_conn, staged_lane);
 }
 
-static struct ucx_header next_header(struct ucx_conn *conn)
+static struct ucx_header header_of(const struct ucx_conn *conn)
 {
-    conn->pipe.reported = conn->pipe.consumed;
-    ucx_count(conn->worker->ucx, UCX_MESSAGES_SENT, 1);
     return (struct ucx_header){
         .cookie = conn->peer_cookie,
         .slot = conn->peer_slot,
         .offset = conn->pipe.sent,
         .consumed = conn->pipe.consumed,
     };
+}
+
+/* A message with that header and `length` bytes is on its way. */
+static void account(struct ucx_conn *conn, size_t length)
+{
+    conn->pipe.reported = conn->pipe.consumed;
+    conn->pipe.sent += length;
+    ucx_count(conn->worker->ucx, UCX_MESSAGES_SENT, 1);
 }
 
 static ucp_request_param_t eager(ucp_send_nbx_callback_t callback, void *arg)
@@ -56,7 +62,8 @@ void hw_ucx_pipe_report(struct ucx_conn *conn, bool first)
      */
     if (first)
         param.op_attr_mask |= UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
-    pipe->report = next_header(conn);
+    pipe->report = header_of(conn);
+    account(conn, 0);
     pipe->reporting = true;
     if (!hw_ucx_started(conn, hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &pipe->report,
                                                      sizeof(pipe->report), NULL, 0, &param)))
@@ -101,6 +108,29 @@ static void chunk_sent(void *request, ucs_status_t status, void *arg)
     hw_ucx_finished(conn, request, status);
 }
 
+/*
+ * As a short message, which UCX hands straight to the socket; it copies only what the socket does
+ * not take. False if UCX would have to queue it.
+ */
+static bool send_at_once(struct ucx_conn *conn, const void *data, size_t length)
+{
+    ucp_request_param_t param = eager(NULL, NULL);
+    struct ucx_header header = header_of(conn);
+
+    if (!conn->route.sockets)
+        return false;
+    param.op_attr_mask |= UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL;
+
+    ucs_status_ptr_t request = hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &header,
+                                                      sizeof(header), data, length, &param);
+
+    if (UCS_PTR_STATUS(request) == UCS_ERR_NO_RESOURCE)
+        return false;
+    account(conn, length);
+    hw_ucx_started(conn, request);
+    return true;
+}
+
 /* True if UCX keeps the chunk until chunk_sent(). */
 static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t length)
 {
@@ -129,8 +159,8 @@ static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t le
         param.memh = chunk->memh;
     }
     chunk->sender = conn;
-    chunk->header = next_header(conn);
-    conn->pipe.sent += length;
+    chunk->header = header_of(conn);
+    account(conn, length);
     return hw_ucx_started(conn,
                           hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &chunk->header,
                                                  sizeof(chunk->header), payload, count, &param));
@@ -143,7 +173,8 @@ static void commit(struct hw_lane *lane, size_t length)
 
     ucx_lock(conn->worker);
     conn->pipe.filling = NULL;
-    if (!conn->broken && send_chunk(conn, chunk, length))
+    if (!conn->broken && !send_at_once(conn, chunk->data, length) &&
+        send_chunk(conn, chunk, length))
         *find_sending(&conn->pipe, NULL) = chunk;
     else
         hw_ucx_chunk_put(conn->worker, chunk);

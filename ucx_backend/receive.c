@@ -1,10 +1,11 @@
 /*
  * Puts arriving messages back into one stream. UCX lends a message only during its callback, so it
- * is copied. That copy stays within the cache, and costs too little to measure beside the socket's.
+ * is copied; not with memcpy(), whose `rep movsb` can be far slower on AMD.
  */
 #include <stdlib.h>
 #include <string.h>
 
+#include "plugin/base/copy.h"
 #include "ucx_backend/ucx.h"
 
 /* A message that came before its turn. UCX promises no order. */
@@ -32,7 +33,8 @@ static int append(struct ucx_conn *conn, const char *data, size_t length)
 
         size_t part = hw_min(length, sizeof(chunk->data) - chunk->end);
 
-        memcpy(chunk->data + chunk->end, data, part);
+        hw_copy(&(struct hw_piece){(uintptr_t)chunk->data + chunk->end, (uintptr_t)data, part}, 1,
+                HW_COPY_CACHED);
         chunk->end += part;
         pipe->received += part;
         data += part;

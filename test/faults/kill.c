@@ -80,12 +80,16 @@ T_CASE(kill_initiator_at_each_step)
 /* UCX is left in the middle of a message, with input to read, so a send is what finds the death. */
 T_CASE(kill_under_a_half_sent_message)
 {
-    static const char *const wrapper[] = {"env", "UCX_TCP_SNDBUF=64k", NULL};
+    /* The defaults of a machine without RDMA devices, and of one with them. */
+    static const char *const wrappers[][4] = {
+        {"env", "UCX_TCP_SNDBUF=64k", "UCX_ZCOPY_THRESH=inf", NULL},
+        {"env", "UCX_TCP_SNDBUF=64k", "UCX_ZCOPY_THRESH=4K", NULL},
+    };
 
     if (strcmp(t_config.engine, "ucx"))
         t_skip("it concerns UCX over TCP");
-    for (int i = 0; i < 4; i++) {
-        struct side *survivor = SIDE_APART("survivor", .wrapper = wrapper);
+    for (int i = 0; i < 8; i++) {
+        struct side *survivor = SIDE_APART("survivor", .wrapper = wrappers[i % 2]);
         struct side *victim = SIDE_APART("victim");
 
         side_load(survivor, victim);
