@@ -75,7 +75,10 @@ bool hv_pipe_pump(struct hv_conn *conn)
 
     if (pipe->out.state == HV_RING_WANTED)
         hv_ring_ask(conn);
-    return (pipe->in.credit_due && send_credit(conn)) | (pipe->out.unsent && send_chunks(conn));
+
+    bool credited = pipe->in.credit_due && send_credit(conn);
+
+    return (pipe->out.unsent && send_chunks(conn)) || credited;
 }
 
 static void *reserve(struct hw_lane *lane, size_t *length)
