@@ -1,8 +1,13 @@
 /* The owner's side of share.h. */
 #include "plugin/gpu/share.h"
 
+#include <stdatomic.h>
+
 #include "plugin/base/util.h"
 #include "plugin/gpu/device.h"
+
+#define LARGE_PAGE (64 * HW_KIB)
+#define WARNING_SIZE (16 * HW_MIB)
 
 /* Attributes are narrower than this or as wide, and the machine is little-endian. */
 static uint64_t attribute(uint64_t address, CUpointer_attribute name)
@@ -10,6 +15,18 @@ static uint64_t attribute(uint64_t address, CUpointer_attribute name)
     uint64_t value = 0;
 
     return hw_cuda.PointerGetAttribute(&value, name, address) ? 0 : value;
+}
+
+/* Only whoever allocates can help it, and there may be one such allocation for each layer. */
+static void warn_of_small_pages(uint64_t size)
+{
+    static atomic_flag warned = ATOMIC_FLAG_INIT;
+
+    if (size >= WARNING_SIZE && size % LARGE_PAGE && !atomic_flag_test_and_set(&warned))
+        hw_log(HAUL_LOG_WARN,
+               "CUDA maps an allocation of %llu bytes into a peer with small pages, which makes "
+               "scattered small blocks about ten times slower: allocate a multiple of 64 KiB",
+               (unsigned long long)size);
 }
 
 static int share_handle(uint64_t address, uint64_t length, struct hw_gpu_share *share)
@@ -25,6 +42,7 @@ static int share_handle(uint64_t address, uint64_t length, struct hw_gpu_share *
     if (!status)
         memcpy(share->handle, &handle, sizeof(handle));
     share->kind = HW_GPU_SHARE_HANDLE;
+    warn_of_small_pages(share->size);
     return status;
 }
 

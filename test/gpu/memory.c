@@ -1,4 +1,5 @@
 /* Each kind of GPU memory takes the path that it should. */
+#include <stdatomic.h>
 #include <sys/resource.h>
 
 #include "test/gpu/helpers.h"
@@ -26,6 +27,24 @@ static void exchange(struct t_buf *buf, const char *path, const char *why)
 T_PAIR(memory_plain_is_mapped)
 {
     exchange(t_buf(T_CUDA, SIZE, SEED), IPC, "");
+}
+
+static void count_page_warning(int level, const char *line, void *count)
+{
+    *(atomic_int *)count += level == HAUL_LOG_WARN && strstr(line, "a multiple of 64 KiB");
+}
+
+T_PAIR(memory_of_an_odd_size_gets_one_warning)
+{
+    static const size_t sizes[] = {16 * MIB + 64 * KIB, 16 * MIB + 8, 16 * MIB + 4 * KIB};
+    static atomic_int warnings;
+
+    if (!t_initiator)
+        CHECK_OK(haul->log_callback(count_page_warning, &warnings));
+    for (size_t i = 0; i < T_COUNT(sizes); i++) {
+        exchange(t_buf(T_CUDA, sizes[i], SEED), IPC, "");
+        CHECK_EQ(warnings, !t_initiator && i);
+    }
 }
 
 T_PAIR(memory_virtual_is_mapped)

@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 
 /* As PyTorch's expandable segments have it. */
+#define GPU_PAGE (UINT64_C(2) << 20)
 #define VMM_CHUNK (UINT64_C(20) << 20)
 
 /* cuda.h renames calls to their current versions, so the name is expanded before it is quoted. */
@@ -96,8 +97,9 @@ void cuda_allocate(struct pool *pool)
         CALL(cuMemHostAlloc, (void **)&pool->base, pool->size, CU_MEMHOSTALLOC_PORTABLE);
         return;
     }
+    /* In whole pages, as frameworks allocate, although the counter ends the pool at an odd size. */
     if (pool->memory == MEMORY_CUDA)
-        CALL(cuMemAlloc, &base, pool->size);
+        CALL(cuMemAlloc, &base, (pool->size + GPU_PAGE - 1) / GPU_PAGE * GPU_PAGE);
     else
         base = vmm_allocate(pool);
     pool->base = (char *)(uintptr_t)base;
