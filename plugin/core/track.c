@@ -175,6 +175,11 @@ static void on_failure(struct hw_flight *flight, int status)
     struct hw_channel *channel = flight->track->channel;
     struct hw_lane *lane = flight->track->lane;
 
+    /* Whoever sees this status must find the peer lost, even if the link has yet to notice. */
+    if (status == HAUL_ELOST) {
+        nt_link_fail(&xfer->session->link, status);
+        hw_conn_wake(&channel->conn);
+    }
     if (xfer->error || (xfer->restart && !flight->batch.signal))
         return;
     /* Bytes can be written twice, but a signal whose outcome is unknown cannot be sent again. */

@@ -144,7 +144,8 @@ struct hw_lane {
 
 /*
  * Services of core, to be called from within an operation on the lane's connection. None of them
- * calls back into the engine. After a negative status they take hw_fail()'s message.
+ * calls back into the engine. After a negative status they take hw_fail()'s message. A batch's
+ * HAUL_ELOST gives the peer up for lost.
  */
 void hw_batch_done(struct hw_batch *batch, int status);
 void hw_key_done(struct hw_key *key, int status);

@@ -1,4 +1,5 @@
 /* The host forks. */
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -82,11 +83,12 @@ T_CASE(fork_and_make_a_new_agent)
 /* The child lives until the case closes the side channel, which it has inherited. */
 static STEP(leave_a_child)
 {
-    pid_t pid = fork();
+    /* The bare system call runs no fork handlers, so that child keeps the agent's sockets open. */
+    pid_t pid = arg ? (pid_t)syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0) : fork();
     char byte;
 
     if (!pid)
-        _exit(read(t_other->fd, &byte, 1) != 0);
+        syscall(SYS_exit_group, syscall(SYS_read, t_other->fd, &byte, 1) != 0);
     CHECK(pid > 0);
     return 0;
 }
@@ -108,4 +110,21 @@ T_CASE(fork_does_not_hide_a_death)
     CHECK_SOON(t_peer_info(survivor->peer).state == HAUL_PEER_LOST);
     insist(survivor, call_deregister, 0);
     CHECK(t_now() - killed < SECOND * t_config.scale);
+}
+
+/* A dying process loses its memory a moment before its sockets close. Here they never do. */
+T_CASE(fork_leaves_a_lane_to_find_the_death)
+{
+    if (strcmp(t_config.path, "local/process_vm") != 0)
+        t_skip("only process_vm hears of a death before the link does");
+
+    struct side *survivor = SIDE_HERE("survivor");
+    struct side *victim = SIDE_APART("victim");
+
+    side_load(survivor, victim);
+    start_endless(survivor, victim, HAUL_WRITE);
+    ASK(victim, leave_a_child, 1);
+    t_kill(victim->process);
+    ASK(survivor, expect_end, HAUL_ELOST);
+    CHECK_EQ(t_peer_info(survivor->peer).state, HAUL_PEER_LOST);
 }
