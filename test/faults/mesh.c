@@ -95,6 +95,7 @@ static int64_t resident(struct side **sides, size_t count)
 {
     int64_t sum = 0;
 
+    CHECK(count);
     for (size_t i = 0; i < count; i++)
         sum += usage_of(sides[i]->process->pid).resident;
     return sum / (int64_t)count;
