@@ -7,6 +7,7 @@
 namespace haulway
 {
 
+/* NOLINTNEXTLINE(cert-err58-cpp): a C function throws nothing */
 const haul_api *const api = haul_get_api(HAUL_ABI_VERSION);
 
 static nixl_status_t nixl_error(int status)
