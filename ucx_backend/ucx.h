@@ -19,7 +19,8 @@
 #include "ucx_backend/library.h"
 
 #define UCX_MESSAGE_ID 1
-#define UCX_CHUNK_SIZE (256 * HW_KIB)
+/* With its header it fits four offloaded TCP packets, at any usual MTU. A fifth costs a tenth. */
+#define UCX_CHUNK_SIZE (240 * HW_KIB)
 #define UCX_MIN_MESSAGE 256
 #define UCX_SENDS 2 /* chunks that UCX may hold for one connection */
 #define UCX_DEPTH 4 /* batches on the rma lane */
