@@ -71,6 +71,11 @@ static int advertise(struct nt_addresses *out, const char *list, const struct nt
     char item[NI_MAXHOST];
 
     while (hw_list_next(&list, item, sizeof(item))) {
+        if (out->count == NT_MAX_ADDRESSES)
+            return hw_fail(HAUL_EINVAL,
+                           "option advertise: \"%s\" is past the limit of %d addresses", item,
+                           NT_MAX_ADDRESSES);
+
         int status = resolve("advertise", item, bound->port, out);
 
         if (status)

@@ -7,6 +7,9 @@ struct typed {
     const char *reason; /* part of the refusal, or NULL if it must work */
 };
 
+#define FOUR(prefix) prefix "1," prefix "2," prefix "3," prefix "4,"
+#define SIXTEEN FOUR("127.0.0.") FOUR("127.0.1.") FOUR("127.0.2.") FOUR("127.0.3.")
+
 static const struct typed samples[] = {
     {"engine", "LOCAL"},
     {"engine", " local "},
@@ -44,6 +47,8 @@ static const struct typed samples[] = {
     {"bind", "127.0.0.1:70000", "port"},
     {"bind", "127.0.0.1:http", "port"},
     {"bind", "[::1", "[::1"},
+    {"advertise", SIXTEEN},
+    {"advertise", SIXTEEN "127.0.4.1", "16 addresses"},
     {"listen", "127.0.0.1:0,"},
     {"listen", "127.0.0.1:-1", "port"},
 };
