@@ -6,6 +6,7 @@
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 #include "plugin/base/text.h"
+#include "plugin/core/peer.h"
 #include "plugin/core/region.h"
 #include "plugin/core/session.h"
 #include "plugin/core/xfer.h"
@@ -122,6 +123,7 @@ static void stop(struct hw_agent *agent)
     hw_loop_stop(agent);
     hw_streams_stop(agent);
     hw_xfers_retire(agent);
+    hw_peers_retire(agent);
     hw_regions_retire(agent);
     pthread_mutex_lock(&agent->describe_lock);
     hw_engines_stop(agent);

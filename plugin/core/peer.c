@@ -153,14 +153,27 @@ int hw_peer_remove(struct hw_session *session)
 {
     struct hw_agent *agent = session->agent;
 
+    session->removing = true;
     hw_session_leave(session, false);
     hw_roster_disown(session);
     if (!hw_wait(agent,
                  &(struct hw_wait){touches_no_memory, session, agent->config.busy_ns, session}))
         return hw_fail(HAUL_EBUSY, "a transfer with \"%s\" has not stopped yet", session->name);
+    /* Whichever comes last, this or the session's end, retires it. */
     session->removed = true;
+    if (session->state == HW_SESSION_ENDED)
+        hw_object_retire(&session->object);
     hw_wake(agent);
     return HAUL_OK;
+}
+
+void hw_peers_retire(struct hw_agent *agent)
+{
+    struct hw_session *session;
+
+    for (uint32_t cursor = 0; (session = hw_object_next(HW_PEER, &cursor)); hw_session_put(session))
+        if (session->removing && session->agent == agent)
+            hw_object_retire(&session->object);
 }
 
 void hw_peer_describe(struct hw_session *session, struct haul_peer_info *info)

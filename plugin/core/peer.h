@@ -14,6 +14,8 @@ int hw_peer_hand_out(struct hw_session *session, int status, haul_peer_t *peer);
 
 int hw_peer_unload(struct hw_session *session, const void *data, size_t length);
 int hw_peer_remove(struct hw_session *session);
+/* When no session is left: drops the handles whose removal was busy, and never repeated. */
+void hw_peers_retire(struct hw_agent *agent);
 void hw_peer_describe(struct hw_session *session, struct haul_peer_info *info);
 
 #endif

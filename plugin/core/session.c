@@ -166,9 +166,11 @@ static bool finish_stopping(struct hw_session *session)
 static void end(struct hw_session *session)
 {
     session->state = HW_SESSION_ENDED;
-    session->removed = true;
+    if (!session->removing)
+        session->removed = true;
     hw_roster_remove(session);
-    hw_object_retire(&session->object);
+    if (session->removed)
+        hw_object_retire(&session->object);
     hw_wake(session->agent);
 }
 

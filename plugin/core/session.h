@@ -81,6 +81,7 @@ struct hw_session {
     uint64_t serial;
     bool outbound;
     _Atomic haul_peer_t public_handle; /* the one that events carry */
+    atomic_bool removing;              /* the handle lasts until peer_remove() has succeeded */
     atomic_bool removed;               /* the program's handle is stale */
     atomic_bool leaving;
     atomic_bool superseded; /* a target's: its initiator transfers over a newer link */

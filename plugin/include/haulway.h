@@ -55,7 +55,7 @@ enum haul_status {
     HAUL_EBLOB = -4,      /* the blob is damaged, or is not Haulway's */
     HAUL_EVERSION = -5,   /* the blob or the peer has a format that this release does not know */
     HAUL_ERESOURCE = -6,  /* the system refused memory, a descriptor, a thread or an address */
-    HAUL_ELIMIT = -7,     /* past a HAUL_MAX_* limit */
+    HAUL_ELIMIT = -7,     /* past a HAUL_MAX_* limit, or too many streams wait */
     HAUL_ESPACE = -8,     /* the caller's buffer is too small; the needed length was stored */
     HAUL_EBUSY = -9,      /* memory may still be touched; repeat the call */
     HAUL_EAGAIN = -10,    /* the peer has too many unread notifications; nothing was sent */
@@ -63,7 +63,7 @@ enum haul_status {
     HAUL_ENOTFOUND = -12, /* no region of that name or index */
     HAUL_ENOPATH = -13,   /* no engine can do this; the message has each one's reason */
     HAUL_EDENIED = -14,   /* wrong token or key, or a write to a read-only region */
-    HAUL_ETIMEDOUT = -15, /* nobody answered before the deadline */
+    HAUL_ETIMEDOUT = -15, /* nobody answered, or nothing moved, before the deadline */
     HAUL_ELOST = -16,     /* the peer is dead, silent or unreachable */
     HAUL_EREVOKED = -17,  /* a region was deregistered, or the peer revoked our access */
     HAUL_ECANCELED = -18, /* the transfer was cancelled */

@@ -125,3 +125,41 @@ T_CASE(stop_with_a_frozen_target)
     check_reused(target);
     expect_working(initiator, target);
 }
+
+/* Returns with the removal finished behind the program's back. */
+static struct side *remove_while_busy(void)
+{
+    struct side *initiator = SIDE_HERE("initiator", "busy_timeout=50ms");
+    struct side *target = SIDE_APART("target");
+
+    side_load(initiator, target);
+    start_endless(initiator, target, HAUL_WRITE);
+    t_freeze(target->process);
+    linger();
+
+    int status = haul->peer_remove(initiator->peer);
+
+    t_thaw(target->process);
+    if (status == HAUL_OK)
+        t_skip("this path stops without the target");
+    CHECK_STATUS(status, HAUL_EBUSY);
+    CHECK_SOON(t_peer_info(initiator->peer).state == HAUL_PEER_LOST);
+    linger();
+    return initiator;
+}
+
+T_CASE(stop_by_repeating_a_busy_removal)
+{
+    struct side *initiator = remove_while_busy();
+
+    CHECK_OK(haul->peer_remove(initiator->peer));
+    CHECK_STATUS(haul->peer_remove(initiator->peer), HAUL_ESTALE);
+}
+
+T_CASE(stop_by_destroying_after_a_busy_removal)
+{
+    struct side *initiator = remove_while_busy();
+
+    insist(initiator, call_destroy, 0);
+    CHECK_STATUS(haul->peer_remove(initiator->peer), HAUL_ESTALE);
+}
