@@ -111,8 +111,7 @@ static void admit(struct hw_xfer *xfer)
 {
     struct hw_initiator *initiator = &xfer->session->initiator;
 
-    initiator->unseen_failures -= xfer->unseen;
-    xfer->unseen = xfer->signalled = xfer->notified = xfer->restart = false;
+    xfer->signalled = xfer->notified = xfer->restart = false;
     xfer->error = HAUL_OK;
     xfer->phase = HW_PHASE_MARK;
     xfer->fenced = xfer->post.flags & HAUL_POST_FENCE;
@@ -122,8 +121,11 @@ static void admit(struct hw_xfer *xfer)
     TAILQ_INSERT_TAIL(&initiator->active, xfer, active_entry);
     hw_order_schedule(xfer);
 
+    /* A repost takes the place of its own unseen failure, but a fenced one must not pass it. */
     int status = check_admission(xfer);
 
+    initiator->unseen_failures -= xfer->unseen;
+    xfer->unseen = false;
     if (status)
         hw_order_abort(xfer, status);
 }

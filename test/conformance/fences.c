@@ -1,4 +1,6 @@
 /* Fenced transfers, and how a failure passes to them. */
+#include <poll.h>
+
 #include "test/conformance/suite.h"
 
 #define FENCED T_POST(.flags = HAUL_POST_FENCE)
@@ -141,6 +143,28 @@ T_PAIR(fence_fails_until_the_failure_was_seen)
         CHECK_BYTES(link.buf, 0, KIB, own_seed(), 0);
         CHECK_BYTES(link.buf, KIB, KIB, T_INITIATOR_SEED, KIB);
     }
+}
+
+T_CASE(fence_does_not_pass_its_own_unseen_failure)
+{
+    struct t_link self = {.agent = t_agent(NULL, 0, NULL), .buf = t_buf(t_memory(), 2 * KIB, 1)};
+    struct pollfd ended = {.events = POLLIN};
+
+    t_region(self.agent, self.buf);
+    self.peer = t_load(self.agent, t_export(self.agent, NULL));
+    self.remote = self.buf->address;
+
+    haul_xfer_t xfer = t_prepare_one(&self, HAUL_WRITE, 0, KIB, KIB);
+
+    CHECK_OK(haul->event_fd(self.agent, &ended.fd));
+    CHECK_OK(haul->peer_revoke(self.agent, t_peer_info(self.peer).id));
+    CHECK_STATUS(haul->xfer_post(xfer, T_POST(.flags = HAUL_POST_EVENT)), HAUL_PENDING);
+    CHECK_SOON(poll(&ended, 1, 0) == 1);
+    CHECK_OK(haul->peer_restore(self.agent, t_peer_info(self.peer).id));
+    CHECK_STATUS(t_run(xfer, FENCED), HAUL_EFENCE);
+    CHECK_FILLED(self.buf, 1);
+    CHECK_SOON(t_run(xfer, FENCED) == HAUL_OK);
+    CHECK_BYTES(self.buf, KIB, KIB, 1, 0);
 }
 
 T_PAIR(fence_waits_for_no_other_peer)
