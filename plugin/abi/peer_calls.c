@@ -110,20 +110,33 @@ int hw_call_peer_remove(haul_peer_t peer)
     return hw_done(session, session ? hw_peer_remove(session) : HAUL_ESTALE);
 }
 
-int hw_call_peer_revoke(haul_peer_t peer)
+/* A handle has the same type as an id, and in its place would silently shut out nobody. */
+static int check_peer_id(uint64_t peer_id)
 {
-    struct hw_session *session = hw_get_peer(peer);
+    struct hw_session *session = hw_object_find(peer_id, HW_PEER);
 
-    return hw_done(session,
-                   session ? hw_revoke_peer(session->agent, session->peer_id) : HAUL_ESTALE);
+    if (session)
+        hw_session_put(session);
+    if (session || !peer_id)
+        return hw_fail(HAUL_EINVAL, "peer_id is %s: take it from peer_info() or an event",
+                       session ? "a handle" : "0");
+    return HAUL_OK;
 }
 
-int hw_call_peer_restore(haul_peer_t peer)
+int hw_call_peer_revoke(haul_agent_t handle, uint64_t peer_id)
 {
-    struct hw_session *session = hw_get_peer(peer);
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    int status = agent ? check_peer_id(peer_id) : HAUL_ESTALE;
 
-    return hw_done(session,
-                   session ? hw_restore_peer(session->agent, session->peer_id) : HAUL_ESTALE);
+    return hw_done(agent, status ? status : hw_revoke_peer(agent, peer_id));
+}
+
+int hw_call_peer_restore(haul_agent_t handle, uint64_t peer_id)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    int status = agent ? check_peer_id(peer_id) : HAUL_ESTALE;
+
+    return hw_done(agent, status ? status : hw_restore_peer(agent, peer_id));
 }
 
 int hw_call_notify(haul_peer_t peer, const void *message, size_t length)

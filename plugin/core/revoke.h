@@ -27,6 +27,8 @@ int hw_access_check(const struct hw_session *session, uint32_t epoch);
  * told. */
 int hw_access_region(struct hw_session *session, uint64_t id, bool write,
                      struct hw_region **region);
+/* Tells a peer that connects while it is revoked, so that a restore spares none of its posts. */
+void hw_revoke_admitted(struct hw_session *session);
 /* The peer is about to get a key for the region. */
 int hw_revoke_note_export(struct hw_session *session, uint64_t id, const struct hw_lane *lane);
 /* Shuts the gate for good, and finds out when the peer has left it or has died. */

@@ -162,6 +162,12 @@ static void bar(struct hw_session *session)
     }
 }
 
+void hw_revoke_admitted(struct hw_session *session)
+{
+    if (session->target.barred && !session->target.barred_epoch)
+        bar(session);
+}
+
 static bool peer_is_out(struct hw_session *session)
 {
     struct hw_target *target = &session->target;

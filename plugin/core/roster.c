@@ -2,7 +2,7 @@
 
 #include "plugin/base/error.h"
 #include "plugin/core/blob.h"
-#include "plugin/core/session.h"
+#include "plugin/core/revoke.h"
 
 struct entry {
     uint64_t serial;
@@ -75,11 +75,14 @@ static struct hw_session *loaded(const struct hw_roster *roster, uint64_t peer_i
     return session;
 }
 
+/* The handle of a peer that we have lost could not carry an answer. */
 static void rename_visitors(const struct hw_roster *roster, uint64_t peer_id)
 {
     const struct hw_session *owner = loaded(roster, peer_id);
     struct hw_session *session;
 
+    if (owner && owner->link.state != NT_UP && owner->link.state != NT_CONNECTING && !owner->loads)
+        owner = NULL;
     for (size_t i = 0; (session = next_of(roster, peer_id, &i));)
         if (!session->outbound)
             session->public_handle = (owner ? owner : session)->object.handle;
@@ -162,12 +165,7 @@ static int inbound(struct hw_agent *agent, const struct nt_arrival *arrival,
 
     if (status)
         return status;
-
-    const struct hw_session *owner = loaded(roster, hello->agent_id);
-
-    /* The handle of a peer that we have lost could not carry an answer. */
-    if (owner && (owner->link.state == NT_UP || owner->link.state == NT_CONNECTING || owner->loads))
-        (*out)->public_handle = owner->object.handle;
+    rename_visitors(roster, hello->agent_id);
     (*out)->link_id = hello->link_id;
     (*out)->target.barred = hw_array_find(&roster->barred, hello->agent_id, 8, &index);
     return HAUL_OK;
@@ -202,8 +200,10 @@ int hw_roster_admit(struct nt_arrival *arrival, void *arg)
     hw_session_lock(session);
     status = session->state == HW_SESSION_ENDED ? hw_fail(HAUL_ELOST, "it had given us up for lost")
                                                 : nt_link_adopt(&session->link, arrival);
-    if (!status)
+    if (!status) {
         session->state = HW_SESSION_OPEN;
+        hw_revoke_admitted(session);
+    }
     hw_session_unlock_and_touch(session);
     hw_session_put(session);
     return status;

@@ -43,7 +43,7 @@ int hw_roster_outbound(struct hw_agent *agent, const struct nt_contact *contact,
 bool hw_roster_end_load(struct hw_session *session, bool succeeded);
 /* An nt_arrival_fn. */
 int hw_roster_admit(struct nt_arrival *arrival, void *arg);
-/* The program's handle is gone: events name that agent's visitors by their own handles again. */
+/* The program's handle is gone or lost: events name that agent's visitors by their own again. */
 void hw_roster_disown(struct hw_session *session);
 /* A visitor starts to transfer: what still comes over its older links must not land on top. */
 void hw_roster_supersede(struct hw_session *session);

@@ -146,6 +146,9 @@ static void begin_stopping(struct hw_session *session)
         hw_revoke_gate(session);
     hw_channels_close(session);
     hw_roster_tell_loss(session);
+    /* A peer that leaves in order keeps our handle, for the event that follows its last session. */
+    if (session->outbound && session->link.status)
+        hw_roster_disown(session);
     hw_wake(session->agent);
 }
 

@@ -101,7 +101,7 @@ struct haul_agent_info {
 
 enum haul_memory { HAUL_MEMORY_HOST = 1, HAUL_MEMORY_CUDA = 2 };
 
-#define HAUL_REGION_READ_ONLY 0x1u /* no transfer or signal may write to it */
+#define HAUL_REGION_READ_ONLY 0x1u /* it gives no transfer or signal the right to write */
 #define HAUL_REGION_SHARED 0x100u  /* reported, never passed: it lies in mem_alloc() memory */
 
 struct haul_region_params {
@@ -302,7 +302,10 @@ struct haul_api {
     /* HAUL_EBUSY while a region lies in it. */
     int (*mem_free)(void *address);
 
-    /* Regions may overlap. The memory must stay mapped until it is deregistered. */
+    /*
+     * The memory must stay mapped until it is deregistered. Regions may overlap: a block or counter
+     * then belongs to the newest one that holds it and allows the access.
+     */
     int (*region_register)(haul_agent_t agent, const struct haul_region_params *params,
                            haul_region_t *region);
     /*
@@ -328,7 +331,7 @@ struct haul_api {
      * Loads are not counted. An agent may load its own blob.
      */
     int (*peer_load)(haul_agent_t agent, const void *blob, size_t length, haul_peer_t *peer);
-    /* Forgets the regions that this blob of the peer describes. Prepared transfers keep theirs. */
+    /* Forgets the regions that this blob of the peer describes. Prepared blocks keep theirs. */
     int (*peer_unload)(haul_peer_t peer, const void *blob, size_t length);
     /*
      * Loads the agent that listens on "host:port", retrying until the timeout: HAUL_ETIMEDOUT.
@@ -350,10 +353,11 @@ struct haul_api {
     /*
      * Fails that agent's transfers to and from our memory, running or future, until
      * peer_restore(). After HAUL_OK none of its accesses lands. HAUL_EBUSY as for
-     * region_deregister(). Its notifications still arrive.
+     * region_deregister(). Its notifications still arrive. `peer_id` is from an event or from
+     * peer_info(), and is no handle: a revocation outlasts handles and connections.
      */
-    int (*peer_revoke)(haul_peer_t peer);
-    int (*peer_restore)(haul_peer_t peer);
+    int (*peer_revoke)(haul_agent_t agent, uint64_t peer_id);
+    int (*peer_restore)(haul_agent_t agent, uint64_t peer_id);
 
     /* Checks every block and copies the description. Moves nothing. */
     int (*xfer_prepare)(haul_peer_t peer, const struct haul_xfer_params *params, haul_xfer_t *xfer);

@@ -45,6 +45,8 @@ static void check_no_agent(uint64_t handle, const struct handles *h)
     STALE(haul->region_register(handle, &region, &out));
     STALE(haul->blob_export(handle, NULL, NULL, &length));
     STALE(haul->peer_load(handle, h->blob.data, h->blob.length, &out));
+    STALE(haul->peer_revoke(handle, 1));
+    STALE(haul->peer_restore(handle, 1));
     STALE(haul->event_next(handle, HAUL_FOREVER, &event));
     STALE(haul->event_fd(handle, &fd));
     STALE(haul->event_callback(handle, NULL, NULL));
@@ -73,8 +75,6 @@ static void check_no_peer(uint64_t handle, const struct handles *h)
     STALE(haul->peer_unload(handle, h->blob.data, h->blob.length));
     STALE(haul->peer_lookup(handle, "kv", HAUL_FOREVER, &region));
     STALE(haul->peer_region(handle, 0, &region));
-    STALE(haul->peer_revoke(handle));
-    STALE(haul->peer_restore(handle));
     STALE(haul->xfer_prepare(handle, XFER_PARAMS(.op = HAUL_WRITE), &xfer));
     STALE(haul->notify(handle, "", 0));
     STALE(haul->peer_remove(handle));

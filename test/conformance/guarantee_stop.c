@@ -142,12 +142,14 @@ T_PAIR(guarantee_6_revoke_and_restore_one_peer)
         return;
     }
     visitor = EXPECT_MESSAGE(link.agent, "running");
-    CHECK_SOON((status = haul->peer_revoke(visitor)) != HAUL_EBUSY);
+    CHECK_ERROR(haul->peer_revoke(link.agent, visitor), HAUL_EINVAL, "a handle");
+    CHECK_ERROR(haul->peer_restore(link.agent, 0), HAUL_EINVAL, "peer_id is 0");
+    CHECK_SOON((status = haul->peer_revoke(link.agent, t_peer_info(visitor).id)) != HAUL_EBUSY);
     CHECK_OK(status);
     check_nothing_lands(link.buf, CANARY);
     EXPECT_MESSAGE(link.agent, "still heard");
     CHECK_FILLED(link.buf, CANARY);
-    CHECK_OK(haul->peer_restore(visitor));
+    CHECK_OK(haul->peer_restore(link.agent, t_peer_info(visitor).id));
     say(visitor, "restored");
     EXPECT_MESSAGE(link.agent, "again");
     CHECK_FILLED(link.buf, T_INITIATOR_SEED);

@@ -164,6 +164,29 @@ T_PAIR(peer_loading_a_visitor_gives_events_our_handle)
     CHECK_EQ(EXPECT_MESSAGE(link.agent, "after"), link.peer);
 }
 
+/* Our connection to it times out while it is frozen. Its own to us outlives that. */
+T_PAIR(peer_that_we_lost_can_still_be_answered)
+{
+    struct t_link link = t_link(t_other, 4096, 0, t_initiator ? "timeout=500ms" : NULL);
+
+    if (!t_initiator) {
+        say(link.peer, "here");
+        t_barrier(t_other);
+        say(link.peer, "back");
+        EXPECT_MESSAGE(link.agent, "welcome");
+        t_barrier(t_other);
+        return;
+    }
+    EXPECT_MESSAGE(link.agent, "here");
+    t_freeze(t_other);
+    CHECK_STATUS(try_block(link.peer, HAUL_WRITE, link.buf->address, link.remote, 4096),
+                 HAUL_ELOST);
+    t_thaw(t_other);
+    t_barrier(t_other);
+    say(EXPECT_MESSAGE(link.agent, "back"), "welcome");
+    t_barrier(t_other);
+}
+
 T_PAIR(peer_remove_cancels_transfers)
 {
     struct t_link link = stalled_link(4096, 0, NULL);

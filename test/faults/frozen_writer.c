@@ -4,7 +4,7 @@
 struct stage {
     struct side *target;
     struct side *writer;
-    haul_peer_t visitor;
+    uint64_t writer_id;
 };
 
 static struct stage set_stage(const char *options, uint32_t flags)
@@ -14,7 +14,7 @@ static struct stage set_stage(const char *options, uint32_t flags)
 
     side_load(stage.writer, stage.target);
     ASK(stage.writer, say_done, 0);
-    stage.visitor = (haul_peer_t)ASK(stage.target, expect_done, 0);
+    stage.writer_id = t_peer_info((haul_peer_t)ASK(stage.target, expect_done, 0)).id;
     return stage;
 }
 
@@ -41,7 +41,7 @@ static void frozen_between_copies(step_fn *call)
     ASK(stage.writer, post, 0);
     ASK(stage.writer, expect_end, HAUL_OK);
     t_freeze(stage.writer->process);
-    CHECK_OK(ASK(stage.target, call, stage.visitor));
+    CHECK_OK(ASK(stage.target, call, stage.writer_id));
     ASK(stage.target, fill, canary);
     side_order(stage.writer, post, 0);
     t_thaw(stage.writer->process);
@@ -72,7 +72,7 @@ static bool catch_in_copy(struct stage *stage, step_fn *call, const char *option
         start_endless(stage->writer, stage->target, HAUL_WRITE);
         t_freeze(stage->writer->process);
 
-        int status = (int)ASK(stage->target, call, stage->visitor);
+        int status = (int)ASK(stage->target, call, stage->writer_id);
 
         if (status == HAUL_EBUSY) {
             CHECK(strcmp(t_config.path, "local/ring"));
@@ -91,9 +91,9 @@ static void frozen_in_copy(step_fn *call)
 
     if (!catch_in_copy(&stage, call, "", 0))
         return;
-    CHECK_STATUS(ASK(stage.target, call, stage.visitor), HAUL_EBUSY);
+    CHECK_STATUS(ASK(stage.target, call, stage.writer_id), HAUL_EBUSY);
     t_thaw(stage.writer->process);
-    insist(stage.target, call, (int64_t)stage.visitor);
+    insist(stage.target, call, (int64_t)stage.writer_id);
     check_nothing_lands(&stage);
 }
 
@@ -126,4 +126,17 @@ T_CASE(frozen_writer_stays_busy_until_it_dies)
     CHECK_STATUS(haul->region_deregister(stage.target->region), HAUL_EBUSY);
     t_kill(stage.writer->process);
     insist(stage.target, call_deregister, 0);
+}
+
+/* The visitor's handle ends with its connection. */
+T_CASE(frozen_writer_dies_before_a_revocation_is_repeated)
+{
+    struct stage stage;
+
+    if (!path_is_direct_copy())
+        t_skip("only a direct copy holds a revocation up");
+    catch_in_copy(&stage, call_revoke, "", HAUL_AGENT_PEER_EVENTS);
+    t_kill(stage.writer->process);
+    await_event(stage.target->agent, HAUL_EVENT_PEER_LOST);
+    insist(stage.target, call_revoke, (int64_t)stage.writer_id);
 }

@@ -82,7 +82,7 @@ STEP(call_destroy)
 
 STEP(call_revoke)
 {
-    return haul->peer_revoke((haul_peer_t)arg);
+    return haul->peer_revoke(me->agent, (uint64_t)arg);
 }
 
 void insist(struct side *side, step_fn *call, int64_t arg)

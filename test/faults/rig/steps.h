@@ -21,7 +21,7 @@ STEP(move_whole);
 /* Checks it, which is one pass of the progress loop. Returns its status. */
 STEP(progress);
 
-/* Each returns the call's status. The peer to revoke is the argument. */
+/* Each returns the call's status. The id of the peer to revoke is the argument. */
 STEP(call_cancel);
 STEP(call_release);
 STEP(call_deregister);
