@@ -7,7 +7,7 @@ static int queue(struct nt_link *link, const struct nt_message *message)
 {
     size_t length = message->head_length + message->body_length;
 
-    if (link->state != NT_UP && link->state != NT_CONNECTING)
+    if (!nt_link_is_alive(link))
         return hw_fail(HAUL_ELOST, "%s", link->reason);
     if (message->fd_count &&
         (link->transport != &nt_shm_transport || message->fd_count > NT_MAX_FDS))
@@ -191,7 +191,7 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
 {
     int64_t timeout = link->self->timeout_ns;
 
-    if (link->state != NT_UP && link->state != NT_CONNECTING)
+    if (!nt_link_is_alive(link))
         return false;
     if (link->ack_due && link->state == NT_UP)
         nt_link_acknowledge(link);

@@ -70,6 +70,14 @@ struct nt_link {
     uint64_t reconnects;
 };
 
+/* Needs no lock. One read of the state, since a link that comes up between two would seem dead. */
+static inline bool nt_link_is_alive(const struct nt_link *link)
+{
+    int state = link->state;
+
+    return state == NT_UP || state == NT_CONNECTING;
+}
+
 struct nt_message {
     uint8_t type;
     const void *head;

@@ -177,7 +177,7 @@ void nt_link_reconnect(struct nt_link *link)
 
 void nt_link_fail(struct nt_link *link, int status)
 {
-    if (link->state == NT_DOWN || link->state == NT_CLOSED)
+    if (!nt_link_is_alive(link))
         return;
     pthread_mutex_lock(&link->lock);
     link->state = NT_DOWN;

@@ -62,7 +62,7 @@ static int connect_if_lost(struct hw_session *session, const struct nt_contact *
     struct hw_agent *agent = session->agent;
     int status = HAUL_OK;
 
-    if (session->link.state == NT_UP || session->link.state == NT_CONNECTING)
+    if (nt_link_is_alive(&session->link))
         return HAUL_OK;
     if (!hw_wait(agent, &(struct hw_wait){has_stopped, session, agent->config.busy_ns, session}))
         return hw_fail(HAUL_EBUSY, "the last connection to \"%s\" has not stopped yet",

@@ -81,7 +81,7 @@ static void rename_visitors(const struct hw_roster *roster, uint64_t peer_id)
     const struct hw_session *owner = loaded(roster, peer_id);
     struct hw_session *session;
 
-    if (owner && owner->link.state != NT_UP && owner->link.state != NT_CONNECTING && !owner->loads)
+    if (owner && !nt_link_is_alive(&owner->link) && !owner->loads)
         owner = NULL;
     for (size_t i = 0; (session = next_of(roster, peer_id, &i));)
         if (!session->outbound)

@@ -67,7 +67,7 @@ int hw_session_check_open(struct hw_session *session)
 
     if (session->leaving)
         return hw_fail(HAUL_ESTATE, "peer \"%s\" is being removed", session->name);
-    if (link->state == NT_UP || link->state == NT_CONNECTING)
+    if (nt_link_is_alive(link))
         return HAUL_OK;
     pthread_mutex_lock(&link->lock);
     int status =
