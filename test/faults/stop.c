@@ -97,17 +97,23 @@ T_CASE(stop_by_destroying_the_target)
     stop_both_ways((struct stop){call_destroy, true, .frees = true, .status = HAUL_ELOST});
 }
 
-/* Bytes may wait in a frozen target's queue, and must not land after a cancel has succeeded. */
-T_CASE(stop_with_a_frozen_target)
+/* Returns a new target, frozen in the middle of an endless write from `initiator`. */
+static struct side *freeze_target_of(struct side *initiator)
 {
-    struct side *initiator = SIDE_HERE("initiator", "busy_timeout=50ms");
     struct side *target = SIDE_APART("target");
 
     side_load(initiator, target);
     start_endless(initiator, target, HAUL_WRITE);
     t_freeze(target->process);
     linger();
+    return target;
+}
 
+/* Bytes may wait in a frozen target's queue, and must not land after a cancel has succeeded. */
+T_CASE(stop_with_a_frozen_target)
+{
+    struct side *initiator = SIDE_HERE("initiator", "busy_timeout=50ms");
+    struct side *target = freeze_target_of(initiator);
     int status = haul->xfer_cancel(initiator->xfer);
 
     if (status == HAUL_OK) {
@@ -130,13 +136,7 @@ T_CASE(stop_with_a_frozen_target)
 static struct side *remove_while_busy(void)
 {
     struct side *initiator = SIDE_HERE("initiator", "busy_timeout=50ms");
-    struct side *target = SIDE_APART("target");
-
-    side_load(initiator, target);
-    start_endless(initiator, target, HAUL_WRITE);
-    t_freeze(target->process);
-    linger();
-
+    struct side *target = freeze_target_of(initiator);
     int status = haul->peer_remove(initiator->peer);
 
     t_thaw(target->process);
