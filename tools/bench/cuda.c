@@ -7,8 +7,8 @@
 #include <cuda.h>
 #include <dlfcn.h>
 
-/* As PyTorch's expandable segments have it. */
 #define GPU_PAGE (UINT64_C(2) << 20)
+/* As PyTorch's expandable segments have it. */
 #define VMM_CHUNK (UINT64_C(20) << 20)
 
 /* cuda.h renames calls to their current versions, so the name is expanded before it is quoted. */
