@@ -86,14 +86,3 @@ bool usage_is_inflated(void)
 {
     return usage_has_tsan() || dlsym(RTLD_DEFAULT, "__asan_init");
 }
-
-/*
- * LeakSanitizer guesses the bounds of a loaded library's thread-local block, guesses wrong when
- * malloc() happens to place it 16 bytes into a page, and then crashes.
- */
-__attribute__((weak, visibility("default"))) const char *__asan_default_options(void);
-
-const char *__asan_default_options(void)
-{
-    return "intercept_tls_get_addr=0";
-}
