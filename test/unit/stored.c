@@ -28,7 +28,7 @@ struct stored stored(const char *file, const char *name)
     char line[256];
     bool inside = false;
 
-    snprintf(path, sizeof(path), "%s/test/unit/format1/%s.hex", root ? root : ".", file);
+    snprintf(path, sizeof(path), "%s/test/unit/format2/%s.hex", root ? root : ".", file);
 
     FILE *stream = fopen(path, "r");
 

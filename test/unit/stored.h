@@ -1,4 +1,4 @@
-/* Loads the stored bytes under format1/. */
+/* Loads the stored bytes under format2/. */
 #ifndef T_STORED_H
 #define T_STORED_H
 
