@@ -2,7 +2,7 @@
 ACLOCAL_AMFLAGS = -I m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -I$(top_srcdir) -I$(top_srcdir)/plugin/include \
-	$(UCX_CPPFLAGS) $(VERBS_CPPFLAGS) $(CUDA_CPPFLAGS) $(NUMA_CPPFLAGS)
+	$(UCX_CPPFLAGS) $(VERBS_CPPFLAGS) $(CUDA_CPPFLAGS) $(NUMA_CPPFLAGS) $(OPENSSL_CPPFLAGS)
 AM_CFLAGS = -std=gnu11 -pthread -fvisibility=hidden $(WARN_FLAGS) -Wstrict-prototypes \
 	-Wmissing-prototypes $(SANITIZE_FLAGS)
 AM_LDFLAGS = -pthread $(SANITIZE_FLAGS)

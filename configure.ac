@@ -16,6 +16,7 @@ AC_SEARCH_LIBS([dlopen], [dl])
 
 HAUL_COMPILER
 HAUL_LIBBSD
+HAUL_OPENSSL
 HAUL_UCX
 HAUL_VERBS
 HAUL_CUDA
@@ -29,6 +30,7 @@ AC_MSG_RESULT([
 Haulway $PACKAGE_VERSION
   prefix:        $prefix
   compiler:      $CC $CFLAGS
+  OpenSSL:       $haul_openssl
   UCX engine:    $haul_ucx
   verbs engine:  $haul_verbs
   CUDA:          $haul_cuda

@@ -114,7 +114,8 @@ static int send_hello(struct nt_dial *dial, struct nt_call *call, int64_t now)
                              .link_id = dial->link_id,
                              .received = dial->received,
                              .window = self->window,
-                             .port = self->port};
+                             .port = self->port,
+                             .identity = dial->to.identity};
     struct nt_letter *letter = &call->letter;
 
     memcpy(hello.name, self->contact.name, sizeof(hello.name));

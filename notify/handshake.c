@@ -68,6 +68,7 @@ void nt_hello_encode(const struct nt_hello *hello, struct nt_letter *out)
     hw_put_int(&body, hello->window, 8);
     hw_put_int(&body, hello->port, 2);
     hw_put_text(&body, hello->name);
+    hw_put(&body, hello->identity.bytes, hello->identity.length);
     end(out, &body);
 }
 
@@ -87,6 +88,8 @@ bool nt_hello_decode(const struct nt_letter *in, struct nt_hello *hello)
     size_t length = hw_get_text(&body, hello->name);
 
     hw_text_clean(hello->name, sizeof(hello->name), hello->name, length);
+    hello->identity.length = (uint8_t)hw_min(body.left, NT_IDENTITY_SIZE);
+    hw_get(&body, hello->identity.bytes, hello->identity.length);
     return !body.bad;
 }
 

@@ -38,6 +38,7 @@ struct nt_hello {
     uint64_t window;
     uint16_t port;
     char name[HAUL_MAX_NAME + 1];
+    struct nt_identity identity;
 };
 
 struct nt_welcome {

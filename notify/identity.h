@@ -6,10 +6,18 @@
 #include "notify/advert.h"
 
 #define NT_TOKEN_SIZE 16
+#define NT_IDENTITY_SIZE 48
+
+/* Tells a listener which of its tokens a caller holds. It is core's, and travels unencrypted. */
+struct nt_identity {
+    uint8_t length;
+    uint8_t bytes[NT_IDENTITY_SIZE];
+};
 
 /* All that it takes to connect to an agent. Blobs carry it. */
 struct nt_contact {
     uint64_t id;
+    struct nt_identity identity;
     uint8_t token[NT_TOKEN_SIZE];
     char name[HAUL_MAX_NAME + 1];
     struct nt_addresses addresses;
@@ -20,6 +28,12 @@ struct nt_contact {
 struct nt_self {
     struct nt_contact contact; /* without the addresses: see nt_self_contact() */
     struct nt_advert *advert;
+    /*
+     * Stores the token that goes with a caller's identity, or fails with what the caller is told.
+     * nt_listener_poll() calls it. If it is NULL, every caller must hold the contact's token.
+     */
+    int (*find_token)(const struct nt_self *self, const struct nt_identity *identity,
+                      uint8_t token[NT_TOKEN_SIZE]);
     const char *key;   /* the option of that name, for the rendezvous; "" for none */
     uint16_t port;     /* of the TCP listener */
     uint64_t window;   /* how many bytes of unread notifications a peer may leave here */

@@ -45,6 +45,7 @@ struct nt_link {
     int fd;
     struct nt_shared *shared; /* the memory of a link on one host, else NULL */
     int peer_pid;
+    bool same_user;               /* the peer is on this host, and surely runs as our user */
     _Atomic uint64_t peer_window; /* the peer's option notify_window */
     uint32_t peer_features;       /* of a peer that we dialled, once the link has been up */
     int status;                   /* when down: why; HAUL_OK if the peer left in order */

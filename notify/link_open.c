@@ -28,6 +28,7 @@ static int go_up(struct nt_link *link, int *fd, uint64_t received, uint64_t wind
     link->reconnects += link->transport != NULL;
     link->transport = link->shared ? &nt_shm_transport : &nt_tcp_transport;
     link->peer_pid = credentials.pid;
+    link->same_user = link->shared && nt_socket_is_same_user(link->fd);
     link->peer_window = window;
     link->watching_room = false;
     link->severed = false;

@@ -88,8 +88,12 @@ int nt_listener_open(struct nt_self *self, const struct nt_listen_options *optio
     TAILQ_INIT(&listener->callers);
     listener->epoll_fd = -1;
 
+    uint8_t proof[NT_PROOF_SIZE];
     int status = nt_ports_open(&listener->ports, self, options);
 
+    /* A key that cannot be used should fail here, and not at the first caller. */
+    if (!status)
+        status = nt_key_proof(self->key, self->contact.token, 0, false, proof);
     if (!status) {
         listener->epoll_fd = hw_fd_own(epoll_create1(EPOLL_CLOEXEC));
         status = listener->epoll_fd < 0 ? hw_fail(HAUL_ERESOURCE, "epoll_create1: %m")
@@ -132,6 +136,7 @@ static void greet(struct nt_listener *listener, int port, int fd, const struct s
     caller->since = hw_now();
     caller->arrival.fd = fd;
     caller->arrival.same_host = port == NT_PORT_LOCAL;
+    caller->arrival.same_user = port == NT_PORT_LOCAL && nt_socket_is_same_user(fd);
     caller->arrival.from = nt_address_of_socket(from);
     memcpy(caller->challenge, greeting.challenge, NT_CHALLENGE_SIZE);
     TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
@@ -195,7 +200,17 @@ static int check(const struct nt_self *self, struct caller *caller)
         return hw_fail(HAUL_EVERSION, "protocol %u is unknown", hello->version);
     if (hello->purpose == NT_MEET)
         return check_key(self, caller);
-    if (!nt_proof_equal(self->contact.token, hello->proof, NT_TOKEN_SIZE))
+
+    uint8_t token[NT_TOKEN_SIZE];
+
+    memcpy(token, self->contact.token, sizeof(token));
+
+    int status = self->find_token ? self->find_token(self, &hello->identity, token) : HAUL_OK;
+
+    if (status)
+        return status;
+    caller->arrival.identity = hello->identity;
+    if (!nt_proof_equal(token, hello->proof, NT_TOKEN_SIZE))
         return hw_fail(HAUL_EDENIED, "wrong token");
     if (hello->purpose != NT_OPEN && hello->purpose != NT_RESUME && hello->purpose != NT_DATA)
         return hw_fail(HAUL_EVERSION, "request %u is unknown", hello->purpose);

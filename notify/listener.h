@@ -13,6 +13,8 @@ struct nt_listener;
 struct nt_arrival {
     int fd;
     bool same_host;
+    bool same_user;              /* see nt_socket_is_same_user() */
+    struct nt_identity identity; /* for NT_OPEN: whose token it has proved */
     struct nt_address from;
     struct nt_hello hello;
     uint8_t proof[NT_PROOF_SIZE]; /* our own, to send back for NT_MEET */

@@ -4,15 +4,19 @@
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 #include "plugin/base/util.h"
 
 #define STUCK_MS 400
+/* The kernel gives this id for "nobody", and for every user that our namespace has no id for. */
+#define OVERFLOW_UID 65534
 
 union control {
     struct cmsghdr header;
@@ -107,6 +111,25 @@ bool nt_socket_is_stuck(int fd)
     return !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) &&
            (info.tcpi_retransmits || info.tcpi_probes > 1) &&
            info.tcpi_last_ack_recv > STUCK_MS + 4 * info.tcpi_rtt / 1000;
+}
+
+static bool all_users_have_ids(void)
+{
+    FILE *map = fopen("/proc/self/uid_map", "re");
+    char line[64];
+    bool all = map && fgets(line, sizeof(line), map) && strstr(line, " 4294967295");
+
+    if (map)
+        fclose(map);
+    return all;
+}
+
+bool nt_socket_is_same_user(int fd)
+{
+    struct ucred peer;
+
+    return !getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof(peer)}) &&
+           peer.uid == geteuid() && (peer.uid != OVERFLOW_UID || all_users_have_ids());
 }
 
 int nt_socket_watch(int epoll_fd, int fd, uint64_t cookie, bool for_writing)

@@ -21,6 +21,8 @@ void nt_socket_tune_tcp(int fd, int64_t timeout_ns);
 void nt_socket_tune_caller(int fd);
 /* Whether the other kernel has left what we sent unanswered for so long that the path seems cut. */
 bool nt_socket_is_stuck(int fd);
+/* Whether the other end of a Unix socket surely has our effective user id. */
+bool nt_socket_is_same_user(int fd);
 /* Adds `fd` to `epoll_fd` or changes its entry. An `epoll_fd` of -1 is ignored, here and below. */
 int nt_socket_watch(int epoll_fd, int fd, uint64_t cookie, bool for_writing);
 void nt_socket_unwatch(int epoll_fd, int fd);

@@ -60,7 +60,8 @@ int hw_tcp_dial_hello(struct tcp_dial *dial, uint64_t tag)
                              .agent_id = dial->conn->engine->agent_id,
                              .link_id = link->id,
                              .received = dial->conn->engine->ops->wire_id,
-                             .window = tag};
+                             .window = tag,
+                             .identity = link->peer.identity};
 
     memcpy(hello.proof, link->peer.token, NT_TOKEN_SIZE);
     nt_hello_encode(&hello, &dial->letter);

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The shared object exports one function, needs no optional library, and cannot end its host.
+# The shared object exports one function, links no library but OpenSSL, and cannot end its host.
 set -euo pipefail
 library=${1:-${HAUL_TEST_BUILD:?run this with make check}/.libs/libhaulway.so.1}
 status=0
@@ -24,8 +24,8 @@ dynamic() {
 defined='$7 != "UND" && $7 != "ABS"' undefined='$7 == "UND"'
 expect exports 'haul_get_api@@HAULWAY_1' "$(symbols "$defined" | xargs)"
 expect soname libhaulway.so.1 "$(dynamic SONAME)"
-expect "libraries beyond the C library" '' \
-    "$(dynamic NEEDED | grep -vE '^(ld-linux|lib(c|m|dl|rt|pthread|gcc_s|[a-z]+san)\.so)' | xargs)"
+expect "libraries beyond the C library and OpenSSL" '' \
+    "$(dynamic NEEDED | grep -vE '^(ld-linux|lib(c|m|dl|rt|pthread|gcc_s|ssl|crypto|[a-z]+san)\.so)' | xargs)"
 expect "calls that a guest must not make" '' "$(symbols "$undefined" | sed 's/@.*//' |
     grep -xE '_?exit|abort|__assert_fail|errx?|signal|stdout|(__)?printf(_chk)?|puts|putchar' | xargs)"
 expect "its own symbols left undefined" '' \

@@ -59,13 +59,8 @@ static int listen_for_peers(struct hw_agent *agent)
     struct nt_listen_options where = {hw_option_text(options, "bind"),
                                       hw_option_text(options, "advertise"),
                                       hw_option_text(options, "listen")};
-    uint8_t proof[NT_PROOF_SIZE];
+    int status = nt_listener_open(&agent->self, &where, HW_COOKIE_LISTENER, &agent->listener);
 
-    /* A key that cannot be used should fail here, and not at the first caller. */
-    int status = nt_key_proof(agent->self.key, agent->self.contact.token, 0, false, proof);
-
-    if (!status)
-        status = nt_listener_open(&agent->self, &where, HW_COOKIE_LISTENER, &agent->listener);
     if (!status)
         agent->listen_port = nt_listener_port(agent->listener);
     return status;
