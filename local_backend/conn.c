@@ -11,11 +11,6 @@ bool local_same_process(const struct hw_conn *conn)
     return local_conn_of(conn)->same_process;
 }
 
-bool local_peer_has(const struct hw_conn *conn, unsigned feature)
-{
-    return local_conn_of(conn)->peer_features & feature;
-}
-
 int local_send(struct hw_lane *lane, const struct hw_parcel *message)
 {
     struct hw_conn *conn = lane->conn;

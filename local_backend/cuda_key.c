@@ -201,7 +201,7 @@ static int export_chunks(struct hw_conn *conn, struct hw_reader *in, struct hw_g
     const struct hw_extent *region = hw_conn_region(conn, hw_get_int(in, 8), &mem);
     uint64_t address = hw_get_int(in, 8);
 
-    *fabric = in->left && hw_get_int(in, 1);
+    *fabric = hw_get_int(in, 1);
     if (!region)
         return hw_fail(HAUL_EREVOKED, "the region is gone");
     if (region->memory == HAUL_MEMORY_HOST && !*fabric)

@@ -79,7 +79,10 @@ static void drop_window(struct cuda_ring *ring)
     ring->mapping = false;
 }
 
-/* For a peer of the first release. Nothing tells when it has closed this, so it is never freed. */
+/*
+ * For a GPU that cannot share memory by descriptor. Nothing tells when the peer has closed this
+ * window, so it is never freed.
+ */
 static int make_plain_window(struct cuda_ring *ring, struct hw_gpu_device *gpu,
                              struct hw_gpu_share *share)
 {
@@ -108,7 +111,7 @@ static int make_window(struct cuda_ring *ring, int device, struct hw_gpu_share *
         status = hw_gpu_device(device, &gpu);
         if (status)
             return status;
-        if (!local_peer_has(lane->conn, LOCAL_FEATURE_WINDOWS) || gpu->sample.fd < 0)
+        if (gpu->sample.fd < 0)
             return make_plain_window(ring, gpu, share);
         status = cuda_samples_send(&ring->samples, lane, device);
         if (!status)
@@ -310,8 +313,6 @@ static int host_open(struct hw_conn *conn, struct hw_lane **lane)
 {
     const struct hw_lane model = {
         .name = "cuda-host",
-        .refused =
-            local_peer_has(conn, LOCAL_FEATURE_WINDOWS) ? NULL : "the peer's release lacks it",
         .pairs = CUDA_TO_CUDA | CUDA_TO_HOST | HOST_TO_CUDA,
         .flags = HW_LANE_LOSSLESS | HW_LANE_HOST_WINDOW,
         .window_size = HOST_WINDOW_SIZE,

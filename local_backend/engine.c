@@ -73,7 +73,6 @@ static int send_hello(struct hw_conn *conn)
     hw_put_int(&out, geteuid(), 4);
     hw_put_int(&out, guard->address, 8);
     hw_put_int(&out, guard->nonce, 8);
-    hw_put_int(&out, LOCAL_FEATURE_WINDOWS, 1);
     return hw_conn_send(conn, &(struct hw_parcel){.data = data, .length = out.used});
 }
 
@@ -87,7 +86,6 @@ static int take_hello(struct hw_conn *conn, struct hw_reader *in)
     local->peer_uid = (uint32_t)hw_get_int(in, 4);
     local->peer_pid_guard.address = hw_get_int(in, 8);
     local->peer_pid_guard.nonce = hw_get_int(in, 8);
-    local->peer_features = in->left ? (unsigned)hw_get_int(in, 1) : 0;
     if (in->bad)
         return hw_fail(HAUL_EIO, "the peer's local engine sent a short greeting");
     local->greeted = true;

@@ -30,13 +30,6 @@ extern const struct local_kind local_cuda_ipc_kind;
 extern const struct local_kind local_cuda_ring_kind;
 extern const struct local_kind local_cuda_host_kind;
 
-/* What the greeting says that the first release lacks. */
-enum {
-    LOCAL_FEATURE_WINDOWS = 1, /* it takes a window as a descriptor, and has the lane "cuda-host" */
-};
-
-bool local_peer_has(const struct hw_conn *conn, unsigned feature);
-
 /* Sends a message, which the other end hands to message() of the same lane. */
 int local_send(struct hw_lane *lane, const struct hw_parcel *message);
 /* Whether both ends are in one process, so that the peer's addresses are ours. */

@@ -13,8 +13,7 @@ struct local_engine {
 struct local_conn {
     bool greeted;
     bool same_process;
-    unsigned peer_features; /* LOCAL_FEATURE_* */
-    unsigned closed;        /* a bit for each lane whose close() has succeeded */
+    unsigned closed; /* a bit for each lane whose close() has succeeded */
     uint32_t peer_uid;
     struct local_pid_guard peer_pid_guard;
 };

@@ -83,7 +83,6 @@ static int make_endpoint(struct ucx_conn *conn, struct ucx_sighting *sighting)
         hw_ucx_pipe_report(conn, true);
     worker->stirred = true;
     worker->eventless |= conn->transports.eventless;
-    worker->never_woken |= conn->transports.eventless && conn->peer.is_first_release;
     ucx_unlock(worker);
     return status;
 }
@@ -101,7 +100,7 @@ static int answer(struct ucx_conn *conn)
 
 /*
  * Target: has both listeners probed if UCX would dial them. Between two hosts with RDMA only a try
- * shows that. The first release names no listener, and cannot probe ours.
+ * shows that.
  */
 static int look_before_dialling(struct ucx_conn *conn, bool has_fabric, struct nt_address listener)
 {
@@ -116,14 +115,12 @@ static int look_before_dialling(struct ucx_conn *conn, bool has_fabric, struct n
         if (conn->ep || !sighting.address.port)
             return status;
         listener = sighting.address;
-    } else if (conn->peer.is_first_release) {
-        listener = hw_ucx_worker_rehearse(worker->context, conn->peer.address);
     }
     if (!listener.port)
         return HAUL_OK;
     status = hw_ucx_probe_start(conn, &listener);
-    conn->peer.probes = !conn->peer.is_first_release;
-    return status || !conn->peer.probes ? status : say(conn, UCX_TRY_ME);
+    conn->peer.probes = true;
+    return status ? status : say(conn, UCX_TRY_ME);
 }
 
 static int on_hello(struct ucx_conn *conn, struct hw_reader *in)
@@ -141,11 +138,8 @@ static int on_hello(struct ucx_conn *conn, struct hw_reader *in)
     peer->address_length = hw_get_int(in, 4);
 
     const void *address = hw_take(in, peer->address_length);
-
-    peer->is_first_release = !in->left;
-
-    bool has_fabric = peer->is_first_release || hw_get_int(in, 1) & HAS_FABRIC;
-    struct nt_address listener = peer->is_first_release ? (struct nt_address){0} : get_listener(in);
+    bool has_fabric = hw_get_int(in, 1) & HAS_FABRIC;
+    struct nt_address listener = get_listener(in);
 
     if (in->bad || !peer->address_length || pipe->max_message < UCX_MIN_MESSAGE ||
         pipe->peer_window < UCX_MIN_WINDOW)

@@ -75,7 +75,6 @@ void hw_ucx_unrestrain(void);
 
 /* What UCX did with sockets on this thread, while that was watched. */
 struct ucx_sighting {
-    bool rehearses;            /* it may bind nothing, and dial nothing */
     struct nt_address address; /* the last one beyond loopback that it bound, or wanted to dial */
 };
 

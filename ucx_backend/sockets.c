@@ -44,13 +44,10 @@ static int our_accept(int fd, struct sockaddr *from, socklen_t *length)
     return accept4(fd, from, length, SOCK_CLOEXEC);
 }
 
-/* A rehearsal takes no port of UCX_TCP_PORT_RANGE: UCX would wait for good if none were free. */
 static int our_bind(int fd, const struct sockaddr *address, socklen_t length)
 {
     union nt_sockaddr bound = {0};
 
-    if (sighting && sighting->rehearses && address->sa_family != AF_NETLINK)
-        return 0;
     if (bind(fd, address, length))
         return -1;
     length = sizeof(bound);
@@ -61,7 +58,7 @@ static int our_bind(int fd, const struct sockaddr *address, socklen_t length)
 
 static int our_connect(int fd, const struct sockaddr *to, socklen_t length)
 {
-    if (!sight(to) && !(sighting && sighting->rehearses))
+    if (!sight(to))
         return connect(fd, to, length);
     errno = ENETUNREACH;
     return -1;

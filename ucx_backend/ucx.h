@@ -83,7 +83,6 @@ struct ucx_worker {
     int fd;                     /* readable when UCX has work, once `armed` */
     bool armed;
     bool eventless;      /* it has had a connection whose messages leave `fd` quiet */
-    bool never_woken;    /* and that peer does not announce them over the link either */
     atomic_bool stirred; /* something happened since it was last polled */
     int64_t active_at;
     int64_t polled_at;
@@ -192,7 +191,6 @@ struct ucx_peer {
     uint32_t slot;
     void *address; /* of its worker; NULL until its hello has come */
     size_t address_length;
-    bool is_first_release;
     bool probes; /* we have asked it to try our listener, and wait for the answer */
     int64_t woken_at;
 };
@@ -275,8 +273,6 @@ int hw_ucx_packed_create(ucp_datatype_t *type);
 
 /* worker.c. These take the worker's lock themselves. */
 int hw_ucx_worker_get(struct ucx_context *context, bool initiator, struct ucx_worker **out);
-/* Where UCX would dial the worker with this address, beyond loopback; port 0 if nowhere. */
-struct nt_address hw_ucx_worker_rehearse(struct ucx_context *context, const void *address);
 void hw_ucx_worker_destroy(struct ucx_worker *worker);
 bool hw_ucx_worker_progress(struct ucx_worker *worker);
 int64_t hw_ucx_worker_arm(struct ucx_worker *worker);

@@ -11,7 +11,6 @@
 #define QUIET_GAP (20 * HW_US)
 /* The naps of a worker whose messages raise no event. */
 #define MIN_NAP (50 * HW_US)
-#define UNWOKEN_NAP HW_MS
 
 static int listen_for_messages(struct ucx_worker *worker)
 {
@@ -104,33 +103,6 @@ int hw_ucx_worker_get(struct ucx_context *context, bool initiator, struct ucx_wo
     return status;
 }
 
-/* On a worker of its own, since UCX keeps the socket of a failed dial until the worker ends. */
-struct nt_address hw_ucx_worker_rehearse(struct ucx_context *context, const void *address)
-{
-    const ucp_ep_params_t params = {
-        .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE,
-        .address = address,
-        .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-    };
-    struct ucx_sighting sighting = {.rehearses = true};
-    ucp_worker_h worker;
-    ucp_ep_h ep;
-    sigset_t saved;
-
-    pthread_mutex_lock(&context->ucx->start_lock);
-    hw_ucx_enter_masked(&saved);
-    hw_ucx_sockets_watch(&sighting);
-    if (!hw_ucx_check_descriptors(UCX_START_DESCRIPTORS) &&
-        !hw_ucx.ucp_worker_create(context->handle, &worker_params, &worker)) {
-        hw_ucx.ucp_ep_create(worker, &params, &ep);
-        hw_ucx.ucp_worker_destroy(worker);
-    }
-    hw_ucx_sockets_watch(NULL);
-    hw_ucx_leave_masked(&saved);
-    pthread_mutex_unlock(&context->ucx->start_lock);
-    return sighting.address;
-}
-
 static bool progress(struct ucx_worker *worker)
 {
     bool worked = hw_ucx.ucp_worker_progress(worker->handle);
@@ -209,7 +181,7 @@ static int64_t longest_sleep(const struct ucx_worker *worker, uint64_t quiet)
         sleep = BACKSTOP;
     if (worker->eventless)
         sleep = hw_min(sleep, hw_max(MIN_NAP, quiet / 8));
-    return (int64_t)(worker->never_woken ? hw_min(sleep, UNWOKEN_NAP) : sleep);
+    return (int64_t)sleep;
 }
 
 int64_t hw_ucx_worker_arm(struct ucx_worker *worker)

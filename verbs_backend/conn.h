@@ -25,7 +25,6 @@ struct hv_conn {
     struct hw_conn *core;
     struct hv_engine *engine;
     LIST_ENTRY(hv_conn) in_engine;
-    uint32_t features; /* the peer's */
 
     /* The rails of both ends, as they were at the start. Only those that were live are used. */
     struct hv_address locals[HV_MAX_RAILS];

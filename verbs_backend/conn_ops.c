@@ -44,7 +44,6 @@ static int send_rails(struct hv_conn *conn)
     hw_put_int(&out, engine->rail_count, 1);
     for (unsigned i = 0; i < engine->rail_count; i++)
         hv_address_put(&out, &conn->locals[i]);
-    hw_put_int(&out, HV_FEATURE_PLANS | HV_FEATURE_GPU_RING, 4);
     hw_put_int(&out, conn->local_rails, 4);
     hw_put_int(&out, engine->favourite, 4);
     for (unsigned i = 0; i < engine->rail_count; i++)
@@ -73,13 +72,10 @@ static int take_rails(struct hv_conn *conn, struct hw_reader *in)
     for (unsigned i = 0; i < count; i++)
         hv_address_get(in, &conn->remotes[i]);
     conn->remote_rails = conn->remote_favourite = UINT32_MAX >> (HV_MAX_RAILS - count);
-    if (in->left) {
-        conn->features = hw_get_int(in, 4);
-        conn->remote_rails &= hw_get_int(in, 4);
-        conn->remote_favourite &= hw_get_int(in, 4);
-        for (unsigned i = 0; i < count; i++)
-            conn->remotes[i].position = hw_get_int(in, 1);
-    }
+    conn->remote_rails &= hw_get_int(in, 4);
+    conn->remote_favourite &= hw_get_int(in, 4);
+    for (unsigned i = 0; i < count; i++)
+        conn->remotes[i].position = hw_get_int(in, 1);
     if (in->bad)
         return hv_malformed("list of rails");
     conn->remote_count = count;

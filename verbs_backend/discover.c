@@ -198,7 +198,7 @@ static int open_chosen(struct search *search)
         else
             search->rails[i]->state = HV_RAIL_LIVE;
     }
-    /* A peer of the first release pairs rails by their place in the list, and lists no others. */
+    /* The list is bounded, so the rails that work now go first. */
     enlist(search, HV_RAIL_LIVE);
     enlist(search, HV_RAIL_DORMANT);
     if (!has_hope(engine)) {

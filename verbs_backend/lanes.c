@@ -68,7 +68,7 @@ void hv_conn_ready(struct hv_conn *conn, const struct hv_pair *first)
     core->lanes[0] = &conn->rdma_lane;
     core->lanes[1] = &conn->pipes[HV_HOST_PIPE].lane;
     core->lanes[2] = &conn->pipes[HV_GPU_PIPE].lane;
-    core->lane_count = conn->features & HV_FEATURE_GPU_RING ? 3 : 2;
+    core->lane_count = 3;
     conn->ready = true;
     hw_conn_ready(core);
 }

@@ -76,9 +76,8 @@ struct hv_pair {
     bool wanted;   /* it is worth bringing up */
     bool pressing; /* and that soon */
     bool has_record;
-    uint8_t
-        record[HV_STOPPED_RECORD + HV_PIPE_RECORD]; /* of an HV_STOPPED that came while it broke */
-    bool warned;                                    /* the log says that it is down */
+    uint8_t record[HV_STOPPED_RECORD]; /* of an HV_STOPPED that came while it broke */
+    bool warned;                       /* the log says that it is down */
     char reason[HV_REASON_SIZE];
     struct hv_post posts[HV_MAX_POSTS];
 };

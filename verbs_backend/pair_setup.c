@@ -138,10 +138,10 @@ static int take_offer(struct hv_conn *conn, unsigned index, struct hw_reader *in
         local >= conn->engine->rail_count)
         return hv_malformed("offer");
 
-    bool optional = in->left && hw_get_int(in, 1);
+    bool optional = hw_get_int(in, 1);
     const struct hv_pair *old = conn->pairs[index];
 
-    if (old && old->state != HV_DOWN)
+    if (in->bad || (old && old->state != HV_DOWN))
         return hv_malformed("offer");
 
     int status = old && old->rail->index == local && old->remote == remote
@@ -179,7 +179,7 @@ static int take_stopped(struct hv_pair *pair, struct hw_reader *in)
     hw_text_clean(reason, sizeof(reason), text, hw_get_text(in, text));
     if (pair->state <= HV_MAKING || in->left < HV_STOPPED_RECORD)
         return hv_malformed("end of a rail pair");
-    hw_get(in, pair->record, hw_min(in->left, sizeof(pair->record)));
+    hw_get(in, pair->record, sizeof(pair->record));
     pair->has_record = true;
     drain(pair);
     if (pair->state < HV_BREAKING) {

@@ -113,7 +113,7 @@ static uint64_t score(const struct hv_conn *conn, const struct hv_rail_sets *set
         {2 * HV_MAX_PAIRS - taken->local[local] - taken->remote[remote], 9},
         {hw_min(prefix, subnet), 7},
         {prefix == 128, 1},
-        {conn->features ? a->position == b->position : local == remote, 1},
+        {a->position == b->position, 1},
         {rank, 2},
         {(local + turn) % conn->engine->rail_count, 5},
         {prefix, 8},
@@ -130,7 +130,7 @@ static int free_index(const struct hv_conn *conn)
 {
     if (conn->pair_count < HV_MAX_PAIRS)
         return (int)conn->pair_count;
-    for (int i = 0; conn->features && i < HV_MAX_PAIRS; i++)
+    for (int i = 0; i < HV_MAX_PAIRS; i++)
         if (conn->pairs[i]->state == HV_DOWN && !is_hopeful(conn->pairs[i]))
             return i;
     return -1;

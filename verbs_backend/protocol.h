@@ -24,12 +24,6 @@ enum hv_message {
 
 #define HV_NEXT_PIPE_MESSAGES 4
 
-/* What follows the list of rails says which of these the sender has. The first release has none. */
-enum hv_feature {
-    HV_FEATURE_PLANS = 1 << 0, /* pairs rails on demand, and takes any region on only some */
-    HV_FEATURE_GPU_RING = 1 << 1,
-};
-
 /* The top three bits of a write's immediate data. Unknown ones are ignored. */
 enum hv_immediate {
     HV_PROBE = 0,     /* the rail pair works */
@@ -47,10 +41,9 @@ enum hv_immediate {
 #define HV_SIGNAL_FRESH 0x100 /* the slot was written; else it says what it said last time */
 
 #define HV_MAX_PAIRS 128
-#define HV_SLOTS 32                          /* signals in flight */
-#define HV_WINDOW 32                         /* chunks in flight, each way */
-#define HV_STOPPED_RECORD (5 * HV_SLOTS + 8) /* bytes that say what had arrived */
-#define HV_PIPE_RECORD 8                     /* more of them, for the second pipe */
+#define HV_SLOTS 32                           /* signals in flight */
+#define HV_WINDOW 32                          /* chunks in flight, each way */
+#define HV_STOPPED_RECORD (5 * HV_SLOTS + 16) /* bytes that say what had arrived */
 #define HV_WINDOW_SLOTS 2
 #define HV_WINDOW_SLOT (UINT64_C(8) << 20)
 #define HV_CHUNK_ALIGN 64

@@ -13,10 +13,6 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
 
     if (mem->fault)
         return hw_fail(HAUL_ENOPATH, "%s", mem->fault);
-    /* A peer of the first release takes it that every rail has all host memory. */
-    if (!(conn->features & HV_FEATURE_PLANS) && region->device < 0 &&
-        conn->local_rails & ~mem->keys.rails)
-        return hw_fail(HAUL_ENOPATH, "only some rails could register the region");
     if (mem->keys.flags & HV_KEY_SETTLE) {
         if (mem->extent.device >= 64)
             return hw_fail(HAUL_ELIMIT, "cannot flush writes to GPU %d", mem->extent.device);

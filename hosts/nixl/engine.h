@@ -30,9 +30,6 @@ struct nixl::Metadata {
     haul_region_t region = 0; /* 0 for an empty range, and after the last deregistration */
     size_t users = 0;
     std::list<Extent>::iterator retired_at; /* while it has no users */
-    /* A peer's. */
-    haul_peer_t peer = 0;
-    bool is_published = false; /* false if the peer's backend is of release 1.0 */
 };
 
 /* The name under which a range's current region is published. */

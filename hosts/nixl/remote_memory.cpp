@@ -22,16 +22,11 @@ static constexpr auto publish_patience = std::chrono::milliseconds(250);
 namespace
 {
 
-struct Owner {
-    uint64_t id = 0;
-    bool has_name = false; /* a brief blob has none */
-};
-
 void note_owner(const char *section, const char *item, const char *key, const char *value,
                 void *owner)
 {
     if (std::strcmp(section, "agent") == 0 && std::strcmp(key, "id") == 0)
-        *static_cast<Owner *>(owner) = {std::strtoull(value, nullptr, 16), *item != 0};
+        *static_cast<uint64_t *>(owner) = std::strtoull(value, nullptr, 16);
 }
 
 } // namespace
@@ -61,8 +56,8 @@ void Engine::learn_regions(const std::string &name, haul_peer_t peer,
         haul_region_info info = {.size = sizeof(info)};
         haul_peer_t owner = 0;
 
-        if (!range.is_published || api->peer_lookup(peer, name_of(range.extent).c_str(),
-                                                    std::max<int64_t>(left.count(), 0), &info))
+        if (api->peer_lookup(peer, name_of(range.extent).c_str(),
+                             std::max<int64_t>(left.count(), 0), &info))
             api->peer_load(agent, range.blob.data(), range.blob.size(), &owner);
     }
 }
@@ -73,7 +68,7 @@ Status Engine::load_remote_range(const nixl::Range &range, const nixl::Memory &m
     const std::string &blob = range.description;
     haul_peer_info info = {.size = sizeof(info)};
     haul_peer_t peer = 0;
-    Owner owner;
+    uint64_t owner = 0;
 
     if (!find_peer(name, peer))
         return Status::not_found;
@@ -83,19 +78,13 @@ Status Engine::load_remote_range(const nixl::Range &range, const nixl::Memory &m
     if (status == HAUL_OK)
         status = api->peer_info(peer, &info);
     /* Partial metadata of a peer that has restarted since its connection info was loaded. */
-    if (status == HAUL_OK && info.id != owner.id)
+    if (status == HAUL_OK && info.id != owner)
         return fail(Status::mismatch, name.c_str(), "the region is of another agent of that name");
-    if (status == HAUL_OK && owner.has_name)
-        status = api->peer_load(agent, blob.data(), blob.size(), &peer);
-    else if (status == HAUL_OK)
-        catch_up(peer);
     if (status != HAUL_OK)
         return translate(status, "load a region");
+    catch_up(peer);
     return guarded("load a region", [&] {
-        out = new nixl::Metadata{.extent = {range.address, range.length},
-                                 .blob = blob,
-                                 .peer = peer,
-                                 .is_published = !owner.has_name};
+        out = new nixl::Metadata{.extent = {range.address, range.length}, .blob = blob};
         return Status::ok;
     });
 }
@@ -104,17 +93,13 @@ Status Engine::load_remote_range(const nixl::Range &range, const nixl::Memory &m
 Status Engine::load_own_range(nixl::Metadata *registration, nixl::Metadata *&out)
 {
     return guarded("load a region", [&] {
-        out = new nixl::Metadata{
-            .extent = registration->extent, .blob = registration->blob, .is_published = true};
+        out = new nixl::Metadata{.extent = registration->extent, .blob = registration->blob};
         return Status::ok;
     });
 }
 
 Status Engine::unload_range(nixl::Metadata *loaded)
 {
-    /* A peer withdraws what it has published. This fails only if the peer was removed first. */
-    if (loaded && !loaded->is_published)
-        api->peer_unload(loaded->peer, loaded->blob.data(), loaded->blob.size());
     delete loaded;
     return Status::ok;
 }

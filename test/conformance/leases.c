@@ -210,19 +210,3 @@ T_CASE(bad_leases)
     CHECK_OK(haul->lease_open(agent, LEASE(.duration_us = HAUL_FOREVER), &second));
     CHECK(second && second != first && second != first + 1);
 }
-
-/* test/compat/run gives the target the first release. */
-T_PAIR(old_target_gets_no_post_under_a_lease)
-{
-    if (!getenv("HAUL_TEST_TARGET_LIBRARY"))
-        t_skip("it needs a target of the first release");
-
-    struct t_link link = t_link(t_other, 4 * KIB, T_ONE_WAY, NULL);
-
-    if (t_initiator) {
-        post_each_form(&link, HAUL_EVERSION);
-        return;
-    }
-    EXPECT_MESSAGE(link.agent, "all posted");
-    CHECK_FILLED(link.buf, T_TARGET_SEED);
-}

@@ -36,7 +36,6 @@ static inline void post_one(enum haul_op op, uint32_t flags, uint64_t length, ui
 
 static inline void post_some(void)
 {
-    puppet.session->link.peer_features = HW_FEATURE_LEASES;
     post_one(HAUL_READ, 0, 5, HAUL_POST_EVENT, 0);
     post_one(HAUL_WRITE, 0, 5, HAUL_POST_NOTIFY | HAUL_POST_SIGNAL_ADD, 0);
     post_one(HAUL_READ, 0, 1024, 0, 0);

@@ -70,7 +70,6 @@ static void check_first_address(const struct side *side, const char *want)
     CHECK_THAT(!strncmp(list, want, strlen(want)), "the blob lists %s", list);
 }
 
-/* The first release tries them one by one, and reads only sixteen. */
 NETWORK_CASE(address_order_is_named_then_default_route)
 {
     struct host *near, *far;

@@ -131,46 +131,6 @@ T_CASE(wall_stops_ucx_and_tcp_takes_over)
     net_run(fall_back_to_tcp);
 }
 
-static struct side *released_side_on(const struct host *host)
-{
-    struct host *released = t_alloc(sizeof(*released));
-
-    *released = *host;
-    released->wrapper[6] = "env";
-    released->wrapper[7] = text_of("HAUL_TEST_LIBRARY=%s", getenv("HAUL_TEST_RELEASED_LIBRARY"));
-    return side_on(released, "released", NULL, 0);
-}
-
-/* Such a client cannot say where its UCX listens, and the server must not dial it blindly. */
-static void meet_the_first_release(void)
-{
-    struct host *near, *far;
-
-    two_hosts(&near, &far);
-
-    struct side *server = side_on(far, "server", NULL, 0);
-    struct side *client = released_side_on(near);
-
-    side_load(client, server);
-    side_load(server, client);
-    expect_all_crosses(client, server);
-    expect_all_crosses(server, client);
-    rule(near, "input", NEW_CONNECTION " reject with tcp reset");
-    for (int i = 0; i < 5; i++) {
-        client = released_side_on(near);
-        side_load(client, server);
-        ASK(client, expect_refusal, 0);
-        introduce(client, server);
-    }
-}
-
-T_CASE(released_peers_cross_and_abort_nobody)
-{
-    if (!getenv("HAUL_TEST_RELEASED_LIBRARY"))
-        t_skip("HAUL_TEST_RELEASED_LIBRARY names no library of release 1.0");
-    net_run(meet_the_first_release);
-}
-
 NETWORK_CASE(wall_opens_a_range_that_ranks_share)
 {
     struct host *near, *far;

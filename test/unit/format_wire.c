@@ -339,7 +339,6 @@ static void test_lease_initiator(void)
         .lease = LEASE};
 
     puppet_open(true);
-    puppet.session->link.peer_features = HW_FEATURE_LEASES;
     memcpy(MEMORY + 0x1000, "abcde", sizeof("abcde"));
 
     struct hw_xfer *xfer = post(HAUL_WRITE, 0, &both);
@@ -375,18 +374,18 @@ static void test_grant_that_was_not_asked_for(const char *frame)
     puppet_close();
 }
 
-/* The bytes that the requests of a read of 4 MiB take, in rows of 256 bytes. */
-static size_t description_bytes(uint32_t features)
+/* The bytes that the requests of a read of 512 pages of 8 KiB take. */
+static size_t description_bytes(uint32_t dims)
 {
     static const uint64_t bases[] = {PUPPET_WRITABLE, PUPPET_WRITABLE};
     static const uint32_t pages[256];
     const struct haul_pages side = {bases, pages, HW_COUNT(pages), 8192};
-    const struct haul_group group = {2, 256, side, side, 2, {{4, 2048, 256}, {8, 256, 1024}}};
+    const struct haul_group group = {
+        2, dims ? 256 : 8192, side, side, dims, {{4, 2048, 256}, {8, 256, 1024}}};
     struct haul_xfer_params params = {sizeof(params), .op = HAUL_READ, .groups = &group, 1};
     haul_xfer_t handle;
 
     puppet_open(true);
-    puppet.session->link.peer_features = features;
     CHECK_EQ(hw_xfer_prepare(puppet.session, &params, &handle), HAUL_OK);
 
     struct hw_xfer *xfer = hw_object_get(handle, HW_XFER);
@@ -401,11 +400,11 @@ static size_t description_bytes(uint32_t features)
     return length;
 }
 
-static void test_rows_are_not_expanded_for_a_peer_that_knows_them(void)
+static void test_pages_are_not_expanded(void)
 {
     /* Four requests, each with its head, two dimensions, a layer and 128 page numbers. */
-    CHECK_EQ(description_bytes(HW_FEATURE_ROWS), 4 * (32 + 32 + 48 + 16 + 128 * 4));
-    CHECK(description_bytes(0) > 16384 * sizeof(uint64_t) * 2);
+    CHECK_EQ(description_bytes(2), 4 * (32 + 32 + 48 + 16 + 128 * 4));
+    CHECK_EQ(description_bytes(0), 4 * (32 + 32 + 16 + 128 * 4));
 }
 
 int main(void)
@@ -425,6 +424,6 @@ int main(void)
     test_lease_initiator();
     test_grant_that_was_not_asked_for("grant");
     test_grant_that_was_not_asked_for("grant_revoke");
-    test_rows_are_not_expanded_for_a_peer_that_knows_them();
+    test_pages_are_not_expanded();
     return 0;
 }

@@ -2,7 +2,6 @@
 #include "plugin/core/channel/stage_pages.h"
 
 #include "plugin/base/error.h"
-#include "plugin/core/wire/protocol.h"
 
 /* A plan within these limits gives requests of less than HW_STAGE_MAX_RANGES spans. */
 #define MAX_PAGES (1u << 20)
@@ -40,20 +39,16 @@ static uint64_t pages_of(const struct hw_cursor *at)
     return hw_min(hw_cursor_blocks(at), at->plan->page_count);
 }
 
-bool hw_pages_suit(const struct hw_stage *stage, const struct hw_plan *plan)
+bool hw_pages_suit(const struct hw_plan *plan)
 {
-    bool is_served = plan->rows ? stage->session->link.peer_features & HW_FEATURE_ROWS
-                                : hw_stage_has_window(stage);
-
-    return is_served && plan->local_pages && plan->page_count <= MAX_PAGES &&
-           plan->seg_count <= MAX_LAYERS;
+    return plan->local_pages && plan->page_count <= MAX_PAGES && plan->seg_count <= MAX_LAYERS;
 }
 
-uint32_t hw_pages_size(const struct hw_stage *stage, const struct hw_batch *batch)
+uint32_t hw_pages_size(const struct hw_batch *batch)
 {
     const struct hw_cursor *at = &batch->cursor;
 
-    if (!hw_pages_suit(stage, at->plan))
+    if (!hw_pages_suit(at->plan))
         return 0;
 
     uint64_t size = ranges_for(dims_of(at->plan), hw_cursor_layers(at), pages_of(at));

@@ -1,7 +1,6 @@
 /*
- * A paged request names layers, pages and inner dimensions in place of ranges. It is used for a
- * plan with rows, and through a window, where the GPU copies a small block in less time than a CPU
- * takes to write its range down.
+ * A paged request names layers, pages and inner dimensions in place of ranges. It is used wherever
+ * it is the shorter form.
  */
 #ifndef HW_CHANNEL_STAGE_PAGES_H
 #define HW_CHANNEL_STAGE_PAGES_H
@@ -12,9 +11,9 @@
 #define HW_PAGES_MAX_BLOCKS (UINT64_C(1) << 21)
 
 /* Whether the plan's batches may go as paged requests. */
-bool hw_pages_suit(const struct hw_stage *stage, const struct hw_plan *plan);
+bool hw_pages_suit(const struct hw_plan *plan);
 /* The size of the batch as a paged request, counted in spans; or 0 if it is to go as ranges. */
-uint32_t hw_pages_size(const struct hw_stage *stage, const struct hw_batch *batch);
+uint32_t hw_pages_size(const struct hw_batch *batch);
 /* Returns the request's flags for this form. */
 uint8_t hw_pages_put(struct hw_span *out, const struct hw_cursor *at);
 

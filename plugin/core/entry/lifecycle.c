@@ -47,7 +47,6 @@ static int make_identity(struct hw_agent *agent, const char *name)
     self->advert = &agent->advert;
     agent->advert.devices = hw_option_text(options, "devices");
     self->window = (uint64_t)hw_option_number(options, "notify_window");
-    self->features = HW_FEATURES;
     self->timeout_ns = agent->config.timeout_ns;
     self->tcp_only = hw_option_number(options, "notify");
     return HAUL_OK;

@@ -23,29 +23,20 @@ static void begin(struct hw_initiator *initiator, struct hw_draining *draining, 
     STAILQ_INSERT_TAIL(&initiator->draining, draining, entry);
 }
 
-void hw_drain_on_grant_revoke(struct hw_session *session, struct hw_reader *in)
+/* False if the lease has no grant. */
+static bool drain_lease(struct hw_session *session, uint64_t lease, uint32_t epoch)
 {
-    uint64_t lease = hw_get_int(in, 8);
-    uint32_t epoch = (uint32_t)hw_get_int(in, 4);
-    struct hw_grant *grant = in->bad ? NULL : hw_grant_revoke(session, lease);
+    struct hw_grant *grant = hw_grant_revoke(session, lease);
 
     if (grant)
         begin(hw_initiator_of(session), &grant->draining, epoch);
-    else
-        in->bad = true;
+    return grant;
 }
 
-void hw_drain_on_revoke(struct hw_session *session, struct hw_reader *in)
+static void drain_region(struct hw_session *session, uint64_t id, uint32_t epoch,
+                         enum hw_revoke_cause cause)
 {
     struct hw_initiator *initiator = hw_initiator_of(session);
-    uint64_t id = hw_get_int(in, 8);
-    uint32_t epoch = (uint32_t)hw_get_int(in, 4);
-    enum hw_revoke_cause cause =
-        in->left ? (enum hw_revoke_cause)hw_get_int(in, 1) : HW_DEREGISTERED;
-
-    if (in->bad)
-        return;
-
     struct hw_draining *draining = calloc(1, sizeof(*draining));
 
     if (!draining) {
@@ -59,6 +50,21 @@ void hw_drain_on_revoke(struct hw_session *session, struct hw_reader *in)
         hw_region_table_remove(&initiator->regions, id);
     hw_uses_abort(session, id, revoked(session, id, cause));
     hw_stays_evict(session, REMOTE, id, HAUL_EREVOKED);
+}
+
+void hw_drain_on_revoke(struct hw_session *session, struct hw_reader *in)
+{
+    uint64_t scope = hw_get_int(in, 1);
+    uint64_t id = hw_get_int(in, 8);
+    uint32_t epoch = (uint32_t)hw_get_int(in, 4);
+    enum hw_revoke_cause cause = (enum hw_revoke_cause)hw_get_int(in, 1);
+
+    if (in->bad)
+        return;
+    if (scope == HW_REVOKE_REGION)
+        drain_region(session, id, epoch, cause);
+    else
+        in->bad = scope != HW_REVOKE_LEASE || !drain_lease(session, id, epoch);
 }
 
 static int check_plan(const struct hw_session *session, const struct hw_plan *plan)

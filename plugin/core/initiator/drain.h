@@ -8,8 +8,7 @@
 
 #include "plugin/core/initiator/xfer.h"
 
-/* These handle HW_FRAME_GRANT_REVOKE and HW_FRAME_REVOKE. */
-void hw_drain_on_grant_revoke(struct hw_session *session, struct hw_reader *in);
+/* Handles HW_FRAME_REVOKE: stops the transfers that use the region or the lease. */
 void hw_drain_on_revoke(struct hw_session *session, struct hw_reader *in);
 /* Finishes, in order, the revocations that no transfer holds up any more. True if there was one. */
 bool hw_drain_step(struct hw_session *session);

@@ -30,16 +30,6 @@ static bool goes_direct(const struct hw_xfer *xfer)
     return xfer->post.flags & HW_POST_SIGNAL && xfer->signal_part.track;
 }
 
-int hw_grant_check_peer(const struct hw_xfer *xfer)
-{
-    const struct hw_session *session = xfer->session;
-
-    if (!xfer->post.lease || !session->was_up || session->link.peer_features & HW_FEATURE_LEASES)
-        return HAUL_OK;
-    return hw_fail(HAUL_EVERSION, "the release of peer \"%s\" is too old to honour lease %" PRIu64,
-                   session->name, xfer->post.lease);
-}
-
 int hw_grant_get(struct hw_xfer *xfer)
 {
     uint64_t lease = xfer->post.lease;

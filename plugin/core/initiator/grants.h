@@ -15,8 +15,6 @@ struct hw_grant {
     LIST_HEAD(, hw_xfer) users; /* the active transfers that wait for it or rely on it */
 };
 
-/* Fails if the post names a lease, and the peer's release is known to have none. */
-int hw_grant_check_peer(const struct hw_xfer *xfer);
 /* HAUL_OK once a routed transfer may start. After HAUL_PENDING, route it again. */
 int hw_grant_get(struct hw_xfer *xfer);
 /* Handles HW_FRAME_GRANT, the target's answer. */

@@ -145,22 +145,13 @@ static void on_barred(struct hw_session *session, struct held_key *held, const c
     close_key(held);
 }
 
-void hw_keys_on_movable(struct hw_session *session, struct hw_reader *in)
-{
-    uint64_t id;
-    struct hw_track *track = hw_key_get_subject(session, in, &id);
-    struct held_key *held = track && !in->bad ? find(track, id) : NULL;
-
-    if (held)
-        held->key.movable = true;
-}
-
 void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
                       const struct nt_frame *frame)
 {
     char reason[HW_REASON_SIZE];
     uint64_t id;
     struct hw_track *track = hw_key_get_subject(session, in, &id);
+    uint64_t flags = hw_get_int(in, 1);
     int status = hw_get_outcome(in, reason);
 
     if (!track || in->bad)
@@ -170,6 +161,7 @@ void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
 
     if (!held || held->imported || held->status != HAUL_PENDING)
         return;
+    held->key.movable = flags & HW_KEY_MOVABLE;
     if (status == HAUL_EREVOKED)
         on_barred(session, held, reason);
     else if (status)

@@ -25,8 +25,6 @@ static inline bool hw_keys_importing(const struct hw_channel *channel)
     return channel->importing > 0;
 }
 
-/* Handles HW_FRAME_MOVABLE, which precedes the key that it is about. */
-void hw_keys_on_movable(struct hw_session *session, struct hw_reader *in);
 /* Handles HW_FRAME_KEY, the target's answer. */
 void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
                       const struct nt_frame *frame);

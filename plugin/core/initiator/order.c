@@ -144,10 +144,8 @@ static bool get_ready(struct hw_xfer *xfer, bool may_wait)
         hw_xfer_unfence(xfer);
         xfer->phase = HW_PHASE_ROUTE;
         queue = &initiator->unrouted;
-        status = hw_grant_check_peer(xfer);
-    }
-    if (!status)
         status = hw_route(xfer, may_wait);
+    }
     if (!status)
         status = hw_grant_get(xfer);
     if (!status && xfer->post.round) {

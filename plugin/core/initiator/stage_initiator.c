@@ -74,7 +74,7 @@ void hw_stage_limits(const struct hw_stage *stage, const struct hw_plan *plan, u
 
     *max_bytes = window ? window / HW_STAGE_SLOTS : gpu ? GPU_BYTES : HOST_BYTES;
     *max_segments = window ? WINDOW_SEGMENTS : gpu ? GPU_SEGMENTS : HOST_SEGMENTS;
-    if (hw_pages_suit(stage, plan)) {
+    if (hw_pages_suit(plan)) {
         uint64_t length = plan->rows ? plan->rows->length : plan->segs[0].length;
 
         *max_bytes = hw_min(*max_bytes, hw_min(*max_bytes, length) * HW_PAGES_MAX_BLOCKS);
@@ -266,7 +266,7 @@ static int build_preamble(struct initiator_end *end, struct job *job)
 {
     const struct hw_flight *flight = job->flight;
     const struct hw_xfer *xfer = flight->part->xfer;
-    uint32_t paged = hw_pages_size(&end->stage, &flight->batch);
+    uint32_t paged = hw_pages_size(&flight->batch);
     size_t head = sizeof(struct hw_request) + (xfer->post.lease ? sizeof(xfer->post.lease) : 0);
     size_t room = head + (paged ? paged : 2 * flight->batch.segments) * sizeof(struct hw_span) +
                   HW_STAGE_MAX_FINISH + HW_CACHE_LINE;

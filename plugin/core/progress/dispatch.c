@@ -56,9 +56,6 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
     case HW_FRAME_KEY:
         hw_keys_on_frame(session, in, frame);
         break;
-    case HW_FRAME_MOVABLE:
-        hw_keys_on_movable(session, in);
-        break;
     case HW_FRAME_CHECKED:
         hw_check_on_answer(session, in);
         break;
@@ -67,9 +64,6 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
         break;
     case HW_FRAME_GRANT:
         hw_grant_on_frame(session, in);
-        break;
-    case HW_FRAME_GRANT_REVOKE:
-        hw_drain_on_grant_revoke(session, in);
         break;
     case HW_FRAME_PUBLISH:
         hw_subscribe_on_region(session, in);

@@ -2,7 +2,6 @@
 #include "plugin/core/progress/remap.h"
 
 #include "plugin/core/progress/sweep.h"
-#include "plugin/core/target/publish.h"
 
 #define LOOK_GAP (150 * HW_MS)
 
@@ -27,8 +26,6 @@ static void renew(struct hw_region *region)
         hw_region_unregister(region);
     hw_region_pause(region, HW_REMAPPED, false);
     pthread_mutex_unlock(&region->lock);
-    /* A peer of the first release has forgotten the region. */
-    hw_publish_region(region->agent, region);
 }
 
 /* False once nobody holds its memory, so that it needs no watching. */

@@ -9,7 +9,7 @@
 /* Epochs wrap around, so one that is kept for comparison must stay within this of the present. */
 #define EPOCH_REACH (1u << 30)
 
-static void send_revoke(struct hw_session *session, enum hw_frame_type type, uint64_t id,
+static void send_revoke(struct hw_session *session, enum hw_revoke_scope scope, uint64_t id,
                         bool raise, enum hw_revoke_cause cause)
 {
     struct hw_target *target = hw_target_of(session);
@@ -22,23 +22,23 @@ static void send_revoke(struct hw_session *session, enum hw_frame_type type, uin
         target->barred_epoch = target->epoch - EPOCH_REACH;
     if (raise && gate)
         gate->epoch = target->epoch;
+    hw_put_int(&out, scope, 1);
     hw_put_int(&out, id, 8);
     hw_put_int(&out, target->epoch, 4);
-    if (cause != HW_DEREGISTERED)
-        hw_put_int(&out, cause, 1);
-    hw_session_send(session, type, &out, NULL);
+    hw_put_int(&out, cause, 1);
+    hw_session_send(session, HW_FRAME_REVOKE, &out, NULL);
     hw_loop_touch(session);
 }
 
 void hw_access_send_revoke(struct hw_session *session, uint64_t id, bool raise,
                            enum hw_revoke_cause cause)
 {
-    send_revoke(session, HW_FRAME_REVOKE, id, raise, cause);
+    send_revoke(session, HW_REVOKE_REGION, id, raise, cause);
 }
 
 void hw_access_revoke_grant(struct hw_session *session, uint64_t lease)
 {
-    send_revoke(session, HW_FRAME_GRANT_REVOKE, lease, true, HW_DEREGISTERED);
+    send_revoke(session, HW_REVOKE_LEASE, lease, true, HW_DEREGISTERED);
 }
 
 void hw_access_on_grant_ask(struct hw_session *session, struct hw_reader *in)

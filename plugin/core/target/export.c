@@ -59,8 +59,7 @@ void hw_export_on_ask(struct hw_session *session, struct hw_reader *in)
     if (!status)
         status = export(track, region, &parcel);
     hw_key_put_subject(&out, track, id);
-    if (!status && region->movable)
-        hw_session_send(session, HW_FRAME_MOVABLE, &out, NULL);
+    hw_put_int(&out, !status && region->movable ? HW_KEY_MOVABLE : 0, 1);
     hw_put_outcome(&out, status, hw_error());
     hw_session_send(session, HW_FRAME_KEY, &out, status ? NULL : &parcel);
 }

@@ -27,18 +27,8 @@ enum hw_frame_type {
     HW_FRAME_SYNCED,
     HW_FRAME_LANDED,
     HW_FRAME_GRANT = 80,
-    HW_FRAME_GRANT_REVOKE,
-    HW_FRAME_MOVABLE,
-    HW_FRAME_CHECKED,
+    HW_FRAME_CHECKED = 83,
 };
-
-/* What a target serves beyond the first release's requests. Its welcome carries these bits. */
-enum {
-    HW_FEATURE_ROWS = 1 << 0, /* paged requests on every pipe, and with inner dimensions */
-    HW_FEATURE_LEASES = 1 << 1,
-};
-
-#define HW_FEATURES (HW_FEATURE_ROWS | HW_FEATURE_LEASES)
 
 /* The flags in the first byte of HW_FRAME_FINISH: what the target does after a transfer's data. */
 enum {
@@ -53,6 +43,12 @@ enum {
 #define HW_FINISH_HEAD 37 /* the most bytes of HW_FRAME_FINISH that precede its message */
 #define HW_REASON_SIZE 256
 #define HW_HEAD_SIZE 320 /* holds the fixed fields of any frame */
+
+/* A flag of HW_FRAME_KEY: the owner can replace the memory behind the key. */
+#define HW_KEY_MOVABLE 1
+
+/* What the id in HW_FRAME_REVOKE names. */
+enum hw_revoke_scope { HW_REVOKE_REGION, HW_REVOKE_LEASE };
 
 /* In a revocation, the id that stands for all of the target's regions. */
 #define HW_ALL_REGIONS 0
