@@ -63,15 +63,17 @@ static int enrol(struct ucx_conn *conn)
 static int find_worker(struct ucx_conn *conn)
 {
     struct hw_conn *core = conn->core;
+    struct ucx_engine *ucx = core->engine->priv;
     struct ucx_context *context;
     struct ucx_devices devices;
     int status = hw_ucx_devices_choose(core->engine->options,
-                                       core->same_host ? NULL : &hw_conn_link(core)->own, &devices);
+                                       core->same_host ? NULL : &hw_conn_link(core)->own,
+                                       ucx->may_use_tcp[core->initiator], &devices);
 
     if (!status && !devices.list[0])
         status = hw_fail(HAUL_ENOPATH, "none of the devices that UCX may use is up");
     if (!status)
-        status = hw_ucx_context_get(core->engine->priv, &devices, &context);
+        status = hw_ucx_context_get(ucx, &devices, &context);
     return status ? status : hw_ucx_worker_get(context, core->initiator, &conn->worker);
 }
 

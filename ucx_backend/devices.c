@@ -1,6 +1,6 @@
 /*
  * Chooses the devices that UCX gets for one peer. It picks among interfaces without knowing the
- * routes, so beside the RDMA ports it gets only one: where allowed, the one that the link runs
+ * routes, so beside the RDMA ports it gets one at most: where allowed, the one that the link runs
  * over.
  */
 #include <stdlib.h>
@@ -30,8 +30,9 @@ static void add(struct ucx_devices *out, const struct hw_nic *nic)
         out->address = nt_address_of_socket(nic->address);
 }
 
-/* A site's variable may name a device of a kind that only UCX knows. */
-static void add_unknown(struct ucx_devices *out, const struct hw_nics *nics, const char *list)
+/* A site's variable may name a device of a kind that only UCX knows. RDMA devices have ports. */
+static void add_unknown(struct ucx_devices *out, const struct hw_nics *nics, const char *list,
+                        bool tcp)
 {
     struct hw_device_term term = {0};
 
@@ -40,14 +41,14 @@ static void add_unknown(struct ucx_devices *out, const struct hw_nics *nics, con
 
         for (size_t i = 0; i < nics->count && !known; i++)
             known = hw_devices_match(&term, nics->devices, nics->count, i);
-        if (!known)
+        if (!known && (tcp || strchr(term.text, ':')))
             add_name(out, term.text, 0);
     }
 }
 
 /* A link that stays on this host proves nothing: it may be a tunnel's. It gets loopback too. */
 static void add_chosen(struct ucx_devices *out, const struct hw_nics *nics,
-                       const struct hw_nic *proved)
+                       const struct hw_nic *proved, bool tcp)
 {
     const struct hw_nic *best = NULL;
     const struct hw_nic *loopback = NULL;
@@ -55,7 +56,7 @@ static void add_chosen(struct ucx_devices *out, const struct hw_nics *nics,
     for (size_t i = 0; i < nics->chosen_count; i++) {
         const struct hw_nic *nic = &nics->items[nics->chosen[i]];
 
-        if (!nic->running || !(nic->port || nic->address))
+        if (!nic->running || !(nic->port || (tcp && nic->address)))
             continue;
         if (nic->port)
             add(out, nic);
@@ -70,7 +71,7 @@ static void add_chosen(struct ucx_devices *out, const struct hw_nics *nics,
         add(out, loopback);
 }
 
-int hw_ucx_devices_choose(const struct hw_options *options, const struct nt_address *own,
+int hw_ucx_devices_choose(const struct hw_options *options, const struct nt_address *own, bool tcp,
                           struct ucx_devices *out)
 {
     const char *option = hw_option_text(options, "devices");
@@ -87,11 +88,14 @@ int hw_ucx_devices_choose(const struct hw_options *options, const struct nt_addr
     /* An option that matches nothing has had its warning, and counts as unset. */
     if (!*option || (!nics.chosen_count && hw_devices_named(option))) {
         hw_nics_select(&nics, variable && *variable ? variable : fallback);
-        add_unknown(out, &nics, variable ? variable : "");
+        add_unknown(out, &nics, variable ? variable : "", tcp);
     }
     if (own)
         nt_address_to_socket(own, &socket);
-    add_chosen(out, &nics, own ? hw_nics_owner(&nics, &socket.any) : NULL);
+    add_chosen(out, &nics, own ? hw_nics_owner(&nics, &socket.any) : NULL, tcp);
     hw_nics_free(&nics);
+    if (!tcp && !out->list[0])
+        return hw_fail(HAUL_ENOPATH, "it has no RDMA port that is up, and takes TCP only with "
+                                     "engine=ucx at both ends");
     return HAUL_OK;
 }

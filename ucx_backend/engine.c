@@ -1,6 +1,7 @@
 /* The UCX engine's table of operations, and those that concern all its connections. */
 #include <stdlib.h>
 
+#include "plugin/base/text.h"
 #include "plugin/engine/builtin.h"
 #include "ucx_backend/options.h"
 #include "ucx_backend/ucx.h"
@@ -16,18 +17,31 @@ static const char *const counter_names[UCX_COUNTERS] = {
     for (struct ucx_worker * _Atomic *(worker) = (context)->workers;                               \
          (worker) < (context)->workers + HW_COUNT((context)->workers); (worker)++)
 
-/* It shows that UCX can start. If no device is up yet loopback stands in, and nothing listens. */
-static int open_first_context(struct ucx_engine *ucx)
+/*
+ * UCX's TCP transport opens ports that check no caller, and encrypts nothing. So it is used only if
+ * the option `engine` names UCX, and to call a peer only if the TCP engine is ruled out.
+ */
+static void decide_on_tcp(struct ucx_engine *ucx)
 {
+    const char *engines = hw_option_text(ucx->core->options, "engine");
+    bool named = hw_list_has(engines, "ucx");
+    bool has_rival = (hw_list_has(engines, "auto") || hw_list_has(engines, "tcp")) &&
+                     !hw_list_has(hw_option_text(ucx->core->options, "disable"), "tcp/staged");
+
+    ucx->may_use_tcp[false] = named;
+    ucx->may_use_tcp[true] = named && !has_rival;
+}
+
+/* It shows that UCX can start. If no device is up yet loopback stands in, and nothing listens. */
+static int open_first_context(struct ucx_engine *ucx, const struct ucx_devices *devices)
+{
+    static const struct ucx_devices loopback = {"lo"};
     ucp_context_attr_t attr = {.field_mask = UCP_ATTR_FIELD_MEMORY_TYPES};
     struct ucx_context *context;
-    struct ucx_devices devices;
-    int status = hw_ucx_devices_choose(ucx->core->options, NULL, &devices);
+    int status = hw_ucx_context_get(ucx, devices->list[0] ? devices : &loopback, &context);
 
-    if (!status && !devices.list[0])
-        devices = (struct ucx_devices){"lo"};
-    if (!status)
-        status = hw_ucx_context_get(ucx, &devices, &context);
+    if (!status && !ucx->may_use_tcp[false] && !context->has_fabric)
+        status = hw_fail(HAUL_ENOPATH, "it can use none of the RDMA ports %s", devices->list);
     if (!status)
         ucx->gpu_rma = ucx_at_least(1, 22) && !hw_ucx.ucp_context_query(context->handle, &attr) &&
                        attr.memory_types & UCS_BIT(UCS_MEMORY_TYPE_CUDA);
@@ -58,6 +72,7 @@ static void destroy(struct ucx_engine *ucx)
 static int engine_open(struct hw_engine *engine)
 {
     struct ucx_engine *ucx = calloc(1, sizeof(*ucx));
+    struct ucx_devices devices;
     sigset_t saved;
 
     if (!ucx)
@@ -66,15 +81,18 @@ static int engine_open(struct hw_engine *engine)
     ucx->window = (uint64_t)hw_option_number(engine->options, "ucx_window");
     pthread_mutex_init(&ucx->memory_lock, NULL);
     pthread_mutex_init(&ucx->start_lock, NULL);
+    decide_on_tcp(ucx);
     hw_ucx_enter_masked(&saved);
     int status = hw_ucx_check_descriptors(UCX_START_DESCRIPTORS);
 
+    if (!status)
+        status = hw_ucx_devices_choose(engine->options, NULL, ucx->may_use_tcp[false], &devices);
     if (!status)
         status = hw_ucx_load();
     if (!status)
         status = hw_ucx_packed_create(&ucx->packed);
     if (!status)
-        status = open_first_context(ucx);
+        status = open_first_context(ucx, &devices);
     hw_ucx_leave_masked(&saved);
     if (status)
         destroy(ucx);
@@ -137,7 +155,6 @@ const struct hw_engine_ops hw_ucx_engine = {
     .options = ucx_options,
     .remedy = "install UCX 1.13 or later (libucx0), and check the option devices and the UCX_* "
               "variables",
-    .defers = hw_ucx_defers,
     .open = engine_open,
     .close = engine_close,
     .progress = engine_progress,

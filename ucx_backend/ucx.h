@@ -121,6 +121,7 @@ struct ucx_engine {
     pthread_mutex_t start_lock; /* for making a context or a worker */
     uint64_t window;            /* the option ucx_window */
     bool gpu_rma;
+    bool may_use_tcp[2]; /* by hw_conn.initiator */
     _Atomic uint64_t counters[UCX_COUNTERS];
 };
 
@@ -262,8 +263,11 @@ static inline void ucx_reap_at(struct ucx_conn *conn, int64_t time)
 #define UCX_FOR_EACH_CONTEXT(context, ucx)                                                         \
     for (struct ucx_context * (context) = (ucx)->contexts; (context); (context) = (context)->older)
 
-/* devices.c. `own` is our end of the link, or NULL. The list is empty if no device is up. */
-int hw_ucx_devices_choose(const struct hw_options *options, const struct nt_address *own,
+/*
+ * devices.c. Chooses the RDMA ports that are up, and with `tcp` an interface too. `own` is our end
+ * of the link, or NULL. Without `tcp` it fails with HAUL_ENOPATH where the list would be empty.
+ */
+int hw_ucx_devices_choose(const struct hw_options *options, const struct nt_address *own, bool tcp,
                           struct ucx_devices *out);
 
 /* context.c. Finds the context with these devices, or opens it. */
@@ -305,7 +309,6 @@ void hw_ucx_wake_peer(struct ucx_conn *conn);
 void hw_ucx_on_wake(struct ucx_worker *worker);
 
 /* conn.c */
-const char *hw_ucx_defers(const struct hw_conn *core);
 int hw_ucx_conn_open(struct hw_conn *core);
 int hw_ucx_conn_message(struct hw_conn *core, const struct hw_parcel *message);
 bool hw_ucx_conn_progress(struct hw_conn *core);

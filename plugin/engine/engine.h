@@ -61,11 +61,6 @@ struct hw_engine_ops {
     bool has_hardware;
     /* Open with the agent and register regions as they come, in place of on first use. */
     bool eager;
-    /*
-     * Optional. Why the engines after this one should be tried before it, or NULL. Core asks with
-     * no connection before it opens one, or the engine, and again once the connection is ready.
-     */
-    const char *(*defers)(const struct hw_conn *conn);
 
     int (*open)(struct hw_engine *engine);
     /* All connections and regions are gone. */

@@ -1,4 +1,6 @@
 /* Where a notification gets through, so does data: past look-alike bridges, NAT and firewalls. */
+#include <sys/socket.h>
+
 #include "test/networks/hosts.h"
 
 /* With engine=ucx, a wall means a refusal that names it. Both agents must outlive that. */
@@ -99,36 +101,80 @@ NETWORK_CASE(wall_drops_calls_to_the_client)
     client_behind_firewall("drop");
 }
 
-static STEP(expect_ucx_was_tried)
+static STEP(listening_ports)
+{
+    int count = 0;
+
+    for (int fd = 3; fd < 256; fd++) {
+        int listens = 0, family = AF_UNIX;
+
+        getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &(socklen_t){sizeof(listens)});
+        getsockopt(fd, SOL_SOCKET, SO_DOMAIN, &family, &(socklen_t){sizeof(family)});
+        count += listens && family != AF_UNIX;
+    }
+    return count;
+}
+
+static STEP(expect_tcp_engine)
 {
     prepare_whole(me, HAUL_WRITE);
     CHECK_OK(t_run(me->xfer, NULL));
     CHECK_STR(t_xfer_info(me->xfer).path, "tcp/staged");
-    CHECK_HAS(t_xfer_info(me->xfer).why, "UCX needs both hosts to reach each other");
     return 0;
 }
 
-/* A host that seems to have an RDMA device tries UCX before the TCP engine. */
-static void fall_back_to_tcp(void)
+static STEP(expect_no_path)
 {
+    prepare_whole(me, HAUL_WRITE);
+    CHECK_ERROR(t_run(me->xfer, NULL), HAUL_ENOPATH, "ucx: ");
+    return 0;
+}
+
+/* As in a container without /dev/infiniband. UCX_NET_DEVICES names the interface. */
+static void list_an_unusable_nic(const struct host *host)
+{
+    on(host,
+       "mount -t tmpfs none /sys/class; cd /sys/class; mkdir -p net infiniband/idle0/ports/1; "
+       "echo 4: ACTIVE >infiniband/idle0/ports/1/state; ln -s /sys/devices/virtual/net/* net");
+}
+
+static void count_ports(void)
+{
+    static const struct {
+        const char *options;
+        step_fn *expect;
+        bool has_one_port;
+    } initiators[] = {
+        {"engine=auto", expect_tcp_engine, true},
+        {"engine=auto devices=eth0,idle0", expect_tcp_engine, true},
+        {"engine=auto disable=tcp/staged", expect_no_path, true},
+        {"engine=ucx,tcp", expect_tcp_engine, true},
+        {"engine=ucx", expect_no_path, false},
+    };
     struct host *near, *far;
 
     two_hosts(&near, &far);
-    rule(near, "input", NEW_CONNECTION " reject with tcp reset");
-    on(near, "mount -t tmpfs none /sys/class; cd /sys/class; mkdir -p net infiniband/idle0; "
-             "ln -s /sys/devices/virtual/net/* net");
+    list_an_unusable_nic(near);
+    list_an_unusable_nic(far);
 
-    struct side *initiator = side_on(near, "initiator", "engine=auto", 0);
+    struct side *target = side_on(far, "target", "engine=auto devices=eth0,idle0", 0);
 
-    side_load(initiator, side_on(far, "target", "engine=auto", 0));
-    ASK(initiator, expect_ucx_was_tried, 0);
+    for (size_t i = 0; i < T_COUNT(initiators); i++) {
+        struct side *initiator = side_on(near, "initiator", initiators[i].options, 0);
+
+        t_context("the initiator has %s", initiators[i].options);
+        side_load(initiator, target);
+        ASK(initiator, initiators[i].expect, 0);
+        CHECK_EQ(ASK(initiator, listening_ports, 0) == 1, initiators[i].has_one_port);
+        CHECK_EQ(ASK(target, listening_ports, 0), 1);
+    }
 }
 
-T_CASE(wall_stops_ucx_and_tcp_takes_over)
+T_CASE(wall_needs_one_port_unless_ucx_is_named)
 {
     if (strcmp(t_config.engine, "ucx"))
         t_skip("it needs UCX");
-    net_run(fall_back_to_tcp);
+    net_run(count_ports);
 }
 
 NETWORK_CASE(wall_opens_a_range_that_ranks_share)

@@ -30,10 +30,10 @@ static const struct engine {
      "run haulway-info on both machines: each needs an active port, with an address that the "
      "other's reaches",
      "nic", "state", "active"},
-    {"ucx", "install UCX on both machines, set UCX_TCP_PORT_RANGE and open it both ways; or use "
-            "engine=auto, which needs neither"},
+    {"ucx", "install UCX on both machines; over TCP, set engine=ucx on both, set "
+            "UCX_TCP_PORT_RANGE and open it both ways; or use engine=auto, which needs none of it"},
     {"tcp",
-     "the peer needs a release with this engine, and an option engine that allows it; each "
+     "the peer needs an option engine that allows it; each "
      "interface in devices needs a route to the peer",
      "interface", "named", "yes"},
 };

@@ -23,7 +23,6 @@
 struct search {
     struct hw_part *part;
     bool may_wait;
-    unsigned deferred; /* the engines that have let the later ones go first, as bits */
     char why[sizeof(((struct haul_xfer_info *)0)->why)];
     /* The first refusal that no option or flag asked for: where it lies in `why`, and its lane. */
     size_t denial_start;
@@ -82,7 +81,9 @@ static int get_channel(struct hw_session *session, int engine, int64_t posted_at
         int status = hw_channel_open(session, engine);
 
         if (status) {
-            note_refusal(session, engine, hw_error(), session->agent->engines[engine].open);
+            note_refusal(session, engine, hw_error(),
+                         session->agent->engines[engine].open &&
+                             (status != HAUL_ENOPATH || hw_engine_list[engine]->has_hardware));
             return status;
         }
     }
@@ -373,18 +374,7 @@ static int check_engine(const struct hw_xfer *xfer, int engine)
     return HAUL_OK;
 }
 
-/* Why the engine should wait for the later ones, if the option allows any of those; or NULL. */
-static const char *deferral(const struct hw_agent *agent, int engine, const struct hw_conn *conn)
-{
-    if (!hw_engine_list[engine]->defers)
-        return NULL;
-    for (int later = engine + 1; later < HW_ENGINES; later++)
-        if (agent->engines[later].allowed)
-            return hw_engine_list[engine]->defers(conn);
-    return NULL;
-}
-
-/* As get_channel(), and notes why not. An engine may defer once, and is then in `deferred`. */
+/* As get_channel(), and notes why not. */
 static int reach_engine(struct search *search, int engine, struct hw_channel **channel)
 {
     const struct hw_xfer *xfer = search->part->xfer;
@@ -395,28 +385,16 @@ static int reach_engine(struct search *search, int engine, struct hw_channel **c
         note(search, engine, NULL, hw_error(), false);
         return status;
     }
-
-    bool may_defer = !(search->deferred >> engine & 1);
-    const char *reason = may_defer ? deferral(session->agent, engine, NULL) : NULL;
-
-    if (!reason)
-        status = get_channel(session, engine, xfer->post.time, search->may_wait, channel);
+    status = get_channel(session, engine, xfer->post.time, search->may_wait, channel);
     if (status < 0)
         note(search, engine, NULL, hw_error(),
              hw_initiator_of(session)->refusals[engine].is_denial);
-    else if (!status && !reason && may_defer)
-        reason = deferral(session->agent, engine, &(*channel)->conn);
-    if (!reason)
-        return status;
-    note(search, engine, NULL, reason, false);
-    search->deferred |= 1u << engine;
-    return HAUL_ENOPATH;
+    return status;
 }
 
 /*
- * Goes through the engines in order, and then through those that deferred. A signal's part may end
- * up without a lane, if the first engine to connect has none for it. The signal then goes over the
- * link.
+ * Goes through the engines in order. A signal's part may end up without a lane, if the first engine
+ * to connect has none for it. The signal then goes over the link.
  */
 static int route_part(struct hw_part *part, bool may_wait)
 {
@@ -430,14 +408,8 @@ static int route_part(struct hw_part *part, bool may_wait)
     search.may_wait = may_wait;
     search.why[0] = 0;
     search.denial_end = 0;
-    search.deferred = 0;
-    for (int turn = 0; turn < 2 * HW_ENGINES; turn++) {
-        int engine = turn % HW_ENGINES;
+    for (int engine = 0; engine < HW_ENGINES; engine++) {
         struct hw_channel *channel = NULL;
-
-        if (turn >= HW_ENGINES && !(search.deferred >> engine & 1))
-            continue;
-
         int status = reach_engine(&search, engine, &channel);
         bool reached = !status;
 

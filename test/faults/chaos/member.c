@@ -124,9 +124,9 @@ T_ROLE(member)
     bool mixed = !strcmp(t_config.engine, "auto");
     bool shared = t_memory() == T_SHARED || (mixed && me->index % 2);
     bool remote = mixed && me->index >= MEMBERS - 3;
-    /* Of the members that seem to be on other hosts, one has only UCX, and one has threads. */
+    /* Of the members that seem to be on other hosts, one calls by UCX, and one has threads. */
     const char *network =
-        me->index == MEMBERS - 1 && board->has_ucx ? "notify=tcp engine=ucx"
+        me->index == MEMBERS - 1 && board->has_ucx ? "notify=tcp engine=ucx,tcp disable=tcp/staged"
         : me->index == CUT_MEMBER
             ? text_of("notify=tcp tcp_streams=3 tcp_threads=2 bind=127.0.0.1:%u", board->cut_port)
             : "notify=tcp";
@@ -135,7 +135,8 @@ T_ROLE(member)
     struct t_buf *buffers = t_buf(pool->kind, THREADS * SLOT_SIZE, 0);
     haul_agent_t agent =
         t_agent(text_of("member%u", me->index), me->index % 4 < 2 ? HAUL_AGENT_PEER_EVENTS : 0,
-                text_of("log_level=error %s", remote ? network : ""));
+                text_of("log_level=error %s %s", mixed && board->has_ucx ? "engine=auto,ucx" : "",
+                        remote ? network : ""));
 
     me->pool = t_at(pool, 0);
     memset(me->pool, 0, sizeof(*me->pool)); /* resident from the start, so that growth is a leak */
