@@ -32,6 +32,8 @@ HW_CALL(peer_load);
 HW_CALL(peer_unload);
 HW_CALL(peer_connect);
 HW_CALL(peer_lookup);
+HW_CALL(peer_sync);
+HW_CALL(peer_metadata);
 HW_CALL(peer_region);
 HW_CALL(peer_info);
 HW_CALL(peer_remove);

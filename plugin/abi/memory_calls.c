@@ -46,7 +46,8 @@ int hw_call_region_register(haul_agent_t handle, const struct haul_region_params
         return hw_done(agent, hw_missing(given ? "region" : "params"));
 
     int status =
-        hw_read_params(&params, sizeof(params), given, HAUL_REGION_READ_ONLY, "haul_region_params");
+        hw_read_params(&params, sizeof(params), given,
+                       HAUL_REGION_READ_ONLY | HAUL_REGION_PUBLISHED, "haul_region_params");
 
     if (!status && params.reserved)
         status = hw_fail(HAUL_EINVAL, "the reserved field of struct haul_region_params is not 0");

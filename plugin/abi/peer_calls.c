@@ -80,6 +80,28 @@ int hw_call_peer_lookup(haul_peer_t peer, const char *name, int64_t timeout_us,
     return hw_done(session, status);
 }
 
+int hw_call_peer_sync(haul_peer_t peer, uint64_t *request, int64_t timeout_us)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_check_loaded(session) : HAUL_ESTALE;
+
+    if (!status)
+        status = request ? hw_lookup_refresh(session, request, hw_timeout_ns(timeout_us))
+                         : hw_missing("request");
+    return hw_done(session, status);
+}
+
+int hw_call_peer_metadata(haul_peer_t peer, uint64_t region_id, void *buffer, size_t *length)
+{
+    struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_check_loaded(session) : HAUL_ESTALE;
+
+    if (!status)
+        status =
+            length ? hw_lookup_metadata(session, region_id, buffer, length) : hw_missing("length");
+    return hw_done(session, status);
+}
+
 int hw_call_peer_region(haul_peer_t peer, size_t index, struct haul_region_info *info)
 {
     struct hw_session *session = hw_get_peer(peer);

@@ -73,6 +73,8 @@ static const struct haul_api api = {
     .team_disarm = hw_call_team_disarm,
     .team_info = hw_call_team_info,
     .team_close = hw_call_team_close,
+    .peer_sync = hw_call_peer_sync,
+    .peer_metadata = hw_call_peer_metadata,
 };
 
 __attribute__((visibility("default"))) const struct haul_api *haul_get_api(uint32_t version)

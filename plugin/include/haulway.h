@@ -35,6 +35,7 @@ extern "C" {
 
 #define HAUL_MAX_NAME 255            /* bytes in an agent's or a region's name */
 #define HAUL_MAX_MESSAGE (16u << 20) /* bytes in a notification */
+#define HAUL_MAX_METADATA (1u << 20) /* bytes in a region's metadata */
 #define HAUL_MAX_BLOB (512u << 20)   /* bytes in a metadata blob */
 #define HAUL_MAX_BLOCKS (1u << 28)   /* blocks in a transfer */
 #define HAUL_MAX_GROUPS (1u << 16)   /* groups in a transfer */
@@ -109,17 +110,21 @@ struct haul_agent_info {
 enum haul_memory { HAUL_MEMORY_HOST = 1, HAUL_MEMORY_CUDA = 2 };
 
 #define HAUL_REGION_READ_ONLY 0x1u /* it gives no transfer or signal the right to write */
+#define HAUL_REGION_PUBLISHED 0x2u /* peers learn of it as of a named one, though it has no name   \
+                                    */
 #define HAUL_REGION_SHARED 0x100u  /* reported, never passed: it lies in mem_alloc() memory */
 #define HAUL_REGION_PINNED 0x200u  /* likewise: it is host memory that its owner's GPU reaches */
 
 struct haul_region_params {
     uint32_t size;
-    uint32_t flags; /* HAUL_REGION_READ_ONLY */
+    uint32_t flags; /* HAUL_REGION_READ_ONLY, HAUL_REGION_PUBLISHED */
     void *address;
     uint64_t length;
     const char *name; /* publishes it for peer_lookup(); unique in the agent. May be NULL */
     uint32_t memory;  /* 0 finds it from the address; else that finding must match */
     uint32_t reserved;
+    const void *metadata; /* any bytes, such as a tensor's shape, for peer_metadata() */
+    size_t metadata_length;
 };
 
 struct haul_region_info {
@@ -130,6 +135,8 @@ struct haul_region_info {
     uint32_t memory; /* enum haul_memory */
     int32_t device;  /* the GPU's ordinal in its owner's process, or -1 */
     char name[HAUL_MAX_NAME + 1];
+    uint64_t id; /* never 0, and never used for another region of its owner's */
+    uint64_t metadata_length;
 };
 
 #define HAUL_BLOB_SELECT 0x1u /* describe only `regions`; with none, the connection alone */
@@ -218,6 +225,12 @@ struct haul_xfer_params {
     struct haul_pages remote;
     const struct haul_group *groups;
     uint64_t group_count;
+    /*
+     * Both or neither: for each layer, of one group after another, the id of the region that it
+     * lies in. With NULL, regions are found by address.
+     */
+    const uint64_t *local_regions;
+    const uint64_t *remote_regions;
 };
 
 #define HAUL_POST_NOTIFY 0x1u      /* deliver `message` after the data and the signal */
@@ -238,6 +251,7 @@ struct haul_post_params {
     uint64_t user_data; /* comes back in the event */
     void *cuda_event;   /* a CUevent or cudaEvent_t: start once what it has recorded is done */
     uint64_t lease;     /* the id of a lease of the peer's, with which the transfer stops; or 0 */
+    uint64_t signal_region; /* the id of the region that holds the counter; 0 finds it by address */
 };
 
 struct haul_xfer_info {
@@ -287,9 +301,10 @@ struct haul_team_params {
     size_t local_count;
     const struct haul_span *remotes; /* `remote_count` of each peer in turn; some may be empty */
     size_t remote_count;
-    int64_t timeout_us;   /* the longest wait of a kernel's call; 0: the option `timeout` */
-    uint32_t queue_depth; /* commands for each peer, a power of two; 0: 4096 */
-    uint32_t sm_budget;   /* as in haul_xfer_params */
+    int64_t timeout_us;      /* the longest wait of a kernel's call; 0: the option `timeout` */
+    uint32_t queue_depth;    /* commands for each peer, a power of two; 0: 4096 */
+    uint32_t sm_budget;      /* as in haul_xfer_params */
+    const uint64_t *regions; /* the id of each span's region, `locals` first; or NULL */
 };
 
 #define HAUL_TEAM_DIRECT 0x1u /* kernels store into the span themselves */
@@ -593,6 +608,18 @@ struct haul_api {
      * kernel may be launched with it afterwards. After HAUL_EBUSY the call is repeated.
      */
     int (*team_close)(haul_team_t team);
+
+    /*
+     * Waits until the peer's published regions are known as they were when the call began, which
+     * takes a round trip. `*request` is 0 at first: after HAUL_PENDING, pass it again to go on
+     * waiting for the same answer.
+     */
+    int (*peer_sync)(haul_peer_t peer, uint64_t *request, int64_t timeout_us);
+    /*
+     * Copies the metadata of the peer's region with this id. `length` works as in blob_export().
+     * HAUL_ENOTFOUND if no such region is known.
+     */
+    int (*peer_metadata)(haul_peer_t peer, uint64_t region_id, void *buffer, size_t *length);
 };
 
 /* Pass HAUL_ABI_VERSION. NULL if the library is too old for it. The table is constant. */

@@ -24,7 +24,7 @@ static void open_with_regions(void)
         uint64_t address = PUPPET_WRITABLE + i * SLOT;
         struct haul_region_params params = {sizeof(params), 0, hw_pointer(address), SLOT};
         struct hw_extent extent = {FIRST_ID + i, address, SLOT, HAUL_MEMORY_HOST, .device = -1};
-        struct hw_region_ref *theirs = hw_region_ref_new(&extent, "");
+        struct hw_region_ref *theirs = hw_region_ref_new(&(struct hw_region_record){extent});
         haul_region_t region;
 
         CHECK_EQ(hw_region_register(puppet.agent, &params, &region), HAUL_OK);

@@ -7,11 +7,10 @@
 
 static struct hw_region_ref *next_area(struct hw_blob *blob)
 {
-    char name[HAUL_MAX_NAME + 1];
-    struct hw_extent extent;
+    struct hw_region_record record;
 
-    CHECK(hw_blob_get_region(&blob->regions, &extent, name));
-    return hw_region_ref_new(&extent, name);
+    CHECK(hw_blob_get_region(&blob->regions, &record));
+    return hw_region_ref_new(&record);
 }
 
 static void test_blob(void)

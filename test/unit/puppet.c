@@ -171,7 +171,7 @@ static void share_regions(void)
 {
     for (uint64_t id = 1; id <= 2; id++) {
         struct hw_region_ref *ours = hw_region_table_by_id(&puppet.agent->regions, id);
-        struct hw_region_ref *theirs = hw_region_ref_new(&ours->extent, "");
+        struct hw_region_ref *theirs = hw_region_ref_new(&(struct hw_region_record){ours->extent});
 
         must(theirs && !hw_region_table_add(&hw_initiator_of(puppet.session)->regions, theirs),
              "add a region");

@@ -2,6 +2,7 @@
 #include "plugin/core/wire/region_table.h"
 #include "test/support/check.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 #define IDS 300
@@ -33,7 +34,11 @@ static void toggle(struct hw_region_table *table, uint64_t id)
     model[id] = (struct hw_extent){id, below(SPACE), 1 + below(below(10) ? 30 : SPACE),
                                    HAUL_MEMORY_HOST, below(3) ? 0 : HAUL_REGION_READ_ONLY};
 
-    struct hw_region_ref *ref = hw_region_ref_new(&model[id], name_of(id));
+    struct hw_region_record record = {model[id]};
+
+    snprintf(record.name, sizeof(record.name), "%s", name_of(id));
+
+    struct hw_region_ref *ref = hw_region_ref_new(&record);
 
     CHECK_EQ(hw_region_table_add(table, ref), HAUL_OK);
     CHECK_EQ(hw_region_table_add(table, ref), HAUL_OK);

@@ -129,14 +129,16 @@ int hw_describe(struct hw_agent *agent, const struct hw_facts *facts)
 
 static void describe_region(struct hw_reader *in, const struct hw_facts *facts)
 {
-    char name[HAUL_MAX_NAME + 1];
+    struct hw_region_record record;
     char item[24];
-    struct hw_extent extent;
 
-    hw_blob_get_region(in, &extent, name);
+    hw_blob_get_region(in, &record);
+
+    const struct hw_extent extent = record.extent;
+
     snprintf(item, sizeof(item), "%" PRIu64, extent.id);
-    if (name[0])
-        hw_fact(facts, "region", item, "name", "%s", name);
+    if (record.name[0])
+        hw_fact(facts, "region", item, "name", "%s", record.name);
     hw_fact(facts, "region", item, "address", "%#" PRIx64, extent.address);
     hw_fact(facts, "region", item, "length", "%" PRIu64, extent.length);
     if (!hw_memory_is_known(&extent))

@@ -15,11 +15,10 @@ static int add_regions(struct hw_session *session, struct hw_blob *blob)
     int status = HAUL_OK;
 
     for (uint32_t i = 0; i < blob->region_count && !status; i++) {
-        char name[HAUL_MAX_NAME + 1];
-        struct hw_extent extent;
+        struct hw_region_record record;
 
-        hw_blob_get_region(&blob->regions, &extent, name);
-        status = hw_subscribe_add(session, &extent, name);
+        hw_blob_get_region(&blob->regions, &record);
+        status = hw_subscribe_add(session, &record);
     }
     return status;
 }
@@ -122,11 +121,10 @@ int hw_peer_unload(struct hw_session *session, const void *data, size_t length)
         return hw_fail(HAUL_EBLOB, "the blob is of another agent (\"%s\") than peer \"%s\"",
                        blob.contact.name, session->name);
     for (uint32_t i = 0; i < blob.region_count; i++) {
-        char name[HAUL_MAX_NAME + 1];
-        struct hw_extent extent;
+        struct hw_region_record record;
 
-        hw_blob_get_region(&blob.regions, &extent, name);
-        hw_region_table_remove(&hw_initiator_of(session)->regions, extent.id);
+        hw_blob_get_region(&blob.regions, &record);
+        hw_region_table_remove(&hw_initiator_of(session)->regions, record.extent.id);
     }
     return HAUL_OK;
 }

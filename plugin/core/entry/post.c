@@ -95,17 +95,23 @@ static int take_signal(struct hw_xfer *xfer, const struct haul_post_params *para
         return hw_fail(HAUL_EINVAL, "signal_address %#" PRIx64 " is not aligned to 8 bytes",
                        address);
 
+    struct hw_region_table *table = &hw_initiator_of(xfer->session)->regions;
     struct hw_region_ref *ref =
-        xfer->reach ? hw_reach_find(xfer->reach, REMOTE, address, sizeof(uint64_t))
-                    : hw_region_table_by_range(&hw_initiator_of(xfer->session)->regions, address,
-                                               sizeof(uint64_t), true);
+        params->signal_region ? hw_region_table_by_id(table, params->signal_region)
+        : xfer->reach         ? hw_reach_find(xfer->reach, REMOTE, address, sizeof(uint64_t))
+                              : hw_region_table_by_range(table, address, sizeof(uint64_t), true);
 
     xfer->post.signal_region = ref;
     xfer->post.signal = (struct hw_signal){NULL, address, params->signal_value,
                                            params->flags & HAUL_POST_SIGNAL_ADD};
+    if (!ref && params->signal_region)
+        return hw_plan_region_gone(xfer->session, REMOTE, params->signal_region);
     if (!ref)
         return hw_fail(HAUL_ERANGE,
                        "signal_address %#" PRIx64 " is outside every region loaded for the peer",
+                       address);
+    if (!hw_within(address, sizeof(uint64_t), ref->extent.address, ref->extent.length))
+        return hw_fail(HAUL_ERANGE, "signal_address %#" PRIx64 " is outside signal_region",
                        address);
     if (ref->extent.flags & HAUL_REGION_READ_ONLY)
         return hw_fail(HAUL_EDENIED, "signal_address %#" PRIx64 " is in a read-only region",

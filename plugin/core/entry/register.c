@@ -121,15 +121,24 @@ static int enlist(struct hw_agent *agent, struct hw_region *region)
     return hw_region_table_add(&agent->regions, &region->ref);
 }
 
-static int new_region(struct hw_agent *agent, const struct hw_extent *extent, const char *name,
-                      struct hw_region **out)
+static int new_region(struct hw_agent *agent, const struct hw_extent *extent,
+                      const struct haul_region_params *params, struct hw_region **out)
 {
-    struct hw_region *region = calloc(1, sizeof(*region) + strlen(name) + 1);
+    const char *name = params->name ? params->name : "";
+    size_t size = strlen(name) + 1;
+    struct hw_region *region = calloc(1, sizeof(*region) + size + params->metadata_length);
 
     if (!region)
         return hw_no_memory("a region");
-    memcpy(region->name, name, strlen(name) + 1);
-    region->ref = (struct hw_region_ref){*extent, 1, region->name, free_region};
+    memcpy(region->name, name, size);
+    if (params->metadata_length)
+        memcpy(region->name + size, params->metadata, params->metadata_length);
+    region->ref = (struct hw_region_ref){*extent,
+                                         1,
+                                         region->name,
+                                         free_region,
+                                         region->name + size,
+                                         (uint32_t)params->metadata_length};
     region->agent = agent;
     pthread_mutex_init(&region->lock, NULL);
 
@@ -148,6 +157,17 @@ static int new_region(struct hw_agent *agent, const struct hw_extent *extent, co
     return HAUL_OK;
 }
 
+static int check_metadata(const struct haul_region_params *params)
+{
+    if (params->metadata_length > HAUL_MAX_METADATA)
+        return hw_fail(HAUL_ELIMIT, "%zu bytes of metadata are past the limit of %u",
+                       params->metadata_length, HAUL_MAX_METADATA);
+    if (params->metadata_length && !params->metadata)
+        return hw_fail(HAUL_EINVAL, "the metadata is NULL, but its length is %zu",
+                       params->metadata_length);
+    return HAUL_OK;
+}
+
 int hw_region_register(struct hw_agent *agent, const struct haul_region_params *params,
                        haul_region_t *handle)
 {
@@ -157,12 +177,14 @@ int hw_region_register(struct hw_agent *agent, const struct haul_region_params *
     int status = params->name ? hw_check_name("region", params->name) : HAUL_OK;
 
     if (!status)
+        status = check_metadata(params);
+    if (!status)
         status = describe_memory(params, &extent, &site);
     if (status)
         return status;
 
     pthread_mutex_lock(&agent->register_lock);
-    status = new_region(agent, &extent, params->name ? params->name : "", &region);
+    status = new_region(agent, &extent, params, &region);
     if (!status) {
         region->movable = site.movable;
         status = enlist(agent, region);
@@ -192,7 +214,7 @@ int hw_region_register_hidden(struct hw_agent *agent, void *address, uint64_t le
         return status;
     pthread_mutex_lock(&agent->register_lock);
     extent.id = ++agent->last_region_id;
-    status = new_region(agent, &extent, "", region);
+    status = new_region(agent, &extent, &params, region);
     pthread_mutex_unlock(&agent->register_lock);
     return status;
 }
@@ -266,9 +288,6 @@ int hw_region_resume(struct hw_region *region)
     else
         hw_region_pause(region, HW_SUSPENDED, false);
     pthread_mutex_unlock(&region->lock);
-    /* A peer of the first release has forgotten the region. */
-    if (!status)
-        hw_publish_region(region->agent, region);
     return status;
 }
 

@@ -73,16 +73,18 @@ static int take_sizes(struct hw_team *team, const struct haul_team_params *param
     return HAUL_OK;
 }
 
-static int find_region(struct hw_region_table *table, struct haul_span span, bool write,
-                       const struct hw_extent **region)
+static int find_region(struct hw_region_table *table, struct haul_span span, uint64_t id,
+                       bool write, const struct hw_extent **region)
 {
-    struct hw_region_ref *ref =
-        span.length <= HAUL_SPAN_LENGTH && span.length <= UINT64_MAX - span.address
-            ? hw_region_table_by_range(table, span.address, span.length, write)
-            : NULL;
+    struct hw_region_ref *ref = NULL;
 
+    if (span.length <= HAUL_SPAN_LENGTH && span.length <= UINT64_MAX - span.address)
+        ref = id ? hw_region_table_by_id(table, id)
+                 : hw_region_table_by_range(table, span.address, span.length, write);
     *region = ref ? &ref->extent : NULL;
-    if (!ref)
+    if (!ref && id)
+        return hw_fail(HAUL_EREVOKED, "its region is deregistered, or not loaded");
+    if (!ref || !hw_within(span.address, span.length, ref->extent.address, ref->extent.length))
         return hw_fail(HAUL_ERANGE, "%#" PRIx64 "+%" PRIu64 " is outside every %s", span.address,
                        span.length, write ? "region loaded for the peer" : "registered region");
     if (write && ref->extent.flags & HAUL_REGION_READ_ONLY)
@@ -93,15 +95,15 @@ static int find_region(struct hw_region_table *table, struct haul_span span, boo
 }
 
 /* The kernels' GPU is the one that has the local spans. `*source` is the first span on it. */
-static int find_locals(struct hw_team *team, int *device, uint32_t *source)
+static int find_locals(struct hw_team *team, const uint64_t *ids, int *device, uint32_t *source)
 {
     int pinned_for = -1;
 
     for (uint32_t i = 0; i < team->handle.local_count; i++) {
         struct haul_span span = team->spans[i];
-        int status = span.length
-                         ? find_region(&team->agent->regions, span, false, &team->regions[i])
-                         : hw_fail(HAUL_EINVAL, "its length is 0");
+        int status = span.length ? find_region(&team->agent->regions, span, ids ? ids[i] : 0, false,
+                                               &team->regions[i])
+                                 : hw_fail(HAUL_EINVAL, "its length is 0");
         int on = status ? -1 : team->regions[i]->device;
 
         if (!status && on < 0 && team->for_kernels &&
@@ -120,7 +122,7 @@ static int find_locals(struct hw_team *team, int *device, uint32_t *source)
     return HAUL_OK;
 }
 
-static int find_member(struct hw_team *team, uint32_t index, haul_peer_t peer)
+static int find_member(struct hw_team *team, uint32_t index, haul_peer_t peer, const uint64_t *ids)
 {
     const struct haul_device_team *handle = &team->handle;
     const size_t first = handle->local_count + (size_t)index * handle->remote_count;
@@ -137,9 +139,10 @@ static int find_member(struct hw_team *team, uint32_t index, haul_peer_t peer)
     member->stay.reach = (struct hw_reach){{team->regions, regions},
                                            {handle->local_count + 1, handle->remote_count}};
     for (uint32_t i = 0; i < handle->remote_count; i++) {
-        int status = member->spans[i].length ? find_region(&hw_initiator_of(session)->regions,
-                                                           member->spans[i], true, &regions[i])
-                                             : HAUL_OK;
+        int status = member->spans[i].length
+                         ? find_region(&hw_initiator_of(session)->regions, member->spans[i],
+                                       ids ? ids[first + i] : 0, true, &regions[i])
+                         : HAUL_OK;
 
         if (status)
             return hw_fail(status, "span %u: %s", i, hw_error());
@@ -334,9 +337,9 @@ int hw_team_set_up(struct hw_team *team, const struct haul_team_params *params)
     int status = take_sizes(team, params);
 
     if (!status)
-        status = find_locals(team, &device, &source);
+        status = find_locals(team, params->regions, &device, &source);
     for (uint32_t i = 0; !status && i < team->handle.peer_count; i++)
-        if ((status = find_member(team, i, params->peers[i])))
+        if ((status = find_member(team, i, params->peers[i], params->regions)))
             hw_set_error("peer %u: %s", i, hw_error());
     if (!status)
         status = lay_out(team, team->for_kernels ? device : -1);

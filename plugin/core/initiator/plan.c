@@ -67,12 +67,18 @@ static int finish(struct builder *builder, int status)
 
 int hw_plan_build(struct hw_xfer *xfer, const struct haul_xfer_params *params)
 {
-    struct builder builder = {.xfer = xfer};
+    struct builder builder = {.xfer = xfer, .ids = {params->local_regions, params->remote_regions}};
+
+    if (!params->local_regions != !params->remote_regions)
+        return hw_fail(HAUL_EINVAL, "give both local_regions and remote_regions, or neither");
+    if (params->local_regions && params->block_count)
+        return hw_fail(HAUL_EINVAL, "local_regions are for layers, and a list of blocks has none");
+
     int status = finish(&builder, params->group_count        ? hw_plan_add_groups(&builder, params)
                                   : hw_plan_is_paged(params) ? hw_plan_add_paged(&builder, params)
                                                              : hw_plan_add_list(&builder, params));
 
-    if (status || xfer->reach || !hw_plan_is_shadowed(xfer))
+    if (status || xfer->reach || params->local_regions || !hw_plan_is_shadowed(xfer))
         return status;
     builder = (struct builder){.xfer = xfer};
     return finish(&builder, hw_plan_add_each(&builder, params));

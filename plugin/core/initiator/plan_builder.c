@@ -142,31 +142,67 @@ struct hw_region_ref *hw_reach_find(const struct hw_reach *reach, int side, uint
     return NULL;
 }
 
-static int find_region(struct builder *builder, int side, uint64_t entry, uint64_t address,
-                       uint64_t length, const struct hw_extent **extent)
+/* Whether the region of the last entry also takes this one's range on that side. */
+static bool fits_last(const struct builder *builder, int side, uint64_t entry, uint64_t address,
+                      uint64_t length)
+{
+    const struct hw_extent *last = builder->extents[side];
+
+    return last && hw_within(address, length, last->address, last->length) &&
+           (!builder->ids[side] || builder->ids[side][entry] == last->id);
+}
+
+/* Returns a new reference to the region that an entry names or lies in, or NULL. */
+static struct hw_region_ref *search(const struct builder *builder, int side, uint64_t entry,
+                                    uint64_t address, uint64_t length)
 {
     struct hw_session *session = builder->xfer->session;
-    const struct hw_extent *last = builder->extents[side];
+    struct hw_region_ref *last =
+        builder->extents[side] ? hw_region_ref_of(builder->extents[side]) : NULL;
     struct hw_region_table *table =
         side ? &hw_initiator_of(session)->regions : &session->agent->regions;
     const bool is_written = side == builder->xfer->write;
+
+    if (last && fits_last(builder, side, entry, address, length))
+        return hw_region_ref_hold(last);
+    if (builder->ids[side])
+        return last ? hw_region_table_following_id(table, last, builder->ids[side][entry])
+                    : hw_region_table_by_id(table, builder->ids[side][entry]);
+    if (builder->xfer->reach)
+        return hw_reach_find(builder->xfer->reach, side, address, length);
+    if (last && builder->has_layers)
+        return hw_region_table_following(table, last, address, length, is_written);
+    return hw_region_table_by_range(table, address, length, is_written);
+}
+
+int hw_plan_region_gone(const struct hw_session *session, int side, uint64_t id)
+{
+    if (side == LOCAL)
+        return hw_fail(HAUL_EREVOKED, "the local region %" PRIu64 " is deregistered", id);
+    return hw_fail(HAUL_EREVOKED,
+                   "peer \"%s\" has deregistered region %" PRIu64 ", or it is not loaded: look "
+                   "it up again",
+                   session->name, id);
+}
+
+static int find_region(struct builder *builder, int side, uint64_t entry, uint64_t address,
+                       uint64_t length, const struct hw_extent **extent)
+{
+    const bool is_written = side == builder->xfer->write;
+    const bool wraps = length > UINT64_MAX - address;
+    struct hw_region_ref *ref = wraps ? NULL : search(builder, side, entry, address, length);
     const char *problem = NULL;
     int status = HAUL_ERANGE;
-    struct hw_region_ref *ref = NULL;
 
-    if (length > UINT64_MAX - address)
+    if (wraps)
         problem = "wraps around";
-    else if (last && hw_within(address, length, last->address, last->length))
-        ref = hw_region_ref_hold(hw_region_ref_of(last));
-    else if (builder->xfer->reach)
-        ref = hw_reach_find(builder->xfer->reach, side, address, length);
-    else if (last && builder->has_layers)
-        ref = hw_region_table_following(table, hw_region_ref_of(last), address, length, is_written);
-    else
-        ref = hw_region_table_by_range(table, address, length, is_written);
-    if (!ref && !problem)
+    else if (!ref && builder->ids[side])
+        return hw_plan_region_gone(builder->xfer->session, side, builder->ids[side][entry]);
+    else if (!ref)
         problem = side ? "is outside every region loaded for the peer"
                        : "is outside every registered region";
+    else if (!hw_within(address, length, ref->extent.address, ref->extent.length))
+        problem = "is outside the region that its id names";
     if (ref && ref->extent.flags & HAUL_REGION_READ_ONLY && is_written) {
         problem = "would write to a read-only region";
         status = HAUL_EDENIED;
@@ -178,19 +214,14 @@ static int find_region(struct builder *builder, int side, uint64_t entry, uint64
     return HAUL_OK;
 }
 
-static bool lies_in(const struct hw_extent *extent, uint64_t address, uint64_t length)
-{
-    return extent && hw_within(address, length, extent->address, extent->length);
-}
-
 int hw_plan_turn_to(struct builder *builder, uint64_t entry, const uint64_t addresses[2],
                     const uint64_t lengths[2])
 {
     const struct hw_extent *found[2] = {NULL, NULL};
     int status = HAUL_OK;
 
-    if (lies_in(builder->extents[LOCAL], addresses[LOCAL], lengths[LOCAL]) &&
-        lies_in(builder->extents[REMOTE], addresses[REMOTE], lengths[REMOTE]))
+    if (fits_last(builder, LOCAL, entry, addresses[LOCAL], lengths[LOCAL]) &&
+        fits_last(builder, REMOTE, entry, addresses[REMOTE], lengths[REMOTE]))
         return HAUL_OK;
     for (int side = LOCAL; side <= REMOTE && !status; side++)
         status = find_region(builder, side, entry, addresses[side], lengths[side], &found[side]);

@@ -261,6 +261,8 @@ int hw_plan_add_groups(struct builder *builder, const struct haul_xfer_params *p
 
         if (status)
             return hw_fail(status, "group %" PRIu64 ": %s", i, hw_error());
+        for (int side = LOCAL; side <= REMOTE && builder->ids[side]; side++)
+            builder->ids[side] += params->groups[i].layer_count;
     }
     return HAUL_OK;
 }

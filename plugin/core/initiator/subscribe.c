@@ -6,8 +6,9 @@
 #include "plugin/core/wire/blob.h"
 
 /*
- * A target answers a subscription with its named regions in the order of their ids. So a named
- * region in the table that it has passed over on the way to `confirmed` has been deregistered.
+ * A target answers a subscription with its published regions in the order of their ids. So a
+ * published region in the table that it has passed over on the way to `confirmed` has been
+ * deregistered.
  */
 static void confirm(struct hw_initiator *initiator, uint64_t confirmed)
 {
@@ -17,7 +18,7 @@ static void confirm(struct hw_initiator *initiator, uint64_t confirmed)
     while (!initiator->synced && id < confirmed &&
            (ref = hw_region_table_after(&initiator->regions, id))) {
         id = ref->extent.id;
-        if (id < confirmed && ref->name[0])
+        if (id < confirmed && hw_region_ref_is_published(ref))
             hw_region_table_remove(&initiator->regions, id);
         hw_region_ref_put(ref);
     }
@@ -29,21 +30,22 @@ void hw_subscribe_on_synced(struct hw_session *session)
     confirm(hw_initiator_of(session), UINT64_MAX);
     hw_initiator_of(session)->outdated = false;
     hw_initiator_of(session)->synced = true;
+    hw_initiator_of(session)->syncs_answered++;
     hw_wake(session->agent);
 }
 
-int hw_subscribe_add(struct hw_session *session, const struct hw_extent *extent, const char *name)
+int hw_subscribe_add(struct hw_session *session, const struct hw_region_record *record)
 {
-    if (!hw_memory_is_known(extent)) {
+    if (!hw_memory_is_known(&record->extent)) {
         if (!atomic_exchange(&hw_initiator_of(session)->told_of_memory, true))
             hw_log(HAUL_LOG_WARN,
                    "peer \"%s\" has memory of kind %u, which this release does not know: such "
                    "regions are left out",
-                   session->name, extent->memory);
+                   session->name, record->extent.memory);
         return HAUL_OK;
     }
 
-    struct hw_region_ref *ref = hw_region_ref_new(extent, name);
+    struct hw_region_ref *ref = hw_region_ref_new(record);
     int status = ref ? hw_region_table_add(&hw_initiator_of(session)->regions, ref)
                      : hw_no_memory("a peer's region");
 
@@ -53,16 +55,15 @@ int hw_subscribe_add(struct hw_session *session, const struct hw_extent *extent,
 
 void hw_subscribe_on_region(struct hw_session *session, struct hw_reader *in)
 {
-    char name[HAUL_MAX_NAME + 1];
-    struct hw_extent extent;
+    struct hw_region_record record;
 
-    if (!hw_blob_get_region(in, &extent, name)) {
+    if (!hw_blob_get_region(in, &record)) {
         in->bad = true;
         return;
     }
-    confirm(hw_initiator_of(session), extent.id);
+    confirm(hw_initiator_of(session), record.extent.id);
 
-    int status = hw_subscribe_add(session, &extent, name);
+    int status = hw_subscribe_add(session, &record);
 
     if (status)
         nt_link_fail(&session->link, status);

@@ -1,14 +1,15 @@
-/* Named regions, as the initiator that subscribed to them hears of them. */
+/* Published regions, as the initiator that subscribed to them hears of them. */
 #ifndef HW_INITIATOR_SUBSCRIBE_H
 #define HW_INITIATOR_SUBSCRIBE_H
 
 #include "plugin/core/state/session.h"
 
 /* Adds a region from a blob or a frame to the table of the peer's regions. It needs no lock. */
-int hw_subscribe_add(struct hw_session *session, const struct hw_extent *extent, const char *name);
+int hw_subscribe_add(struct hw_session *session, const struct hw_region_record *record);
 
-/* These handle HW_FRAME_SYNCED and HW_FRAME_PUBLISH, with the session's lock. */
+/* Handles HW_FRAME_SYNCED, the answer to one HW_FRAME_SUBSCRIBE. Needs the session's lock. */
 void hw_subscribe_on_synced(struct hw_session *session);
+/* Handles HW_FRAME_PUBLISH. Needs the session's lock. */
 void hw_subscribe_on_region(struct hw_session *session, struct hw_reader *in);
 
 #endif

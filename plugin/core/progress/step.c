@@ -219,8 +219,8 @@ static bool waits_for_peer(const struct hw_session *session)
     const struct hw_initiator *initiator = hw_initiator_of(session);
 
     return hw_order_awaits_route(session) || !TAILQ_EMPTY(&initiator->unacked) ||
-           !TAILQ_EMPTY(&initiator->unchecked) || (initiator->subscribed && !initiator->synced) ||
-           hw_stays_are_watched(session);
+           !TAILQ_EMPTY(&initiator->unchecked) ||
+           initiator->syncs_answered != initiator->syncs_sent || hw_stays_are_watched(session);
 }
 
 bool hw_session_tick(struct hw_session *session, int64_t elapsed_ns)

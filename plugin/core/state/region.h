@@ -27,7 +27,7 @@ struct hw_region {
         void *mem;
         char *refusal;
     } engines[HW_ENGINES];
-    char name[];
+    char name[]; /* the metadata follows it */
 };
 
 /* The extent must be that of one of the agent's own regions. */

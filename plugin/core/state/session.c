@@ -83,6 +83,8 @@ void hw_session_reset(struct hw_session *session)
     STAILQ_INIT(&initiator->draining);
     initiator->synced = false;
     initiator->synced_id = 0;
+    /* A new link subscribes once, and the answer stands for all that were still awaited. */
+    initiator->syncs_answered = initiator->syncs_sent - initiator->subscribed;
     initiator->outdated = initiator->subscribed;
     for (int i = 0; i < HW_ENGINES; i++)
         initiator->refusals[i].until = 0;

@@ -89,9 +89,11 @@ struct hw_initiator {
     struct hw_index draining_by_region;
     struct hw_index grants; /* see initiator/grants.h */
 
-    bool subscribed;      /* to the peer's named regions */
-    atomic_bool synced;   /* the peer has sent all that it had named at the subscription */
-    uint64_t synced_id;   /* until then: the id of the last region that it sent */
+    bool subscribed;             /* to the peer's named regions */
+    atomic_bool synced;          /* the peer has sent all that it had named at the subscription */
+    uint64_t synced_id;          /* until then: the id of the last region that it sent */
+    _Atomic uint64_t syncs_sent; /* each HW_FRAME_SUBSCRIBE gets one HW_FRAME_SYNCED */
+    _Atomic uint64_t syncs_answered;
     atomic_bool outdated; /* withdrawals may have been missed while the peer was lost */
 
     /* What the log has said about this peer, so that it says nothing twice. */

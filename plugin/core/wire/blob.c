@@ -8,6 +8,8 @@
 #define MAGIC_SIZE 8
 #define HEADER_SIZE 16
 #define CHECKSUM_SIZE 4
+/* In the flags of a region's record: the name is followed by a length and the metadata. */
+#define HAS_METADATA 0x80000000u
 
 static uint32_t crc_table[256];
 
@@ -35,10 +37,12 @@ static void put_region(struct hw_writer *out, const struct hw_region_ref *ref, c
     hw_put_int(out, ref->extent.id, 8);
     hw_put_int(out, ref->extent.address, 8);
     hw_put_int(out, ref->extent.length, 8);
-    hw_put_int(out, ref->extent.flags, 4);
+    hw_put_int(out, ref->extent.flags | (ref->metadata_length ? HAS_METADATA : 0), 4);
     hw_put_int(out, (uint32_t)ref->extent.device, 4);
     hw_put_int(out, ref->extent.memory, 1);
     hw_put_text(out, name);
+    if (ref->metadata_length)
+        hw_put_int(out, ref->metadata_length, 4);
 }
 
 void hw_blob_put_region(struct hw_writer *out, const struct hw_region_ref *ref)
@@ -46,22 +50,28 @@ void hw_blob_put_region(struct hw_writer *out, const struct hw_region_ref *ref)
     put_region(out, ref, ref->name);
 }
 
-bool hw_blob_get_region(struct hw_reader *in, struct hw_extent *extent,
-                        char name[HAUL_MAX_NAME + 1])
+bool hw_blob_get_region(struct hw_reader *in, struct hw_region_record *record)
 {
+    struct hw_extent *extent = &record->extent;
+
     extent->id = hw_get_int(in, 8);
     extent->address = hw_get_int(in, 8);
     extent->length = hw_get_int(in, 8);
-    extent->flags = (uint32_t)hw_get_int(in, 4) &
-                    (HAUL_REGION_READ_ONLY | HAUL_REGION_SHARED | HAUL_REGION_PINNED);
+
+    uint32_t flags = (uint32_t)hw_get_int(in, 4);
+
+    extent->flags = flags & (HAUL_REGION_READ_ONLY | HAUL_REGION_PUBLISHED | HAUL_REGION_SHARED |
+                             HAUL_REGION_PINNED);
     extent->device = (int32_t)(uint32_t)hw_get_int(in, 4);
     extent->memory = (uint32_t)hw_get_int(in, 1);
 
-    size_t length = hw_get_text(in, name);
+    size_t length = hw_get_text(in, record->name);
 
+    record->metadata_length = flags & HAS_METADATA ? (uint32_t)hw_get_int(in, 4) : 0;
+    record->metadata = hw_take(in, record->metadata_length);
     return !in->bad && extent->id && extent->id < UINT64_MAX && extent->length &&
            extent->length <= UINT64_MAX - extent->address && extent->memory &&
-           hw_text_is_plain(name, length);
+           record->metadata_length <= HAUL_MAX_METADATA && hw_text_is_plain(record->name, length);
 }
 
 static void put_body(struct hw_writer *out, const struct nt_contact *contact,
@@ -79,8 +89,11 @@ static void put_body(struct hw_writer *out, const struct nt_contact *contact,
     }
     hw_put_int(out, contact->place, 8);
     hw_put_int(out, count, 4);
-    for (size_t i = 0; i < count; i++)
+    for (size_t i = 0; i < count; i++) {
         put_region(out, refs[i], brief ? "" : refs[i]->name);
+        if (refs[i]->metadata_length)
+            hw_put(out, refs[i]->metadata, refs[i]->metadata_length);
+    }
 }
 
 int hw_blob_write(const struct nt_contact *contact, struct hw_region_ref *const *refs, size_t count,
@@ -91,6 +104,9 @@ int hw_blob_write(const struct nt_contact *contact, struct hw_region_ref *const 
 
     put_body(&out, contact, refs, count, brief);
     *length = HEADER_SIZE + out.used + CHECKSUM_SIZE;
+    if (*length > HAUL_MAX_BLOB)
+        return hw_fail(HAUL_ELIMIT, "a blob of %zu bytes is past the limit of %u", *length,
+                       HAUL_MAX_BLOB);
     if (!buffer)
         return HAUL_OK;
     if (room < *length)
@@ -180,10 +196,9 @@ int hw_blob_parse(const void *data, size_t length, struct hw_blob *blob)
         return hw_fail(HAUL_ELIMIT, "the blob has %u regions, and the limit is %u",
                        blob->region_count, HAUL_MAX_REGIONS);
     for (uint32_t i = 0; i < blob->region_count; i++) {
-        char name[HAUL_MAX_NAME + 1];
-        struct hw_extent extent;
+        struct hw_region_record record;
 
-        if (!hw_blob_get_region(&in, &extent, name))
+        if (!hw_blob_get_region(&in, &record))
             return hw_fail(HAUL_EBLOB, "region %u of the blob is malformed", i);
     }
     return HAUL_OK;

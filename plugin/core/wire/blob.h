@@ -24,10 +24,10 @@ int hw_blob_parse(const void *data, size_t length, struct hw_blob *blob);
 int hw_blob_write(const struct nt_contact *contact, struct hw_region_ref *const *refs, size_t count,
                   bool brief, void *buffer, size_t *length);
 
-/* A region's record, as in a blob or HW_FRAME_PUBLISH. The getter is false if it is malformed. */
+/* Writes a region's record, as in a blob or HW_FRAME_PUBLISH. The metadata must follow it. */
 void hw_blob_put_region(struct hw_writer *out, const struct hw_region_ref *ref);
-bool hw_blob_get_region(struct hw_reader *in, struct hw_extent *extent,
-                        char name[HAUL_MAX_NAME + 1]);
+/* Reads a region's record and its metadata. Returns false if they are malformed. */
+bool hw_blob_get_region(struct hw_reader *in, struct hw_region_record *record);
 
 /* A later release may have more kinds of memory. Their records are well-formed but useless here. */
 static inline bool hw_memory_is_known(const struct hw_extent *extent)

@@ -10,13 +10,20 @@ static void free_ref(struct hw_region_ref *ref)
     free(ref);
 }
 
-struct hw_region_ref *hw_region_ref_new(const struct hw_extent *extent, const char *name)
+struct hw_region_ref *hw_region_ref_new(const struct hw_region_record *record)
 {
-    size_t size = strlen(name) + 1;
-    struct hw_region_ref *ref = malloc(sizeof(*ref) + size);
+    size_t size = strlen(record->name) + 1;
+    struct hw_region_ref *ref = malloc(sizeof(*ref) + size + record->metadata_length);
 
-    if (ref)
-        *ref = (struct hw_region_ref){*extent, 1, memcpy(ref + 1, name, size), free_ref};
+    if (!ref)
+        return NULL;
+
+    char *name = memcpy(ref + 1, record->name, size);
+
+    if (record->metadata_length)
+        memcpy(name + size, record->metadata, record->metadata_length);
+    *ref = (struct hw_region_ref){record->extent, 1,           name,
+                                  free_ref,       name + size, record->metadata_length};
     return ref;
 }
 
@@ -27,5 +34,7 @@ void hw_region_ref_describe(const struct hw_region_ref *ref, struct haul_region_
     info->length = ref->extent.length;
     info->memory = ref->extent.memory;
     info->device = ref->extent.device;
+    info->id = ref->extent.id;
+    info->metadata_length = ref->metadata_length;
     snprintf(info->name, sizeof(info->name), "%s", ref->name);
 }

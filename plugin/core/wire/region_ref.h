@@ -1,4 +1,4 @@
-/* A counted reference to a region of either side: its extent and its name. */
+/* A counted reference to a region of either side: its extent, its name and its metadata. */
 #ifndef HW_WIRE_REGION_REF_H
 #define HW_WIRE_REGION_REF_H
 
@@ -12,8 +12,10 @@
 struct hw_region_ref {
     struct hw_extent extent;
     atomic_uint references;
-    const char *name; /* "" if it is not published */
+    const char *name; /* "" if it has none */
     void (*free)(struct hw_region_ref *ref);
+    const void *metadata;
+    uint32_t metadata_length;
 
     /* Its place in the one table that it can be in, under that table's lock. */
     struct hw_range by_address;
@@ -24,6 +26,20 @@ struct hw_region_ref {
     struct hw_region_ref *follower;
     uint64_t follower_at;
 };
+
+/* A region as a blob or a frame describes it. `metadata` points into those bytes. */
+struct hw_region_record {
+    struct hw_extent extent;
+    const void *metadata;
+    uint32_t metadata_length;
+    char name[HAUL_MAX_NAME + 1];
+};
+
+/* Returns whether the region's owner tells its subscribers of it. */
+static inline bool hw_region_ref_is_published(const struct hw_region_ref *ref)
+{
+    return ref->name[0] || ref->extent.flags & HAUL_REGION_PUBLISHED;
+}
 
 static inline struct hw_region_ref *hw_region_ref_of(const struct hw_extent *extent)
 {
@@ -42,8 +58,8 @@ static inline void hw_region_ref_put(struct hw_region_ref *ref)
         ref->free(ref);
 }
 
-/* Makes the record of a peer's region, with one reference. NULL without memory. */
-struct hw_region_ref *hw_region_ref_new(const struct hw_extent *extent, const char *name);
+/* Copies the record of a peer's region. Returns it with one reference, or NULL without memory. */
+struct hw_region_ref *hw_region_ref_new(const struct hw_region_record *record);
 
 void hw_region_ref_describe(const struct hw_region_ref *ref, struct haul_region_info *info);
 

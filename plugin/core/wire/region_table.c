@@ -180,6 +180,19 @@ struct hw_region_ref *hw_region_table_following(struct hw_region_table *table,
     return unlock_with(table, ref);
 }
 
+struct hw_region_ref *hw_region_table_following_id(struct hw_region_table *table,
+                                                   struct hw_region_ref *last, uint64_t id)
+{
+    pthread_mutex_lock(&table->lock);
+    struct hw_region_ref *ref = last->follower_at == table->changes ? last->follower : NULL;
+
+    if (!ref || ref->extent.id != id) {
+        ref = last->follower = ref_of(hw_index_find(&table->by_id, id, 0));
+        last->follower_at = table->changes;
+    }
+    return unlock_with(table, ref);
+}
+
 bool hw_region_table_shadows(struct hw_region_table *table, uint64_t id, uint64_t address,
                              uint64_t length, bool write)
 {

@@ -41,6 +41,9 @@ struct hw_region_ref *hw_region_table_by_range(struct hw_region_table *table, ui
 struct hw_region_ref *hw_region_table_following(struct hw_region_table *table,
                                                 struct hw_region_ref *last, uint64_t address,
                                                 uint64_t length, bool write);
+/* The region `id`, when it is wanted right after `last`. The last follower is tried first. */
+struct hw_region_ref *hw_region_table_following_id(struct hw_region_table *table,
+                                                   struct hw_region_ref *last, uint64_t id);
 struct hw_region_ref *hw_region_table_by_name(struct hw_region_table *table, const char *name);
 /* Positions count from 0, in the order of the ids. */
 struct hw_region_ref *hw_region_table_by_position(struct hw_region_table *table, size_t position);
