@@ -3,13 +3,10 @@
 import os
 import pickle
 import random
-import sys
-import types
 from unittest import mock
 
 import numpy as np
 
-import haulway.sglang
 from haulway import nixl
 from rig import Case, noise, until
 
@@ -153,6 +150,12 @@ class Requests(Case):
         with self.assertRaises(nixl.nixlNoTelemetryError):
             self.agent.get_xfer_telemetry(self.read([0], [0]))
 
+    def test_the_environment_only_turns_telemetry_on(self):
+        for word, asked in ("n", True), ("y", False):
+            with mock.patch.dict(os.environ, NIXL_TELEMETRY_ENABLE=word):
+                self.open(capture_telemetry=asked)
+            self.assertEqual(self.agent.get_xfer_telemetry(self.read([0], [0])).totalBytes, PAGE)
+
 
 class Agents(Case):
     def options(self, backend, parameters):
@@ -203,13 +206,49 @@ class Agents(Case):
         with self.assertLogs("haulway.nixl", "ERROR"):
             self.assertIsNone(agent.get_xfer_descs(ranges))
 
-    def test_sglang_gets_this_api_only_while_its_manager_is_built(self):
-        def build():
-            from nixl._api import nixl_agent
+    def test_a_list_changes_as_one_of_python_does(self):
+        rng, model, descs = random.Random(1), [(0, 0, 0)] * 2, nixl.nixlXferDList(nixl.DRAM_SEG, 2)
+        for number in range(1, 500):
+            row, at = (number, 8, 0), rng.randrange(len(model) or 1)
+            if not model or rng.random() < 0.6:
+                descs.addDesc(row)
+                model.append(row)
+            elif rng.random() < 0.5:
+                descs[at] = model[at] = row
+                self.assertEqual(descs.index(row), at)
+            elif rng.random() < 0.95:
+                descs.remDesc(at)
+                del model[at]
+            else:
+                descs.clear()
+                model.clear()
+            self.assertEqual(list(descs), model)
+            if number % 50 == 0:
+                descs = pickle.loads(pickle.dumps(descs))
+        self.assertRaises(nixl.nixlNotFoundError, descs.index, (1, 1, 1))
+        self.assertRaises(IndexError, descs.remDesc, len(model))
 
-            return nixl_agent
+    def test_appending_seldom_copies_the_list(self):
+        descs, moves = nixl.nixlRegDList(nixl.DRAM_SEG), 0
+        for number in range(5000):
+            before = descs.table
+            descs.addDesc((number, 8, 0, ""))
+            moves += not np.may_share_memory(before, descs.table)
+        self.assertLess(moves, 15)
 
-        real = types.SimpleNamespace(nixl_agent="NIXL's")
-        with mock.patch.dict(sys.modules, {"nixl._api": real}):
-            self.assertIs(haulway.sglang.with_haulway_agent(build), nixl.nixl_agent)
-            self.assertEqual(build(), "NIXL's")
+    def test_the_bindings_move_bytes(self):
+        agents = [nixl.nixlAgent(name, nixl.nixlAgentConfig()) for name in "ab"]
+        memories, sides = (noise(8), np.zeros(8, np.int32)), []
+        for agent, memory in zip(agents, memories, strict=True):
+            ranges = nixl.nixlRegDList(nixl.DRAM_SEG, [(memory.ctypes.data, 32, 0, "")])
+            backend = agent.createBackend("UCX", {})
+            self.assertEqual(agent.registerMem(ranges, [backend]), nixl.NIXL_SUCCESS)
+            sides.append(ranges.trim())
+        a, b = agents
+        name = a.loadRemoteMD(b.getLocalMD())
+        near, far = a.prepXferDlist(sides[0], []), a.prepXferDlist(name, sides[1])
+        request = a.makeXferReq(nixl.NIXL_WRITE, near, [0], far, [0], "sent")
+        self.assertIn(a.postXferReq(request), (nixl.NIXL_SUCCESS, nixl.NIXL_IN_PROG))
+        until(lambda: a.getXferStatus(request) == nixl.NIXL_SUCCESS)
+        self.assertEqual(until(lambda: b.getNotifs({})), {"a": [b"sent"]})
+        self.assert_same(memories[1], memories[0])

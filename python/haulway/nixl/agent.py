@@ -3,53 +3,24 @@
 import pickle
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
-from .. import _abi, _arguments, errors
 from ..agent import Agent
-from ..event import EventType
-from . import config, prepped
-from .config import nixl_agent_config
-from .descs import (
-    MEMORY_TYPES,
-    integer_table,
-    make_list,
-    nixl_mem_t,
-    nixlRegDList,
-    nixlXferDList,
-    require_list,
-)
-from .directory import Contact, Directory
-from .errors import (
-    nixlBackendError,
-    nixlInvalidParamError,
-    nixlNoTelemetryError,
-    nixlNotFoundError,
-    nixlNotSupportedError,
-    translate,
-    translated,
-)
+from . import bindings, config, prepped
+from .base_agent import Name, lacks
+from .config import DEFAULT_COMM_PORT, nixl_agent_config
+from .descs import MEMORY_TYPES, make_list, nixl_mem_t, nixlRegDList, nixlXferDList, require_list
+from .inbox import Notifications
 from .prepped import nixl_prepped_dlist_handle
 from .request import nixl_xfer_handle, nixlXferTelemetry
 
-Notifications = dict[str, list[bytes]]
-_OPERATIONS = {"READ": _abi.READ, "WRITE": _abi.WRITE}
-_MEMORY_NAMES = ["DRAM_SEG", "VRAM_SEG"]
-# A peer that sends without a pause must not keep get_new_notifs() from returning.
-_MOST_NOTIFICATIONS = 1 << 16
-
-
-def _lacks(feature: str) -> Callable[..., NoReturn]:
-    def refuse(*arguments: object, **keywords: object) -> NoReturn:
-        raise nixlNotSupportedError(f"haulway.nixl has no {feature}")
-
-    return refuse
+nixl_backend_handle = int
 
 
 class nixl_agent:
-    """One Haulway agent. It is created with the first backend, whose parameters are its options."""
+    """It turns tensors, tuples and names into the types of `agent`, which does the work."""
 
     # Not NIXL's: for a local list, how reads into it change their layout, if they do.
     rearranger: Callable[[object], prepped.Rearrangement | None] | None = None
@@ -60,42 +31,28 @@ class nixl_agent:
         nixl_conf: nixl_agent_config | None = None,
         instantiate_all: bool = False,
     ) -> None:
-        if not agent_name:
-            raise ValueError("the agent's name is empty")
+        backends = config.BACKEND_NAMES if instantiate_all and not nixl_conf else None
         nixl_conf = nixl_conf or nixl_agent_config()
+        self.agent = bindings.nixlAgent(agent_name, nixl_conf.for_bindings())
         self.name = agent_name
         self.notifs: Notifications = {}
-        self.plugin_list = list(config.BACKEND_NAMES)
-        self.backends: dict[str, dict[str, str]] = {}  # the parameters of each
-        self._telemetry = config.wants_telemetry(nixl_conf)
-        self._created: Directory | None = None
+        self.plugin_list = self.agent.getAvailPlugins()
+        self.backends: dict[str, nixl_backend_handle] = {}
+        self.nixl_mems = dict(MEMORY_TYPES)
+        self.nixl_ops = {"READ": bindings.NIXL_READ, "WRITE": bindings.NIXL_WRITE}
         self._notifs_lock = threading.RLock()
-        for backend in nixl_conf.backends:
+        for backend in backends or nixl_conf.backends:
             self.create_backend(backend)
-
-    @property
-    def _directory(self) -> Directory:
-        if not self._created:
-            raise nixlNotFoundError("the agent has no backend: call create_backend()")
-        return self._created
 
     @property
     def haulway(self) -> Agent:
         """The agent underneath, for its metrics() and describe()."""
-        return self._directory.agent
+        return self.agent.directory.agent
 
     # Backends
 
     def create_backend(self, backend: str, initParams: Mapping[str, str] | None = None) -> None:
-        config.check_backend(backend)
-        if backend in self.backends or (self._created and initParams):
-            raise nixlInvalidParamError("the agent has its backend already")
-        try:
-            options = config.agent_options(backend, initParams or {})
-            self._created = self._created or Directory(self.name, options)
-        except errors.Error as error:
-            raise nixlBackendError(str(error)) from error
-        self.backends[backend] = dict(initParams or {})
+        self.backends[backend] = self.agent.createBackend(backend, initParams or {})
 
     def _check_backends(self, backends: Sequence[str]) -> None:
         for backend in backends:
@@ -105,25 +62,29 @@ class nixl_agent:
         return list(self.plugin_list)
 
     def get_plugin_mem_types(self, backend: str) -> list[str]:
-        return list(_MEMORY_NAMES) if backend in self.plugin_list else []
+        return self.agent.getPluginParams(backend)[1] if backend in self.plugin_list else []
 
     def get_plugin_params(self, backend: str) -> dict[str, str]:
-        """The values are empty: a default that was passed back would hide the environment's."""
-        return dict.fromkeys(config.option_names(), "") if backend in self.plugin_list else {}
+        return self.agent.getPluginParams(backend)[0] if backend in self.plugin_list else {}
 
     def get_backend_mem_types(self, backend: str) -> list[str]:
-        return list(_MEMORY_NAMES) if backend in self.backends else []
+        handle = self.backends.get(backend)
+        return self.agent.getBackendParams(handle)[1] if handle else []
 
     def get_backend_params(self, backend: str) -> dict[str, str]:
-        return dict(self.backends.get(backend, {}))
+        handle = self.backends.get(backend)
+        return self.agent.getBackendParams(handle)[0] if handle else {}
 
     # Memory
 
+    def _memory(self, mem_type: str | None) -> nixl_mem_t | None:
+        return None if mem_type is None else self.nixl_mems[mem_type]
+
     def get_reg_descs(self, descs: Any, mem_type: str | None = None) -> nixlRegDList | None:
-        return make_list(nixlRegDList, descs, mem_type)
+        return make_list(nixlRegDList, descs, self._memory(mem_type))
 
     def get_xfer_descs(self, descs: Any, mem_type: str | None = None) -> nixlXferDList | None:
-        return make_list(nixlXferDList, descs, mem_type)
+        return make_list(nixlXferDList, descs, self._memory(mem_type))
 
     def get_serialized_descs(self, descs: nixlRegDList | nixlXferDList) -> bytes:
         return pickle.dumps(descs)
@@ -136,69 +97,73 @@ class nixl_agent:
         self, reg_list: Any, mem_type: str | None = None, backends: Sequence[str] = ()
     ) -> nixlRegDList:
         self._check_backends(backends)
-        ranges = require_list(nixlRegDList, reg_list, mem_type)
-        self._directory.register(ranges)
+        ranges = require_list(nixlRegDList, reg_list, self._memory(mem_type))
+        self.agent.registerMem(ranges)
         return ranges
 
     def deregister_memory(self, dereg_list: nixlRegDList, backends: Sequence[str] = ()) -> None:
-        self._directory.deregister(require_list(nixlRegDList, dereg_list, None))
+        self.agent.deregisterMem(dereg_list)
 
     # Peers
 
     def get_agent_metadata(self) -> bytes:
-        return self._directory.metadata()
+        return self.agent.getLocalMD()
 
     def get_partial_agent_metadata(
         self, descs: nixlRegDList, inc_conn_info: bool = False, backends: Sequence[str] = ()
     ) -> bytes:
-        """It always has the connection info."""
-        return self._directory.metadata(descs)
+        return self.agent.getLocalPartialMD(descs)
 
     def add_remote_agent(self, metadata: bytes) -> bytes:
-        return self._directory.load(metadata).peer.name.encode()
+        return self.agent.loadRemoteMD(metadata)
 
-    def remove_remote_agent(self, agent: str | bytes) -> None:
-        self._directory.remove(agent)
+    def remove_remote_agent(self, agent: Name) -> None:
+        self.agent.invalidateRemoteMD(agent)
 
-    def make_connection(self, remote_agent: str | bytes, backends: Sequence[str] = ()) -> None:
-        with translated:
-            self._directory.find(remote_agent).reconnect()
+    def make_connection(self, remote_agent: Name, backends: Sequence[str] = ()) -> None:
+        self.agent.makeConnection(remote_agent)
 
-    def check_remote_metadata(self, agent: str | bytes, descs: nixlXferDList | None = None) -> bool:
-        """False for a peer that is lost, which tells a server to load its metadata again."""
-        try:
-            contact = self._directory.find(agent)
-            if descs is not None:
-                self._runs(contact, descs)
-            return contact.peer.state != "lost"
-        except (nixlNotFoundError, errors.ClosedError):
-            return False
+    def check_remote_metadata(self, agent: Name, descs: nixlXferDList | None = None) -> bool:
+        return self.agent.checkRemoteMD(agent, descs) == bindings.NIXL_SUCCESS
+
+    def send_local_metadata(self, ip_addr: str = "", port: int = DEFAULT_COMM_PORT) -> None:
+        self.agent.sendLocalMD(ip_addr, port)
+
+    def send_partial_agent_metadata(
+        self,
+        descs: nixlRegDList,
+        inc_conn_info: bool = False,
+        backends: Sequence[str] = (),
+        ip_addr: str = "",
+        port: int = DEFAULT_COMM_PORT,
+        label: str = "",
+    ) -> None:
+        self.agent.sendLocalPartialMD(descs, ip_addr=ip_addr, port=port)
+
+    def fetch_remote_metadata(
+        self, remote_agent: Name, ip_addr: str = "", port: int = DEFAULT_COMM_PORT, label: str = ""
+    ) -> None:
+        self.agent.fetchRemoteMD(remote_agent, ip_addr, port)
+
+    def invalidate_local_metadata(self, ip_addr: str = "", port: int = DEFAULT_COMM_PORT) -> None:
+        self.agent.invalidateLocalMD(ip_addr, port)
 
     # Transfers
 
-    def _runs(self, contact: Contact | None, blocks: nixlXferDList) -> prepped.Table:
-        coverage = self._directory.coverage(contact, blocks.type)
-        return prepped.runs_of_blocks(blocks.table, coverage, _whose(contact, blocks.type))
-
     def prep_xfer_dlist(
         self,
-        agent_name: str | bytes,
+        agent_name: Name,
         xfer_list: Any,
         mem_type: str | None = None,
         backends: Sequence[str] = (),
     ) -> nixl_prepped_dlist_handle:
         self._check_backends(backends)
-        is_local = agent_name in ("", b"", "NIXL_INIT_AGENT")
-        contact = None if is_local else self._directory.find(agent_name)
+        memory = self._memory(mem_type)
         if isinstance(xfer_list, np.ndarray) and xfer_list.shape[1:] == (5,):
-            if mem_type is None:
+            if memory is None:
                 raise ValueError("a strided list needs a mem_type")
-            kind, table = MEMORY_TYPES[mem_type], integer_table(xfer_list, 5)
-            coverage = self._directory.coverage(contact, kind)
-            runs = prepped.runs_of_strides(table, coverage, _whose(contact, kind))
-        else:
-            runs = self._runs(contact, require_list(nixlXferDList, xfer_list, mem_type))
-        return nixl_prepped_dlist_handle(runs, contact, self._directory)
+            return self.agent.prepare_strided(agent_name, xfer_list, memory)
+        return self.agent.prepXferDlist(agent_name, require_list(nixlXferDList, xfer_list, memory))
 
     def make_prepped_xfer(
         self,
@@ -211,47 +176,29 @@ class nixl_agent:
         backends: Sequence[str] = (),
         skip_desc_merge: bool = False,
     ) -> nixl_xfer_handle:
-        op, lists = _OPERATIONS[operation], (local_xfer_side, remote_xfer_side)
-        contact = remote_xfer_side.contact
-        if local_xfer_side.contact or not contact:
-            raise nixlInvalidParamError("the first list must be local, and the second a peer's")
-        if not local_xfer_side.agent is remote_xfer_side.agent is self._created:
-            raise nixlInvalidParamError("a list was prepared by another agent")
-        rearrange = self.rearranger(lists[0]) if self.rearranger and op == _abi.READ else None
-        try:
-            made = prepped.prepare(
-                contact.peer, op, lists, local_indices, remote_indices, rearrange
-            )
-            return nixl_xfer_handle(*made, _arguments.message(notif_msg), contact.reconnect)
-        except errors.Error as error:
-            raise contact.blame(error) from error
+        rearranger = self.rearranger if operation == "READ" else None
+        return self.agent.makeXferReq(
+            self.nixl_ops[operation],
+            local_xfer_side,
+            local_indices,
+            remote_xfer_side,
+            remote_indices,
+            notif_msg,
+            rearrange=rearranger(local_xfer_side) if rearranger else None,
+        )
 
     def initialize_xfer(
         self,
         operation: str,
         local_descs: nixlXferDList,
         remote_descs: nixlXferDList,
-        remote_agent: str | bytes,
+        remote_agent: Name,
         notif_msg: bytes = b"",
         backends: Sequence[str] = (),
     ) -> nixl_xfer_handle:
-        op = _OPERATIONS[operation]
+        op = self.nixl_ops[operation]
         self._check_backends(backends)
-        mine, theirs = (
-            require_list(nixlXferDList, d, None).table for d in (local_descs, remote_descs)
-        )
-        contact = self._directory.find(remote_agent)
-        if len(mine) != len(theirs):
-            raise nixlInvalidParamError(f"{len(mine)} local descriptors and {len(theirs)} remote")
-        if (unequal := mine[:, 1] != theirs[:, 1]).any():
-            raise nixlInvalidParamError(f"the descriptors {unequal.argmax()} differ in length")
-        blocks = np.stack([mine[:, 0], theirs[:, 0], mine[:, 1]], axis=1)
-        try:
-            transfer = contact.peer.prepare_blocks("read" if op == _abi.READ else "write", blocks)
-            made = transfer, len(blocks), int(mine[:, 1].sum()), 0
-            return nixl_xfer_handle(*made, _arguments.message(notif_msg), contact.reconnect)
-        except errors.Error as error:
-            raise contact.blame(error) from error
+        return self.agent.createXferReq(op, local_descs, remote_descs, remote_agent, notif_msg)
 
     def transfer(self, handle: nixl_xfer_handle, notif_msg: bytes = b"") -> str:
         return handle.post(notif_msg)
@@ -260,9 +207,7 @@ class nixl_agent:
         return handle.check()
 
     def get_xfer_telemetry(self, handle: nixl_xfer_handle) -> nixlXferTelemetry:
-        if not self._telemetry:
-            raise nixlNoTelemetryError("set capture_telemetry, or NIXL_TELEMETRY_ENABLE=y")
-        return handle.telemetry()
+        return self.agent.getXferTelemetry(handle)
 
     def query_xfer_backend(self, handle: nixl_xfer_handle) -> str:
         return next(iter(self.backends))
@@ -276,26 +221,16 @@ class nixl_agent:
     # Notifications
 
     def send_notif(
-        self, remote_agent_name: str | bytes, notif_msg: bytes, backend: str | None = None
+        self, remote_agent_name: Name, notif_msg: bytes, backend: str | None = None
     ) -> None:
-        self._directory.notify(remote_agent_name, notif_msg)
+        self.agent.genNotif(remote_agent_name, notif_msg)
 
     def get_new_notifs(self, backends: Sequence[str] = ()) -> Notifications:
-        agent, new = self.haulway, Notifications()
-        try:
-            for _ in range(_MOST_NOTIFICATIONS):
-                if not (event := agent.next_event(0)):
-                    break
-                if event.type == EventType.NOTIFICATION:
-                    new.setdefault(event.peer_name, []).append(event.message)
-        except errors.Error as error:
-            raise translate(error) from error
-        return new
+        return self.agent.getNotifs({})
 
     def update_notifs(self, backends: Sequence[str] = ()) -> Notifications:
         with self._notifs_lock:
-            for sender, messages in self.get_new_notifs().items():
-                self.notifs.setdefault(sender, []).extend(messages)
+            self.notifs = self.agent.getNotifs(self.notifs)
             return self.notifs
 
     def check_remote_xfer_done(
@@ -314,14 +249,6 @@ class nixl_agent:
                     return True
             return False
 
-    query_memory = _lacks("storage to query")
-    estimate_xfer_cost = _lacks("cost estimates")
-    get_remote_descs = prep_mem_view = release_mem_view = _lacks("memory views for GPU kernels")
-    send_local_metadata = send_partial_agent_metadata = fetch_remote_metadata = (
-        invalidate_local_metadata
-    ) = _lacks("metadata server: pass get_agent_metadata() to the peer's add_remote_agent()")
-
-
-def _whose(contact: Contact | None, kind: nixl_mem_t) -> str:
-    owner = f'the metadata of "{contact.peer.name}"' if contact else "what this agent registered"
-    return f"every {kind.name} range in {owner}"
+    query_memory = lacks("storage to query")
+    estimate_xfer_cost = lacks("cost estimates")
+    get_remote_descs = prep_mem_view = release_mem_view = lacks("memory views for GPU kernels")

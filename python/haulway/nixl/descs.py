@@ -9,6 +9,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from .errors import nixlNotFoundError
+
 logger = logging.getLogger("haulway.nixl")
 
 
@@ -45,10 +47,13 @@ def integer_table(rows: Any, columns: int) -> NDArray[np.uint64]:
 class _DescList:
     FIELDS = 3  # of a row that is given as a tuple
 
-    def __init__(self, type: nixl_mem_t, descs: Any = ()) -> None:
+    def __init__(self, type: nixl_mem_t, descs: Any = (), init_size: int = 0) -> None:
+        """A number in place of `descs` is `init_size`: so many rows of zeros."""
         self.type = nixl_mem_t(int(type))
+        if init_size or isinstance(descs, int):
+            descs = np.zeros((init_size or descs, 3), np.uint64)
         rows = descs if isinstance(descs, np.ndarray) else [row[:3] for row in descs]
-        self.table = integer_table(rows, 3)
+        self.table = self._room = integer_table(rows, 3)  # the table is the start of the room
         self.tensors: Sequence[object] = ()  # what the rows were taken from, if anything
 
     def getType(self) -> nixl_mem_t:
@@ -68,13 +73,40 @@ class _DescList:
             return NotImplemented
         return self.type == other.type and np.array_equal(self.table, other.table)
 
+    def __setitem__(self, index: int, desc: Sequence[Any]) -> None:
+        self.table[index] = integer_table([desc[:3]], 3)[0]
+
     def addDesc(self, desc: Sequence[Any]) -> None:
-        self.table = np.concatenate([self.table, integer_table([desc[:3]], 3)])
+        count = len(self.table)
+        if count == len(self._room):
+            self._room = np.concatenate([self.table, np.empty((count + 8, 3), np.uint64)])
+        self._room[count] = integer_table([desc[:3]], 3)[0]
+        self.table = self._room[: count + 1]
 
     append = addDesc
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"tensors": ()}
+    def index(self, desc: Sequence[Any]) -> int:
+        matches = (self.table == integer_table([desc[:3]], 3)).all(axis=1)
+        if not matches.any():
+            raise nixlNotFoundError(f"the list has no descriptor {tuple(desc)}")
+        return int(matches.argmax())
+
+    def remDesc(self, index: int) -> None:
+        if not 0 <= index < len(self.table):
+            raise IndexError(f"descriptor {index} is outside a list of {len(self.table)}")
+        self.table[index:-1] = self.table[index + 1 :]
+        self.table = self.table[:-1]
+
+    def clear(self) -> None:
+        self.table, self.tensors = self.table[:0], ()
+
+    def print(self) -> None:
+        print(f"{type(self).__name__} of {self.type.name}:")
+        for address, length, device in self.table.tolist():
+            print(f"  {address:#x}+{length} on device {device}")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.type, self.table)
 
 
 class nixlXferDList(_DescList):
@@ -105,7 +137,7 @@ def _from_tensors(kind: type[List], tensors: Sequence[Any]) -> List | str:
     return made
 
 
-def _convert(kind: type[List], descs: Any, mem_type: str | None) -> List | str:
+def _convert(kind: type[List], descs: Any, memory: nixl_mem_t | None = None) -> List | str:
     """The list, or what is wrong with `descs`."""
     torch = sys.modules.get("torch")
     if isinstance(descs, kind):
@@ -116,27 +148,27 @@ def _convert(kind: type[List], descs: Any, mem_type: str | None) -> List | str:
         return f"it is a {type(descs).__name__}"
     if torch and len(descs) and isinstance(descs[0], torch.Tensor):
         return _from_tensors(kind, list(descs))
-    if mem_type is None:
+    if memory is None:
         return "addresses need a mem_type"
     if isinstance(descs, np.ndarray):
         if descs.ndim != 2 or descs.shape[1] != 3:
             return f"the array is {descs.shape}, not N x 3"
     elif not all(isinstance(row, tuple) and len(row) == kind.FIELDS for row in descs):
         return f"each row must be a tuple of {kind.FIELDS}"
-    return kind(MEMORY_TYPES[mem_type], descs)
+    return kind(memory, descs)
 
 
-def make_list(kind: type[List], descs: Any, mem_type: str | None) -> List | None:
+def make_list(kind: type[List], descs: Any, memory: nixl_mem_t | None = None) -> List | None:
     """As in NIXL, what cannot be converted gives None, and the reason is logged."""
-    made = _convert(kind, descs, mem_type)
+    made = _convert(kind, descs, memory)
     if isinstance(made, str):
         logger.error("cannot make a %s: %s", kind.__name__, made)
         return None
     return made
 
 
-def require_list(kind: type[List], descs: Any, mem_type: str | None) -> List:
-    made = _convert(kind, descs, mem_type)
+def require_list(kind: type[List], descs: Any, memory: nixl_mem_t | None = None) -> List:
+    made = _convert(kind, descs, memory)
     if isinstance(made, str):
         raise TypeError(f"cannot make a {kind.__name__}: {made}")
     return made

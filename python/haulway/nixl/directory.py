@@ -1,11 +1,12 @@
 """Behind a nixl_agent: one Haulway agent, its registered ranges and its peers by name."""
 
+import contextlib
+import secrets
 import threading
 import time
 from dataclasses import dataclass, field
 
 from .. import errors
-from .._abi import MEMORY_CUDA, MEMORY_HOST
 from ..agent import Agent
 from ..peer import Peer
 from ..view import View
@@ -14,6 +15,7 @@ from .errors import (
     nixlBackendError,
     nixlError,
     nixlMismatchError,
+    nixlNotAllowedError,
     nixlNotFoundError,
     nixlNotSupportedError,
     nixlRemoteDisconnectError,
@@ -25,6 +27,8 @@ from .prepped import Coverage
 Range = tuple[nixl_mem_t, int, int]
 # How long a standalone notification waits for a peer that has stopped reading them.
 _NOTIFY_SECONDS = 10
+# How long a peer that was lost has to answer again, before another may take its name.
+_COMEBACK_SECONDS = 1
 
 
 @dataclass
@@ -41,6 +45,25 @@ class Contact:
 
     def reconnect(self) -> None:
         self.peer.agent.load(self.blob)
+
+    def is_alive(self) -> bool:
+        """Asks the peer, since an idle connection outlasts a crashed host. It waits for the answer
+        or the loss, and so for a silent peer as long as the option `timeout`."""
+        try:
+            patience = None
+            if self.peer.state == "lost":
+                patience = _COMEBACK_SECONDS
+                self.reconnect()
+            # Only the peer can say that it never opened this lease.
+            with self.peer.prepare_blocks("write", []) as question:
+                question.post(lease=secrets.token_hex(16)).wait(patience)
+        except (errors.RevokedError, errors.DeniedError):
+            pass
+        except (errors.PeerLostError, errors.TimeoutError):
+            return False
+        except (errors.ClosedError, errors.StateError, errors.CancelledError):
+            return False  # another thread has removed it
+        return True
 
     def blame(self, error: errors.Error) -> nixlError:
         """For a failed prepare. A peer that exits withdraws its memory first."""
@@ -62,7 +85,7 @@ def _check_memory(kind: nixl_mem_t) -> None:
 class Directory:
     def __init__(self, name: str, options: dict[str, str]) -> None:
         self.agent = Agent(name, **options)  # type: ignore[arg-type]
-        self._lock = threading.RLock()  # for the three below; never held in a wait
+        self._lock = threading.RLock()  # for the three below
         self._registrations: dict[Range, _Registration] = {}
         self._coverages: dict[nixl_mem_t, Coverage] = {}
         self._contacts: dict[str, Contact] = {}
@@ -126,36 +149,63 @@ class Directory:
     # Peers
 
     def load(self, blob: bytes) -> Contact:
-        """An agent that has restarted under the same name takes its predecessor's place."""
+        """An agent that has restarted takes its predecessor's place. A live one keeps its name."""
         if b"nixlSerDes" in blob[:16]:
             raise nixlMismatchError(
                 "this metadata is of an agent of the package nixl: both ends must use haulway.nixl"
             )
         with translated:
-            contact = Contact(self.agent.load(blob), bytes(blob))
-            with self._lock:
-                earlier = self._contacts.get(contact.peer.name)
-                self._contacts[contact.peer.name] = contact
-            if earlier and earlier.peer.id != contact.peer.id:
-                earlier.peer.close()
+            dead = None
+            while True:
+                with self._lock:
+                    contact = Contact(self.agent.load(blob), bytes(blob))
+                    name, number = contact.peer.name, contact.peer.id
+                    earlier = self._contacts.get(name)
+                    has_my_name = name == self.agent.name and number != self.agent.id
+                    if not has_my_name and (not earlier or earlier.peer.id in (number, dead)):
+                        self._contacts[name] = contact
+                        break
+                if has_my_name or not earlier or earlier.is_alive():
+                    self.close_if_unused(contact.peer)
+                    raise nixlNotAllowedError(
+                        f'another live agent has the name "{name}": give each agent its own'
+                    )
+                dead = earlier.peer.id
+            if earlier and earlier.peer.id != number:
+                self.close_if_unused(earlier.peer)
         return contact
 
     def find(self, name: str | bytes) -> Contact:
         """The agent's own name gives itself, with the memory that it has now."""
         name = name.decode() if isinstance(name, bytes) else name
-        contact = self._contacts.get(name)
-        if name == self.agent.name and (not contact or contact.peer.id == self.agent.id):
+        if name == self.agent.name:
             return self.load(self.metadata())
-        if not contact:
+        if not (contact := self._contacts.get(name)):
             raise nixlNotFoundError(f'the metadata of "{name}" is not loaded')
         return contact
 
-    def remove(self, name: str | bytes) -> None:
-        contact = self.find(name)
+    def withdraw(self, name: str, number: int) -> Contact | None:
+        """Takes the name from the agent with this id, if it has it. The connection stays."""
         with self._lock:
-            self._contacts.pop(contact.peer.name, None)
-        with translated:
-            contact.peer.close()
+            contact = self._contacts.get(name)
+            return self._contacts.pop(name) if contact and contact.peer.id == number else None
+
+    def close_if_unused(self, peer: Peer) -> None:
+        """Disconnects, unless that agent's metadata is loaded."""
+        with translated, contextlib.suppress(errors.ClosedError):
+            while True:
+                # Each try has the lock, or it could close what another thread has just loaded.
+                with self._lock, contextlib.suppress(errors.BusyError):
+                    contact = self._contacts.get(peer.name)
+                    if not contact or contact.peer.id != peer.id:
+                        peer.close(0)
+                    return
+                time.sleep(0.001)
+
+    def remove(self, name: str | bytes) -> None:
+        peer = self.find(name).peer
+        self.withdraw(peer.name, peer.id)
+        self.close_if_unused(peer)
 
     def coverage(self, contact: Contact | None, kind: nixl_mem_t) -> Coverage:
         """The registered memory of a peer, or with None this agent's."""
@@ -163,9 +213,11 @@ class Directory:
         with self._lock, translated:
             cache = contact.coverages if contact else self._coverages
             if kind not in cache and contact:
-                memory = MEMORY_CUDA if kind == VRAM_SEG else MEMORY_HOST
-                infos = contact.peer._region_infos()
-                cache[kind] = Coverage((i.address, i.length) for i in infos if i.memory == memory)
+                cache[kind] = Coverage(
+                    (view.address, view.nbytes)
+                    for view in contact.peer.regions()
+                    if (view.device == "cpu") == (kind == DRAM_SEG)
+                )
             elif kind not in cache:
                 cache[kind] = Coverage(each[1:] for each in self._registrations if each[0] == kind)
             return cache[kind]

@@ -1,13 +1,15 @@
 """One of NIXL's transfer requests, on a Haulway transfer."""
 
 import contextlib
+import threading
 import time
-from collections.abc import Callable
 from typing import NamedTuple
 
 from .. import errors
 from ..transfer import Transfer
+from .directory import Contact
 from .errors import (
+    nixlCancelledError,
     nixlError,
     nixlNotPostedError,
     nixlRemoteDisconnectError,
@@ -15,6 +17,7 @@ from .errors import (
     translate,
     translated,
 )
+from .inbox import notification
 
 # A peer that exits deregisters its memory first. A revocation is reported only after this long, so
 # that the exit which follows it can be reported in its place.
@@ -32,12 +35,20 @@ class nixlXferTelemetry(NamedTuple):
 
 
 class nixl_xfer_handle:
-    """`layers` is the number of layers if the request took the paged form, and 0 for a list."""
+    """`layers` is the number of layers if the request took the paged form, and 0 for a list.
+
+    Its states are:
+    NEW       it was never posted.
+    DEFERRED  it was posted and has not started, since the peer has no room for its notification.
+    STARTING  the library has been called. Only an interrupt leaves it in this state.
+    PROC      it has started.
+    DONE      every byte is placed.
+    ERR       its failure has been raised.
+    """
 
     # What a request starts with.
     lease: str | None = None  # of the peer's, under which it is posted; NIXL has no such thing
-    _state = "NEW"  # then "PROC" or "DONE", or "ERR" once its failure was raised
-    _deferred = False  # the peer had no room for its notification, so it has not started
+    _state = "NEW"
     _failure: nixlError | None = None
     _revoked_at = 0.0
     _times = 0, 0, 0  # when its post began and returned, and when it was seen done
@@ -48,62 +59,79 @@ class nixl_xfer_handle:
         blocks: int,
         nbytes: int,
         layers: int,
-        message: bytes,
-        reconnect: Callable[[], None],
+        message: bytes | str,
+        contact: Contact,
     ) -> None:
         self.transfer = transfer
         self.layers = layers
         self._size = nbytes, blocks
-        self._message = message
-        self._reconnect = reconnect
+        self._message = notification(message)
+        self._contact = contact
+        self._lock = threading.RLock()  # for the state, since any thread may post or check
 
-    def post(self, message: bytes) -> str:
-        if self._state == "PROC" and self._is_running():
-            raise nixlRepostActiveError("the request is still in progress")
-        self._message = message or self._message
-        self._state, self._failure, self._deferred = "PROC", None, True
-        began = time.monotonic_ns()
-        try:
-            return self.check()
-        finally:
-            self._times = began, time.monotonic_ns(), 0
+    def post(self, message: bytes | str) -> str:
+        with self._lock:
+            if self._state not in ("NEW", "DONE", "ERR") and self._is_running():
+                raise nixlRepostActiveError("the request is still in progress")
+            if message:
+                self._message = notification(message)
+            began = time.monotonic_ns()
+            self._state, self._failure = "DEFERRED", None
+            try:
+                return self._advance()
+            finally:
+                self._times = began, time.monotonic_ns(), 0
+
+    def check(self) -> str:
+        with self._lock:
+            return self._advance()
 
     def _is_running(self) -> bool:
         try:
-            return self.check() == "PROC" and not self._failure
+            return self._advance() == "PROC" and not self._failure
         except nixlError:
             return False
 
     def _start(self) -> None:
+        self._state = "STARTING"
         try:
             self.transfer.post(notify=self._message or None, lease=self.lease)
         except errors.PeerLostError:
-            self._reconnect()
+            self._contact.reconnect()
             self.transfer.post(notify=self._message or None, lease=self.lease)
-        self._deferred = False
+        self._state = "PROC"
 
-    def check(self) -> str:
+    def _advance(self) -> str:
+        """Gives "PROC" or "DONE", or raises. The caller holds the lock."""
         if self._state == "NEW":
             raise nixlNotPostedError("the request has not been posted")
         if self._failure:
             return self._report(self._failure)
         try:
-            if self._deferred:
+            if self._state == "PROC":
+                if self.transfer.done():
+                    self._times = *self._times[:2], time.monotonic_ns()
+                    self._state = "DONE"
+            elif self._state == "DEFERRED":
                 self._start()
-            elif self._state == "PROC" and self.transfer.done():
-                self._state = "DONE"
-                self._times = *self._times[:2], time.monotonic_ns()
+            elif self._state == "STARTING":
+                # It may have started or not. Another post could double its notification.
+                with contextlib.suppress(errors.StateError):
+                    self.transfer.cancel()
+                raise nixlCancelledError("the post was interrupted")
         except errors.AgainError:
-            self.transfer._peer.agent.progress()
+            self._state = "DEFERRED"
+            with translated:
+                self._contact.peer.agent.progress()
         except errors.Error as error:
             self._failure = translate(error)
             self._revoked_at = time.monotonic() if isinstance(error, errors.RevokedError) else 0
             return self._report(self._failure)
-        return self._state
+        return "DONE" if self._state == "DONE" else "PROC"
 
     def _report(self, failure: nixlError) -> str:
         if self._revoked_at:
-            peer = self.transfer._peer
+            peer = self._contact.peer
             with translated:
                 peer.agent.progress()
                 if peer.state == "lost":
@@ -115,9 +143,10 @@ class nixl_xfer_handle:
         raise type(failure)(*failure.args)
 
     def telemetry(self) -> nixlXferTelemetry:
-        if self.check() != "DONE":
-            raise nixlRepostActiveError("the request is still in progress")
-        began, posted, ended = self._times
+        with self._lock:
+            if self._advance() != "DONE":
+                raise nixlRepostActiveError("the request is still in progress")
+            began, posted, ended = self._times
         posting, moving = (max(1, (end - began) // 1000) for end in (posted, ended))
         return nixlXferTelemetry(began // 1000, posting, moving, *self._size)
 
@@ -130,6 +159,6 @@ class nixl_xfer_handle:
             raise translate(error) from error
 
     def __del__(self) -> None:
-        if self._state == "PROC":
+        if self._state in ("STARTING", "PROC"):
             with contextlib.suppress(errors.Error):
                 self.release()
