@@ -12,6 +12,7 @@
 #include "plugin/base/util.h"
 
 #define PREFIX "HAULWAY_"
+#define PYTHON_SWITCH PREFIX "REPLACE_NIXL=" /* the Python package reads this variable */
 #define KEY_SIZE 64
 
 static const char by_program[] = "program";
@@ -188,6 +189,8 @@ void hw_options_check_environment(const struct hw_options *options)
         char hint[128];
 
         if (strncmp(*entry, PREFIX, strlen(PREFIX)) != 0)
+            continue;
+        if (strncmp(*entry, PYTHON_SWITCH, strlen(PYTHON_SWITCH)) == 0)
             continue;
         normalise_key(key, *entry + strlen(PREFIX), length - strlen(PREFIX));
         if (!find(options, key))
