@@ -1,4 +1,4 @@
-/* Runs slow driver calls on one thread, and holds back those that stall until their GPU is idle. */
+/* Runs slow driver calls on one thread, and holds back those that stall for a while. */
 #include "plugin/gpu/worker.h"
 
 #include "plugin/base/sys.h"
@@ -6,7 +6,7 @@
 #include "plugin/gpu/gpu.h"
 
 #define LOOK_GAP (50 * HW_MS)
-#define WARN_AFTER (30 * HW_SECOND)
+#define PAUSE (500 * HW_MS)
 
 STAILQ_HEAD(task_list, hw_gpu_task);
 
@@ -16,6 +16,10 @@ static struct task_list quick = STAILQ_HEAD_INITIALIZER(quick);
 /* For each GPU, oldest first. A list is set up when it is found empty. */
 static struct task_list stalling[HW_GPU_MAX_DEVICES];
 static int64_t longest_delay = INT64_MAX;
+/* A bit for each GPU with a task that has waited that long. All its tasks then share one stall. */
+static _Atomic uint64_t overdue;
+static int64_t pause_end; /* until then no stream may begin to wait */
+static int64_t pause_gap; /* from there to the next pause */
 static atomic_uint waiting_streams;
 static atomic_uint steps;
 static bool stalled;
@@ -26,19 +30,13 @@ static pthread_t thread;
 /* Drops the lock while it looks at the GPU. */
 static bool is_due(const struct hw_gpu_task *task)
 {
-    static bool warned;
-    int64_t delay = hw_now() - task->since;
+    uint64_t gpu = UINT64_C(1) << task->stalls->ordinal;
 
-    if (delay >= longest_delay)
+    if (hw_now() - task->since >= longest_delay)
+        overdue |= gpu;
+    if (overdue & gpu)
         return true;
     pthread_mutex_unlock(&lock);
-    if (delay > WARN_AFTER && !warned)
-        hw_log(HAUL_LOG_WARN,
-               "memory that is no longer needed, such as a peer's or a closed cue's or team's, "
-               "stays in use until GPU %d is idle, since letting go of it stalls all kernels: set "
-               "gpu_unmap_after to limit that wait",
-               task->stalls->ordinal);
-    warned |= delay > WARN_AFTER;
 
     bool idle = hw_gpu_is_idle(task->stalls);
 
@@ -46,18 +44,40 @@ static bool is_due(const struct hw_gpu_task *task)
     return idle;
 }
 
+/*
+ * Waits that overlap would put an overdue task off for ever, so new ones pause until the old ones
+ * have ended. An old one may depend on the thread that pauses, so a pause has a limit, and each
+ * that reaches it puts the next one further off.
+ */
+static void plan_pause(void)
+{
+    int64_t now = hw_now();
+
+    if (!overdue && pause_end) {
+        pause_end = pause_gap = 0;
+        pthread_cond_broadcast(&changed);
+    } else if (overdue && now >= pause_end + pause_gap) {
+        pause_end = now + PAUSE;
+        pause_gap = pause_gap ? 2 * pause_gap : PAUSE;
+    }
+}
+
 /* The list whose first task may run now, or NULL. `*waiting` says whether any has to wait. */
 static struct task_list *choose(bool *waiting)
 {
-    for (size_t i = 0; i < HW_COUNT(stalling) && STAILQ_EMPTY(&quick); i++) {
-        const struct hw_gpu_task *task = STAILQ_FIRST(&stalling[i]);
-        bool due = task && (stopping || (is_due(task) && !atomic_load(&waiting_streams)));
+    struct task_list *due = NULL;
 
-        if (due && STAILQ_EMPTY(&quick))
-            return &stalling[i];
+    for (size_t i = 0; i < HW_COUNT(stalling) && !due && STAILQ_EMPTY(&quick); i++) {
+        const struct hw_gpu_task *task = STAILQ_FIRST(&stalling[i]);
+
+        if (!task)
+            overdue &= ~(UINT64_C(1) << i);
+        else if (stopping || (is_due(task) && !atomic_load(&waiting_streams)))
+            due = &stalling[i];
         *waiting |= task != NULL;
     }
-    return STAILQ_EMPTY(&quick) ? NULL : &quick;
+    plan_pause();
+    return STAILQ_EMPTY(&quick) ? due : &quick;
 }
 
 static void run_first(struct task_list *list)
@@ -153,6 +173,11 @@ void hw_gpu_limit_unmap_delay(int64_t delay_ns)
 void hw_gpu_stream_waits(void)
 {
     pthread_mutex_lock(&lock);
+    while (hw_now() < pause_end) {
+        struct timespec until = next_look();
+
+        pthread_cond_timedwait(&changed, &lock, &until);
+    }
     atomic_fetch_add(&waiting_streams, 1);
     while (stalled)
         pthread_cond_wait(&changed, &lock);
@@ -161,7 +186,11 @@ void hw_gpu_stream_waits(void)
 
 void hw_gpu_stream_goes(void)
 {
-    atomic_fetch_sub(&waiting_streams, 1);
+    if (atomic_fetch_sub(&waiting_streams, 1) > 1 || !overdue)
+        return;
+    pthread_mutex_lock(&lock);
+    pthread_cond_broadcast(&changed);
+    pthread_mutex_unlock(&lock);
 }
 
 bool hw_gpu_any_stream_waits(void)

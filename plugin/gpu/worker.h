@@ -12,7 +12,8 @@ struct hw_gpu_task {
     void (*run)(struct hw_gpu_task *task);
     /*
      * The GPU, if the task frees memory in a way that stalls it: the driver then waits for every
-     * stream, and keeps all other threads out meanwhile. Such a task waits until the GPU is idle.
+     * stream, and keeps all other threads out meanwhile. Such a task waits until the GPU is idle,
+     * or for the time that hw_gpu_limit_unmap_delay() has set.
      */
     struct hw_gpu_device *stalls;
     int64_t since; /* when it was first submitted, or 0 */
@@ -29,9 +30,15 @@ void hw_gpu_worker_submit(struct hw_gpu_task *task);
 /* Counts the tasks that have run, and so shows that a long series of them moves. */
 unsigned hw_gpu_worker_steps(void);
 
-/* Call these around the time in which a stream waits: no task stalls in between. They nest. */
+/*
+ * Keeps tasks from stalling until hw_gpu_stream_goes(), since a stream is about to wait for the
+ * host. It nests. It waits for a stall that has begun, and for half a second for an overdue one, so
+ * hold no session's lock.
+ */
 void hw_gpu_stream_waits(void);
+/* Undoes one hw_gpu_stream_waits(). It makes no call of the driver. */
 void hw_gpu_stream_goes(void);
+/* Whether a hw_gpu_stream_waits() has yet to be undone. */
 bool hw_gpu_any_stream_waits(void);
 
 #endif

@@ -31,11 +31,17 @@ unsigned g_sim_count(const char *name)
     return ((unsigned (*)(void))t_cuda_symbol(name))();
 }
 
+static void mend(void *unused)
+{
+    CHECK(!unsetenv("HAUL_TEST_GPU_FAULT"));
+}
+
 void g_sim_fault(const char *name)
 {
     if (t_cuda_missing() || !g_simulated())
         t_skip("only the simulated driver has this fault");
     CHECK(!setenv("HAUL_TEST_GPU_FAULT", name, 1));
+    t_defer(mend, NULL);
 }
 
 static CUfunction spin_kernel;

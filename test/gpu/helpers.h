@@ -24,7 +24,7 @@ bool g_simulated(void);
 
 /* Calls one of the counting functions of test/gpu/sim/sim.h. */
 unsigned g_sim_count(const char *name);
-/* Makes the simulated driver misbehave in this process. It skips the case on a real one. */
+/* Makes the simulated driver misbehave until the case ends. It skips the case on a real one. */
 void g_sim_fault(const char *name);
 
 /* Loads g_spin()'s kernel, which waits for the GPU. */

@@ -37,7 +37,7 @@ static const struct hw_option_def core_options[] = {
     {"sm_budget", HW_OPTION_NUMBER, "auto",
      "thread blocks of the GPU copy kernel; 0 uses copy engines or the NIC only", "unlimited,auto",
      0, 1 << 20},
-    {"gpu_unmap_after", HW_OPTION_DURATION, "idle",
+    {"gpu_unmap_after", HW_OPTION_DURATION, "2s",
      "how long unmapping a peer's memory waits for an idle GPU before it stalls a busy one", "idle",
      0, DAY},
     {"log_level", HW_OPTION_CHOICE, "warn", "what the process logs", "error,warn,info,debug"},
