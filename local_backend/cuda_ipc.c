@@ -143,10 +143,14 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
 
 static int key_map(struct hw_key *key, int device, struct hw_mapping *mapping)
 {
+    const struct cuda_samples *samples = &cuda_ipc_of(key->lane)->samples;
     unsigned traits = 0;
     int status = cuda_key_reach(key, device, &mapping->shift, &traits);
 
     mapping->same_gpu = !(traits & HW_GPU_OTHER_GPU);
+    hw_gpu_trial_uuid(
+        cuda_samples_find(samples, &(struct hw_gpu_share){.device = key->region->device}),
+        mapping->gpu);
     return status;
 }
 

@@ -18,13 +18,14 @@ int cuda_samples_send(struct cuda_samples *samples, struct hw_lane *lane, int de
     struct hw_gpu_device *gpu;
     int status = hw_gpu_device(device, &gpu);
 
-    if (status || samples->sent >> device & 1 || gpu->sample.fd < 0)
+    if (status || samples->sent >> device & 1)
         return status;
     hw_put_int(&out, CUDA_SAMPLE, 1);
     hw_put_int(&out, (uint64_t)device, 1);
     hw_put(&out, gpu->sample.uuid, sizeof(gpu->sample.uuid));
     hw_put_int(&out, gpu->sample.secret, 8);
-    status = local_send(lane, &(struct hw_parcel){data, out.used, &gpu->sample.fd, 1});
+    status =
+        local_send(lane, &(struct hw_parcel){data, out.used, &gpu->sample.fd, gpu->sample.fd >= 0});
     samples->sent |= (uint64_t)!status << device;
     return status;
 }
@@ -39,12 +40,13 @@ int cuda_samples_take(struct cuda_samples *samples, struct hw_reader *in,
     sample.secret = hw_get_int(in, 8);
     if (in->bad || device >= HW_GPU_MAX_DEVICES || samples->trials[device])
         return hw_fail(HAUL_EIO, "the peer sent a malformed sample of its GPU");
-    if (sample.fd < 0)
+    if (sample.fd < 0 && sample.secret)
         return hw_fail(HAUL_ERESOURCE, "no descriptor was free for the peer's GPU memory");
     samples->trials[device] = hw_gpu_trial_new(&sample);
     if (!samples->trials[device])
         return hw_no_memory("a sample of the peer's GPU");
-    message->fds[0] = -1;
+    if (message->fd_count)
+        message->fds[0] = -1;
     return HAUL_OK;
 }
 

@@ -100,6 +100,7 @@ struct hw_batch {
 struct hw_mapping {
     uint64_t shift; /* their address of it minus the peer's */
     bool same_gpu;
+    uint8_t gpu[16]; /* the UUID of the GPU that holds it, or zeros */
 };
 
 struct hw_direct_ops {

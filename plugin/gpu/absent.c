@@ -143,7 +143,7 @@ void hw_gpu_door_free(struct hw_gpu_door *door)
 {
 }
 
-bool hw_gpu_has_atomics(int device, uint64_t address)
+bool hw_gpu_has_atomics(int device, const uint8_t uuid[16])
 {
     return false;
 }

@@ -12,14 +12,11 @@ struct hw_gpu_device;
 
 /* Starts as zeros. */
 struct hw_gpu_activity {
-    bool opened;
-    void *nvml_device; /* NULL if NVML does not know the GPU */
     int64_t looked_at;
     int64_t busy_at; /* the last time at which it may have been busy */
 };
 
 /* True once calls that follow each other closely have seen it idle for a while. For the worker. */
 bool hw_gpu_is_idle(struct hw_gpu_device *device);
-void hw_gpu_activity_close(struct hw_gpu_activity *activity);
 
 #endif

@@ -170,20 +170,20 @@ void hw_gpu_door_free(struct hw_gpu_door *door)
     free(door);
 }
 
-bool hw_gpu_has_atomics(int device, uint64_t address)
+bool hw_gpu_has_atomics(int device, const uint8_t uuid[16])
 {
-    struct hw_gpu_scope scope;
+    struct hw_gpu_device *ours;
     CUdevice owner;
+    CUuuid seen;
     int native = 0;
 
-    if (hw_gpu_enter_ordinal(device, &scope))
+    if (hw_gpu_device(device, &ours))
         return false;
-
-    int ordinal = (int)hw_cuda_pointer_attribute(address, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL);
-
-    if (ordinal != device && !hw_cuda.DeviceGet(&owner, ordinal))
-        hw_cuda.DeviceGetP2PAttribute(&native, CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
-                                      scope.device->handle, owner);
-    hw_gpu_exit(&scope);
-    return native;
+    for (int ordinal = 0; !hw_cuda.DeviceGet(&owner, ordinal); ordinal++)
+        if (!hw_cuda.DeviceGetUuid(&seen, owner) && !memcmp(seen.bytes, uuid, sizeof(seen.bytes)))
+            return !hw_cuda.DeviceGetP2PAttribute(&native,
+                                                  CU_DEVICE_P2P_ATTRIBUTE_NATIVE_ATOMIC_SUPPORTED,
+                                                  ours->handle, owner) &&
+                   native;
+    return hw_nvml_has_atomics(ours, uuid);
 }

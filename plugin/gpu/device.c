@@ -105,7 +105,7 @@ static void close_device(struct hw_gpu_device *device)
     if (device->context)
         hw_cuda.DevicePrimaryCtxRelease(device->handle);
     hw_fd_close(&device->sample.fd);
-    hw_gpu_activity_close(&device->activity);
+    hw_nvml_close(&device->nvml);
     pthread_mutex_destroy(&device->counter_lock);
     pthread_mutex_destroy(&device->wait_lock);
     pthread_mutex_destroy(&device->lock);
@@ -119,6 +119,8 @@ static int start_device(struct hw_gpu_device *device)
 
     if (!status)
         status = HW_CUDA(DeviceGet, &device->handle, device->ordinal);
+    if (!status)
+        status = HW_CUDA(DeviceGetUuid, (CUuuid *)device->sample.uuid, device->handle);
     if (!status)
         status = HW_CUDA(DevicePrimaryCtxRetain, &device->context, device->handle);
     if (!status)

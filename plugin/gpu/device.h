@@ -8,6 +8,7 @@
 
 #include "plugin/base/index.h"
 #include "plugin/gpu/activity.h"
+#include "plugin/gpu/nvml.h"
 #include "plugin/gpu/queues.h"
 #include "plugin/gpu/sample.h"
 #include "plugin/gpu/scope.h"
@@ -43,6 +44,7 @@ struct hw_gpu_device {
     CUstream streams[HW_GPU_STREAMS];
     unsigned queues; /* how many hardware queues the context has */
     struct hw_gpu_sample sample;
+    struct hw_nvml_gpu nvml;
 
     atomic_uint unfinished; /* open scopes, and work in our streams that waits for no event */
     atomic_uint finished;   /* how much of that work has ended; hold.c watches both */

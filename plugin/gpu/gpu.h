@@ -149,8 +149,11 @@ int hw_gpu_door_open(struct hw_gpu_board *board, uint64_t address, struct hw_gpu
 bool hw_gpu_door_shut(struct hw_gpu_door *door, int status);
 /* Ignores NULL. */
 void hw_gpu_door_free(struct hw_gpu_door *door);
-/* Whether that GPU's additions to another's memory, mapped at `address`, are atomic there. */
-bool hw_gpu_has_atomics(int device, uint64_t address);
+/*
+ * Whether a GPU's additions to the memory of the GPU with that UUID are known to be atomic there.
+ * The second may be hidden from this process. The first call may take a second.
+ */
+bool hw_gpu_has_atomics(int device, const uint8_t uuid[16]);
 
 /* Fails if the GPU cannot run a cue's kernel. cue_words.h says how a cue uses its board. */
 int hw_gpu_cue_check(int device);

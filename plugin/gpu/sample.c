@@ -76,10 +76,9 @@ static int with_mapping(struct hw_gpu_device *device, const struct hw_gpu_sample
 void hw_gpu_sample_make(struct hw_gpu_device *device)
 {
     struct hw_gpu_sample *sample = &device->sample;
-    int status = HW_CUDA(DeviceGetUuid, (CUuuid *)sample->uuid, device->handle);
+    int status = hw_random(&sample->secret, sizeof(sample->secret));
 
-    if (!status)
-        status = hw_random(&sample->secret, sizeof(sample->secret));
+    sample->secret |= 1;
     if (!status)
         status = hw_gpu_chunk_create(device, HW_GPU_SAMPLE_SIZE, &sample->fd);
     if (!status)
@@ -87,11 +86,12 @@ void hw_gpu_sample_make(struct hw_gpu_device *device)
     if (!status)
         return;
     hw_fd_close(&sample->fd);
+    sample->secret = 0;
     hw_log(HAUL_LOG_INFO, "peers cannot test their access to GPU %d: %s", device->ordinal,
            hw_error());
 }
 
 int hw_gpu_sample_test(struct hw_gpu_device *device, const struct hw_gpu_sample *sample)
 {
-    return with_mapping(device, sample, test);
+    return sample->secret ? with_mapping(device, sample, test) : HAUL_OK;
 }

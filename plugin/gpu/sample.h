@@ -13,12 +13,12 @@
 struct hw_gpu_device;
 
 struct hw_gpu_sample {
-    uint8_t uuid[16]; /* of its GPU */
-    uint64_t secret;  /* what it starts with */
-    int fd;           /* or -1 if the GPU has none */
+    uint8_t uuid[16]; /* of its GPU, also if that has no sample */
+    uint64_t secret;  /* what it starts with, or 0 if the GPU has none */
+    int fd;           /* -1 if the GPU has none */
 };
 
-/* Fills in the device's own, in a scope. It waits for the GPU. */
+/* Makes the device's own, whose `uuid` is set, in a scope. It waits for the GPU. */
 void hw_gpu_sample_make(struct hw_gpu_device *device);
 /* Whether `device` really reads and writes that sample. In a scope; it waits for the GPU. */
 int hw_gpu_sample_test(struct hw_gpu_device *device, const struct hw_gpu_sample *sample);

@@ -42,7 +42,7 @@ int hw_gpu_share_get(struct hw_reader *in, bool same_process, struct hw_gpu_shar
 /* A share, mapped for one of our GPUs. Another thread does the mapping: no call here waits. */
 struct hw_gpu_view;
 
-/* What a copy should know of a view. */
+/* What a copy should know of a view. Memory on an unknown GPU counts as on another. */
 enum hw_gpu_trait { HW_GPU_OTHER_GPU = 1, HW_GPU_SMALL_PAGES = 2 };
 
 /* The sample of a peer's GPU, and which of our GPUs have passed its test. Views hold it. */
@@ -51,6 +51,8 @@ struct hw_gpu_trial;
 /* Takes the sample's descriptor. NULL without memory. */
 struct hw_gpu_trial *hw_gpu_trial_new(const struct hw_gpu_sample *sample);
 void hw_gpu_trial_put(struct hw_gpu_trial *trial);
+/* Copies the UUID of the peer's GPU, or zeros if `trial` is NULL. */
+void hw_gpu_trial_uuid(const struct hw_gpu_trial *trial, uint8_t uuid[16]);
 
 /* `trial` is that of the share's GPU, or NULL if the peer has sent none. */
 int hw_gpu_view_open(int device, const struct hw_gpu_share *share, struct hw_gpu_trial *trial,

@@ -58,6 +58,13 @@ void hw_gpu_trial_put(struct hw_gpu_trial *trial)
     free(trial);
 }
 
+void hw_gpu_trial_uuid(const struct hw_gpu_trial *trial, uint8_t uuid[16])
+{
+    static const struct hw_gpu_sample none;
+
+    memcpy(uuid, (trial ? &trial->sample : &none)->uuid, sizeof(none.uuid));
+}
+
 static int pass_trial(struct hw_gpu_view *view)
 {
     struct hw_gpu_trial *trial = view->trial;
@@ -253,7 +260,7 @@ static unsigned traits_of(const struct hw_gpu_view *view)
     const uint8_t *uuid = view->device->sample.uuid;
     bool other = share->kind == HW_GPU_SHARE_ADDRESS
                      ? share->device != view->device->ordinal
-                     : view->trial && memcmp(view->trial->sample.uuid, uuid, sizeof(CUuuid)) != 0;
+                     : !view->trial || memcmp(view->trial->sample.uuid, uuid, sizeof(CUuuid)) != 0;
     bool small = share->kind == HW_GPU_SHARE_HOST ||
                  (share->kind == HW_GPU_SHARE_HANDLE && share->size % LARGE_PAGE);
 

@@ -280,7 +280,7 @@ static int finish_probe(struct hw_team *team, struct hw_member *member, uint32_t
     out->address = member->spans[span].address + attempt.mapping.shift;
     if (!on_host && attempt.mapping.same_gpu)
         out->traits |= HAUL_SPAN_NEAR | HAUL_SPAN_ATOMIC;
-    else if (!on_host && hw_gpu_has_atomics(attempt.device, out->address))
+    else if (!on_host && hw_gpu_has_atomics(attempt.device, attempt.mapping.gpu))
         out->traits |= HAUL_SPAN_ATOMIC;
     return HAUL_OK;
 }

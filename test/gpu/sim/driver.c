@@ -114,7 +114,10 @@ CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
 
 CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)
 {
-    *uuid = (CUuuid){"simulated"};
+    const char *name = getenv("HAUL_TEST_GPU_NAME");
+
+    *uuid = (CUuuid){0};
+    snprintf(uuid->bytes, sizeof(uuid->bytes), "%s", name ? name : "simulated");
     return CUDA_SUCCESS;
 }
 

@@ -310,6 +310,8 @@ CUresult cuMemAddressFree(CUdeviceptr ptr, size_t size)
 CUresult cuMemCreate(CUmemGenericAllocationHandle *handle, size_t size,
                      const CUmemAllocationProp *prop, unsigned long long flags)
 {
+    if (sim_has_fault("full"))
+        return CUDA_ERROR_OUT_OF_MEMORY;
     *handle = (uintptr_t)new_backing(new_file(size), prop->requestedHandleTypes);
     return *handle ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
 }

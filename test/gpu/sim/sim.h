@@ -12,6 +12,10 @@
  *   no-imex      imports no fabric handle
  *   mps          is an MPS client, with 2 hardware queues
  *   no-flush     needs RDMA writes flushed, and cannot do so
+ *   full         has no room for virtual memory
+ *
+ * HAUL_TEST_GPU_NAME is the UUID of the process's GPU. NVML knows two others, which no other
+ * process sees: "nvlink", on whose memory additions are atomic, and "pcie".
  */
 #ifndef SIM_H
 #define SIM_H
