@@ -61,6 +61,7 @@ void hv_chain_data(struct hv_chain *chain, const struct hv_pair *pair, const str
             request->imm_data = 0;
             request->wr.rdma.remote_addr = seg.remote;
             request->wr.rdma.rkey = key;
+            chain->last_keys = batch->keys[seg.remote_index]->priv;
             length = 0;
         }
         chain->sges[chain->sge_count++] =
@@ -88,14 +89,21 @@ struct ibv_send_wr *hv_chain_add(struct hv_chain *chain, const struct hv_pair *p
 
 /*
  * A write completes when the far NIC has it, which may be long before the memory does. So this
- * appends a read of one written byte. It takes the same way as the writes, also to a GPU, and
- * cannot pass them.
+ * appends a read of one byte that takes the same way as the writes, to the host or to their GPU. It
+ * could pass them with their own key, which has relaxed ordering.
  */
 void hv_chain_flush(struct hv_chain *chain, const struct hv_pair *pair)
 {
     const struct ibv_send_wr *last = &chain->requests[chain->count - 1];
+    const struct hv_keys *keys = chain->last_keys;
     struct ibv_send_wr *read = hv_chain_add(chain, pair, IBV_WR_RDMA_READ, HV_SINK_OFFSET, 1);
 
-    read->wr_id = (union hv_id){.remote = (union hv_id){last->wr_id}.remote}.word;
-    read->wr.rdma = last->wr.rdma;
+    if (keys->flags & HV_KEY_ON_GPU) {
+        read->wr_id = (union hv_id){.remote = (union hv_id){last->wr_id}.remote}.word;
+        read->wr.rdma.remote_addr = keys->address;
+        read->wr.rdma.rkey = keys->table[hv_strict_place(keys, pair->remote)];
+    } else {
+        read->wr.rdma.remote_addr = pair->qp->peer.page;
+        read->wr.rdma.rkey = pair->qp->peer.page_key;
+    }
 }

@@ -11,6 +11,7 @@ bool hv_keys_cut(struct hv_keys *keys, uint64_t address, uint64_t length, unsign
     uint64_t more = ((address + length - 1) >> shift) - (address >> shift);
 
     keys->shift = shift;
+    keys->address = address;
     keys->first = address >> shift;
     keys->pieces = more + 1;
     return more < HV_MAX_PIECES;
@@ -26,7 +27,7 @@ void hv_keys_put(struct hw_writer *out, const struct hv_mem *mem, uint32_t rails
     hw_put_int(out, keys->flags, 1);
     hw_put_int(out, rails, 4);
     hw_put_int(out, near & rails ? near & rails : rails, 4);
-    for (size_t i = 0; i < (size_t)keys->pieces * keys->rail_count; i++)
+    for (size_t i = 0; i < hv_keys_count(keys); i++)
         hw_put_int(out, hv_has(rails, i % keys->rail_count) ? mem->rkeys[i] : 0, 4);
 }
 
@@ -40,7 +41,7 @@ int hv_keys_get(struct hw_reader *in, uint64_t address, uint64_t length, unsigne
     head.rails = hw_get_int(in, 4);
     head.near = hw_get_int(in, 4);
 
-    size_t size = (size_t)head.pieces * rail_count * sizeof(*head.table);
+    size_t size = hv_keys_count(&head) * sizeof(*head.table);
     const void *table = fits ? hw_take(in, size) : NULL;
 
     if (!table)

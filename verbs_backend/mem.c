@@ -86,7 +86,7 @@ static int enlist(struct hv_mem *mem)
     if (mem->extent.device < 0)
         place = place_of(mem);
     mem->keys.near = hv_rails_near(engine, &place, mem->keys.rails);
-    mem->keys.flags = flags_of(mem);
+    mem->keys.flags |= flags_of(mem);
 
     uint64_t weight = mem->extent.device < 0 ? mem->extent.length : UINT64_MAX;
 
@@ -104,7 +104,8 @@ static int enlist(struct hv_mem *mem)
 
 int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, struct hv_mem **out)
 {
-    struct hv_keys keys = {.rail_count = engine->rail_count};
+    struct hv_keys keys = {.rail_count = engine->rail_count,
+                           .flags = region->device >= 0 ? HV_KEY_ON_GPU : 0};
     unsigned shift =
         region->length > engine->max_mr ? 63 - __builtin_clzll(engine->max_mr) : HV_WHOLE;
 
@@ -114,7 +115,7 @@ int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, st
         return hw_fail(HAUL_ELIMIT, "the region is more than %d pieces of %" PRIu64 " bytes",
                        HV_MAX_PIECES, UINT64_C(1) << shift);
 
-    size_t count = (size_t)keys.pieces * keys.rail_count;
+    size_t count = hv_keys_count(&keys);
     struct hv_mem *mem = calloc(1, sizeof(*mem) + count * (sizeof(void *) + 2 * sizeof(uint32_t)));
 
     if (!mem)

@@ -12,6 +12,7 @@ enum hv_key_flags {
     HV_KEY_ATOMIC = 1 << 0,        /* every rail applies atomics to it */
     HV_KEY_ATOMIC_GLOBAL = 1 << 1, /* and they cannot race the CPU's or each other's */
     HV_KEY_SETTLE = 1 << 2,        /* its GPU sees writes only after a flush */
+    HV_KEY_ON_GPU = 1 << 3,        /* its table has one more row: see hv_keys_count() */
 };
 
 /*
@@ -19,7 +20,8 @@ enum hv_key_flags {
  * a device is cut into pieces at the multiples of 1 << shift, so that no counter straddles two.
  */
 struct hv_keys {
-    uint64_t first; /* the region's address >> shift */
+    uint64_t address; /* the region's */
+    uint64_t first;   /* that >> shift */
     uint8_t shift;
     uint8_t rail_count;
     uint8_t flags;
@@ -46,6 +48,21 @@ static inline uint32_t hv_key_at(const struct hv_keys *keys, uint64_t address, u
     return keys->table[((address >> keys->shift) - keys->first) * keys->rail_count + rail];
 }
 
+/*
+ * The number of keys in the table. GPU memory has a last row of keys that only read its first byte,
+ * without relaxed ordering. A read through those cannot pass the writes to that GPU.
+ */
+static inline size_t hv_keys_count(const struct hv_keys *keys)
+{
+    return ((size_t)keys->pieces + !!(keys->flags & HV_KEY_ON_GPU)) * keys->rail_count;
+}
+
+/* The place in the table of a rail's key in that last row. */
+static inline size_t hv_strict_place(const struct hv_keys *keys, unsigned rail)
+{
+    return (size_t)keys->pieces * keys->rail_count + rail;
+}
+
 /* Bytes from `address` to the end of its piece. */
 static inline uint64_t hv_piece_left(const struct hv_keys *keys, uint64_t address)
 {
@@ -53,7 +70,7 @@ static inline uint64_t hv_piece_left(const struct hv_keys *keys, uint64_t addres
 }
 
 /* keys.c */
-/* Sets `first`, `shift` and `pieces`. False if the pieces are too many. */
+/* Sets `address`, `first`, `shift` and `pieces`. False if the pieces are too many. */
 bool hv_keys_cut(struct hv_keys *keys, uint64_t address, uint64_t length, unsigned shift);
 /* Offers the keys of those of `rails` that have it. */
 void hv_keys_put(struct hw_writer *out, const struct hv_mem *mem, uint32_t rails);

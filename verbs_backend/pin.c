@@ -38,11 +38,11 @@ static unsigned access_of(const struct hv_rail *rail, const struct hw_extent *re
     return rail->device.atomic_cap ? access | IBV_ACCESS_REMOTE_ATOMIC : access;
 }
 
-static struct ibv_mr *pin_piece(struct attempt *attempt, uint64_t address, uint64_t length)
+static struct ibv_mr *pin_piece(struct attempt *attempt, uint64_t address, uint64_t length,
+                                unsigned access)
 {
     const struct source *source = attempt->source;
     const struct hv_rail *rail = attempt->rail;
-    unsigned access = access_of(rail, &source->mem->extent);
     struct ibv_mr *mr = NULL;
     char hint[96];
 
@@ -73,8 +73,8 @@ static struct ibv_mr *pin_piece(struct attempt *attempt, uint64_t address, uint6
 void hv_unpin(struct hv_mem *mem, unsigned rail)
 {
     mem->keys.rails &= ~(1u << rail);
-    for (size_t i = 0; i < mem->keys.pieces; i++) {
-        struct ibv_mr **mr = &mem->mrs[i * mem->keys.rail_count + rail];
+    for (size_t at = rail; at < hv_keys_count(&mem->keys); at += mem->keys.rail_count) {
+        struct ibv_mr **mr = &mem->mrs[at];
 
         if (*mr && (errno = hv_api.ibv_dereg_mr(*mr)))
             hw_log(HAUL_LOG_ERROR, "verbs: cannot deregister memory: %m");
@@ -89,10 +89,13 @@ static void *pin_rail(void *arg)
     uint64_t address = mem->extent.address;
     uint64_t end = address + mem->extent.length;
 
-    for (size_t at = attempt->rail->index; address < end; at += mem->keys.rail_count) {
+    for (size_t at = attempt->rail->index; at < hv_keys_count(&mem->keys);
+         at += mem->keys.rail_count) {
         uint64_t length = hw_min(end - address, hv_piece_left(&mem->keys, address));
 
-        mem->mrs[at] = pin_piece(attempt, address, length);
+        mem->mrs[at] =
+            length ? pin_piece(attempt, address, length, access_of(attempt->rail, &mem->extent))
+                   : pin_piece(attempt, mem->extent.address, 1, IBV_ACCESS_REMOTE_READ);
         if (!mem->mrs[at]) {
             hv_unpin(mem, attempt->rail->index);
             return NULL;

@@ -69,7 +69,8 @@ static int register_page(struct hv_qp *qp)
     memset(qp->page, 0, HV_PAGE_SIZE);
     qp->self.page = (uintptr_t)qp->page;
     qp->page_mr = hv_api.ibv_reg_mr_iova2(qp->rail->pd, qp->page, HV_PAGE_SIZE, qp->self.page,
-                                          IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+                                          IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE |
+                                              IBV_ACCESS_REMOTE_READ);
     if (!qp->page_mr)
         return hw_fail(HAUL_ERESOURCE, "cannot register a page: %m%s",
                        hv_memlock_hint(errno, hint, sizeof(hint)));

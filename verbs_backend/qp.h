@@ -30,7 +30,7 @@ struct hv_endpoint {
 struct hv_qp {
     struct hv_rail *rail;
     struct hv_queues queues;
-    uint8_t *page; /* registered, for signals and for the sink */
+    uint8_t *page; /* registered, for signals, flushes and the sink */
     struct ibv_mr *page_mr;
     struct hv_endpoint self;
     struct hv_endpoint peer;

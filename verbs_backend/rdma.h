@@ -7,7 +7,7 @@
 
 #define HV_DEPTH 64
 #define HV_SLICE_REQUESTS 64
-#define HV_TAIL_REQUESTS 1 /* a flush or a signal */
+#define HV_TAIL_REQUESTS 2 /* a flush, a signal, or both */
 #define HV_SLICE_BYTES (2 * HW_MIB)
 #define HV_NO_LOCAL_RAIL "no rail to the peer has the local region"
 #define HV_NO_REMOTE_RAIL "none of the peer's rails that we reach has its region"
@@ -16,7 +16,7 @@
 enum hv_tail {
     HV_TAIL_NONE,      /* reads are placed when they complete */
     HV_TAIL_FLUSH,     /* a read, which cannot pass the writes before it */
-    HV_TAIL_ATOMIC,    /* the job's signal as an atomic add, which cannot pass them either */
+    HV_TAIL_ATOMIC,    /* the job's signal as an atomic add, fenced behind such a read */
     HV_TAIL_IMMEDIATE, /* the job's signal as immediate data; the target replies */
 };
 
@@ -55,6 +55,7 @@ struct hv_chain {
     struct ibv_sge sges[HV_SLICE_REQUESTS * HV_MAX_SGE + HV_TAIL_REQUESTS];
     unsigned count;
     unsigned sge_count;
+    const struct hv_keys *last_keys; /* of the remote region of the last request with data */
 };
 
 /* Everything that posting needs is here, so that it allocates nothing. */

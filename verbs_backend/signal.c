@@ -49,9 +49,16 @@ int hv_slot_find(const struct hv_slots *slots, const struct hw_signal *signal)
 static void chain_atomic(struct hv_chain *chain, const struct hv_pair *pair,
                          const struct hw_signal *signal)
 {
+    bool follows_writes = chain->count;
+
+    /* The counter's key has relaxed ordering too, so the add could pass them. */
+    if (follows_writes)
+        hv_chain_flush(chain, pair);
+
     struct ibv_send_wr *request =
         hv_chain_add(chain, pair, IBV_WR_ATOMIC_FETCH_AND_ADD, HV_SINK_OFFSET, sizeof(uint64_t));
 
+    request->send_flags = follows_writes ? IBV_SEND_FENCE : 0;
     request->wr.atomic.remote_addr = signal->address;
     request->wr.atomic.compare_add = signal->value;
     request->wr.atomic.rkey = hv_key_at(signal->key->priv, signal->address, pair->remote);

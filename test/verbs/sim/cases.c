@@ -101,7 +101,7 @@ T_CASE(gpu_through_peermem_with_a_flush)
     struct scene scene = scene_of(0, 1, RDMA TWO_RAILS);
 
     move_every_way(&scene, "verbs/rdma");
-    CHECK_EQ(sim.peermem_registrations, 4);
+    CHECK_EQ(sim.peermem_registrations, 2 * 4); /* one of each two is for flushes */
 }
 
 T_CASE(gpu_through_the_one_nic_that_can)
@@ -233,5 +233,5 @@ T_CASE(registration_takes_the_nearest_rail_first_and_then_all_at_once)
     CHECK_EQ(sim.first_pinned, 1 + 5);
     CHECK(sim.pinned_together);
     CHECK_EQ(sim.dmabuf_exports, 1);
-    CHECK_EQ(sim.dmabuf_registrations, V_DEVICES);
+    CHECK_EQ(sim.dmabuf_registrations, 2 * V_DEVICES);
 }

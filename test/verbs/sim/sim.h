@@ -5,7 +5,8 @@
  *
  * The NIC is as late as the rules allow. A write completes at once, but lands only when a read, an
  * atomic or immediate data follows it on its queue pair to the same kind of memory, and then the
- * newest lands first. A GPU that needs a flush sees nothing before it.
+ * newest lands first. A read or an atomic whose key has relaxed ordering passes it. A GPU that
+ * needs a flush sees nothing before it.
  */
 #ifndef V_SIM_H
 #define V_SIM_H

@@ -12,6 +12,7 @@ struct work {
     struct sim_place locals[MAX_SGE];
     struct sim_place remote;
     uint64_t length;
+    bool relaxed; /* its remote key lets it pass earlier writes */
 };
 
 /* Takes the bytes from their source. */
@@ -74,7 +75,7 @@ static bool run_read(struct work *work)
 {
     const struct ibv_send_wr *request = work->request;
 
-    if (!sim.reads_pass_writes)
+    if (!sim.reads_pass_writes && !work->relaxed)
         push_writes(work->qp, work->remote.gpu);
     for (int i = 0; i < request->num_sge; work->remote.address += request->sg_list[i++].length) {
         struct sim_write *write =
@@ -94,7 +95,8 @@ static bool run_add(struct work *work)
     uint64_t value;
 
     sim.atomic_requests++;
-    push_writes(work->qp, work->remote.gpu);
+    if (!work->relaxed)
+        push_writes(work->qp, work->remote.gpu);
     if (work->remote.pid == sim_pid) {
         __atomic_fetch_add((uint64_t *)work->remote.address, add, __ATOMIC_SEQ_CST);
         return true;
@@ -163,6 +165,7 @@ static enum ibv_wc_status run(struct sim_qp *qp, const struct ibv_send_wr *reque
     if (work.length && !mr)
         return IBV_WC_REM_ACCESS_ERR;
     work.remote = (struct sim_place){sim_owner(peer), mr ? mr->gpu : -1, address};
+    work.relaxed = mr && mr->access & IBV_ACCESS_RELAXED_ORDERING;
     if (work.remote.gpu >= 0 && sim.nics[peer->nic].misses_gpu)
         return IBV_WC_REM_OP_ERR;
     sim.bytes[qp->nic][peer->nic] += work.length;
