@@ -72,8 +72,9 @@ static int make_endpoint(struct ucx_conn *conn, struct ucx_sighting *sighting)
 {
     struct ucx_worker *worker = conn->worker;
 
+    if (hw_ucx_sockets_watch(sighting))
+        return HAUL_ERESOURCE;
     ucx_lock(worker);
-    hw_ucx_sockets_watch(sighting);
     int status = hw_ucx_endpoint_open(conn);
 
     hw_ucx_sockets_watch(NULL);

@@ -10,13 +10,19 @@
 #include <unistd.h>
 
 #include "plugin/base/error.h"
+#include "plugin/base/per_thread.h"
 #include "ucx_backend/library.h"
 
 static bool shared_with_host;
 static bool has_log_file;
-/* How deep this thread is in hw_ucx_enter(), and the first error that UCX has logged since. */
-static _Thread_local unsigned depth;
-static _Thread_local char first_error[256];
+
+/* A thread without memory for this only loses UCX's words in its errors. */
+struct visit {
+    unsigned depth;        /* how deep the thread is in hw_ucx_enter() */
+    char first_error[256]; /* that UCX has logged since */
+};
+
+HW_PER_THREAD(visits);
 
 static int our_level(ucs_log_level_t level, const char *line)
 {
@@ -37,16 +43,17 @@ __attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
 take_line(const char *file, unsigned number, const char *function, ucs_log_level_t level,
           const ucs_log_component_config_t *component, const char *format, va_list arguments)
 {
+    struct visit *visit = hw_per_thread_find(&visits);
     char line[512];
     va_list copy;
 
-    if (shared_with_host && !depth)
+    if (shared_with_host && !(visit && visit->depth))
         return UCS_LOG_FUNC_RC_CONTINUE;
     va_copy(copy, arguments);
     vsnprintf(line, sizeof(line), format, copy);
     va_end(copy);
-    if (level <= UCS_LOG_LEVEL_ERROR && !first_error[0])
-        snprintf(first_error, sizeof(first_error), "%s", line);
+    if (level <= UCS_LOG_LEVEL_ERROR && visit && !visit->first_error[0])
+        snprintf(visit->first_error, sizeof(visit->first_error), "%s", line);
     if (has_log_file)
         return UCS_LOG_FUNC_RC_CONTINUE;
     hw_log(our_level(level, line), "UCX: %s", line);
@@ -68,13 +75,18 @@ void hw_ucx_log_divert(bool shared)
 
 void hw_ucx_enter(void)
 {
-    if (!depth++)
-        first_error[0] = 0;
+    struct visit *visit = hw_per_thread_get(&visits, sizeof(*visit));
+
+    if (visit && !visit->depth++)
+        visit->first_error[0] = 0;
 }
 
 void hw_ucx_leave(void)
 {
-    depth--;
+    struct visit *visit = hw_per_thread_find(&visits);
+
+    if (visit && visit->depth)
+        visit->depth--;
 }
 
 void hw_ucx_enter_masked(sigset_t *saved)
@@ -108,6 +120,9 @@ int hw_ucx_check_descriptors(unsigned count)
 
 int hw_ucx_fail(int status, const char *what, ucs_status_t error)
 {
+    const struct visit *visit = hw_per_thread_find(&visits);
+    const char *first_error = visit ? visit->first_error : "";
+
     if (error == UCS_ERR_NO_MEMORY)
         status = HAUL_ERESOURCE;
     return hw_fail(status, "UCX cannot %s: %s%s%s", what, hw_ucx.ucs_status_string(error),

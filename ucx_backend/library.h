@@ -80,8 +80,11 @@ struct ucx_sighting {
 
 /* sockets.c. Call the first once, after the load and hw_ucx_log_divert(). */
 void hw_ucx_sockets_take(void);
-/* Until it is called with NULL, UCX's dials beyond loopback fail at once on this thread. */
-void hw_ucx_sockets_watch(struct ucx_sighting *to);
+/*
+ * Until it is called with NULL, UCX's dials beyond loopback fail at once on this thread. Only a
+ * thread's first call can fail, for lack of memory.
+ */
+int hw_ucx_sockets_watch(struct ucx_sighting *to);
 
 /* hygiene.c */
 /* Sends UCX's log to ours. If the host uses this UCX too, only what our own calls write. */

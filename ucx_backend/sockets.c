@@ -10,19 +10,35 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "plugin/base/error.h"
+#include "plugin/base/per_thread.h"
 #include "plugin/base/util.h"
 #include "ucx_backend/library.h"
 
-static _Thread_local struct ucx_sighting *sighting;
+HW_PER_THREAD(watches);
 
-void hw_ucx_sockets_watch(struct ucx_sighting *to)
+int hw_ucx_sockets_watch(struct ucx_sighting *to)
 {
-    sighting = to;
+    struct ucx_sighting **watch = hw_per_thread_get(&watches, sizeof(void *));
+
+    if (!watch)
+        return hw_no_memory("a call of UCX");
+    *watch = to;
+    return HAUL_OK;
+}
+
+static struct ucx_sighting *watched(void)
+{
+    struct ucx_sighting **watch = hw_per_thread_find(&watches);
+
+    return watch ? *watch : NULL;
 }
 
 /* Notes the address, if it leads beyond loopback. */
 static bool sight(const struct sockaddr *socket)
 {
+    struct ucx_sighting *sighting = watched();
+
     if (!sighting || (socket->sa_family != AF_INET && socket->sa_family != AF_INET6))
         return false;
 
@@ -51,7 +67,7 @@ static int our_bind(int fd, const struct sockaddr *address, socklen_t length)
     if (bind(fd, address, length))
         return -1;
     length = sizeof(bound);
-    if (sighting && !getsockname(fd, &bound.any, &length))
+    if (watched() && !getsockname(fd, &bound.any, &length))
         sight(&bound.any);
     return 0;
 }

@@ -48,7 +48,9 @@ static int start(struct ucx_worker *worker)
 {
     struct ucx_sighting sighting = {0};
 
-    hw_ucx_sockets_watch(&sighting);
+    if (hw_ucx_sockets_watch(&sighting))
+        return HAUL_ERESOURCE;
+
     ucs_status_t error =
         hw_ucx.ucp_worker_create(worker->context->handle, &worker_params, &worker->handle);
 

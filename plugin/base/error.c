@@ -8,10 +8,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "plugin/base/per_thread.h"
 #include "plugin/base/text.h"
 #include "plugin/base/util.h"
 
-static _Thread_local char last_error[HW_ERROR_SIZE];
+HW_PER_THREAD(last_error);
+static atomic_bool lacked_room; /* some thread had no memory for its text */
 
 static atomic_int log_level = HAUL_LOG_WARN;
 static pthread_mutex_t log_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -31,20 +33,27 @@ __attribute__((constructor)) static void watch_forks(void)
 
 void hw_set_error(const char *format, ...)
 {
+    char *room = hw_per_thread_get(&last_error, HW_ERROR_SIZE);
     char text[HW_ERROR_SIZE];
     int saved = errno;
     va_list args;
 
+    if (!room) {
+        lacked_room = true;
+        return;
+    }
     va_start(args, format);
     vsnprintf(text, sizeof(text), format, args);
     va_end(args);
-    hw_text_clean(last_error, sizeof(last_error), text, strlen(text));
+    hw_text_clean(room, HW_ERROR_SIZE, text, strlen(text));
     errno = saved;
 }
 
 const char *hw_error(void)
 {
-    return last_error;
+    const char *text = hw_per_thread_find(&last_error);
+
+    return text ? text : lacked_room ? "out of memory, also for the text of the error" : "";
 }
 
 const char *hw_status_name(int status)

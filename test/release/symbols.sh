@@ -30,5 +30,9 @@ expect "calls that a guest must not make" '' "$(symbols "$undefined" | sed 's/@.
     grep -xE '_?exit|abort|__assert_fail|errx?|signal|stdout|(__)?printf(_chk)?|puts|putchar' | xargs)"
 expect "its own symbols left undefined" '' \
     "$(symbols "$undefined" | grep -E '^(hw|haul|ibv|ucp|ucs|numa)_|^cu[A-Z]' | xargs)"
+# glibc ends a process that has no memory for those. Only assertions, under sanitizers, have any.
+dynamic NEEDED | grep -q 'san\.so' || symbols "$undefined" | grep -q '^__[a-z]*san_' ||
+    expect "uses of thread-local variables" '' \
+        "$(readelf -W -r "$library" | grep -E 'DTPMOD|TLSDESC|TPOFF|TPREL' | xargs)"
 expect "an executable stack" '' "$(readelf -W -l "$library" | grep 'GNU_STACK.*RWE')"
 exit "$status"

@@ -10,8 +10,6 @@
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 
-static _Thread_local const struct hw_agent *calling_back_for;
-
 /* The program gets the event: its sender is owed credit, and a failure counts as seen. */
 static void hand_over(struct hw_event *event)
 {
@@ -90,17 +88,18 @@ static void *call_back(void *arg)
     struct hw_agent *agent = arg;
     struct hw_event *event;
 
-    calling_back_for = agent;
+    agent->events.caller = pthread_self();
     while ((event = next(agent, true, HW_SLEEP_FOREVER))) {
         agent->events.callback(&event->public, agent->events.callback_arg);
         hw_event_free(event);
     }
+    agent->events.caller = 0;
     return NULL;
 }
 
 bool hw_events_in_callback(const struct hw_agent *agent)
 {
-    return calling_back_for == agent;
+    return pthread_equal(agent->events.caller, pthread_self());
 }
 
 int hw_events_set_callback(struct hw_agent *agent, haul_event_fn fn, void *arg)

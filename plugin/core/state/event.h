@@ -32,7 +32,8 @@ struct hw_events {
 
     pthread_mutex_t callback_lock;
     pthread_t callback_thread;
-    atomic_bool calling; /* events go to the callback, and not to event_next() */
+    _Atomic pthread_t caller; /* that thread while it runs, as set by itself; else 0 */
+    atomic_bool calling;      /* events go to the callback, and not to event_next() */
     haul_event_fn callback;
     void *callback_arg;
 };
