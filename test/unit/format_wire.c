@@ -131,6 +131,29 @@ static void test_serial(void)
     puppet_close();
 }
 
+/* Past the deadline, neither the rest of a payload nor a signal lands until a new one has come. */
+static void test_deadline(void)
+{
+    struct stored request = stored("staging", "write_with_finish");
+
+    puppet_open(false);
+    hw_target_of(puppet.session)->deadline.at = 0;
+    say("conn");
+    hear("deadline_ask");
+    say("deadline");
+    puppet_pipe(request.bytes, request.length - 3);
+    say("deadline_passed");
+    puppet_pipe(request.bytes + request.length - 3, 3);
+    say("finish");
+    hear("deadline_ask");
+    CHECK(!strcmp(MEMORY + 0x100, "vw") && !MEMORY[8] && !puppet.agent->events.ready);
+    say("deadline");
+    pipe_hear("done");
+    hear("finish_ack");
+    CHECK(!strcmp(MEMORY + 0x100, "vwx") && MEMORY[8] == 7);
+    puppet_close();
+}
+
 static void test_tcp_hello(void)
 {
     struct stored bytes = stored("tcp", "hello");
@@ -414,6 +437,7 @@ int main(void)
     test_staging_target(1);
     test_staging_target(7);
     test_serial();
+    test_deadline();
     test_tcp_hello();
     test_rows(1);
     test_rows(SIZE_MAX);

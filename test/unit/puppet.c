@@ -206,6 +206,7 @@ void puppet_open(bool initiator)
     } else {
         must(!hw_admit(&arrival, puppet.agent), "admit the peer");
         puppet.session = hw_roster_next(puppet.agent, &cursor);
+        hw_target_of(puppet.session)->deadline.at = INT64_MAX;
     }
     puppet_run();
     puppet_receive(welcome.bytes, sizeof(welcome.bytes));

@@ -185,6 +185,21 @@ void hw_io_recall(struct hw_io *io, const struct hw_walk *walk)
     end_loan(flow);
 }
 
+void hw_io_pause(struct hw_io *io)
+{
+    struct hw_flow *flow = &io->in;
+    struct hw_walk *walk = flow->lent;
+    struct hw_span span;
+
+    if (!walk)
+        return;
+    io->lane->pipe->recall(io->lane, &flow->loan);
+    flow->position += walk->cursor.left - flow->loan.left;
+    flow->lent = NULL;
+    while (walk->cursor.left > flow->loan.left)
+        (walk->spans ? next_span : next_local)(walk, walk->cursor.left - flow->loan.left, &span);
+}
+
 /* As hw_walk_pieces(), for a walk over rows. */
 static size_t list_runs(struct hw_cursor *at, struct hw_span *buffer, bool gather,
                         struct hw_strided runs[RUNS])

@@ -121,6 +121,8 @@ bool hw_io_gather(struct hw_io *io, struct hw_walk *walk);
 bool hw_io_scatter(struct hw_io *io, struct hw_walk *walk, enum hw_copy_mode mode);
 /* Takes the walk's memory back if the pipe has it. Only its count of bytes is good afterwards. */
 void hw_io_recall(struct hw_io *io, const struct hw_walk *walk);
+/* Takes back the memory that the pipe receives into, if any. Repeating the scatter goes on. */
+void hw_io_pause(struct hw_io *io);
 /* Frees buffers, and with `restart` goes to the start of both streams. The pipe has no loan. */
 void hw_io_clear(struct hw_io *io, bool restart);
 /* Whether the next put would send at least one byte. */

@@ -4,6 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/layers.h"
+#include "plugin/core/state/deadline.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/range.h"
@@ -49,6 +50,8 @@ void hw_finish_placed(struct hw_xfer *xfer)
     if (!xfer->notified && hw_finish_put(xfer, &out)) {
         struct hw_parcel message = message_of(xfer);
 
+        if (head[0] & HW_FINISH_ACK)
+            hw_deadline_renew(session, hw_now());
         if (hw_session_send(session, HW_FRAME_FINISH, &out,
                             xfer->ending & HAUL_POST_NOTIFY ? &message : NULL)) {
             hw_xfer_abort(xfer, hw_session_check_open(session));

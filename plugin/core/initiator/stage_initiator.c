@@ -5,6 +5,7 @@
 #include "plugin/core/channel/stage.h"
 #include "plugin/core/channel/stage_pages.h"
 #include "plugin/core/initiator/finish.h"
+#include "plugin/core/state/deadline.h"
 
 /*
  * The load is what the batches in the stage weigh together, each at least MIN_LOAD. It bounds how
@@ -273,6 +274,9 @@ static int build_preamble(struct initiator_end *end, struct job *job)
 
     if (!hw_array_reserve(&end->preamble, room, 1))
         return hw_no_memory("a staged batch");
+    if (flight->batch.write || flight->carries_finish)
+        hw_deadline_renew(end->stage.session,
+                          flight->bytes < MIN_LOAD ? xfer->post.time : hw_now());
 
     struct hw_request *request = end->preamble.items;
     struct hw_span *ranges = (struct hw_span *)((uint8_t *)request + head);

@@ -8,6 +8,7 @@
 #include "plugin/core/initiator/route.h"
 #include "plugin/core/initiator/stage_initiator.h"
 #include "plugin/core/initiator/stay.h"
+#include "plugin/core/state/deadline.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/stage_target.h"
 
@@ -77,6 +78,7 @@ void hw_channel_on_message(struct hw_session *session, struct hw_reader *in,
         int status = engine < 0 ? hw_fail(HAUL_ENOPATH, "its release lacks this engine") : HAUL_OK;
 
         hw_roster_supersede(session);
+        hw_deadline_is_ahead(session); /* its question shares the engine's round trip */
         in->bad = !status && session->channels[engine];
         if (!status && !in->bad)
             status = hw_channel_open(session, engine);

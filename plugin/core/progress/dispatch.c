@@ -9,6 +9,7 @@
 #include "plugin/core/initiator/order.h"
 #include "plugin/core/initiator/subscribe.h"
 #include "plugin/core/progress/channel_life.h"
+#include "plugin/core/state/deadline.h"
 #include "plugin/core/state/message.h"
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/arrive.h"
@@ -35,6 +36,9 @@ static void at_target(struct hw_session *session, const struct nt_frame *frame,
     case HW_FRAME_CHECK:
         hw_export_on_check(session, in);
         break;
+    case HW_FRAME_DEADLINE:
+        hw_deadline_on_frame(session, in);
+        break;
     case HW_FRAME_REVOKE_ACK:
         hw_shut_out_on_ack(session, in);
         break;
@@ -58,6 +62,9 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
         break;
     case HW_FRAME_CHECKED:
         hw_check_on_answer(session, in);
+        break;
+    case HW_FRAME_DEADLINE_ASK:
+        hw_deadline_on_ask(session);
         break;
     case HW_FRAME_REVOKE:
         hw_drain_on_revoke(session, in);

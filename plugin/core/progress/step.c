@@ -11,6 +11,7 @@
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/arrive.h"
 #include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/stage_target.h"
 
 #define IDLE_AFTER HW_SECOND
 #define LINGER_POLL (2 * HW_MS)
@@ -152,6 +153,8 @@ static inline bool step(struct hw_session *session, bool may_wait)
         worked |= step_state(session);
     if (session->superseded)
         hw_channels_fail(session, hw_access_check(session, hw_target_of(session)->epoch));
+    if (!session->is_initiator && hw_target_of(session)->has_lent)
+        hw_stage_pause_overdue(session);
     worked |= hw_channels_step(session);
     if (session->is_initiator) {
         worked |= hw_order_run(session, may_wait);

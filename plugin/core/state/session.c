@@ -77,6 +77,7 @@ void hw_session_reset(struct hw_session *session)
 
     HW_ASSERT_LOCKED(session);
     initiator->epoch = 0;
+    initiator->deadline_sent_at = 0;
     initiator->checks_answered = initiator->checks_sent;
     hw_index_free(&initiator->draining_by_region);
     hw_index_free(&initiator->grants);

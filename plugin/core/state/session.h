@@ -70,7 +70,8 @@ struct hw_initiator {
     struct hw_xfer_queue unchecked; /* waiting for the answer to HW_FRAME_CHECK */
     uint64_t checks_sent;
     uint64_t checks_answered;
-    bool reroute; /* something that `unrouted` waits for has happened */
+    int64_t deadline_sent_at; /* 0 until the target has asked; see deadline.h */
+    bool reroute;             /* something that `unrouted` waits for has happened */
 
     struct hw_xfer_queue fenced; /* the active transfers that wait at their fence, in order */
     uint64_t admissions;         /* counts the posts that became active */
@@ -109,6 +110,15 @@ struct hw_export {
     uint32_t epoch;            /* with `revoked`: the epoch that its revocation raised */
 };
 
+/* The target's side of deadline.h. */
+struct hw_deadline {
+    int64_t at;
+    int64_t asked_at; /* 0 unless an answer is awaited */
+    /* A reading of each clock, of which ours was taken first; 0 until the first answer. */
+    int64_t our_clock;
+    uint64_t their_clock;
+};
+
 struct hw_target {
     struct hw_index exports; /* of struct hw_export */
     bool soft_exports;     /* closing the connections would not stop the peer from using its keys */
@@ -125,6 +135,8 @@ struct hw_target {
     STAILQ_HEAD(, hw_late_finish) late; /* see target/arrive.c; set up when it is found empty */
     unsigned relayed;                   /* how many of those came by hw_conn_signal() */
     int64_t signalled_at;
+    struct hw_deadline deadline;
+    bool has_lent; /* a pipe may be receiving a write straight into its region */
 };
 
 struct hw_session {

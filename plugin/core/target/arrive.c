@@ -7,14 +7,15 @@
 #include "plugin/base/error.h"
 #include "plugin/base/text.h"
 #include "plugin/core/channel/channel.h"
+#include "plugin/core/state/deadline.h"
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
 #include "plugin/gpu/gpu.h"
 
 /*
- * A finish from the link that waits for a GPU, or whose answer waits for those of earlier ones. The
- * answers name no transfer, so they must keep their order.
+ * A finish from the link that waits for a GPU or a deadline, or whose answer waits for those of
+ * earlier ones. The answers name no transfer, so they must keep their order.
  */
 struct hw_late_finish {
     STAILQ_ENTRY(hw_late_finish) entry;
@@ -195,7 +196,8 @@ void hw_arrive_on_finish(struct hw_session *session, struct hw_reader *in)
     struct hw_arrival arrival = {0};
     bool wants_ack = in->left && in->data[0] & HW_FINISH_ACK;
     /* It may bring the notification of a signal that came by a lane. */
-    int status = target->relayed && in->left ? HAUL_PENDING : hw_arrive(session, in, &arrival);
+    bool waits = (target->relayed && in->left) || (wants_ack && !hw_deadline_is_ahead(session));
+    int status = waits ? HAUL_PENDING : hw_arrive(session, in, &arrival);
 
     if (status == HAUL_PENDING || (wants_ack && !STAILQ_EMPTY(&target->late)))
         put_off(session, body, &arrival, status, false);
@@ -223,6 +225,20 @@ int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, u
     return HAUL_OK;
 }
 
+/* The transfer of a finish that wants an answer has failed, unless its initiator still waits. */
+static int go_on(struct hw_session *session, struct hw_late_finish *late)
+{
+    struct hw_reader in = hw_reader_on(late->body, late->length);
+
+    if (late->body[0] & HW_FINISH_ACK && !late->arrival.signal) {
+        if (session->state != HW_SESSION_OPEN)
+            return hw_fail(HAUL_ELOST, "the initiator is lost");
+        if (!hw_deadline_is_ahead(session))
+            return HAUL_PENDING;
+    }
+    return hw_arrive(session, &in, &late->arrival);
+}
+
 bool hw_arrive_step(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
@@ -230,10 +246,8 @@ bool hw_arrive_step(struct hw_session *session)
     bool worked = false;
 
     while ((late = STAILQ_FIRST(&target->late))) {
-        struct hw_reader in = hw_reader_on(late->body, late->length);
-
         if (late->status == HAUL_PENDING)
-            settle_late(late, hw_arrive(session, &in, &late->arrival));
+            settle_late(late, go_on(session, late));
         if (late->status == HAUL_PENDING)
             break;
         if (late->body[0] & HW_FINISH_ACK)
@@ -250,7 +264,7 @@ int64_t hw_arrive_rest(const struct hw_session *session)
 {
     const struct hw_target *target = hw_target_of(session);
 
-    return target->signalling            ? hw_gpu_nap(target->signalled_at)
-           : STAILQ_EMPTY(&target->late) ? HW_SLEEP_FOREVER
-                                         : 0;
+    if (target->signalling)
+        return hw_gpu_nap(target->signalled_at);
+    return STAILQ_EMPTY(&target->late) || target->deadline.asked_at ? HW_SLEEP_FOREVER : 0;
 }

@@ -5,8 +5,10 @@
 #include <stdio.h>
 
 #include "plugin/base/error.h"
+#include "plugin/core/channel/channel.h"
 #include "plugin/core/channel/stage.h"
 #include "plugin/core/channel/stage_pages.h"
+#include "plugin/core/state/deadline.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/arrive.h"
@@ -257,11 +259,15 @@ static bool get_payload(struct target_end *end, struct job *job)
     struct hw_stage *stage = &end->stage;
     bool streaming = job->request.flags & HW_REQUEST_STREAMING;
 
+    if (!job->status && is_write(job) && !hw_deadline_is_ahead(stage->session))
+        return false;
     if (carries_payload(end, job, true) &&
         !(job->status ? hw_io_get(&stage->io, NULL, job->walk.cursor.left)
                       : hw_io_scatter(&stage->io, &job->walk,
-                                      streaming ? HW_COPY_STREAMING : HW_COPY_CACHED)))
+                                      streaming ? HW_COPY_STREAMING : HW_COPY_CACHED))) {
+        hw_target_of(stage->session)->has_lent |= stage->io.in.lent != NULL;
         return false;
+    }
     if (!job->status && needs_bounce(end, job)) {
         uint32_t budget =
             hw_gpu_joint_budget(job->request.sm_budget, stage->session->agent->config.sm_budget);
@@ -314,8 +320,8 @@ static void let_go(struct job *job)
 }
 
 /*
- * False while notifications that were sent before it are still on their way over the link, or a GPU
- * has yet to apply its signal.
+ * False while notifications that were sent before it are still on their way over the link, the
+ * initiator's deadline has passed, or a GPU has yet to apply its signal.
  */
 static bool carry_out_finish(struct target_end *end, struct job *job)
 {
@@ -324,6 +330,8 @@ static bool carry_out_finish(struct target_end *end, struct job *job)
     uint32_t serial = job->request.serial;
 
     if (serial && hw_get_int(&finish, 8) > session->link.received)
+        return false;
+    if (!job->arrival.signal && !hw_deadline_is_ahead(session))
         return false;
 
     int status = hw_arrive(session, &finish, &job->arrival);
@@ -466,6 +474,20 @@ bool hw_stage_drop_revoked(struct hw_stage *stage)
         }
     }
     return clear;
+}
+
+void hw_stage_pause_overdue(struct hw_session *session)
+{
+    struct hw_target *target = hw_target_of(session);
+    struct hw_channel *channel;
+
+    if (hw_now() < target->deadline.at)
+        return;
+    target->has_lent = false;
+    FOR_EACH_CHANNEL(channel, session)
+        for (unsigned i = 0; i < HW_MAX_LANES; i++)
+            for (struct hw_stage *stage = channel->tracks[i].stage; stage; stage = stage->next)
+                hw_io_pause(&stage->io);
 }
 
 static bool target_is_busy(const struct hw_stage *stage)

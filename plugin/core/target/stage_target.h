@@ -10,5 +10,10 @@ bool hw_stage_drop_revoked(struct hw_stage *stage);
 size_t hw_stage_list_landed(const struct hw_stage *stage, uint32_t serials[HW_STAGE_MAX_SERIALS]);
 /* NULL without memory. */
 struct hw_stage *hw_stage_target_new(void);
+/*
+ * If the initiator's deadline has passed, stops the pipes from receiving straight into regions.
+ * Call it before the engines' steps, with the session's lock, while hw_target.has_lent is set.
+ */
+void hw_stage_pause_overdue(struct hw_session *session);
 
 #endif

@@ -19,6 +19,7 @@ enum hw_frame_type {
     HW_FRAME_SUBSCRIBE,
     HW_FRAME_GRANT_ASK = 48,
     HW_FRAME_CHECK,
+    HW_FRAME_DEADLINE,
     /* Sent by the target. */
     HW_FRAME_FINISH_ACK = 64,
     HW_FRAME_KEY,
@@ -28,6 +29,7 @@ enum hw_frame_type {
     HW_FRAME_LANDED,
     HW_FRAME_GRANT = 80,
     HW_FRAME_CHECKED = 83,
+    HW_FRAME_DEADLINE_ASK,
 };
 
 /* The flags in the first byte of HW_FRAME_FINISH: what the target does after a transfer's data. */
