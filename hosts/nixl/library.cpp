@@ -77,6 +77,11 @@ Status insist(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
         status = stop(handle);
     }
+    /* The peer lacks notifications. That is said once, and the next call finishes. */
+    if (status == HAUL_ELOST) {
+        fail(Status::peer_gone, what, api->last_error());
+        return insist(stop, handle, what);
+    }
     /* A stale handle, as in a forked child, has nothing left to stop. */
     return status == HAUL_ESTALE ? Status::ok : translate(status, what);
 }

@@ -110,10 +110,11 @@ struct haul_agent_info {
 enum haul_memory { HAUL_MEMORY_HOST = 1, HAUL_MEMORY_CUDA = 2 };
 
 #define HAUL_REGION_READ_ONLY 0x1u /* it gives no transfer or signal the right to write */
-#define HAUL_REGION_PUBLISHED 0x2u /* peers learn of it as of a named one, though it has no name   \
-                                    */
-#define HAUL_REGION_SHARED 0x100u  /* reported, never passed: it lies in mem_alloc() memory */
-#define HAUL_REGION_PINNED 0x200u  /* likewise: it is host memory that its owner's GPU reaches */
+#define HAUL_REGION_PUBLISHED                                                                      \
+    0x2u                          /* peers learn of it as of a named one, though it has no name    \
+                                   */
+#define HAUL_REGION_SHARED 0x100u /* reported, never passed: it lies in mem_alloc() memory */
+#define HAUL_REGION_PINNED 0x200u /* likewise: it is host memory that its owner's GPU reaches */
 
 struct haul_region_params {
     uint32_t size;
@@ -400,7 +401,9 @@ struct haul_api {
     int (*agent_create)(const struct haul_agent_params *params, haul_agent_t *agent);
     /*
      * Sends queued notifications, stops all transfers, revokes all regions and makes every handle
-     * of the agent stale. After HAUL_EBUSY the agent takes no new work, and the call is repeated.
+     * of the agent stale. HAUL_EBUSY while a transfer or a notification is under way, and
+     * HAUL_ELOST once if a peer fell silent before it had all notifications. After either the agent
+     * takes no new work, and the call is repeated.
      */
     int (*agent_destroy)(haul_agent_t agent);
     int (*agent_info)(haul_agent_t agent, struct haul_agent_info *info);
@@ -458,7 +461,7 @@ struct haul_api {
     int (*peer_info)(haul_peer_t peer, struct haul_peer_info *info);
     /*
      * Sends queued notifications, cancels the peer's transfers and disconnects. The transfers'
-     * handles must still be released. HAUL_EBUSY as for xfer_cancel().
+     * handles must still be released. HAUL_EBUSY and HAUL_ELOST as for agent_destroy().
      */
     int (*peer_remove)(haul_peer_t peer);
     /*

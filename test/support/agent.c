@@ -59,7 +59,7 @@ static void end_handle(int (*call)(uint64_t), uint64_t handle)
 {
     int status;
 
-    CHECK_SOON((status = call(handle)) != HAUL_EBUSY);
+    CHECK_SOON((status = call(handle)) != HAUL_EBUSY && status != HAUL_ELOST);
     if (status != HAUL_ESTALE)
         CHECK_OK(status);
 }

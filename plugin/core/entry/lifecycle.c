@@ -20,6 +20,7 @@
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/thread.h"
 #include "plugin/core/progress/wait.h"
+#include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
@@ -204,6 +205,21 @@ static bool wait_for_sessions(struct hw_agent *agent, int64_t timeout_ns)
     return hw_wait(agent, &(struct hw_wait){has_no_sessions, agent, timeout_ns, .nap_ns = HW_MS});
 }
 
+/* Says why sessions are left. */
+static int busy(struct hw_agent *agent)
+{
+    struct hw_session *session;
+
+    hw_set_error("a peer or the GPU is still in the middle of a transfer");
+    for (uint64_t cursor = 0; (session = hw_roster_next(agent, &cursor)); hw_session_put(session)) {
+        hw_session_lock(session);
+        if (hw_message_any_undelivered(session))
+            hw_set_error("notifications have yet to reach \"%s\"", session->name);
+        hw_session_unlock(session);
+    }
+    return HAUL_EBUSY;
+}
+
 static int destroy(struct hw_agent *agent)
 {
     if (agent->loop.stopped)
@@ -224,7 +240,9 @@ static int destroy(struct hw_agent *agent)
     if (!gone)
         leave_all(agent, true);
     if (!gone && !wait_for_sessions(agent, 20 * HW_MS))
-        return hw_fail(HAUL_EBUSY, "a peer or the GPU is still in the middle of a transfer");
+        return busy(agent);
+    if (atomic_exchange(&agent->dropping_peers, 0) > 0)
+        return hw_fail(HAUL_ELOST, "a peer fell silent before it had all notifications");
     stop(agent);
     return HAUL_OK;
 }

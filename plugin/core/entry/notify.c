@@ -51,6 +51,8 @@ int hw_notify_send(struct hw_session *session, const void *message, size_t lengt
     status = nt_link_send(&session->link, &(struct nt_message){HW_FRAME_NOTIFY, message, length});
     if (status)
         hw_message_unreserve(session, length);
+    else
+        hw_message_sent(session);
     hw_loop_touch(session);
     return status == HAUL_ELOST
                ? hw_fail(status, "peer \"%s\" is lost: %s", session->name, hw_error())

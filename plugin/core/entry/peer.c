@@ -7,6 +7,7 @@
 #include "plugin/core/initiator/subscribe.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/wait.h"
+#include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/wire/blob.h"
 
@@ -129,18 +130,24 @@ int hw_peer_unload(struct hw_session *session, const void *data, size_t length)
     return HAUL_OK;
 }
 
-/* peer_remove() waits for this. What is left to send goes on in the background. */
-static bool touches_no_memory(void *arg)
+/* What keeps peer_remove() waiting, to go before the peer's name; or NULL. */
+static const char *holdup(struct hw_session *session)
 {
-    struct hw_session *session = arg;
+    const char *what = NULL;
 
-    if (!session->is_initiator)
-        return session->state == HW_SESSION_ENDED;
     hw_session_lock(session);
-    bool quiet = !hw_initiator_touches_memory(session);
-
+    if (session->state == HW_SESSION_OPEN && hw_message_any_undelivered(session))
+        what = "notifications have yet to reach";
+    else if (session->is_initiator ? hw_initiator_touches_memory(session)
+                                   : session->state != HW_SESSION_ENDED)
+        what = "a transfer has not stopped yet with";
     hw_session_unlock(session);
-    return quiet;
+    return what;
+}
+
+static bool can_go(void *session)
+{
+    return !holdup(session);
 }
 
 int hw_peer_remove(struct hw_session *session)
@@ -150,9 +157,17 @@ int hw_peer_remove(struct hw_session *session)
     session->removing = true;
     hw_session_leave(session, false);
     hw_roster_disown(session);
-    if (!hw_wait(agent,
-                 &(struct hw_wait){touches_no_memory, session, agent->config.busy_ns, session}))
-        return hw_fail(HAUL_EBUSY, "a transfer with \"%s\" has not stopped yet", session->name);
+    hw_wait(agent, &(struct hw_wait){can_go, session, agent->config.busy_ns, session, HW_MS});
+
+    const char *what = holdup(session);
+
+    if (what)
+        return hw_fail(HAUL_EBUSY, "%s \"%s\"", what, session->name);
+    if (atomic_exchange(&session->dropped, false)) {
+        agent->dropping_peers--;
+        return hw_fail(HAUL_ELOST, "\"%s\" fell silent before it had all notifications",
+                       session->name);
+    }
     /* The handle is retired here or at the session's end, whichever comes last. */
     session->removed = true;
     if (session->state == HW_SESSION_ENDED)

@@ -5,6 +5,7 @@
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/layers.h"
 #include "plugin/core/state/deadline.h"
+#include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/range.h"
@@ -59,6 +60,8 @@ void hw_finish_placed(struct hw_xfer *xfer)
             xfer->phase = HW_PHASE_ACK;
             hw_xfer_move(xfer, &hw_initiator_of(session)->unacked);
             return;
+        } else {
+            hw_message_sent(session);
         }
     }
     if (!xfer->error && hw_layers_remain(xfer))

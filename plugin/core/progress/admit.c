@@ -26,7 +26,8 @@ int hw_admit(struct nt_arrival *arrival, void *arg)
     struct hw_agent *agent = arg;
     struct hw_session *session;
 
-    if (agent->closing)
+    /* A link that resumes may still have notifications to take away. */
+    if (agent->closing && arrival->hello.purpose != NT_RESUME)
         return hw_fail(HAUL_ELOST, "it is shutting down");
     if (arrival->hello.purpose == NT_MEET)
         return meet(agent, arrival);

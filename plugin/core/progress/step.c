@@ -7,6 +7,7 @@
 #include "plugin/core/initiator/stay.h"
 #include "plugin/core/progress/channels.h"
 #include "plugin/core/progress/dispatch.h"
+#include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/arrive.h"
@@ -26,11 +27,9 @@ void hw_session_leave(struct hw_session *session, bool drop_unsent)
         hw_xfers_abort(session, hw_fail(HAUL_ECANCELED, "its peer was removed"));
         hw_stays_evict(session, REMOTE, HW_ALL_REGIONS, HAUL_ECANCELED);
     }
-    if (drop_unsent && session->said_goodbye && session->state == HW_SESSION_OPEN) {
-        hw_log(HAUL_LOG_WARN, "leaving \"%s\" before it has taken all that was sent",
-               session->name);
+    if (drop_unsent && session->said_goodbye && session->state == HW_SESSION_OPEN &&
+        !hw_message_any_undelivered(session))
         nt_link_fail(&session->link, hw_fail(HAUL_OK, "it was removed"));
-    }
     hw_session_unlock_and_touch(session);
 }
 
@@ -63,6 +62,12 @@ static void begin_stopping(struct hw_session *session)
     hw_session_set_state(session, HW_SESSION_STOPPING);
     if (session->link.status && !session->leaving)
         hw_log(HAUL_LOG_INFO, "peer \"%s\" is lost: %s", session->name, session->link.reason);
+    if (session->leaving && session->timed_out && hw_message_any_undelivered(session)) {
+        hw_log(HAUL_LOG_WARN, "notifications to \"%s\" may be lost: %s", session->name,
+               session->link.reason);
+        session->agent->dropping_peers++;
+        session->dropped = true;
+    }
     if (session->is_initiator)
         hw_order_lose(session);
     else
@@ -236,6 +241,7 @@ bool hw_session_tick(struct hw_session *session, int64_t elapsed_ns)
     HW_ASSERT_LOCKED(session);
     session->idle_ns = session->worked ? 0 : session->idle_ns + elapsed_ns;
     session->worked = false;
+    hw_message_tick(session);
     session->timed_out |= link_state != NT_DOWN && session->link.state == NT_DOWN;
     if (session->link.state != link_state || session->link.backlog)
         hw_loop_touch(session);

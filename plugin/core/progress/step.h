@@ -6,7 +6,7 @@
 
 /*
  * Cancels the session's transfers and begins to disconnect. With `drop_unsent` it no longer waits
- * for the peer to take what was sent.
+ * for the peer to take what was sent, unless that includes a notification.
  */
 void hw_session_leave(struct hw_session *session, bool drop_unsent);
 /* Does a bounded piece of all the session's work. True if there was any. */

@@ -48,7 +48,8 @@ struct hw_agent {
     struct nt_self self;
     struct nt_advert advert;
     uint16_t listen_port;
-    atomic_bool closing; /* agent_destroy() has begun */
+    atomic_bool closing;       /* agent_destroy() has begun */
+    atomic_int dropping_peers; /* the sessions whose `dropped` is set, ended ones too */
     /*
      * Counts deregistrations and pauses. While it stands still, a post need not check its local
      * regions.

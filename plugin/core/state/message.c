@@ -58,6 +58,21 @@ void hw_message_on_credit(struct hw_session *session, struct hw_reader *in)
     credit(session, hw_get_int(in, 8));
 }
 
+bool hw_message_any_undelivered(struct hw_session *session)
+{
+    return session->has_notified && !nt_link_flushed(&session->link);
+}
+
+void hw_message_tick(struct hw_session *session)
+{
+    struct nt_link *link = &session->link;
+
+    pthread_mutex_lock(&link->lock);
+    if (link->released >= link->wanted)
+        session->has_notified = false;
+    pthread_mutex_unlock(&link->lock);
+}
+
 int hw_message_deliver(struct hw_session *session, enum haul_event_type type, struct hw_reader *in,
                        int status, const char *reason)
 {

@@ -18,7 +18,18 @@ void hw_message_unreserve(struct hw_session *session, size_t length);
 /* The program has taken one of the peer's notifications, so the peer is owed credit for it. */
 void hw_message_read(struct hw_session *session, size_t length);
 
+/* Call it after queuing a notification whose sender will not hear of its fate. */
+static inline void hw_message_sent(struct hw_session *session)
+{
+    atomic_store_explicit(&session->has_notified, true, memory_order_release);
+}
+
 /* These need the session's lock. */
+
+/* Whether closing the link now could lose a notification that the program counts as sent. */
+bool hw_message_any_undelivered(struct hw_session *session);
+/* Forgets the notifications that the peer has acknowledged. Call it at each tick. */
+void hw_message_tick(struct hw_session *session);
 
 /*
  * Queues an event whose message is the rest of `in`. If there is no memory for it the link fails,

@@ -90,6 +90,7 @@ void hw_session_reset(struct hw_session *session)
     for (int i = 0; i < HW_ENGINES; i++)
         initiator->refusals[i].until = 0;
     session->timed_out = false;
+    session->has_notified = false;
     session->unread = 0;
     session->read = 0;
 }

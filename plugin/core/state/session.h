@@ -152,8 +152,10 @@ struct hw_session {
     atomic_bool removed;
     atomic_bool superseded;
 
-    _Atomic int64_t unread; /* the bytes of our notifications that the peer has not credited */
-    _Atomic uint64_t read;  /* the bytes of its notifications that we owe credit for */
+    _Atomic int64_t unread;   /* the bytes of our notifications that the peer has not credited */
+    _Atomic uint64_t read;    /* the bytes of its notifications that we owe credit for */
+    atomic_bool has_notified; /* the peer may yet lack a notification that counts as sent */
+    atomic_bool dropped; /* it fell silent in that state while leaving, and no call has said so */
     struct hw_heat heat;
 
     /* Under the roster's lock. */
