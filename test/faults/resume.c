@@ -140,6 +140,7 @@ T_CASE(resume_after_brief_refusal)
     ASK(mirror, echo, 1);
     expect_number(sender->agent, 0);
     EXPECT_NO_EVENT(sender->agent, 0);
+    side_end(mirror);
 }
 
 T_CASE(resume_gives_up_and_a_reload_reconnects)
@@ -159,4 +160,5 @@ T_CASE(resume_gives_up_and_a_reload_reconnects)
     send_number(sender->peer, 0);
     ASK(mirror, echo, 1);
     ASK(mirror, expect_unannounced, 0);
+    side_end(mirror);
 }
