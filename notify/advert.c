@@ -12,9 +12,6 @@
 #include "plugin/base/sys.h"
 #include "plugin/base/text.h"
 
-/* The first release reads no more than this many of a blob's addresses. */
-#define MAX_LISTED 16
-
 struct candidate {
     struct nt_address address;
     bool loopback;
@@ -33,10 +30,10 @@ static int take_list(struct nt_addresses *out, const char *list, uint16_t port)
     char item[NI_MAXHOST];
 
     while (hw_list_next(&list, item, sizeof(item))) {
-        if (out->count >= MAX_LISTED)
+        if (out->count >= NT_MAX_ADDRESSES)
             return hw_fail(HAUL_EINVAL,
                            "option advertise: \"%s\" is past the limit of %d addresses", item,
-                           MAX_LISTED);
+                           NT_MAX_ADDRESSES);
 
         int status = nt_resolve_option("advertise", item, port, out);
 

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "notify/socket.h"
+#include "notify/ticket.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 #include "plugin/base/util.h"
@@ -14,6 +15,7 @@
 #define CONNECT_LIMIT (500 * HW_MS)
 #define FIRST_LOOK (20 * HW_MS)
 #define LATER_LOOK (250 * HW_MS)
+#define MUTE "it accepted the connection but does not answer"
 
 /* How much a failure tells about the agent. A dial reports the one that tells most. */
 enum closeness { NO_SOCKET = 1, NO_ROUTE, REFUSED, NO_ANSWER, ANSWERED };
@@ -24,6 +26,7 @@ void nt_call_hang_up(const struct nt_dial *dial, struct nt_call *call)
     if (call->phase == NT_CALL_WELCOME)
         nt_socket_reset(dial->epoll_fd, &call->fd);
     nt_socket_close(dial->epoll_fd, &call->fd);
+    nt_caller_end(&call->caller);
     call->phase = NT_CALL_RESTING;
 }
 
@@ -75,162 +78,188 @@ static int connect_failed(struct nt_dial *dial, struct nt_call *call, int error,
     if (starved && !has_connection(dial))
         return hw_fail(HAUL_ERESOURCE, "no descriptor for a connection (RLIMIT_NOFILE): %m");
     hw_set_error("%m");
-    if (call->index < 0)
+    if (call->local && call->index >= 0) {
+        hw_set_error("without the option key, it admits only its own user in its own network "
+                     "namespace (%s)",
+                     hw_error());
+        return rest(dial, call, ANSWERED, false, now);
+    }
+    if (call->local)
         return rest(dial, call, error == EAGAIN ? ANSWERED : NO_SOCKET, error != EAGAIN, now);
+    if (error == ECONNRESET)
+        return rest(dial, call, ANSWERED, false, now);
     return rest(dial, call, error == ECONNREFUSED ? REFUSED : NO_ROUTE, error == ECONNREFUSED, now);
 }
 
-static int begin(struct nt_dial *dial, struct nt_call *call, int64_t now)
+/* What a failure of the handshake means for the dial. */
+static int on_failure(struct nt_dial *dial, struct nt_call *call, int status, int64_t now)
+{
+    bool refused = call->caller.refused;
+
+    /* It is shutting down, and its successor may listen at the same address. */
+    if (refused && dial->purpose == NT_MEET && status == HAUL_ELOST)
+        return rest(dial, call, ANSWERED, false, now);
+    /* The agent never refuses its own ticket, so a link does not end on an unsealed word. */
+    if (refused && dial->proven && call->phase == NT_CALL_GREETING)
+        return rest(dial, call, ANSWERED, false, now);
+    if (refused || (status != HAUL_EIO && status != HAUL_EBLOB))
+        return status;
+    return rest(dial, call, status == HAUL_EBLOB ? REFUSED : ANSWERED, status == HAUL_EBLOB, now);
+}
+
+static int send_opening(struct nt_dial *dial, struct nt_call *call, bool to_own_user)
+{
+    const struct nt_self *self = dial->self;
+    struct nt_opening opening = {(uint8_t)dial->purpose, !to_own_user, dial->to.id};
+
+    switch (dial->purpose) {
+    case NT_OPEN:
+        opening.identity = dial->to.identity;
+        return nt_caller_open(&call->caller, call->fd, &opening, dial->to.token, NT_TOKEN_SIZE);
+    case NT_RESUME:
+        opening.identity = nt_ticket_identity(&dial->ticket);
+        return nt_caller_open(&call->caller, call->fd, &opening, dial->ticket.token, NT_TOKEN_SIZE);
+    default:
+        opening.sealed = dial->purpose == NT_MEET && self->key[0];
+        return nt_caller_open(&call->caller, call->fd, &opening, self->meeting_key, NT_KEY_SIZE);
+    }
+}
+
+/*
+ * Anybody may take the name of a Unix socket that is free, so another user gets only TLS there.
+ * That cannot vouch for the shared memory that follows, which is why the agent must also be known
+ * to be in this namespace, where it holds the name.
+ */
+static int on_connected(struct nt_dial *dial, struct nt_call *call, int64_t now)
+{
+    bool to_own_user = call->local && nt_socket_is_same_user(call->fd);
+
+    if (call->local && !to_own_user && dial->purpose == NT_MEET)
+        return hw_fail(HAUL_EDENIED, "it runs as another user, so both ends need the option key");
+    if (call->local && !to_own_user &&
+        (dial->to.place == NT_SOMEWHERE || dial->self->contact.place == NT_SOMEWHERE)) {
+        hw_set_error("it is another user's, and /proc is missing");
+        return rest(dial, call, NO_SOCKET, true, now);
+    }
+
+    int status = send_opening(dial, call, to_own_user);
+
+    if (!status)
+        status = nt_socket_watch(dial->epoll_fd, call->fd, dial->cookie, false);
+    if (status)
+        return on_failure(dial, call, status, now);
+    call->phase = NT_CALL_GREETING;
+    call->due = now + FIRST_LOOK;
+    call->give_up_at = now + (int64_t)(hw_max((uint64_t)dial->self->timeout_ns / 4, HW_SECOND)
+                                       << hw_min(call->stalls, 12));
+    return HAUL_PENDING;
+}
+
+static int step_connecting(struct nt_dial *dial, struct nt_call *call, int64_t now)
+{
+    int error = nt_socket_connect_result(call->fd);
+
+    if (!error)
+        return on_connected(dial, call, now);
+    if (error != EINPROGRESS)
+        return connect_failed(dial, call, error, now);
+    if (now >= call->due) {
+        hw_set_error("no answer");
+        return rest(dial, call, NO_ANSWER, false, now);
+    }
+    return nt_socket_watch(dial->epoll_fd, call->fd, dial->cookie, true) ? HAUL_ERESOURCE
+                                                                         : HAUL_PENDING;
+}
+
+static int begin(struct nt_dial *dial, struct nt_call *call, bool local, uint64_t id, int64_t now)
 {
     union nt_sockaddr to;
-    socklen_t length = call->index < 0
-                           ? nt_local_socket(dial->to.id, &to)
-                           : nt_address_to_socket(&dial->to.addresses.items[call->index], &to);
+    socklen_t length = local ? nt_local_socket(id, &to)
+                             : nt_address_to_socket(&dial->to.addresses.items[call->index], &to);
 
+    call->local = local;
     call->fd = nt_socket(to.any.sa_family);
     if (call->fd < 0 || (connect(call->fd, &to.any, length) && errno != EINPROGRESS))
         return connect_failed(dial, call, errno, now);
-    if (call->index >= 0)
+    if (!local)
         nt_socket_tune_caller(call->fd);
     if (!call->failures)
         note(dial, call, NO_ROUTE, "it does not answer");
     call->phase = NT_CALL_CONNECTING;
-    call->letter.length = call->sent_ahead = 0;
-    call->due = now + FIRST_LOOK;
-    call->give_up_at = now + CONNECT_LIMIT * (int64_t)hw_min(call->failures + 1, 2);
-
-    /* The listener speaks first, so the socket turns readable however the attempt ends. */
-    int status = nt_socket_watch(dial->epoll_fd, call->fd, dial->cookie, false);
-
-    return status ? status : HAUL_PENDING;
-}
-
-static int send_hello(struct nt_dial *dial, struct nt_call *call, int64_t now)
-{
-    const struct nt_self *self = dial->self;
-    struct nt_hello hello = {.version = NT_VERSION,
-                             .purpose = (uint8_t)dial->purpose,
-                             .agent_id = self->contact.id,
-                             .link_id = dial->link_id,
-                             .received = dial->received,
-                             .window = self->window,
-                             .port = self->port,
-                             .identity = dial->to.identity};
-    struct nt_letter *letter = &call->letter;
-
-    memcpy(hello.name, self->contact.name, sizeof(hello.name));
-    memcpy(hello.proof, dial->to.token, NT_TOKEN_SIZE);
-    if (dial->purpose == NT_MEET) {
-        int status = nt_key_proof(self->key, call->challenge, dial->link_id, false, hello.proof);
-
-        if (status)
-            return status;
-    }
-    nt_hello_encode(&hello, letter);
-    letter->length -= call->sent_ahead;
-    memmove(letter->bytes, letter->bytes + call->sent_ahead, letter->length);
-    if (nt_letter_send(call->fd, letter, -1))
-        return rest(dial, call, ANSWERED, false, now);
-    letter->length = 0;
-    call->phase = NT_CALL_WELCOME;
-    call->due = call->index < 0 ? INT64_MAX : now + LATER_LOOK;
-    return HAUL_PENDING;
+    call->kept_waiting = call->caller.refused = false;
+    call->due = now + CONNECT_LIMIT * (int64_t)hw_min(call->failures + 1, 2);
+    return step_connecting(dial, call, now);
 }
 
 static int on_greeting(struct nt_dial *dial, struct nt_call *call, int64_t now)
 {
-    struct nt_greeting greeting;
+    const struct nt_self *self = dial->self;
+    struct nt_hello hello = {.agent_id = self->contact.id,
+                             .link_id = dial->link_id,
+                             .received = dial->received,
+                             .window = self->window,
+                             .port = self->port};
 
-    if (!nt_greeting_decode(&call->letter, &greeting) ||
-        (dial->purpose != NT_MEET && greeting.agent_id != dial->to.id)) {
-        hw_set_error("another agent listens there now");
-        return rest(dial, call, REFUSED, true, now);
-    }
-    if (greeting.min_version > NT_VERSION || greeting.max_version < NT_VERSION)
-        return hw_fail(HAUL_EVERSION, "it speaks protocols %u to %u, and this release speaks %u",
-                       greeting.min_version, greeting.max_version, NT_VERSION);
     if (dial->purpose == NT_PROBE) {
         hw_set_error("it lives, but has not called back");
         return rest(dial, call, ANSWERED, false, now);
     }
     call->gone_since = 0;
-    memcpy(call->challenge, greeting.challenge, NT_CHALLENGE_SIZE);
-    return send_hello(dial, call, now);
-}
-
-static int on_welcome(struct nt_dial *dial, struct nt_call *call, int64_t now)
-{
-    struct nt_welcome *welcome = &dial->welcome;
-    uint8_t proof[NT_PROOF_SIZE];
-
-    if (!nt_welcome_decode(&call->letter, welcome))
-        return hw_fail(HAUL_EIO, "its handshake is malformed");
-    if (welcome->status) {
-        hw_set_error("it refused: %.*s", (int)welcome->body_length, (const char *)welcome->body);
-        /* It is shutting down, and its successor may listen at the same address. */
-        if (dial->purpose == NT_MEET && welcome->status == HAUL_ELOST)
-            return rest(dial, call, ANSWERED, false, now);
-        return welcome->status;
+    /* A rendezvous without a key goes on at the agent's Unix socket. */
+    if (!call->local && !call->caller.opening.sealed) {
+        nt_call_hang_up(dial, call);
+        return begin(dial, call, true, call->caller.listener_id, now);
     }
-    if (dial->purpose != NT_MEET)
-        return HAUL_OK;
+    memcpy(hello.name, self->contact.name, sizeof(hello.name));
 
-    int status = nt_key_proof(dial->self->key, call->challenge, dial->link_id, true, proof);
+    int status = nt_caller_say_hello(&call->caller, call->fd, &hello);
 
-    if (!status && !nt_proof_equal(proof, welcome->proof, NT_PROOF_SIZE))
-        return hw_fail(HAUL_EDENIED, "the listener does not have our key");
-    return status;
-}
-
-/*
- * A listener that closes in the middle of TCP's handshake can leave our end connected to nothing,
- * and the kernel learns that only by sending. So the hello's first byte, which is the same in every
- * hello, goes ahead. Where nobody is, it draws a reset.
- */
-static void on_accepted(struct nt_dial *dial, struct nt_call *call)
-{
-    note(dial, call, ANSWERED, "it accepted the connection but does not answer");
-    call->phase = NT_CALL_GREETING;
-    if (call->index >= 0)
-        call->sent_ahead = nt_socket_send(call->fd, NT_MAGIC, 1, NULL, 0) == 1;
+    if (status)
+        return on_failure(dial, call, status, now);
+    call->phase = NT_CALL_WELCOME;
+    call->due = call->local ? INT64_MAX : now + LATER_LOOK;
+    return HAUL_PENDING;
 }
 
 /* Runs when the socket has nothing to read. A listener that has accepted may be busy for long. */
 static int on_silence(struct nt_dial *dial, struct nt_call *call, int64_t now)
 {
-    union nt_sockaddr peer;
-    socklen_t length = sizeof(peer);
-
     if (now < call->due)
         return HAUL_PENDING;
-    if (call->phase == NT_CALL_CONNECTING && !getpeername(call->fd, &peer.any, &length)) {
-        on_accepted(dial, call);
-    } else if (call->phase == NT_CALL_CONNECTING ? now >= call->give_up_at
-                                                 : nt_socket_is_stuck(call->fd)) {
+    if (nt_socket_is_stuck(call->fd)) {
         hw_set_error("no answer");
         return rest(dial, call, NO_ANSWER, false, now);
     }
-    call->gone_since = call->phase == NT_CALL_CONNECTING ? call->gone_since : 0;
-    call->due = call->index < 0 ? INT64_MAX : now + LATER_LOOK;
+    /* Or something between us has swallowed a message. */
+    if (!call->local && now >= call->give_up_at) {
+        call->stalls++;
+        hw_set_error(MUTE);
+        return rest(dial, call, ANSWERED, false, now);
+    }
+    if (!call->kept_waiting)
+        note(dial, call, ANSWERED, MUTE);
+    call->kept_waiting = true;
+    call->gone_since = 0;
+    call->due = call->local ? INT64_MAX : now + LATER_LOOK;
     return HAUL_PENDING;
 }
 
 int nt_call_step(struct nt_dial *dial, struct nt_call *call, int64_t now)
 {
     if (call->phase == NT_CALL_RESTING)
-        return now < call->due ? HAUL_PENDING : begin(dial, call, now);
+        return now < call->due ? HAUL_PENDING
+                               : begin(dial, call, call->index < 0, dial->to.id, now);
+    if (call->phase == NT_CALL_CONNECTING)
+        return step_connecting(dial, call, now);
 
-    errno = 0;
-    int status = nt_letter_receive(call->fd, &call->letter, &dial->shm_fd);
-    int error = errno;
+    bool greeted = call->phase == NT_CALL_WELCOME;
+    int status =
+        greeted ? nt_caller_hear_welcome(&call->caller, call->fd, &dial->welcome, &dial->shm_fd)
+                : nt_caller_hear_greeting(&call->caller, call->fd);
 
     if (status == HAUL_PENDING)
         return on_silence(dial, call, now);
-    if (status == HAUL_EIO && error && error != ECONNRESET && call->phase == NT_CALL_CONNECTING)
-        return connect_failed(dial, call, error, now);
     if (status)
-        return rest(dial, call, status == HAUL_EBLOB ? REFUSED : ANSWERED, status == HAUL_EBLOB,
-                    now);
-    return call->phase == NT_CALL_WELCOME ? on_welcome(dial, call, now)
-                                          : on_greeting(dial, call, now);
+        return on_failure(dial, call, status, now);
+    return greeted ? HAUL_OK : on_greeting(dial, call, now);
 }

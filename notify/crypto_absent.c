@@ -1,6 +1,6 @@
 /* Stands in for crypto.c, tls.c and seal.c in a build without OpenSSL. Nothing can be sealed. */
-#include "haulway.h"
-#include "notify/crypto.h"
+
+#include "notify/tls.h"
 #include "plugin/base/error.h"
 
 int nt_crypto_check(void)
@@ -17,6 +17,42 @@ int nt_derive(const void *secret, size_t secret_length, const void *data, size_t
 }
 
 int nt_stretch(const char *text, uint8_t key[NT_KEY_SIZE])
+{
+    return nt_crypto_check();
+}
+
+int nt_tls_start(bool is_listener, const void *identity, size_t identity_length, const void *secret,
+                 size_t secret_length, struct nt_tls **out)
+{
+    *out = NULL;
+    return nt_crypto_check();
+}
+
+int nt_tls_step(struct nt_tls *tls, const void *in, size_t length, struct hw_writer *out,
+                struct nt_seals *seals)
+{
+    return nt_crypto_check();
+}
+
+void nt_tls_free(struct nt_tls **tls)
+{
+}
+
+int nt_seal_start(struct nt_seal *seal, const uint8_t secret[NT_KEY_SIZE], bool sends)
+{
+    return nt_crypto_check();
+}
+
+void nt_seal_end(struct nt_seal *seal)
+{
+}
+
+int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, size_t length, uint8_t *record)
+{
+    return nt_crypto_check();
+}
+
+int nt_seal_get(struct nt_seal *seal, const uint8_t *record, size_t length, uint8_t *out)
 {
     return nt_crypto_check();
 }

@@ -43,6 +43,7 @@ void nt_dial_stop(struct nt_dial *dial)
     dial->call_count = 0;
     nt_socket_close(dial->epoll_fd, &dial->fd);
     hw_fd_close(&dial->shm_fd);
+    nt_seals_end(&dial->seals);
 }
 
 static int make_calls(struct nt_dial *dial, int64_t now)
@@ -90,6 +91,7 @@ static int step_call(struct nt_dial *dial, struct nt_call *call, int64_t now)
     dial->index = call->index;
     dial->fd = call->fd;
     call->fd = -1;
+    nt_seals_move(&dial->seals, &call->caller.seals);
     return HAUL_OK;
 }
 
@@ -121,7 +123,7 @@ static int step_all(struct nt_dial *dial, int64_t now)
 
         if (status != HAUL_PENDING || call->phase == NT_CALL_WELCOME)
             return status;
-        accepted |= call->phase == NT_CALL_GREETING;
+        accepted |= call->phase == NT_CALL_GREETING && call->kept_waiting;
         dial->accepted |= accepted;
         ahead += !call->failures;
         /* A Unix socket that exists is worth waiting for: TCP would rule the local engine out. */

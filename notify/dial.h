@@ -1,5 +1,5 @@
 /*
- * The calling side of the handshake. It tries an agent's addresses side by side, the best first,
+ * Calls an agent. It tries an agent's addresses side by side, the best first,
  * again and again, and never waits.
  */
 #ifndef NT_DIAL_H
@@ -7,19 +7,14 @@
 
 #include "notify/handshake.h"
 
-/*
- * A purpose beside enum nt_purpose: read the greeting, which shows that the agent lives, and hang
- * up.
- */
-#define NT_PROBE 0
-
 struct nt_call;
 
 struct nt_dial {
     /* The caller sets the fields of this group, and then calls nt_dial_start(). */
     const struct nt_self *self;
-    struct nt_contact to; /* NT_MEET needs only the addresses */
-    int purpose;          /* enum nt_purpose, or NT_PROBE */
+    struct nt_contact to;    /* NT_MEET needs only the addresses */
+    struct nt_ticket ticket; /* for NT_RESUME */
+    int purpose;             /* enum nt_purpose, but not NT_DATA */
     uint64_t link_id;
     uint64_t received; /* bytes of the link's stream that we have, for NT_RESUME */
     bool try_local;    /* try the Unix socket before the addresses */
@@ -38,12 +33,13 @@ struct nt_dial {
 
     /*
      * The result after HAUL_OK, until nt_dial_stop(). The caller takes `fd` and `shm_fd` over by
-     * storing -1 in them.
+     * storing -1 in them, and may take `seals`.
      */
     struct nt_welcome welcome;
     int index; /* of the address that answered; -1 is the Unix socket */
     int fd;
     int shm_fd;
+    struct nt_seals seals;
 };
 
 void nt_dial_start(struct nt_dial *dial);

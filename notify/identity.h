@@ -4,6 +4,7 @@
 
 #include "haulway.h"
 #include "notify/advert.h"
+#include "notify/crypto.h"
 
 #define NT_TOKEN_SIZE 16
 #define NT_IDENTITY_SIZE 48
@@ -12,6 +13,12 @@
 struct nt_identity {
     uint8_t length;
     uint8_t bytes[NT_IDENTITY_SIZE];
+};
+
+/* See ticket.h. */
+struct nt_ticket {
+    uint8_t name[16];
+    uint8_t token[NT_TOKEN_SIZE];
 };
 
 /* All that it takes to connect to an agent. Blobs carry it. */
@@ -34,10 +41,12 @@ struct nt_self {
      */
     int (*find_token)(const struct nt_self *self, const struct nt_identity *identity,
                       uint8_t token[NT_TOKEN_SIZE]);
-    const char *key;   /* the option of that name, for the rendezvous; "" for none */
-    uint16_t port;     /* of the TCP listener */
-    uint64_t window;   /* how many bytes of unread notifications a peer may leave here */
-    uint32_t features; /* core's bits for what it serves beyond the first release's requests */
+    const char *key;                  /* the option of that name, for the rendezvous; "" for none */
+    bool meets;                       /* it has the option `listen` */
+    uint8_t meeting_key[NT_KEY_SIZE]; /* made from `key` */
+    uint8_t ticket_key[NT_KEY_SIZE];  /* random, and in no blob */
+    uint16_t port;                    /* of the TCP listener */
+    uint64_t window; /* how many bytes of unread notifications a peer may leave here */
     int64_t timeout_ns;
     bool tcp_only;
     int epoll_fd; /* where links and the listener register their descriptors */

@@ -1,7 +1,7 @@
 /*
  * A link carries frames between two agents, once each and in order, and finds out when the other
  * one is dead or silent. On one host it is a pair of shared-memory rings, with a Unix socket for
- * wake-ups and descriptors. Between hosts it is a TCP stream that outlives its connections.
+ * wake-ups and descriptors. Between hosts it is a sealed TCP stream that outlives its connections.
  *
  * Any thread may send. All other calls are made by the link's owner, one at a time: in core, that
  * is whoever holds the session's lock.
@@ -47,7 +47,6 @@ struct nt_link {
     int peer_pid;
     bool same_user;               /* the peer is on this host, and surely runs as our user */
     _Atomic uint64_t peer_window; /* the peer's option notify_window */
-    uint32_t peer_features;       /* of a peer that we dialled, once the link has been up */
     int status;                   /* when down: why; HAUL_OK if the peer left in order */
     char reason[384];
 
@@ -61,23 +60,29 @@ struct nt_link {
     bool watching_room;     /* epoll also reports when the socket can be written */
     atomic_bool severed;    /* the connection broke, rather than being closed by the peer */
     struct hw_ring out_ring;
+    struct nt_fifo out_records; /* TCP: the stream up to `sent`, sealed, that the socket lacks */
+    struct nt_seals seals;      /* of the TCP connection; `in` is the owner's, and needs no lock */
 
     /* The receiving half, and liveness. Only the owner touches these, without the lock. */
     struct nt_fifo in;
     struct nt_fifo in_fds;
+    struct nt_fifo in_records; /* TCP: the start of a record */
+    int64_t partial_ns;        /* for how long no more of that has come */
+    bool told_of_damage;
     struct nt_frame current; /* handed out, and still at the front of `in` */
     bool has_current;
     uint64_t received;
     uint64_t acknowledged; /* how much of `received` we have told the peer */
     bool ack_due;
     struct hw_ring in_ring;
-    bool armed;             /* we have asked the peer to wake us through the socket */
-    bool readable;          /* the socket may have something */
-    int64_t hung_up_at;     /* when the socket ended, or 0 */
-    struct nt_contact peer; /* once a TCP link was up, its first address is the one that worked */
-    struct nt_address own;  /* our end of its last TCP connection */
-    struct nt_dial *dial;   /* while connecting */
-    int64_t silence_ns;     /* how long we have waited without a sign of the peer */
+    bool armed;              /* we have asked the peer to wake us through the socket */
+    bool readable;           /* the socket may have something */
+    int64_t hung_up_at;      /* when the socket ended, or 0 */
+    struct nt_contact peer;  /* once a TCP link was up, its first address is the one that worked */
+    struct nt_ticket ticket; /* with which a TCP link is resumed */
+    struct nt_address own;   /* our end of its last TCP connection */
+    struct nt_dial *dial;    /* while connecting */
+    int64_t silence_ns;      /* how long we have waited without a sign of the peer */
     bool pinged;
     uint64_t reconnects;
 };

@@ -1,13 +1,15 @@
 /* Brings a link up, as the caller or as the listener, and closes it. */
+#include "notify/ticket.h"
 #include "notify/transport.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
 /*
- * Makes `*fd` the link's socket, and takes it over. The peer has `received` bytes of our stream, so
- * sending goes on from there.
+ * Makes `*fd` the link's socket, and takes it and the seals over. The peer has `received` bytes of
+ * our stream, so sending goes on from there.
  */
-static int go_up(struct nt_link *link, int *fd, uint64_t received, uint64_t window)
+static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t received,
+                 uint64_t window)
 {
     struct ucred credentials = {0};
     union nt_sockaddr own = {0};
@@ -25,6 +27,10 @@ static int go_up(struct nt_link *link, int *fd, uint64_t received, uint64_t wind
     nt_socket_close(link->self->epoll_fd, &link->fd);
     link->fd = *fd;
     *fd = -1;
+    if (!link->shared)
+        nt_seals_move(&link->seals, seals);
+    nt_fifo_free(&link->out_records);
+    nt_fifo_free(&link->in_records);
     link->reconnects += link->transport != NULL;
     link->transport = link->shared ? &nt_shm_transport : &nt_tcp_transport;
     link->peer_pid = credentials.pid;
@@ -54,12 +60,12 @@ static int finish_dial(struct nt_link *link, struct nt_dial *dial)
         if (status)
             return status;
     } else {
+        link->ticket = dial->welcome.ticket;
         link->peer.addresses = (struct nt_addresses){{dial->to.addresses.items[dial->index]}, 1};
         for (unsigned i = 0; i < dial->to.addresses.count; i++)
             nt_addresses_add(&link->peer.addresses, dial->to.addresses.items[i]);
     }
-    link->peer_features = dial->welcome.features;
-    return go_up(link, &dial->fd, dial->welcome.received, dial->welcome.window);
+    return go_up(link, &dial->fd, &dial->seals, dial->welcome.received, dial->welcome.window);
 }
 
 bool nt_link_connect(struct nt_link *link)
@@ -84,11 +90,8 @@ bool nt_link_connect(struct nt_link *link)
 
 int nt_link_adopt(struct nt_link *link, struct nt_arrival *arrival)
 {
-    struct nt_welcome welcome = {
-        .received = link->received, .window = link->self->window, .features = link->self->features};
-    struct nt_letter letter;
+    struct nt_welcome welcome = {.received = link->received, .window = link->self->window};
     int shm_fd = -1;
-    int status = HAUL_OK;
 
     if (link->state == NT_DOWN || link->shared || (link->transport && arrival->same_host))
         return hw_fail(HAUL_ELOST, "it had given us up for lost");
@@ -97,16 +100,18 @@ int nt_link_adopt(struct nt_link *link, struct nt_arrival *arrival)
     link->id = arrival->hello.link_id;
     link->peer.id = arrival->hello.agent_id;
     link->peer.addresses = (struct nt_addresses){{{arrival->from.ip, arrival->hello.port}}, 1};
-    if (arrival->same_host)
-        status = nt_shm_create(link, &shm_fd);
-    nt_welcome_encode(&welcome, &letter);
+
+    int status = arrival->same_host ? nt_shm_create(link, &shm_fd)
+                                    : nt_ticket_issue(link->self, &welcome.ticket);
+
     if (!status)
-        status = nt_letter_send(arrival->fd, &letter, shm_fd);
+        status = nt_arrival_welcome(arrival, &welcome, shm_fd);
     hw_fd_close(&shm_fd);
     if (status)
         return status;
     nt_link_stop_dial(link);
-    status = go_up(link, &arrival->fd, arrival->hello.received, arrival->hello.window);
+    status =
+        go_up(link, &arrival->fd, &arrival->seals, arrival->hello.received, arrival->hello.window);
     if (status)
         nt_link_fail(link, status);
     return status;
@@ -126,6 +131,8 @@ void nt_link_close(struct nt_link *link)
     hw_fd_close(&link->fd);
     nt_shm_detach(link);
     nt_fifo_free(&link->out);
+    nt_fifo_free(&link->out_records);
+    nt_seals_end(&link->seals);
     link->transport = NULL;
     link->released = link->sent = link->wanted = 0;
     link->backlog = false;
@@ -133,6 +140,7 @@ void nt_link_close(struct nt_link *link)
     pthread_mutex_unlock(&link->lock);
 
     nt_fifo_free(&link->in);
+    nt_fifo_free(&link->in_records);
     link->has_current = link->ack_due = link->armed = link->readable = false;
     link->received = link->acknowledged = 0;
     link->hung_up_at = 0;

@@ -11,6 +11,8 @@
 
 /* A broken link on which nothing is awaited may take this many timeouts to come back. */
 #define IDLE_PATIENCE 5
+/* A record whose rest stays away this long has lost bytes on the way. */
+#define RECORD_PATIENCE HW_SECOND
 
 static bool send_backlog(struct nt_link *link)
 {
@@ -174,12 +176,18 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
     if (link->ack_due && link->state == NT_UP)
         nt_link_acknowledge(link);
 
+    bool partial = link->state == NT_UP && nt_fifo_length(&link->in_records);
+
+    if (partial && (link->partial_ns += elapsed_ns) >= RECORD_PATIENCE) {
+        nt_link_reconnect(link);
+        return true;
+    }
     pthread_mutex_lock(&link->lock);
     waiting |= link->released < link->wanted || !link->transport;
     pthread_mutex_unlock(&link->lock);
     if (!waiting && (link->state == NT_UP || link->dial->accepted)) {
         nt_link_heard(link);
-        return link->state != NT_UP;
+        return link->state != NT_UP || partial;
     }
 
     int64_t before = link->silence_ns;
@@ -198,7 +206,9 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
 void nt_link_trim(struct nt_link *link)
 {
     nt_fifo_trim(&link->in);
+    nt_fifo_trim(&link->in_records);
     pthread_mutex_lock(&link->lock);
     nt_fifo_trim(&link->out);
+    nt_fifo_trim(&link->out_records);
     pthread_mutex_unlock(&link->lock);
 }

@@ -28,6 +28,7 @@ static int start_dial(struct nt_link *link, int purpose, bool try_local)
         return hw_no_memory("a connection");
     *dial = (struct nt_dial){.self = link->self,
                              .to = link->peer,
+                             .ticket = link->ticket,
                              .purpose = purpose,
                              .link_id = link->id,
                              .received = link->received,
@@ -49,10 +50,7 @@ void nt_link_stop_dial(struct nt_link *link)
     link->dial = NULL;
 }
 
-/*
- * Whether to try the peer's Unix socket. In another namespace its name is free, and whoever took it
- * would be shown the token.
- */
+/* Whether the peer's Unix socket may be in this network namespace. */
 static bool is_nearby(const struct nt_contact *a, const struct nt_contact *b)
 {
     return a->place != NT_NOWHERE && b->place != NT_NOWHERE &&

@@ -3,7 +3,8 @@
  *
  * Both ends count the bytes of the stream. The sender keeps each byte until the receiver has
  * acknowledged it. The handshake of a new connection says how many bytes each end has, and the
- * other goes on from exactly there.
+ * other goes on from exactly there. A byte counts as received once its record has verified, so a
+ * damaged record is one more way for a connection to break.
  */
 #include <errno.h>
 #include <linux/sockios.h>
@@ -14,6 +15,8 @@
 
 #define READ_SIZE (16 * HW_KIB)
 #define MAX_IO (512 * HW_KIB)
+#define RECORD_SIZE (16 * HW_KIB)
+#define MAX_SEALED (256 * HW_KIB) /* at once, since the sender may be a thread of the program */
 #define ACK_EVERY (256 * HW_KIB)
 
 static uint64_t unsent(const struct nt_link *link)
@@ -28,19 +31,45 @@ static void note_break(struct nt_link *link, ssize_t result)
         link->severed = true;
 }
 
+/* Without memory the bytes stay queued. If the seal fails, the connection is made to break. */
+static void seal_unsent(struct nt_link *link)
+{
+    struct nt_fifo *records = &link->out_records;
+
+    while (unsent(link) && nt_fifo_length(records) < MAX_SEALED) {
+        struct iovec piece = {nt_fifo_front(&link->out) + (link->sent - link->released),
+                              hw_min(unsent(link), RECORD_SIZE)};
+        uint8_t *room = nt_fifo_room(records, piece.iov_len + NT_RECORD_EXTRA);
+
+        if (!room)
+            return;
+        if (nt_seal_put(&link->seals.out, &piece, piece.iov_len, room)) {
+            shutdown(link->fd, SHUT_RDWR);
+            return;
+        }
+        records->tail += piece.iov_len + NT_RECORD_EXTRA;
+        link->sent += piece.iov_len;
+    }
+}
+
 /* Ignores a send error: it makes the socket readable, and tcp_fill() then reconnects. */
 static void tcp_flush(struct nt_link *link)
 {
-    if (unsent(link)) {
-        const uint8_t *from = nt_fifo_front(&link->out) + (link->sent - link->released);
-        ssize_t sent = nt_socket_send(link->fd, from, hw_min(unsent(link), MAX_IO), NULL, 0);
+    struct nt_fifo *records = &link->out_records;
+
+    if (!nt_fifo_length(records))
+        seal_unsent(link);
+    if (nt_fifo_length(records)) {
+        ssize_t sent =
+            nt_socket_send(link->fd, nt_fifo_front(records), nt_fifo_length(records), NULL, 0);
 
         if (sent > 0)
-            link->sent += (uint64_t)sent;
+            nt_fifo_drop(records, (size_t)sent);
         else
             note_break(link, sent);
     }
-    atomic_store_explicit(&link->backlog, unsent(link) > 0, memory_order_relaxed);
+    atomic_store_explicit(&link->backlog, unsent(link) || nt_fifo_length(records),
+                          memory_order_relaxed);
 }
 
 bool nt_tcp_release(struct nt_link *link, uint64_t position)
@@ -56,11 +85,43 @@ bool nt_tcp_release(struct nt_link *link, uint64_t position)
     return true;
 }
 
+/* Appends the contents of all whole records to `in`. HAUL_PENDING unless one fails. */
+static int open_records(struct nt_link *link)
+{
+    struct nt_fifo *records = &link->in_records;
+    size_t length;
+    int status;
+
+    while (!(status = nt_record_find(nt_fifo_front(records), nt_fifo_length(records), &length))) {
+        uint8_t *room = nt_fifo_room(&link->in, length);
+
+        if (!room)
+            return hw_no_memory("a frame");
+        if (nt_seal_get(&link->seals.in, nt_fifo_front(records), length, room))
+            return HAUL_EIO;
+        nt_fifo_drop(records, length + NT_RECORD_EXTRA);
+        link->in.tail += length;
+        link->received += length;
+    }
+    return status;
+}
+
+static void on_damage(struct nt_link *link)
+{
+    char text[NT_ADDRESS_TEXT];
+
+    hw_log(link->told_of_damage ? HAUL_LOG_DEBUG : HAUL_LOG_WARN,
+           "bytes of the link with %s were changed on the way; it connects again",
+           nt_address_text(&link->peer.addresses.items[0], text));
+    link->told_of_damage = true;
+    nt_link_reconnect(link);
+}
+
 static bool tcp_fill(struct nt_link *link)
 {
     /* A long frame is read in ever longer pieces. */
     size_t want = hw_min(READ_SIZE + nt_fifo_length(&link->in), MAX_IO);
-    uint8_t *room = nt_fifo_room(&link->in, want);
+    uint8_t *room = nt_fifo_room(&link->in_records, want);
 
     if (!room) {
         nt_link_fail(link, hw_no_memory("a frame"));
@@ -75,9 +136,16 @@ static bool tcp_fill(struct nt_link *link)
             nt_link_reconnect(link);
         return false;
     }
-    link->in.tail += (size_t)got;
-    link->received += (uint64_t)got;
-    if (link->received - link->acknowledged >= ACK_EVERY)
+    link->in_records.tail += (size_t)got;
+    link->partial_ns = 0;
+
+    int status = open_records(link);
+
+    if (status == HAUL_EIO)
+        on_damage(link);
+    else if (status < 0)
+        nt_link_fail(link, status);
+    else if (link->received - link->acknowledged >= ACK_EVERY)
         nt_link_acknowledge(link);
     return true;
 }

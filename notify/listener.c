@@ -1,4 +1,4 @@
-/* Accepts callers, greets them, and checks their token or their proof of the option `key`. */
+/* Accepts connections, and steps their handshakes until each is handed on or dropped. */
 #include "notify/listener.h"
 
 #include <errno.h>
@@ -14,20 +14,17 @@
 #include "plugin/base/util.h"
 
 /*
- * Past this many unproven callers the oldest is dropped. A real one answers within a round trip,
+ * Past this many unproven callers the oldest is dropped. A real one answers within two round trips,
  * and calls again if it was dropped all the same.
  */
 #define MAX_CALLERS 256
 #define BURST 16
 
-/* A connection that has been greeted, and whose hello has not come yet. */
+/* A connection whose hello has not come yet. */
 struct caller {
     TAILQ_ENTRY(caller) entry;
-    int port;
     int64_t since;
-    uint8_t challenge[NT_CHALLENGE_SIZE];
-    struct nt_arrival arrival;
-    struct nt_letter letter;
+    struct nt_callee callee;
 };
 
 struct nt_listener {
@@ -62,7 +59,8 @@ static void drop(struct nt_listener *listener, struct caller *caller)
 {
     TAILQ_REMOVE(&listener->callers, caller, entry);
     listener->caller_count--;
-    nt_socket_close(listener->epoll_fd, &caller->arrival.fd);
+    nt_socket_close(listener->epoll_fd, &caller->callee.arrival.fd);
+    nt_callee_end(&caller->callee);
     free(caller);
 }
 
@@ -77,6 +75,18 @@ static void drop_older(struct nt_listener *listener, int64_t time)
     }
 }
 
+/* A key or an option that cannot be used should fail here, and not at the first call. */
+static int make_keys(struct nt_self *self)
+{
+    int status = hw_random(self->ticket_key, sizeof(self->ticket_key));
+
+    if (!status && self->tcp_only && (status = nt_crypto_check()))
+        return hw_fail(status, "option notify=tcp: %s", hw_error());
+    if (!status && self->key[0] && (status = nt_stretch(self->key, self->meeting_key)))
+        return hw_fail(status, "option key: %s", hw_error());
+    return status;
+}
+
 int nt_listener_open(struct nt_self *self, const struct nt_listen_options *options, uint64_t cookie,
                      struct nt_listener **out)
 {
@@ -88,12 +98,10 @@ int nt_listener_open(struct nt_self *self, const struct nt_listen_options *optio
     TAILQ_INIT(&listener->callers);
     listener->epoll_fd = -1;
 
-    uint8_t proof[NT_PROOF_SIZE];
     int status = nt_ports_open(&listener->ports, self, options);
 
-    /* A key that cannot be used should fail here, and not at the first caller. */
     if (!status)
-        status = nt_key_proof(self->key, self->contact.token, 0, false, proof);
+        status = make_keys(self);
     if (!status) {
         listener->epoll_fd = hw_fd_own(epoll_create1(EPOLL_CLOEXEC));
         status = listener->epoll_fd < 0 ? hw_fail(HAUL_ERESOURCE, "epoll_create1: %m")
@@ -121,35 +129,57 @@ uint16_t nt_listener_port(const struct nt_listener *listener)
     return listener->ports.meet_port;
 }
 
-static void greet(struct nt_listener *listener, int port, int fd, const struct sockaddr *from)
+static void refuse(struct nt_arrival *arrival, int status)
 {
-    struct nt_greeting greeting = {NT_VERSION, NT_VERSION, listener->self->contact.id};
-    struct caller *caller = calloc(1, sizeof(*caller));
-    struct nt_letter letter;
+    struct nt_welcome welcome = {.status = status, .body = hw_error()};
 
-    if (!caller || hw_random(greeting.challenge, NT_CHALLENGE_SIZE)) {
-        hw_fd_close(&fd);
-        free(caller);
-        return;
-    }
-    caller->port = port;
-    caller->since = hw_now();
-    caller->arrival.fd = fd;
-    caller->arrival.same_host = port == NT_PORT_LOCAL;
-    caller->arrival.same_user = port == NT_PORT_LOCAL && nt_socket_is_same_user(fd);
-    caller->arrival.from = nt_address_of_socket(from);
-    memcpy(caller->challenge, greeting.challenge, NT_CHALLENGE_SIZE);
-    TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
-    listener->caller_count++;
-    if (port != NT_PORT_LOCAL)
-        nt_socket_tune_tcp(fd, listener->self->timeout_ns);
-    nt_greeting_encode(&greeting, &letter);
-    if (nt_letter_send(fd, &letter, -1) ||
-        nt_socket_watch(listener->epoll_fd, fd, (uintptr_t)caller, false))
-        drop(listener, caller);
+    hw_log(HAUL_LOG_INFO, "refused a caller: %s", hw_error());
+    welcome.body_length = strlen(hw_error());
+    nt_arrival_welcome(arrival, &welcome, -1);
 }
 
-static void accept_some(struct nt_listener *listener, int port)
+static void hear(struct nt_listener *listener, struct caller *caller, nt_arrival_fn fn, void *arg)
+{
+    struct nt_arrival *arrival = &caller->callee.arrival;
+    int status = nt_callee_step(&caller->callee, listener->self);
+
+    if (status == HAUL_PENDING)
+        return;
+    if (!status) {
+        nt_socket_unwatch(listener->epoll_fd, arrival->fd);
+        status = fn(arrival, arg);
+        if (status && arrival->fd >= 0)
+            refuse(arrival, status);
+    }
+    drop(listener, caller);
+}
+
+/* Takes `fd` over. NULL if the caller could not be kept. */
+static struct caller *add_caller(struct nt_listener *listener, int port, int fd,
+                                 const struct sockaddr *from)
+{
+    struct caller *caller = calloc(1, sizeof(*caller));
+    bool local = port == NT_PORT_LOCAL;
+
+    if (!caller || nt_socket_watch(listener->epoll_fd, fd, (uintptr_t)caller, false)) {
+        hw_fd_close(&fd);
+        free(caller);
+        return NULL;
+    }
+    caller->since = hw_now();
+    caller->callee.port = (enum nt_port)port;
+    caller->callee.arrival.fd = fd;
+    caller->callee.arrival.same_host = local;
+    caller->callee.arrival.same_user = local && nt_socket_is_same_user(fd);
+    caller->callee.arrival.from = nt_address_of_socket(from);
+    TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
+    listener->caller_count++;
+    if (!local)
+        nt_socket_tune_tcp(fd, listener->self->timeout_ns);
+    return caller;
+}
+
+static void accept_some(struct nt_listener *listener, int port, nt_arrival_fn fn, void *arg)
 {
     for (int i = 0; i < BURST; i++) {
         union nt_sockaddr from = {0};
@@ -166,83 +196,12 @@ static void accept_some(struct nt_listener *listener, int port)
             pause_ports(listener);
         if (fd < 0)
             return;
-        greet(listener, port, fd, &from.any);
+
+        struct caller *caller = add_caller(listener, port, fd, &from.any);
+
+        if (caller)
+            hear(listener, caller, fn, arg);
     }
-}
-
-static int check_key(const struct nt_self *self, struct caller *caller)
-{
-    static const uint8_t none[NT_PROOF_SIZE];
-    const struct nt_hello *hello = &caller->arrival.hello;
-    uint8_t expected[NT_PROOF_SIZE];
-
-    if (caller->port != NT_PORT_MEET)
-        return hw_fail(HAUL_EDENIED, "this is not the port of the option listen");
-
-    int status = nt_key_proof(self->key, caller->challenge, hello->link_id, false, expected);
-
-    if (status)
-        return status;
-    if (!self->key[0] && !nt_proof_equal(none, hello->proof, NT_PROOF_SIZE))
-        return hw_fail(HAUL_EDENIED, "a key was given, but the listener has none");
-    if (!nt_proof_equal(expected, hello->proof, NT_PROOF_SIZE))
-        return hw_fail(HAUL_EDENIED, "wrong or missing key");
-    return nt_key_proof(self->key, caller->challenge, hello->link_id, true, caller->arrival.proof);
-}
-
-static int check(const struct nt_self *self, struct caller *caller)
-{
-    struct nt_hello *hello = &caller->arrival.hello;
-
-    if (!nt_hello_decode(&caller->letter, hello))
-        return hw_fail(HAUL_EIO, "malformed handshake");
-    if (hello->version != NT_VERSION)
-        return hw_fail(HAUL_EVERSION, "protocol %u is unknown", hello->version);
-    if (hello->purpose == NT_MEET)
-        return check_key(self, caller);
-
-    uint8_t token[NT_TOKEN_SIZE];
-
-    memcpy(token, self->contact.token, sizeof(token));
-
-    int status = self->find_token ? self->find_token(self, &hello->identity, token) : HAUL_OK;
-
-    if (status)
-        return status;
-    caller->arrival.identity = hello->identity;
-    if (!nt_proof_equal(token, hello->proof, NT_TOKEN_SIZE))
-        return hw_fail(HAUL_EDENIED, "wrong token");
-    if (hello->purpose != NT_OPEN && hello->purpose != NT_RESUME && hello->purpose != NT_DATA)
-        return hw_fail(HAUL_EVERSION, "request %u is unknown", hello->purpose);
-    return HAUL_OK;
-}
-
-static void refuse(const struct nt_arrival *arrival, int status)
-{
-    struct nt_welcome welcome = {.status = status, .body = hw_error()};
-    struct nt_letter letter;
-
-    hw_log(HAUL_LOG_INFO, "refused a caller: %s", hw_error());
-    welcome.body_length = strlen(hw_error());
-    nt_welcome_encode(&welcome, &letter);
-    nt_letter_send(arrival->fd, &letter, -1);
-}
-
-static void hear(struct nt_listener *listener, struct caller *caller, nt_arrival_fn fn, void *arg)
-{
-    int status = nt_letter_receive(caller->arrival.fd, &caller->letter, NULL);
-
-    if (status == HAUL_PENDING)
-        return;
-    if (!status) {
-        nt_socket_unwatch(listener->epoll_fd, caller->arrival.fd);
-        status = check(listener->self, caller);
-        if (!status)
-            status = fn(&caller->arrival, arg);
-        if (status && caller->arrival.fd >= 0)
-            refuse(&caller->arrival, status);
-    }
-    drop(listener, caller);
 }
 
 void nt_listener_poll(struct nt_listener *listener, nt_arrival_fn fn, void *arg)
@@ -256,7 +215,7 @@ void nt_listener_poll(struct nt_listener *listener, nt_arrival_fn fn, void *arg)
             hear(listener, hw_pointer(events[i].data.u64), fn, arg);
     for (int i = 0; i < count; i++)
         if (events[i].data.u64 < NT_PORT_COUNT)
-            accept_some(listener, (int)events[i].data.u64);
+            accept_some(listener, (int)events[i].data.u64, fn, arg);
 }
 
 bool nt_listener_tick(struct nt_listener *listener, int64_t now)
@@ -267,12 +226,8 @@ bool nt_listener_tick(struct nt_listener *listener, int64_t now)
     return listener->paused || listener->caller_count;
 }
 
-int nt_arrival_answer(const struct nt_arrival *arrival, const void *blob, size_t length)
+int nt_arrival_answer(struct nt_arrival *arrival, const void *blob, size_t length)
 {
-    struct nt_welcome welcome = {.body = blob, .body_length = length};
-    struct nt_letter letter;
-
-    memcpy(welcome.proof, arrival->proof, NT_PROOF_SIZE);
-    nt_welcome_encode(&welcome, &letter);
-    return nt_letter_send(arrival->fd, &letter, -1);
+    return nt_arrival_welcome(arrival, &(struct nt_welcome){.body = blob, .body_length = length},
+                              -1);
 }

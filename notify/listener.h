@@ -1,24 +1,13 @@
 /*
- * The listening side of the handshake. It passes on only callers that have the token or the key,
+ * Takes an agent's calls. It passes on only callers that have proved themselves,
  * and keeps a bounded number of others waiting. One thread at a time may use it.
  */
 #ifndef NT_LISTENER_H
 #define NT_LISTENER_H
 
-#include "notify/handshake.h"
+#include "notify/callee.h"
 
 struct nt_listener;
-
-/* A caller that has proved itself. Whoever answers it may take `fd` by storing -1. */
-struct nt_arrival {
-    int fd;
-    bool same_host;
-    bool same_user;              /* see nt_socket_is_same_user() */
-    struct nt_identity identity; /* for NT_OPEN: whose token it has proved */
-    struct nt_address from;
-    struct nt_hello hello;
-    uint8_t proof[NT_PROOF_SIZE]; /* our own, to send back for NT_MEET */
-};
 
 /* Takes a proven caller. A negative status refuses it, with hw_error() as the reason. */
 typedef int (*nt_arrival_fn)(struct nt_arrival *arrival, void *arg);
@@ -30,7 +19,7 @@ struct nt_listen_options {
     const char *listen;
 };
 
-/* Fills in self->port and self->advert. Activity shows in self->epoll_fd as `cookie`. */
+/* Fills in self's port, advert and keys. Activity shows in self->epoll_fd as `cookie`. */
 int nt_listener_open(struct nt_self *self, const struct nt_listen_options *options, uint64_t cookie,
                      struct nt_listener **out);
 void nt_listener_close(struct nt_listener *listener);
@@ -42,6 +31,6 @@ void nt_listener_poll(struct nt_listener *listener, nt_arrival_fn fn, void *arg)
 /* Drops callers that stay silent. True while it needs more ticks. */
 bool nt_listener_tick(struct nt_listener *listener, int64_t now);
 /* Answers a caller whose purpose is NT_MEET with this agent's blob. */
-int nt_arrival_answer(const struct nt_arrival *arrival, const void *blob, size_t length);
+int nt_arrival_answer(struct nt_arrival *arrival, const void *blob, size_t length);
 
 #endif

@@ -131,8 +131,11 @@ static int open_local(struct nt_ports *ports, const struct nt_self *self)
 
     ports->fds[NT_PORT_LOCAL] = listen_on(&socket, nt_local_socket(self->contact.id, &socket));
     if (ports->fds[NT_PORT_LOCAL] < 0)
-        return hw_fail(HAUL_ERESOURCE,
-                       "cannot listen on a Unix socket (notify=tcp needs none): %m");
+        return hw_fail(
+            HAUL_ERESOURCE,
+            self->tcp_only
+                ? "cannot listen on a Unix socket (with the option key, listen needs none): %m"
+                : "cannot listen on a Unix socket (notify=tcp needs none): %m");
     return HAUL_OK;
 }
 
@@ -154,7 +157,8 @@ int nt_ports_open(struct nt_ports *ports, struct nt_self *self,
                       : listen_tcp("bind", &choices, &ports->fds[NT_PORT_TCP], &bound);
     if (!status)
         status = nt_advert_start(self->advert, options->advertise, &bound);
-    if (!status && !self->tcp_only)
+    self->meets = options->listen[0];
+    if (!status && (!self->tcp_only || (self->meets && !self->key[0])))
         status = open_local(ports, self);
     self->contact.place = self->tcp_only ? NT_NOWHERE : nt_place();
     self->port = bound.port;

@@ -4,9 +4,6 @@
 
 #include "notify/listener.h"
 
-/* The Unix socket, the TCP port for links, and the rendezvous port of the option `listen`. */
-enum { NT_PORT_LOCAL, NT_PORT_TCP, NT_PORT_MEET, NT_PORT_COUNT };
-
 struct nt_ports {
     int fds[NT_PORT_COUNT]; /* -1 for one that is not wanted */
     uint16_t meet_port;

@@ -71,6 +71,17 @@ ssize_t nt_socket_receive(int fd, void *data, size_t length, int *fds, unsigned 
     return got;
 }
 
+int nt_socket_connect_result(int fd)
+{
+    struct sockaddr_storage peer;
+    int error = 0;
+
+    if (!getpeername(fd, (struct sockaddr *)&peer, &(socklen_t){sizeof(peer)}))
+        return 0;
+    getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof(error)});
+    return error ? error : EINPROGRESS;
+}
+
 bool nt_socket_would_block(ssize_t result)
 {
     return result < 0 && (errno == EAGAIN || errno == EINTR);

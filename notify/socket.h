@@ -14,6 +14,9 @@ ssize_t nt_socket_send(int fd, const void *data, size_t length, const int *fds, 
 /* `*fd_count` is the room in `fds` going in. Descriptors beyond it are closed. */
 ssize_t nt_socket_receive(int fd, void *data, size_t length, int *fds, unsigned *fd_count);
 
+/* For a socket that has begun to connect: 0 once it has, EINPROGRESS, or the errno of its failure.
+ */
+int nt_socket_connect_result(int fd);
 /* Whether the result of a send or a receive means only "not now". */
 bool nt_socket_would_block(ssize_t result);
 void nt_socket_tune_tcp(int fd, int64_t timeout_ns);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "notify/link.h"
+#include "notify/ticket.h"
 #include "plugin/base/devices.h"
 #include "tcp_backend/tcp.h"
 
@@ -28,7 +29,8 @@ int hw_tcp_conn_open(struct hw_conn *core)
     *conn = (struct tcp_conn){.core = core, .tcp = core->engine->priv, .opened_at = hw_now()};
 
     bool named = hw_devices_named(conn->tcp->devices);
-    struct tcp_hello hello = {(unsigned)hw_max(conn->tcp->streams, named ? TCP_MAX_RAILS : 1)};
+    struct tcp_hello hello = {(unsigned)hw_max(conn->tcp->streams, named ? TCP_MAX_RAILS : 1),
+                              conn->tcp->plain};
     int status = core->initiator ? send_hello(conn, &hello) : HAUL_OK;
 
     if (status)
@@ -47,16 +49,17 @@ static int make_streams(struct tcp_conn *conn, unsigned count)
     for (unsigned i = 0; i < count; i++) {
         struct tcp_stream *stream = &conn->streams[i];
 
-        stream->lane = (struct hw_lane){.name = "staged",
-                                        .conn = conn->core,
-                                        .pipe = &hw_tcp_pipe_ops,
-                                        .pairs = HW_ALL_PAIRS,
-                                        .flags = HW_LANE_RESTARTS,
-                                        .sibling = i + 1 < count ? &stream[1].lane : NULL,
-                                        .standby = i > 0,
-                                        .fixed_ns = 20000,
-                                        .segment_ns = 20,
-                                        .byte_ns = 0.3};
+        stream->lane =
+            (struct hw_lane){.name = "staged",
+                             .conn = conn->core,
+                             .pipe = &hw_tcp_pipe_ops,
+                             .pairs = HW_ALL_PAIRS,
+                             .flags = HW_LANE_RESTARTS | (conn->sealed ? HW_LANE_SEALED : 0),
+                             .sibling = i + 1 < count ? &stream[1].lane : NULL,
+                             .standby = i > 0,
+                             .fixed_ns = 20000,
+                             .segment_ns = 20,
+                             .byte_ns = 0.3};
         stream->conn = conn;
         stream->fd = -1;
         stream->out.stream = stream->in.stream = stream;
@@ -73,15 +76,18 @@ static void publish_lane(struct tcp_conn *conn)
 
 static int answer_hello(struct tcp_conn *conn, struct tcp_hello *hello)
 {
+    const struct nt_self *self = hw_conn_link(conn->core)->self;
     struct nt_addresses listening;
 
-    nt_advert_get(hw_conn_link(conn->core)->self->advert, &listening);
+    nt_advert_get(self->advert, &listening);
     hw_tcp_rails_offer(conn->tcp->devices, &listening, hello);
     if (hello->named)
         hello->streams = (unsigned)hw_max(hello->streams, TCP_MAX_RAILS);
 
-    int status = make_streams(conn, hello->streams);
+    int status = nt_ticket_issue(self, &hello->ticket);
 
+    if (!status)
+        status = make_streams(conn, hello->streams);
     if (!status)
         status = send_hello(conn, hello);
     if (!status)
@@ -92,6 +98,7 @@ static int answer_hello(struct tcp_conn *conn, struct tcp_hello *hello)
 /* The initiator is ready only when its first stream is up, so that core can try another engine. */
 static int take_answer(struct tcp_conn *conn, const struct tcp_hello *hello)
 {
+    conn->ticket = hello->ticket;
     conn->round_trip = (int64_t)hw_min((uint64_t)(hw_now() - conn->opened_at), HW_SECOND);
     conn->rail_count = hw_tcp_rails_pair(conn->tcp->devices, hello, conn->rails);
 
@@ -111,19 +118,20 @@ int hw_tcp_conn_message(struct hw_conn *core, const struct hw_parcel *message)
     int status = hw_tcp_hello_decode(&in, &hello);
 
     if (status)
-        return status < 0 ? status : HAUL_OK;
+        return status;
     if (conn->streams)
         return hw_fail(HAUL_EIO, "the peer sent its TCP hello twice");
+    hello.plain &= conn->tcp->plain;
+    conn->sealed = !hello.plain;
     return core->initiator ? take_answer(conn, &hello) : answer_hello(conn, &hello);
 }
 
 /* The old socket is closed before the welcome leaves, so nothing that it still holds can land. */
-int hw_tcp_conn_accept(struct hw_conn *core, int *fd, uint64_t tag)
+int hw_tcp_conn_accept(struct hw_conn *core, struct nt_arrival *arrival)
 {
     struct tcp_conn *conn = core->priv;
-    uint32_t index = (uint32_t)tag;
-    uint32_t dial = (uint32_t)(tag >> 32);
-    struct nt_letter letter;
+    uint32_t index = (uint32_t)arrival->hello.tag;
+    uint32_t dial = (uint32_t)(arrival->hello.tag >> 32);
 
     if (index >= conn->stream_count)
         return hw_fail(HAUL_EINVAL, "there is no stream %u", index);
@@ -134,12 +142,11 @@ int hw_tcp_conn_accept(struct hw_conn *core, int *fd, uint64_t tag)
         return hw_fail(HAUL_ESTATE, "a newer data connection has taken this one's place");
     stream->dials = dial;
     hw_tcp_stream_detach(stream);
-    nt_welcome_encode(&(struct nt_welcome){0}, &letter);
 
-    int status = nt_letter_send(*fd, &letter, -1);
+    int status = nt_arrival_welcome(arrival, &(struct nt_welcome){0}, -1);
 
     if (!status)
-        hw_tcp_stream_attach(stream, fd);
+        hw_tcp_stream_attach(stream, &arrival->fd, &arrival->seals);
     return status;
 }
 

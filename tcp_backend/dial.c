@@ -1,10 +1,12 @@
-/* Connects to the target's port, checks who answers, and shows the token. */
+/* Connects to the target's port, and shakes hands under the connection's ticket. */
 #include "tcp_backend/dial.h"
 
 #include <errno.h>
+#include <poll.h>
 
 #include "notify/link.h"
 #include "notify/socket.h"
+#include "notify/ticket.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
@@ -29,7 +31,6 @@ int hw_tcp_dial_start(struct tcp_dial *dial)
     socklen_t length = nt_address_to_socket(&dial->to, &to);
 
     dial->phase = TCP_DIAL_CONNECTING;
-    dial->letter.length = 0;
     dial->fd = nt_socket(to.any.sa_family);
     if (dial->fd < 0 && (errno == EMFILE || errno == ENFILE))
         return hw_fail(HAUL_ERESOURCE, "no descriptor for a connection (RLIMIT_NOFILE): %m");
@@ -38,67 +39,60 @@ int hw_tcp_dial_start(struct tcp_dial *dial)
         return hw_fail(HAUL_EIO, "%m");
     nt_socket_tune_tcp(dial->fd, dial->conn->engine->timeout_ns);
     setsockopt(dial->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
-    /* The listener speaks first, so the socket turns readable however the attempt ends. */
-    return hw_watch(dial->conn->engine, dial->fd, dial->conn);
+    return hw_watch_for(dial->conn, dial->fd, POLLOUT);
 }
 
-static int on_greeting(struct tcp_dial *dial)
+static int send_opening(struct tcp_dial *dial)
 {
-    struct nt_greeting greeting;
+    struct nt_opening opening = {NT_DATA, true, dial->conn->peer_id,
+                                 nt_ticket_identity(dial->ticket)};
+    int error = nt_socket_connect_result(dial->fd);
 
-    if (!nt_greeting_decode(&dial->letter, &greeting) || greeting.agent_id != dial->conn->peer_id)
-        return hw_fail(HAUL_EBLOB, "another agent listens there");
-    dial->phase = TCP_DIAL_GREETED;
-    return HAUL_PENDING;
+    if (error == EINPROGRESS)
+        return HAUL_PENDING;
+    errno = error;
+    if (error)
+        return hw_fail(HAUL_EIO, "%m");
+    dial->phase = TCP_DIAL_GREETING;
+
+    int status =
+        nt_caller_open(&dial->caller, dial->fd, &opening, dial->ticket->token, NT_TOKEN_SIZE);
+
+    if (!status)
+        status = hw_watch_for(dial->conn, dial->fd, POLLIN);
+    return status ? status : HAUL_PENDING;
 }
 
 int hw_tcp_dial_hello(struct tcp_dial *dial, uint64_t tag)
 {
-    const struct nt_link *link = hw_conn_link(dial->conn);
-    struct nt_hello hello = {.version = NT_VERSION,
-                             .purpose = NT_DATA,
-                             .agent_id = dial->conn->engine->agent_id,
-                             .link_id = link->id,
-                             .received = dial->conn->engine->ops->wire_id,
-                             .window = tag,
-                             .identity = link->peer.identity};
+    struct nt_hello hello = {.agent_id = dial->conn->engine->agent_id,
+                             .link_id = hw_conn_link(dial->conn)->id,
+                             .engine = dial->conn->engine->ops->wire_id,
+                             .tag = tag};
+    int status = nt_caller_say_hello(&dial->caller, dial->fd, &hello);
 
-    memcpy(hello.proof, link->peer.token, NT_TOKEN_SIZE);
-    nt_hello_encode(&hello, &dial->letter);
-
-    int status = nt_letter_send(dial->fd, &dial->letter, -1);
-
-    dial->letter.length = 0;
     dial->phase = TCP_DIAL_WELCOME;
     return status ? status : HAUL_PENDING;
 }
 
-static int on_welcome(struct tcp_dial *dial)
+int hw_tcp_dial_step(struct tcp_dial *dial)
 {
     struct nt_welcome welcome;
 
-    if (!nt_welcome_decode(&dial->letter, &welcome))
-        return hw_fail(HAUL_EIO, "its handshake is malformed");
-    if (welcome.status)
-        return hw_fail(HAUL_EIO, "it refused: %.*s", (int)welcome.body_length,
-                       (const char *)welcome.body);
-    hw_unwatch(dial->conn->engine, dial->fd);
-    return HAUL_OK;
-}
+    if (dial->phase == TCP_DIAL_CONNECTING)
+        return send_opening(dial);
 
-int hw_tcp_dial_step(struct tcp_dial *dial)
-{
-    union nt_sockaddr peer;
-    socklen_t length = sizeof(peer);
-
-    if (dial->phase == TCP_DIAL_CONNECTING && !getpeername(dial->fd, &peer.any, &length))
-        dial->phase = TCP_DIAL_GREETING;
-
-    int status = nt_letter_receive(dial->fd, &dial->letter, NULL);
+    bool greeted = dial->phase == TCP_DIAL_WELCOME;
+    int status = greeted ? nt_caller_hear_welcome(&dial->caller, dial->fd, &welcome, NULL)
+                         : nt_caller_hear_greeting(&dial->caller, dial->fd);
 
     if (status)
-        return status;
-    return dial->phase == TCP_DIAL_WELCOME ? on_welcome(dial) : on_greeting(dial);
+        return dial->caller.refused ? HAUL_EIO : status;
+    if (greeted)
+        hw_unwatch(dial->conn->engine, dial->fd);
+    else
+        dial->phase = TCP_DIAL_GREETED;
+    return greeted ? HAUL_OK : HAUL_PENDING;
 }
 
 void hw_tcp_dial_stop(struct tcp_dial *dial)
@@ -106,4 +100,5 @@ void hw_tcp_dial_stop(struct tcp_dial *dial)
     if (dial->fd >= 0)
         hw_unwatch(dial->conn->engine, dial->fd);
     hw_fd_close(&dial->fd);
+    nt_caller_end(&dial->caller);
 }

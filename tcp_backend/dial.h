@@ -5,7 +5,7 @@
 #ifndef TCP_DIAL_H
 #define TCP_DIAL_H
 
-#include "notify/handshake.h"
+#include "notify/caller.h"
 #include "plugin/engine/engine.h"
 #include "tcp_backend/rails.h"
 
@@ -15,20 +15,22 @@ struct tcp_dial {
     struct hw_conn *conn;
     struct tcp_rail *rail; /* or NULL */
     struct nt_address to;
-    int fd; /* after HAUL_OK the caller takes it by storing -1 */
+    const struct nt_ticket *ticket;
+    int fd; /* after HAUL_OK the caller takes it by storing -1, and may take the seals */
     enum tcp_dial_phase phase;
-    struct nt_letter letter;
+    struct nt_caller caller;
 };
 
-/* The caller has set the first three fields. Whatever this returns, hw_tcp_dial_stop() follows. */
+/* The caller has set the first four fields. Whatever this returns, hw_tcp_dial_stop() follows. */
 int hw_tcp_dial_start(struct tcp_dial *dial);
 /*
  * HAUL_PENDING until the target has welcomed the connection, which is no longer watched then. It
- * halts at TCP_DIAL_GREETED, where the target has not yet learnt who calls.
+ * halts at TCP_DIAL_GREETED, where the target has proved itself and not yet learnt who calls.
  */
 int hw_tcp_dial_step(struct tcp_dial *dial);
 /* Goes on from there. On this hello the target drops the stream's older socket. */
 int hw_tcp_dial_hello(struct tcp_dial *dial, uint64_t tag);
+/* Closes the socket, unless it was taken, and frees the handshake. */
 void hw_tcp_dial_stop(struct tcp_dial *dial);
 
 #endif

@@ -8,6 +8,8 @@
 #define MAX_AUTO 8
 
 static const struct hw_option_def options[] = {
+    {"encryption", HW_OPTION_BOOL, "on",
+     "encrypt the data of the TCP engine; off counts only if both ends say so"},
     {"tcp_streams", HW_OPTION_NUMBER, "auto", "connections that carry a large transfer to one peer",
      "auto", 1, TCP_MAX_STREAMS},
     {"tcp_threads", HW_OPTION_NUMBER, "auto",
@@ -18,7 +20,7 @@ static const struct hw_option_def options[] = {
 static const char *const counter_names[TCP_COUNTERS] = {
     [TCP_CONNECTIONS] = "connections",           [TCP_RECONNECTS] = "reconnects",
     [TCP_RAIL_CONNECTIONS] = "rail_connections", [TCP_DIRECT_BYTES] = "direct_bytes",
-    [TCP_THREAD_BYTES] = "thread_bytes",
+    [TCP_THREAD_BYTES] = "thread_bytes",         [TCP_DAMAGED_RECORDS] = "damaged_records",
 };
 
 /* With the thread that makes progress, they take half the CPUs. A lone one would gain nothing. */
@@ -31,6 +33,11 @@ static unsigned auto_threads(void)
 
 static int engine_open(struct hw_engine *engine)
 {
+    int status = nt_crypto_check();
+
+    if (status)
+        return status;
+
     struct tcp_engine *tcp = calloc(1, sizeof(*tcp));
     int64_t streams = hw_option_number(engine->options, "tcp_streams");
     int64_t threads = hw_option_number(engine->options, "tcp_threads");
@@ -39,6 +46,7 @@ static int engine_open(struct hw_engine *engine)
     if (!tcp)
         return hw_no_memory("the TCP engine");
     tcp->core = engine;
+    tcp->plain = !hw_option_number(engine->options, "encryption");
     tcp->devices = hw_option_text(engine->options, "devices");
     /* With two streams each, a thread has work while core is between one stream's payloads. */
     tcp->streams = streams > 0 ? (unsigned)streams : (unsigned)hw_max(2 * automatic, 1);
@@ -75,6 +83,7 @@ const struct hw_engine_ops hw_tcp_engine = {
     .name = "tcp",
     .wire_id = 4,
     .options = options,
+    .remedy = "install libssl-dev, and build Haulway again",
     .open = engine_open,
     .close = engine_close,
     .describe = describe,

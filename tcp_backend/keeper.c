@@ -115,8 +115,8 @@ static void begin_dial(struct tcp_stream *stream, int64_t now)
         hw_conn_fail(stream->conn->core, hw_no_memory("a connection"));
         return;
     }
-    *keeper->dial =
-        (struct tcp_dial){stream->conn->core, rail, rail ? rail->to : link_address(stream)};
+    *keeper->dial = (struct tcp_dial){
+        stream->conn->core, rail, rail ? rail->to : link_address(stream), &stream->conn->ticket};
     keeper->due = now + PATIENCE + 2 * stream->conn->round_trip;
 
     int status = hw_tcp_dial_start(keeper->dial);
@@ -190,7 +190,7 @@ static bool step_dial(struct tcp_stream *stream, int64_t now)
     }
     if (!status) {
         tcp_count(stream->conn->tcp, TCP_RAIL_CONNECTIONS, dial->rail != NULL);
-        hw_tcp_stream_attach(stream, &dial->fd);
+        hw_tcp_stream_attach(stream, &dial->fd, &dial->caller.seals);
         stream->rail = dial->rail;
     }
     stop_dial(keeper);

@@ -4,12 +4,11 @@
 #include "plugin/base/error.h"
 #include "plugin/base/util.h"
 
-#define HELLO 1
-
 void hw_tcp_hello_encode(const struct tcp_hello *hello, struct hw_writer *out)
 {
-    hw_put_int(out, HELLO, 1);
     hw_put_int(out, hello->streams, 1);
+    hw_put_int(out, hello->plain, 1);
+    hw_put(out, &hello->ticket, sizeof(hello->ticket));
     hw_put_int(out, hello->named, 1);
     hw_put_int(out, hello->addresses.count, 1);
     for (unsigned i = 0; i < hello->addresses.count; i++) {
@@ -20,9 +19,9 @@ void hw_tcp_hello_encode(const struct tcp_hello *hello, struct hw_writer *out)
 
 int hw_tcp_hello_decode(struct hw_reader *in, struct tcp_hello *hello)
 {
-    if (hw_get_int(in, 1) != HELLO)
-        return HAUL_PENDING;
     hello->streams = (unsigned)hw_min(hw_get_int(in, 1), TCP_MAX_STREAMS);
+    hello->plain = hw_get_int(in, 1);
+    hw_get(in, &hello->ticket, sizeof(hello->ticket));
     hello->named = hw_get_int(in, 1);
     hello->addresses.count = (unsigned)hw_min(hw_get_int(in, 1), NT_MAX_ADDRESSES);
     for (unsigned i = 0; i < hello->addresses.count; i++) {

@@ -2,21 +2,24 @@
 #ifndef TCP_MESSAGES_H
 #define TCP_MESSAGES_H
 
-#include "notify/address.h"
+#include "notify/identity.h"
 #include "plugin/base/wire.h"
 
 #define TCP_MAX_STREAMS 32
-#define TCP_HELLO_SIZE (4 + NT_MAX_ADDRESSES * 18)
+#define TCP_HELLO_SIZE (4 + sizeof(struct nt_ticket) + NT_MAX_ADDRESSES * 18)
 
 /* Each end sends one over the link, the initiator first. */
 struct tcp_hello {
-    unsigned streams;              /* the most that the initiator may open */
-    bool named;                    /* the target's option `devices` names NICs */
+    unsigned streams;        /* the most that the initiator may open */
+    bool plain;              /* the initiator has encryption=off; from the target, both ends have */
+    struct nt_ticket ticket; /* the target's, for the data connections */
+    bool named;              /* the target's option `devices` names NICs */
     struct nt_addresses addresses; /* the target's: where it listens, on those NICs */
 };
 
+/* Appends the hello, which takes TCP_HELLO_SIZE bytes at most. */
 void hw_tcp_hello_encode(const struct tcp_hello *hello, struct hw_writer *out);
-/* HAUL_PENDING for a message of another kind, which belongs to a later release. */
+/* Reads a hello. HAUL_EIO if it is malformed. */
 int hw_tcp_hello_decode(struct hw_reader *in, struct tcp_hello *hello);
 
 /* A data connection's tag names its stream, and counts that stream's dials from 1. */

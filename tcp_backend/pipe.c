@@ -2,8 +2,6 @@
  * A stream as core's pipe. Small blocks pass through a buffer each way, and large ones are lent to
  * the socket. A stream without a socket has no room and no bytes.
  */
-#include <string.h>
-
 #include "tcp_backend/tcp.h"
 
 static struct tcp_stream *stream_of(struct hw_lane *lane)
@@ -15,8 +13,8 @@ static void flush(struct hw_lane *lane)
 {
     struct tcp_half *out = &stream_of(lane)->out;
 
-    if (!out->loan && out->head < out->tail && !out->blocked)
-        hw_tcp_move(out);
+    if (!out->loan && tcp_has_unsent(out) && !out->blocked)
+        tcp_move(out);
 }
 
 static void *reserve(struct hw_lane *lane, size_t *length)
@@ -42,8 +40,9 @@ static const void *peek(struct hw_lane *lane, size_t *length)
     struct tcp_stream *stream = stream_of(lane);
     struct tcp_half *in = &stream->in;
 
-    if (in->head == in->tail && stream->fd >= 0 && !in->blocked && hw_tcp_stream_buffer(in))
-        hw_tcp_fill(in);
+    if (in->head == in->tail && stream->fd >= 0 && !in->blocked && !in->error &&
+        hw_tcp_stream_buffer(in))
+        tcp_fill(in);
     *length = in->tail - in->head;
     return *length ? in->buffer + in->head : NULL;
 }
@@ -58,28 +57,17 @@ static struct tcp_half *half_of(struct hw_lane *lane, const struct hw_loan *loan
     return loan->outgoing ? &stream_of(lane)->out : &stream_of(lane)->in;
 }
 
-/* The read that fetched a request's head may have brought the start of its payload. */
-static void take_buffered(struct tcp_half *in, struct hw_loan *loan)
-{
-    while (loan->left && in->head < in->tail) {
-        size_t length = hw_min(loan->pieces->iov_len, in->tail - in->head);
-
-        memcpy(loan->pieces->iov_base, in->buffer + in->head, length);
-        in->head += length;
-        hw_loan_advance(loan, length);
-    }
-    if (loan->left)
-        in->stream->read_size = TCP_FIRST_READ;
-}
-
 static bool lend(struct hw_lane *lane, struct hw_loan *loan)
 {
     struct tcp_half *half = half_of(lane, loan);
     struct tcp_engine *tcp = half->stream->conn->tcp;
 
-    if (!half->loan && half->stream->fd >= 0) {
+    if (!half->loan && half->stream->fd >= 0 && hw_tcp_stream_buffer(half)) {
+        /* The read that fetched a request's head may have brought the start of its payload. */
         if (!loan->outgoing)
-            take_buffered(half, loan);
+            hw_tcp_take_buffered(half, loan);
+        if (!loan->outgoing && loan->left)
+            half->stream->read_size = TCP_FIRST_READ;
         tcp_count(tcp, TCP_DIRECT_BYTES, loan->left);
         half->loan = loan;
         tcp->loans++;

@@ -1,19 +1,19 @@
-/* The system calls that move a stream's bytes. None of them waits. */
+/* The system calls that move a plain stream's bytes. None of them waits. */
 #include <errno.h>
 #include <limits.h>
 #include <sys/socket.h>
 
+#include "plugin/base/copy.h"
 #include "tcp_backend/tcp.h"
 
 /* For one call, so that neither a lock nor a recall is held up for long. */
 #define MAX_CALL (512 * HW_KIB)
+#define PIECES 32
 
-/* Takes the result of a call that offered `offered` bytes, and returns how many moved. */
-static size_t account(struct tcp_half *half, ssize_t result, size_t offered)
+size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered)
 {
     if (result > 0) {
         half->blocked = (size_t)result < offered;
-        half->position += (size_t)result;
         atomic_fetch_add_explicit(&half->stream->traffic, (size_t)result, memory_order_relaxed);
         return (size_t)result;
     }
@@ -23,7 +23,25 @@ static size_t account(struct tcp_half *half, ssize_t result, size_t offered)
     return 0;
 }
 
-size_t hw_tcp_move(struct tcp_half *half)
+void hw_tcp_take_buffered(struct tcp_half *in, struct hw_loan *loan)
+{
+    while (loan->left && in->head < in->tail) {
+        struct hw_piece pieces[PIECES];
+        size_t count = 0;
+
+        for (; count < PIECES && loan->left && in->head < in->tail; count++) {
+            size_t length = hw_min(loan->pieces->iov_len, in->tail - in->head);
+
+            pieces[count] = (struct hw_piece){(uintptr_t)loan->pieces->iov_base,
+                                              (uintptr_t)(in->buffer + in->head), length};
+            in->head += length;
+            hw_loan_advance(loan, length);
+        }
+        hw_copy(pieces, count, loan->streaming ? HW_COPY_STREAMING : HW_COPY_CACHED);
+    }
+}
+
+size_t hw_tcp_move_plain(struct tcp_half *half)
 {
     struct hw_loan *loan = half->loan;
     struct iovec pieces[IOV_MAX];
@@ -45,9 +63,10 @@ size_t hw_tcp_move(struct tcp_half *half)
 
     bool sends = half == &half->stream->out;
     int flags = MSG_NOSIGNAL | (loan && offered < buffered + loan->left ? MSG_MORE : 0);
-    size_t moved =
-        account(half, sends ? sendmsg(fd, &message, flags) : recvmsg(fd, &message, 0), offered);
+    size_t moved = hw_tcp_account(
+        half, sends ? sendmsg(fd, &message, flags) : recvmsg(fd, &message, 0), offered);
 
+    half->position += moved;
     half->head += hw_min(moved, buffered);
     if (half->head == half->tail)
         tcp_rewind(half);
@@ -56,15 +75,16 @@ size_t hw_tcp_move(struct tcp_half *half)
     return moved;
 }
 
-size_t hw_tcp_fill(struct tcp_half *half)
+size_t hw_tcp_fill_plain(struct tcp_half *half)
 {
     struct tcp_stream *stream = half->stream;
 
     tcp_rewind(half);
 
     size_t size = hw_min(stream->read_size, TCP_BUFFER_SIZE - half->head);
-    size_t got = account(half, recv(stream->fd, half->buffer + half->head, size, 0), size);
+    size_t got = hw_tcp_account(half, recv(stream->fd, half->buffer + half->head, size, 0), size);
 
+    half->position += got;
     half->tail += got;
     if (got == size)
         stream->read_size = hw_min(4 * size, TCP_BUFFER_SIZE);

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "notify/link.h"
 #include "plugin/base/sys.h"
 #include "tcp_backend/tcp.h"
 
@@ -26,7 +27,9 @@ static void clear(struct tcp_half *half)
     hw_tcp_stream_end_loan(half);
     half->position = 0;
     tcp_rewind(half);
-    half->blocked = false;
+    half->wire_head = half->wire_tail = 0;
+    nt_seal_end(&half->seal);
+    half->blocked = half->drained = false;
     half->error = 0;
 }
 
@@ -44,11 +47,14 @@ void hw_tcp_stream_detach(struct tcp_stream *stream)
     stream->lane.standby = stream != conn->streams;
 }
 
-void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd)
+void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *seals)
 {
     hw_tcp_stream_detach(stream);
     stream->fd = *fd;
     *fd = -1;
+    stream->out.seal = seals->out;
+    stream->in.seal = seals->in;
+    explicit_bzero(seals, sizeof(*seals));
     stream->read_size = TCP_FIRST_READ;
     stream->lane.standby = false;
     stream->lane.restarts++;
@@ -57,8 +63,16 @@ void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd)
 
 bool hw_tcp_stream_buffer(struct tcp_half *half)
 {
-    if (!half->buffer && !(half->buffer = aligned_alloc(HW_CACHE_LINE, TCP_BUFFER_SIZE)))
-        hw_conn_fail(half->stream->conn->core, hw_no_memory("a TCP stream"));
+    struct tcp_conn *conn = half->stream->conn;
+    size_t size = TCP_BUFFER_SIZE + (conn->sealed ? hw_round_up(TCP_WIRE_SIZE, HW_CACHE_LINE) : 0);
+
+    if (half->buffer)
+        return true;
+    half->buffer = aligned_alloc(HW_CACHE_LINE, size);
+    if (half->buffer)
+        half->wire = half->buffer + TCP_BUFFER_SIZE;
+    else
+        hw_conn_fail(conn->core, hw_no_memory("a TCP stream"));
     return half->buffer;
 }
 
@@ -69,7 +83,7 @@ static bool wants_socket(const struct tcp_half *half)
         return false;
     if (half->loan)
         return half->loan->left;
-    return (half->head < half->tail) == (half == &half->stream->out);
+    return half == &half->stream->out ? tcp_has_unsent(half) : half->head == half->tail;
 }
 
 static bool is_waiting(const struct tcp_half *half)
@@ -95,8 +109,8 @@ static bool step_half(struct tcp_half *half)
         hw_tcp_threads_take(&tcp->threads, half))
         return true;
     if (half->loan || half == &half->stream->out)
-        return hw_tcp_move(half);
-    return hw_tcp_stream_buffer(half) && hw_tcp_fill(half);
+        return tcp_move(half);
+    return hw_tcp_stream_buffer(half) && tcp_fill(half);
 }
 
 static int error_of(const struct tcp_stream *stream)
@@ -104,6 +118,17 @@ static int error_of(const struct tcp_stream *stream)
     int error = stream->in.user == TCP_OWNER ? stream->in.error : 0;
 
     return !error && stream->out.user == TCP_OWNER ? stream->out.error : error;
+}
+
+static void report_damage(struct tcp_conn *conn)
+{
+    char text[NT_ADDRESS_TEXT];
+
+    hw_log(conn->told_of_damage ? HAUL_LOG_DEBUG : HAUL_LOG_WARN,
+           "data from %s was changed on the way; it is dropped and sent again",
+           nt_address_text(&hw_conn_link(conn->core)->peer.addresses.items[0], text));
+    conn->told_of_damage = true;
+    tcp_count(conn->tcp, TCP_DAMAGED_RECORDS, 1);
 }
 
 bool hw_tcp_stream_step(struct tcp_stream *stream)
@@ -123,6 +148,8 @@ bool hw_tcp_stream_step(struct tcp_stream *stream)
     if (error == EFAULT)
         hw_conn_fail(stream->conn->core,
                      hw_fail(HAUL_ERANGE, "a region's memory is unmapped, or write-protected"));
+    else if (error == EBADMSG)
+        report_damage(stream->conn);
     else if (stream->lane.wanted)
         hw_log(HAUL_LOG_DEBUG, "a data connection broke: %m");
     tcp_count(stream->conn->tcp, TCP_RECONNECTS, stream->lane.wanted);
@@ -158,10 +185,10 @@ bool hw_tcp_stream_arm(struct tcp_stream *stream)
 
 static void trim(struct tcp_half *half)
 {
-    if (half->loan || half->head < half->tail)
+    if (half->loan || half->head < half->tail || half->wire_head < half->wire_tail)
         return;
     free(half->buffer);
-    half->buffer = NULL;
+    half->buffer = half->wire = NULL;
     tcp_rewind(half);
 }
 

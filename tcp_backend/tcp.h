@@ -2,9 +2,9 @@
  * What the files of the TCP engine share. A connection has one lane, made of one or more streams.
  * Each stream is a pipe on a socket of its own, which the initiator dials and replaces.
  *
- * From the lowest file up: socket (system calls), threads, stream (a socket comes and goes), pipe
- * (core's operations), keeper (when to dial), conn, engine. Unless a comment says otherwise, all is
- * under the connection's lock.
+ * From the lowest file up: socket (system calls), records (the same, sealed), threads, stream (a
+ * socket comes and goes), pipe (core's operations), keeper (when to dial), conn, engine. Unless a
+ * comment says otherwise, all is under the connection's lock.
  */
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
@@ -22,6 +22,8 @@
 
 /* The kernel's packets hold a little under 64 KiB, so 256 KiB would leave a tiny fifth one. */
 #define TCP_BUFFER_SIZE (240 * HW_KIB)
+/* For the records of one system call: a request's head, and 512 KiB of its payload. */
+#define TCP_WIRE_SIZE (8 * (NT_RECORD_MAX + NT_RECORD_EXTRA) + 8 * HW_KIB)
 /* After a large payload, a read takes little more than the next request's head. */
 #define TCP_FIRST_READ (4 * HW_KIB)
 
@@ -31,6 +33,7 @@ enum tcp_counter {
     TCP_RAIL_CONNECTIONS,
     TCP_DIRECT_BYTES,
     TCP_THREAD_BYTES,
+    TCP_DAMAGED_RECORDS,
     TCP_COUNTERS
 };
 
@@ -45,11 +48,19 @@ struct tcp_half {
     uint8_t *buffer; /* made on first use */
     size_t head;     /* the bytes from here to `tail` are unsent, or unread */
     size_t tail;
-    uint64_t position;    /* bytes that the socket has moved */
+    uint64_t position;    /* bytes of the stream that have left the buffer, or entered it */
     struct hw_loan *loan; /* its bytes follow the buffer's */
     bool blocked;         /* the socket is full, or empty, until poll() says otherwise */
     int error;            /* an errno that has ended the socket */
-    _Atomic int user;     /* enum tcp_user */
+
+    /* On a sealed stream, records lie between the buffer or the loan and the socket. */
+    struct nt_seal seal;
+    uint8_t *wire;    /* made with the buffer */
+    size_t wire_head; /* the records from here to `wire_tail` are unsent, or unopened */
+    size_t wire_tail;
+    bool drained; /* the last read emptied the socket; `blocked` once no whole record is left */
+
+    _Atomic int user; /* enum tcp_user */
     atomic_bool recalled;
     TAILQ_ENTRY(tcp_half) in_queue;
 };
@@ -88,8 +99,11 @@ struct tcp_conn {
     struct tcp_stream *streams;
     unsigned stream_count;
     uint64_t traffic; /* of all streams, at the last step */
+    bool sealed;      /* false only if both ends have encryption=off */
+    bool told_of_damage;
 
     /* The initiator's. */
+    struct nt_ticket ticket;
     int64_t opened_at;
     int64_t round_trip; /* of the hello */
     struct tcp_rail rails[TCP_MAX_RAILS];
@@ -106,6 +120,7 @@ struct tcp_threads {
 struct tcp_engine {
     struct hw_engine *core;
     const char *devices;
+    bool plain;        /* the option encryption is off */
     unsigned streams;  /* for each peer, if `devices` does not need more */
     atomic_uint loans; /* that are under way, on all connections */
     struct tcp_threads threads;
@@ -123,12 +138,43 @@ static inline void tcp_rewind(struct tcp_half *half)
     half->head = half->tail = half->position % HW_CACHE_LINE;
 }
 
-/* ---- socket.c. These are for the half's user, and each makes one system call. */
+/* Whether an outgoing half has bytes for the socket, beside those of its loan. */
+static inline bool tcp_has_unsent(const struct tcp_half *out)
+{
+    return out->head < out->tail || out->wire_head < out->wire_tail;
+}
 
-/* Sends the buffer and then the loan, or fills the loan. Returns how many bytes moved. */
-size_t hw_tcp_move(struct tcp_half *half);
-/* Fills the empty buffer. */
-size_t hw_tcp_fill(struct tcp_half *half);
+/* ---- socket.c and records.c. These are for the half's user, and make one system call at most. */
+
+/* Notes the result of a call that offered `offered` bytes. Returns how many moved. */
+size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered);
+/* Copies what an incoming half's buffer holds to the loan, as far as that reaches. */
+void hw_tcp_take_buffered(struct tcp_half *in, struct hw_loan *loan);
+/* Sends a plain half's buffer and then its loan, or fills its loan. Returns the bytes moved. */
+size_t hw_tcp_move_plain(struct tcp_half *half);
+/* Fills a plain half's empty buffer. Returns the bytes read. */
+size_t hw_tcp_fill_plain(struct tcp_half *half);
+/* Seals and sends the half's buffer and then its loan. Returns the bytes sent. */
+size_t hw_tcp_send_records(struct tcp_half *half);
+/* Fills the half's empty buffer with the next record, if that verifies. Returns 0 if nothing moved.
+ */
+size_t hw_tcp_open_record(struct tcp_half *half);
+/* Fills the half's loan from records that verify. Returns 0 if nothing moved. */
+size_t hw_tcp_place_records(struct tcp_half *half);
+
+/* Sends the half's buffer and then its loan, or fills its loan. Returns 0 if nothing moved. */
+static inline size_t tcp_move(struct tcp_half *half)
+{
+    if (!half->stream->conn->sealed)
+        return hw_tcp_move_plain(half);
+    return half == &half->stream->out ? hw_tcp_send_records(half) : hw_tcp_place_records(half);
+}
+
+/* Fills an incoming half's empty buffer. Returns 0 if nothing moved. */
+static inline size_t tcp_fill(struct tcp_half *half)
+{
+    return half->stream->conn->sealed ? hw_tcp_open_record(half) : hw_tcp_fill_plain(half);
+}
 
 /* ---- threads.c */
 
@@ -144,8 +190,9 @@ void hw_tcp_threads_recall(struct tcp_threads *threads, struct tcp_half *half);
 
 /* ---- stream.c */
 
-/* Takes `*fd` over in place of the present socket, and has core start the pipe afresh. */
-void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd);
+/* Takes `*fd` and its seals over in place of the present socket, and has core start the pipe
+ * afresh. */
+void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *seals);
 /* Closes the socket, if there is one, and forgets all that was under way on it. */
 void hw_tcp_stream_detach(struct tcp_stream *stream);
 /* Takes the half's loan from its thread, and forgets it. */
@@ -158,7 +205,7 @@ bool hw_tcp_stream_step(struct tcp_stream *stream);
 bool hw_tcp_stream_arm(struct tcp_stream *stream);
 /* Frees the buffers that are empty. */
 void hw_tcp_stream_trim(struct tcp_stream *stream);
-/* Gives the half a buffer if it has none. False, and the connection fails, without memory. */
+/* Gives the half its buffers if it has none. False, and the connection fails, without memory. */
 bool hw_tcp_stream_buffer(struct tcp_half *half);
 
 /* ---- pipe.c */
@@ -178,7 +225,7 @@ void hw_tcp_keeper_reset(struct tcp_stream *stream);
 
 int hw_tcp_conn_open(struct hw_conn *core);
 int hw_tcp_conn_message(struct hw_conn *core, const struct hw_parcel *message);
-int hw_tcp_conn_accept(struct hw_conn *core, int *fd, uint64_t tag);
+int hw_tcp_conn_accept(struct hw_conn *core, struct nt_arrival *arrival);
 bool hw_tcp_conn_progress(struct hw_conn *core);
 int64_t hw_tcp_conn_arm(struct hw_conn *core);
 void hw_tcp_conn_idle(struct hw_conn *core);

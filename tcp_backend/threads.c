@@ -1,6 +1,6 @@
 /*
- * Threads that make the system calls of large payloads, so that several streams copy at once. They
- * serve all of an agent's connections, start as the work grows, and sleep between loans.
+ * Threads that encrypt, decrypt, send and receive large payloads, so that several streams move at
+ * once. They serve all of an agent's connections, start as the work grows, and sleep between loans.
  */
 #include <poll.h>
 
@@ -13,13 +13,15 @@
 static void carry(struct tcp_half *half)
 {
     struct tcp_stream *stream = half->stream;
-    struct pollfd watch = {stream->fd, half == &stream->out ? POLLOUT : POLLIN};
+    bool sends = half == &stream->out;
+    struct pollfd watch = {stream->fd, sends ? POLLOUT : POLLIN};
     uint64_t before = half->loan->left;
 
-    while (half->loan->left && !half->error && !half->recalled) {
+    while ((half->loan->left || (sends && tcp_has_unsent(half))) && !half->error &&
+           !half->recalled) {
         if (half->blocked && poll(&watch, 1, STALL_MS) <= 0)
             break;
-        hw_tcp_move(half);
+        tcp_move(half);
     }
     tcp_count(stream->conn->tcp, TCP_THREAD_BYTES, before - half->loan->left);
 }

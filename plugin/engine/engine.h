@@ -21,6 +21,7 @@
 #define HW_SLEEP_FOREVER INT64_MAX
 
 struct hw_agent;
+struct nt_arrival;
 struct nt_link;
 
 struct hw_engine {
@@ -87,10 +88,10 @@ struct hw_engine_ops {
     /* What the other end gave hw_conn_send(), once and in order. A failure fails the connection. */
     int (*conn_message)(struct hw_conn *conn, const struct hw_parcel *message);
     /*
-     * Optional, target. A caller at the link's port has shown the token and named this connection.
-     * `tag` is from its hello. The engine welcomes it and takes `*fd` by storing -1, or refuses it.
+     * Optional, target. A caller at the link's port has proved a ticket and named this connection.
+     * The engine welcomes it and takes its socket and seals, or fails to refuse it.
      */
-    int (*conn_accept)(struct hw_conn *conn, int *fd, uint64_t tag);
+    int (*conn_accept)(struct hw_conn *conn, struct nt_arrival *arrival);
     /* Does a bounded piece of work, some tens of microseconds. True if it did any. */
     bool (*conn_progress)(struct hw_conn *conn);
     /*

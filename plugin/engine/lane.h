@@ -45,6 +45,8 @@ enum hw_lane_flags {
     HW_LANE_HOST_WINDOW = 1 << 9,
     /* Direct: the target's CPU applies its signals, so those for GPU memory go over the link. */
     HW_LANE_RELAYS_SIGNALS = 1 << 10,
+    /* All that it carries is encrypted and authenticated. */
+    HW_LANE_SEALED = 1 << 6,
 };
 
 /* The right to reach one remote region over one direct lane. Core owns it. */
@@ -137,6 +139,7 @@ struct hw_loan {
     size_t count;
     uint64_t left; /* bytes */
     bool outgoing;
+    bool streaming; /* incoming: part of far more than a cache holds, so best stored past it */
 };
 
 static inline void hw_loan_advance(struct hw_loan *loan, size_t bytes)

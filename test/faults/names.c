@@ -2,6 +2,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "notify/caller.h"
+#include "plugin/core/wire/blob.h"
 #include "test/faults/rig/forge.h"
 #include "test/faults/rig/isolate.h"
 #include "test/faults/rig/port.h"
@@ -57,25 +59,32 @@ T_CASE(names_that_are_not_text_are_refused)
     }
 }
 
-/* The caller's message of the handshake, as in docs/formats.md. */
-static int call_as(unsigned port, struct t_blob blob, const char *name)
+/* Opens a link by hand, since the library would never send such a name. */
+static int call_as(struct nt_caller *caller, unsigned port, struct t_blob blob, const char *name)
 {
-    struct __attribute__((packed)) {
-        char magic[4];
-        uint16_t length, version;
-        uint8_t purpose, proof[32];
-        uint64_t agent_id, link_id, received, window;
-        uint16_t port;
-        uint8_t name_length;
-        char name[64];
-    } hello = {{'H', 'A', 'U', 'L'}, sizeof(hello) - 6, 1, 1, {0}, 1, 1, 0, MIB, (uint16_t)port};
+    struct nt_hello hello = {0, (uintptr_t)name, (uintptr_t)name, 0, MIB, (uint16_t)port};
+    struct hw_blob parsed;
     int fd = port_connect(port);
 
-    memcpy(hello.proof, (const char *)blob.data + BLOB_TOKEN, 16);
-    hello.agent_id = hello.link_id = (uintptr_t)name;
-    hello.name_length = (uint8_t)snprintf(hello.name, sizeof(hello.name), "%s", name);
-    CHECK(send(fd, &hello, sizeof(hello), MSG_NOSIGNAL) == sizeof(hello));
+    CHECK_EQ(hw_blob_parse(blob.data, blob.length, &parsed), HAUL_OK);
+
+    struct nt_opening opening = {NT_OPEN, true, parsed.contact.id, parsed.contact.identity};
+
+    snprintf(hello.name, sizeof(hello.name), "%s", name);
+    CHECK_EQ(nt_caller_open(caller, fd, &opening, parsed.contact.token, NT_TOKEN_SIZE), HAUL_OK);
+    CHECK_EQ(nt_caller_hear_greeting(caller, fd), HAUL_OK);
+    CHECK_EQ(nt_caller_say_hello(caller, fd, &hello), HAUL_OK);
     return fd;
+}
+
+static void send_no_frame(struct nt_caller *caller, int fd)
+{
+    char text[] = "no frame at all";
+    uint8_t record[sizeof(text) + NT_RECORD_EXTRA];
+
+    CHECK(!nt_seal_put(&caller->seals.out, &(struct iovec){text, sizeof(text)}, sizeof(text),
+                       record));
+    CHECK(send(fd, record, sizeof(record), MSG_NOSIGNAL) == sizeof(record));
 }
 
 T_CASE(names_from_the_wire_are_cleaned)
@@ -87,13 +96,15 @@ T_CASE(names_from_the_wire_are_cleaned)
     struct t_blob blob = t_export(agent, NULL);
 
     for (size_t i = 0; i < T_COUNT(unfit); i++) {
-        int fd = call_as(port, blob, unfit[i]);
+        struct nt_caller caller = {.tls = NULL};
+        int fd = call_as(&caller, port, blob, unfit[i]);
         const struct haul_event *event = EXPECT_EVENT(agent, HAUL_EVENT_PEER_ARRIVED);
 
         CHECK(is_plain_ascii(event->peer_name));
         CHECK_EQ(strlen(event->peer_name), strlen(unfit[i]));
-        CHECK(send(fd, "no frame at all", 15, MSG_NOSIGNAL) == 15);
+        send_no_frame(&caller, fd);
         CHECK(is_plain_ascii(EXPECT_EVENT(agent, HAUL_EVENT_PEER_LOST)->reason));
+        nt_caller_end(&caller);
         close(fd);
     }
     CHECK_OK(haul->agent_destroy(agent));

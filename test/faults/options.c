@@ -8,7 +8,8 @@ struct typed {
 };
 
 #define FOUR(prefix) prefix "1," prefix "2," prefix "3," prefix "4,"
-#define SIXTEEN FOUR("127.0.0.") FOUR("127.0.1.") FOUR("127.0.2.") FOUR("127.0.3.")
+#define SIXTEEN(prefix) FOUR(prefix "0.") FOUR(prefix "1.") FOUR(prefix "2.") FOUR(prefix "3.")
+#define SIXTY_FOUR SIXTEEN("127.0.") SIXTEEN("127.1.") SIXTEEN("127.2.") SIXTEEN("127.3.")
 
 static const struct typed samples[] = {
     {"engine", "LOCAL"},
@@ -53,6 +54,8 @@ static const struct typed samples[] = {
     {"staging", "False"},
     {"staging", "on", "auto,off,always"},
     {"log_level", "loud", "debug"},
+    {"encryption", "Off"},
+    {"encryption", "tls", "tls"},
     {"bind", " 127.0.0.1:0 "},
     {"bind", "localhost"},
     {"bind", "127.0.0.1:70000", "port"},
@@ -64,8 +67,8 @@ static const struct typed samples[] = {
     {"bind", "127.0.0.1:0-10", "range"},
     {"bind", "127.0.0.1:7000-", "range"},
     {"bind", "127.0.0.1:7000-70000", "range"},
-    {"advertise", SIXTEEN},
-    {"advertise", SIXTEEN "127.0.4.1", "16 addresses"},
+    {"advertise", SIXTY_FOUR},
+    {"advertise", SIXTY_FOUR "127.0.4.1", "64 addresses"},
     {"listen", "127.0.0.1:0,"},
     {"listen", "127.0.0.1:-1", "port"},
 };

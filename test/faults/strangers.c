@@ -148,7 +148,7 @@ T_CASE(strangers_by_the_thousand)
     for (int i = 0; i < 2 * CROWD; i++) {
         CHECK((fds[i] = port_connect(house.ports[i % 2])) >= 0);
         if (i % 3 == 0)
-            send(fds[i], "H", 1, MSG_NOSIGNAL);
+            send(fds[i], "\x89", 1, MSG_NOSIGNAL);
     }
     ASK(house.host, expect_no_event, 0);
     check_peers_get_in(&house);

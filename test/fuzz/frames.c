@@ -12,6 +12,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
             open_lease();
         puppet_send(data, length / 2);
         puppet_send(data + length / 2, length - length / 2);
+        /* And in place of records, none of which may count. */
+        uint64_t received = puppet.session->link.received;
+
+        send(puppet.fd, data, length, MSG_NOSIGNAL);
+        nt_link_poll(&puppet.session->link, false);
+        if (puppet.session->link.received > received)
+            abort();
         puppet_close();
     }
     return 0;

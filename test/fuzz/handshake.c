@@ -1,34 +1,112 @@
-/* The three messages of the handshake, as they come from a socket. */
-#include "notify/handshake.h"
-
+/*
+ * What a listener and a caller parse before the other end has proved anything: the input as it is,
+ * then in a valid envelope, and then as the flight of TLS behind valid fields. None of it may be
+ * taken for a proof. Hellos and welcomes, which come after the proof, are parsed without one.
+ */
 #include <stdlib.h>
-#include <string.h>
 #include <unistd.h>
 
+#include "notify/callee.h"
+#include "notify/caller.h"
 #include "plugin/base/text.h"
 #include "test/fuzz/fuzz.h"
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+enum form { AS_IT_IS, IN_A_LETTER, AS_A_FLIGHT, FORMS };
+
+static const struct nt_self self = {
+    .contact = {0x1122334455667788, .token = {0xa5, 0x5a, 0xc3}}, .key = "key", .meets = true};
+static const struct nt_opening opening = {NT_OPEN, true, 0x1122334455667788};
+
+static void pair(int fds[2])
 {
-    struct nt_letter letter = {.length = 0};
-    struct nt_greeting greeting;
-    struct nt_hello hello;
-    struct nt_welcome welcome;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds))
+        abort();
+}
+
+/* `body` holds the fields that precede a flight. */
+static void feed(int fd, enum form form, struct nt_letter *letter, struct hw_writer body,
+                 const uint8_t *data, size_t length)
+{
+    if (form == IN_A_LETTER)
+        body = nt_letter_begin(letter);
+    hw_put(&body, data, length);
+    nt_letter_end(letter, &body);
+    send(fd, form == AS_IT_IS ? data : letter->bytes, form == AS_IT_IS ? length : letter->length,
+         0);
+}
+
+/* With `greeted`, the input follows a true opening, as it would after a replay. */
+static void to_listener(enum form form, bool greeted, const uint8_t *data, size_t length)
+{
+    struct nt_caller caller = {.tls = NULL};
+    struct nt_letter letter;
+    struct hw_writer body = nt_letter_begin(&letter);
     int fds[2];
 
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds) ||
-        send(fds[0], data, length, 0) < 0)
+    pair(fds);
+
+    struct nt_callee callee = {NT_PORT_MEET, .arrival = {fds[1]}};
+
+    if (greeted && (nt_caller_open(&caller, fds[0], &opening, self.contact.token, NT_TOKEN_SIZE) ||
+                    nt_callee_step(&callee, &self) != HAUL_PENDING))
         abort();
-    if (!nt_letter_receive(fds[1], &letter, NULL)) {
-        nt_greeting_decode(&letter, &greeting);
-        if (nt_hello_decode(&letter, &hello) && !hw_text_is_plain(hello.name, strlen(hello.name)))
+    if (greeted)
+        hw_put_int(&body, length, 2);
+    else
+        nt_opening_put(&body, &opening);
+    feed(fds[0], form, &letter, body, data, length);
+    for (int i = 0, status = HAUL_PENDING; i < 2 && status == HAUL_PENDING; i++)
+        if (!(status = nt_callee_step(&callee, &self)))
             abort();
-        if (nt_welcome_decode(&letter, &welcome) &&
-            (welcome.status > 0 ||
-             (const uint8_t *)welcome.body + welcome.body_length > letter.bytes + letter.length))
-            abort();
-    }
+    nt_callee_end(&callee);
+    nt_caller_end(&caller);
     close(fds[0]);
     close(fds[1]);
+}
+
+static void to_caller(enum form form, const uint8_t *data, size_t length)
+{
+    struct nt_caller caller = {.tls = NULL};
+    struct nt_letter letter;
+    struct hw_writer body = nt_letter_begin(&letter);
+    int fds[2];
+
+    pair(fds);
+    hw_put_int(&body, HAUL_OK, 4);
+    hw_put_int(&body, self.contact.id, 8);
+    feed(fds[1], form, &letter, body, data, length);
+    if (nt_caller_open(&caller, fds[0], &opening, self.contact.token, NT_TOKEN_SIZE) ||
+        !nt_caller_hear_greeting(&caller, fds[0]))
+        abort();
+    nt_caller_end(&caller);
+    close(fds[0]);
+    close(fds[1]);
+}
+
+static void after_the_proof(const uint8_t *data, size_t length)
+{
+    struct hw_reader in = hw_reader_on(data, length);
+    struct nt_seal unused = {0};
+    struct nt_hello hello;
+    struct nt_welcome welcome;
+
+    if (!nt_hello_get(&in, &unused, &hello) && !hw_text_is_plain(hello.name, strlen(hello.name)))
+        abort();
+    in = hw_reader_on(data, length);
+    if (!nt_welcome_get(&in, &unused, &welcome) &&
+        (welcome.status > 0 || (const uint8_t *)welcome.body + welcome.body_length > data + length))
+        abort();
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
+{
+    for (enum form form = 0; form < FORMS; form++)
+        to_listener(form, false, data, length);
+    /* These need a key exchange each, so an input gets one of them. */
+    if (length % 2)
+        to_listener(length / 2 % FORMS, true, data, length);
+    else
+        to_caller(length / 2 % FORMS, data, length);
+    after_the_proof(data, length);
     return 0;
 }

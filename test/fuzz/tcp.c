@@ -1,5 +1,6 @@
 /*
- * The TCP engine's hello, and the bytes of a data connection that breaks half way and is replaced.
+ * The TCP engine's hello, and the bytes of a data connection that breaks half way and is replaced:
+ * plain, in records, and in place of records.
  * The agent is a target, which never dials, and its sockets are local pairs.
  */
 #include <unistd.h>
@@ -10,6 +11,9 @@
 #include "tcp_backend/tcp.h"
 #include "test/fuzz/fuzz.h"
 #include "test/unit/puppet.h"
+
+static struct nt_seal seal; /* of the latest call */
+static bool sealed;
 
 static int engine(void)
 {
@@ -24,6 +28,9 @@ static void open_with_hello(const uint8_t *hello, size_t length)
     puppet_open(false);
     puppet.agent->engines[engine()].allowed = true;
     puppet.agent->engines[engine()].refusal[0] = 0;
+    if (hw_engine_open(&puppet.agent->engines[engine()]))
+        abort();
+    ((struct tcp_engine *)puppet.agent->engines[engine()].engine.priv)->plain = true;
     memcpy(head, &body, sizeof(body));
     puppet_send(head, sizeof(head));
     puppet_send(hello, length);
@@ -40,19 +47,25 @@ static int call(uint32_t dial)
     struct nt_arrival arrival = {.fd = fds[1],
                                  .hello = {.agent_id = 9,
                                            .link_id = puppet.session->link.id,
-                                           .received = hw_tcp_engine.wire_id,
-                                           .window = tcp_tag(0, dial)}};
+                                           .engine = hw_tcp_engine.wire_id,
+                                           .tag = tcp_tag(0, dial)}};
 
+    const uint8_t secret[NT_KEY_SIZE] = {(uint8_t)dial};
+
+    if (nt_seal_start(&seal, secret, true) || nt_seal_start(&arrival.seals.in, secret, false))
+        abort();
     /* Only a connection that its input has broken may refuse. */
     if (hw_admit_data(puppet.agent, &arrival) && dial == 1)
         abort();
     if (arrival.fd >= 0)
         close(arrival.fd);
+    nt_seals_end(&arrival.seals);
     return fds[0];
 }
 
-/* The kernel moves large payloads, so a range that is not checked shows as EFAULT, not a fault. */
-static void feed(int fd, const void *bytes, size_t length)
+/* The kernel moves large plain payloads, so a range that is not checked shows as EFAULT, not a
+ * fault. */
+static void feed_as_is(int fd, const void *bytes, size_t length)
 {
     static uint8_t answers[1 << 16];
 
@@ -67,9 +80,36 @@ static void feed(int fd, const void *bytes, size_t length)
         abort();
 }
 
+static void feed(int fd, const uint8_t *bytes, size_t length)
+{
+    static uint8_t record[NT_RECORD_MAX + NT_RECORD_EXTRA];
+
+    if (!sealed)
+        feed_as_is(fd, bytes, length);
+    for (size_t done = 0, part; sealed && done < length; done += part) {
+        part = hw_min(length - done, hw_min(1 + 2 * done + length % 61, NT_RECORD_MAX));
+        if (nt_seal_put(&seal, &(struct iovec){(uint8_t *)bytes + done, part}, part, record))
+            abort();
+        feed_as_is(fd, record, part + NT_RECORD_EXTRA);
+    }
+}
+
+/* Bytes that were not sealed must reach no region. */
+static void feed_forgery(const uint8_t *data, size_t length)
+{
+    static uint8_t before[PUPPET_REGION_SIZE];
+    int fd = call(3);
+
+    memcpy(before, hw_pointer(PUPPET_WRITABLE), sizeof(before));
+    feed_as_is(fd, data, length);
+    if (memcmp(before, hw_pointer(PUPPET_WRITABLE), sizeof(before)) != 0)
+        abort();
+    close(fd);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
-    static const uint8_t two_streams[] = {1, 2, 0, 0};
+    const uint8_t two_streams[4 + sizeof(struct nt_ticket)] = {2, length % 4 == 0};
     static const uint8_t payload[PUPPET_REGION_SIZE + HW_CACHE_LINE];
     struct hw_reader in = hw_reader_on(data, length);
     struct tcp_rail rails[TCP_MAX_RAILS];
@@ -80,6 +120,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     open_with_hello(data, length);
     puppet_close();
 
+    sealed = !two_streams[1];
     open_with_hello(two_streams, sizeof(two_streams));
 
     int broken = call(1);
@@ -90,6 +131,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 
     feed(fresh, data, length);
     feed(fresh, payload, sizeof(payload));
+    if (sealed)
+        feed_forgery(data, length);
+    nt_seal_end(&seal);
     puppet_close();
     close(broken);
     close(fresh);

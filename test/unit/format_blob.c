@@ -1,5 +1,4 @@
-/* The stored blob and handshake of format 1 are read, and written again byte for byte. */
-#include "notify/handshake.h"
+/* The stored blob is read, and written again byte for byte. */
 #include "plugin/base/error.h"
 #include "plugin/core/wire/blob.h"
 #include "test/support/check.h"
@@ -73,53 +72,9 @@ static void test_later_blobs(void)
     CHECK_HAS(hw_error(), "version 2");
 }
 
-static struct nt_letter letter(const char *name)
-{
-    struct stored in = stored("handshake", name);
-    struct nt_letter out = {.length = in.length};
-
-    memcpy(out.bytes, in.bytes, in.length);
-    return out;
-}
-
-static void test_handshake(void)
-{
-    struct nt_letter in = letter("greeting");
-    struct nt_letter out;
-    struct nt_greeting greeting;
-    struct nt_hello hello;
-    struct nt_welcome welcome;
-    uint8_t proof[NT_PROOF_SIZE];
-
-    CHECK(nt_greeting_decode(&in, &greeting));
-    CHECK_EQ(greeting.agent_id, 0x1122334455667788);
-    nt_greeting_encode(&greeting, &out);
-    check_same_bytes(out.bytes, out.length, "handshake", "greeting");
-
-    in = letter("hello");
-    CHECK(nt_hello_decode(&in, &hello));
-    CHECK(hello.purpose == NT_RESUME && hello.agent_id == 0x99 && hello.link_id == 0xabcd);
-    CHECK(hello.received == 4096 && hello.window == 32 * HW_MIB && hello.port == 7002);
-    CHECK_STR(hello.name, "prefill-0");
-    nt_hello_encode(&hello, &out);
-    check_same_bytes(out.bytes, out.length, "handshake", "hello");
-
-    in = letter("welcome");
-    CHECK(nt_welcome_decode(&in, &welcome));
-    CHECK(welcome.status == HAUL_EDENIED && welcome.received == 12 && welcome.window == 65536);
-    nt_welcome_encode(&welcome, &out);
-    check_same_bytes(out.bytes, out.length, "handshake", "welcome");
-
-    int status = nt_key_proof("secret", greeting.challenge, hello.link_id, false, proof);
-
-    if (status != HAUL_ENOPATH) /* without libcrypto there are no keys */
-        check_same_bytes(proof, sizeof(proof), "handshake", "proof");
-}
-
 int main(void)
 {
     test_blob();
     test_later_blobs();
-    test_handshake();
     return 0;
 }

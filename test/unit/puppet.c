@@ -180,16 +180,34 @@ static void share_regions(void)
     }
 }
 
+/* In place of a handshake. */
+static void share_seals(struct nt_seals *agents)
+{
+    static const uint8_t secrets[2][NT_KEY_SIZE] = {{1}, {2}};
+
+    must(!nt_seal_start(&puppet.seals.out, secrets[0], true) &&
+             !nt_seal_start(&agents->in, secrets[0], false) &&
+             !nt_seal_start(&agents->out, secrets[1], true) &&
+             !nt_seal_start(&puppet.seals.in, secrets[1], false),
+         "make seals");
+}
+
 void puppet_open(bool initiator)
 {
     struct nt_arrival arrival = {
-        .hello = {NT_VERSION, NT_OPEN, .agent_id = 9, .window = HW_MIB, .name = "peer"}};
-    struct nt_letter welcome;
+        .hello = {NT_OPEN, .agent_id = 9, .window = HW_MIB, .name = "peer"}};
+    struct nt_letter letter = {.length = 0};
+    struct nt_welcome welcome;
     uint64_t cursor = 0;
     int fds[2];
 
     puppet = (struct puppet){.stretch = SIZE_MAX};
+    if (nt_crypto_check()) {
+        printf("skipped: %s\n", hw_error());
+        exit(77);
+    }
     make_agent();
+    share_seals(&arrival.seals);
     make_regions();
     must(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), "make sockets");
     puppet.fd = fds[0];
@@ -209,7 +227,11 @@ void puppet_open(bool initiator)
         hw_target_of(puppet.session)->deadline.at = INT64_MAX;
     }
     puppet_run();
-    puppet_receive(welcome.bytes, sizeof(welcome.bytes));
+    must(!nt_letter_receive(puppet.fd, &letter, NULL), "receive the welcome");
+
+    struct hw_reader in = nt_letter_body(&letter);
+
+    must(!nt_welcome_get(&in, &puppet.seals.in, &welcome), "read the welcome");
 }
 
 void puppet_close(void)
@@ -222,6 +244,8 @@ void puppet_close(void)
     hw_session_put(puppet.session);
     hw_object_put(&puppet.agent->object);
     close(puppet.fd);
+    nt_seals_end(&puppet.seals);
+    nt_fifo_free(&puppet.received);
 }
 
 void puppet_run(void)
@@ -232,9 +256,22 @@ void puppet_run(void)
     hw_session_unlock(puppet.session);
 }
 
+void puppet_put(const void *bytes, size_t length)
+{
+    static uint8_t record[NT_RECORD_MAX + NT_RECORD_EXTRA];
+
+    if (!length)
+        return;
+    must(
+        length <= NT_RECORD_MAX &&
+            !nt_seal_put(&puppet.seals.out, &(struct iovec){(void *)bytes, length}, length, record),
+        "seal a record");
+    send(puppet.fd, record, length + NT_RECORD_EXTRA, MSG_NOSIGNAL);
+}
+
 void puppet_send(const void *bytes, size_t length)
 {
-    send(puppet.fd, bytes, length, MSG_NOSIGNAL);
+    puppet_put(bytes, length);
     puppet_run();
 }
 
@@ -245,9 +282,32 @@ void puppet_pipe(const void *bytes, size_t length)
     puppet_run();
 }
 
+static bool receive_record(void)
+{
+    static uint8_t record[NT_RECORD_MAX + NT_RECORD_EXTRA];
+    ssize_t got = recv(puppet.fd, record, sizeof(record), MSG_PEEK);
+    size_t length;
+
+    if (got <= 0 || nt_record_find(record, (size_t)got, &length))
+        return false;
+    recv(puppet.fd, record, length + NT_RECORD_EXTRA, 0);
+
+    uint8_t *room = nt_fifo_room(&puppet.received, length);
+
+    must(room && !nt_seal_get(&puppet.seals.in, record, length, room), "open a record");
+    puppet.received.tail += length;
+    return true;
+}
+
 size_t puppet_receive(void *bytes, size_t room)
 {
-    ssize_t got = recv(puppet.fd, bytes, room, 0);
+    while (receive_record())
+        ;
 
-    return got > 0 ? (size_t)got : 0;
+    size_t length = hw_min(room, nt_fifo_length(&puppet.received));
+
+    if (length)
+        memcpy(bytes, nt_fifo_front(&puppet.received), length);
+    nt_fifo_drop(&puppet.received, length);
+    return length;
 }

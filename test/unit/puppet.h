@@ -16,7 +16,9 @@ struct puppet {
     struct hw_session *session;
     haul_region_t writable;
     int fd;
-    unsigned reaches; /* calls of the direct lane's reach() */
+    struct nt_seals seals;   /* of the link */
+    struct nt_fifo received; /* from the link, and not yet taken */
+    unsigned reaches;        /* calls of the direct lane's reach() */
 
     const uint8_t *pipe_in; /* what the agent has yet to read */
     size_t pipe_in_length;
@@ -30,6 +32,8 @@ extern struct puppet puppet;
 /* As an initiator, the agent knows the peer to have the same two regions. */
 void puppet_open(bool initiator);
 void puppet_close(void);
+/* Sends bytes on the link, in one record. */
+void puppet_put(const void *bytes, size_t length);
 /* Each lets the agent run until it has nothing to do. */
 void puppet_run(void);
 void puppet_send(const void *bytes, size_t length);

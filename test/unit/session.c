@@ -106,7 +106,7 @@ static void test_full_window_opens_no_engine(void)
     CHECK(!puppet.session->channels[0]);
 
     /* A caller that does nothing but try again still gets the credit. */
-    CHECK_EQ(send(puppet.fd, credit.bytes, credit.length, 0), credit.length);
+    puppet_put(credit.bytes, credit.length);
     CHECK_EQ(post_with_message(1), HAUL_PENDING);
     CHECK(!puppet.session->channels[0]);
     puppet_run();

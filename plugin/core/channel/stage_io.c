@@ -137,7 +137,8 @@ bool hw_io_get(struct hw_io *io, void *data, size_t length)
 }
 
 /* Without memory for the list of pieces, the payload is copied. */
-static bool begin_loan(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk)
+static bool begin_loan(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
+                       enum hw_copy_mode mode)
 {
     struct hw_walk at = *walk;
     struct hw_span span;
@@ -145,7 +146,8 @@ static bool begin_loan(struct hw_io *io, struct hw_flow *flow, struct hw_walk *w
     if (!io->lane->pipe->lend || at.cursor.left < hw_max(MIN_LOAN, at.segments * MIN_LOAN_BLOCK) ||
         !hw_array_reserve(&flow->pieces, at.segments, sizeof(struct iovec)))
         return false;
-    flow->loan = (struct hw_loan){flow->pieces.items, 0, at.cursor.left, flow == &io->out};
+    flow->loan = (struct hw_loan){flow->pieces.items, 0, at.cursor.left, flow == &io->out,
+                                  mode == HW_COPY_STREAMING};
     while (at.spans ? next_span(&at, UINT64_MAX, &span) : next_local(&at, UINT64_MAX, &span)) {
         HW_ASSERT(flow->loan.count < at.segments);
         flow->loan.pieces[flow->loan.count++] =
@@ -248,7 +250,7 @@ static uint64_t copy_some(struct hw_io *io, struct hw_flow *flow, struct hw_walk
 static bool pass_walk(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
                       enum hw_copy_mode mode)
 {
-    if (flow->lent || begin_loan(io, flow, walk))
+    if (flow->lent || begin_loan(io, flow, walk, mode))
         return pass_loan(io, flow);
     while (walk->cursor.left) {
         if (!refill(io, flow))

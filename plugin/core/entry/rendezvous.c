@@ -1,6 +1,5 @@
 /* peer_connect(): fetches a listener's blob, then goes on as if the program had loaded it. */
 #include "plugin/base/error.h"
-#include "plugin/base/sys.h"
 #include "plugin/core/entry/lookup.h"
 #include "plugin/core/entry/peer.h"
 #include "plugin/core/progress/wait.h"
@@ -62,8 +61,6 @@ static int meet(struct meeting *meeting, const char *address, int64_t deadline,
     struct nt_dial *dial = &meeting->dial;
     int status = resolve(agent, address, deadline, &dial->to.addresses);
 
-    if (!status)
-        status = hw_random(&dial->link_id, sizeof(dial->link_id));
     if (status)
         return status;
     if (!hw_wait(agent, &(struct hw_wait){has_met, meeting, time_left(deadline), .nap_ns = HW_MS}))

@@ -8,7 +8,7 @@
 #include "plugin/core/target/shut_out.h"
 #include "plugin/core/wire/blob.h"
 
-static int meet(struct hw_agent *agent, const struct nt_arrival *arrival)
+static int meet(struct hw_agent *agent, struct nt_arrival *arrival)
 {
     uint8_t blob[NT_LETTER_SIZE * 3 / 4];
     size_t length = sizeof(blob);

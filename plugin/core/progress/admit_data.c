@@ -6,13 +6,13 @@
 
 static int hand_over(struct hw_session *session, struct nt_arrival *arrival)
 {
-    int engine = hw_engine_index((unsigned)hw_min(arrival->hello.received, UINT8_MAX));
+    int engine = hw_engine_index(arrival->hello.engine);
     struct hw_channel *channel = engine < 0 ? NULL : session->channels[engine];
 
     if (!channel || channel->state > HW_CHANNEL_READY || !hw_engine_list[engine]->conn_accept)
         return hw_fail(HAUL_ESTATE, "that engine expects no data connection");
     hw_conn_wake(&channel->conn);
-    return hw_engine_list[engine]->conn_accept(&channel->conn, &arrival->fd, arrival->hello.window);
+    return hw_engine_list[engine]->conn_accept(&channel->conn, arrival);
 }
 
 int hw_admit_data(struct hw_agent *agent, struct nt_arrival *arrival)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "test/faults/rig/port.h"
+#include "test/faults/rig/relay.h"
 #include "test/faults/rig/usage.h"
 
 #define SAMPLES 60
@@ -20,6 +21,7 @@ struct run {
     uint64_t random;
     unsigned kills, departures, resets;
     bool cuts;
+    struct relay *relay; /* or NULL */
     struct usage samples[SAMPLES][T_COUNT(elders)];
 };
 
@@ -44,6 +46,29 @@ static void create_board(struct run *run)
     board->has_ucx = t_try_agent("probe", 0, "engine=ucx", &agent) == HAUL_OK;
     for (unsigned i = 0; i < MEMBERS; i++)
         board->seats[i].life = 1;
+}
+
+static void start_relay(struct run *run)
+{
+    struct relay *relay = run->relay = relay_start();
+
+    snprintf(board->relay_options, sizeof(board->relay_options), "%s", relay->options);
+    relay->lifetime = 64 * KIB;
+    relay->data_lifetime = 16 * MIB;
+    relay->damage_kinds = 1 << RELAY_FLIP | 1 << RELAY_REPEAT | 1 << RELAY_DELAY;
+    relay->damage_gap = 2 * MIB;
+    relay->damage_after = 0;
+}
+
+static void check_relay(const struct relay *relay)
+{
+    const atomic_uint *damages = relay->damages;
+
+    printf("      the relay made %u flips, %u repeats, %u delays and %u breaks\n",
+           damages[RELAY_FLIP], damages[RELAY_REPEAT], damages[RELAY_DELAY],
+           relay->breaks + relay->data_breaks);
+    CHECK_THAT(damages[RELAY_FLIP] + damages[RELAY_REPEAT] + damages[RELAY_DELAY],
+               "the relay damaged nothing");
 }
 
 static void start(struct run *run, unsigned index)
@@ -155,6 +180,8 @@ static void conclude(const struct run *run)
     for (int i = 0; i < TALLIES; i++)
         printf(", %" PRIu64 " %s", board->tallies[i], names[i]);
     printf("\n");
+    if (run->relay)
+        check_relay(run->relay);
     CHECK_THAT(run->resets || !run->cuts, "no connection was cut");
     for (int i = 0; i < REVOKED; i++)
         CHECK_THAT(board->tallies[i], "there were no %s", names[i]);
@@ -178,6 +205,8 @@ T_CASE(chaos)
     run->random = t_config.seed;
     run->cuts = !strcmp(t_config.engine, "auto") && can_cut();
     create_board(run);
+    if (!strcmp(t_config.engine, "auto"))
+        start_relay(run);
     for (unsigned i = 0; i < MEMBERS; i++)
         start(run, i);
 

@@ -1,6 +1,7 @@
 /*
  * Eight agents, with four threads each, move data at random while they are frozen, cut off, killed
- * and restarted.
+ * and restarted. One lies behind a relay that flips, repeats and delays bytes, and cuts
+ * connections.
  *
  * Each thread owns one slot in every agent's pool, and keeps a model of what it holds. Each thread
  * also lends a scratch region that it keeps replacing, and that all the others use. A call may fail
@@ -20,7 +21,8 @@
 
 #define MEMBERS 8
 #define THREADS 4
-#define CUT_MEMBER (MEMBERS - 2) /* the one that is cut off now and then */
+#define CUT_MEMBER (MEMBERS - 2)     /* the one that is cut off now and then */
+#define RELAYED_MEMBER (MEMBERS - 3) /* the one whose callers' bytes are damaged on the way */
 /* Two for each thread, since a killed one's writes may still land when its heir starts. */
 #define SLOTS (MEMBERS * THREADS * 2)
 #define SLOT_SIZE (256 * KIB)
@@ -60,7 +62,8 @@ struct board {
     _Atomic uint64_t tallies[TALLIES];
     _Atomic uint64_t serial;
     int64_t pause;
-    unsigned cut_port; /* on which CUT_MEMBER listens */
+    unsigned cut_port;       /* on which CUT_MEMBER listens */
+    char relay_options[128]; /* of RELAYED_MEMBER */
     bool has_ucx;
 };
 

@@ -129,7 +129,8 @@ T_ROLE(member)
         me->index == MEMBERS - 1 && board->has_ucx ? "notify=tcp engine=ucx,tcp disable=tcp/staged"
         : me->index == CUT_MEMBER
             ? text_of("notify=tcp tcp_streams=3 tcp_threads=2 bind=127.0.0.1:%u", board->cut_port)
-            : "notify=tcp";
+        : me->index == RELAYED_MEMBER ? board->relay_options
+                                      : "notify=tcp";
     uint64_t life = me->life = board->seats[me->index].life;
     struct t_buf *pool = t_buf(shared ? T_SHARED : T_HOST, sizeof(struct pool), 0);
     struct t_buf *buffers = t_buf(pool->kind, THREADS * SLOT_SIZE, 0);

@@ -1,4 +1,4 @@
-/* Carries TCP connections to an agent, and breaks them. */
+/* Carries TCP connections to an agent, and breaks or damages them. */
 #include "test/faults/rig/relay.h"
 
 #include <errno.h>
@@ -13,8 +13,9 @@
 #include "test/faults/rig/side.h"
 
 #define CALLS 64
-/* Where a hello has its purpose, and that of a data connection. */
-#define PURPOSE_AT 8
+#define CHUNK (16 * KIB)
+/* Where an opening has its purpose, and that of a data connection. */
+#define PURPOSE_AT 16
 #define PURPOSE_DATA 4
 
 enum { CALLER, AGENT };
@@ -23,12 +24,13 @@ enum { CALLER, AGENT };
 struct end {
     int fd;
     size_t head, tail;
-    char bytes[16 * KIB];
+    int64_t held_until;
+    char bytes[2 * CHUNK]; /* with room to repeat them */
 };
 
 struct call {
     struct end ends[2];
-    bool has_hello;
+    bool has_opened;
     bool is_data;
     bool broken;
     uint64_t left; /* bytes until the break */
@@ -38,7 +40,6 @@ struct state {
     struct relay relay;
     pthread_t thread;
     atomic_bool stop;
-    unsigned front, back;
     int listener;
     struct call calls[CALLS];
     unsigned last; /* the call that came last */
@@ -88,7 +89,7 @@ static void take_call(struct state *s)
     hang_up(s, call, RELAY_BY_BOTH);
     *call = (struct call){.left = draw(s, s->relay.lifetime)};
     call->ends[CALLER].fd = accept4(s->listener, NULL, NULL, SOCK_CLOEXEC);
-    call->ends[AGENT].fd = port_connect(s->back);
+    call->ends[AGENT].fd = port_connect(s->relay.back);
     for (int i = CALLER; i <= AGENT; i++)
         setsockopt(call->ends[i].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (call->ends[CALLER].fd < 0 || call->ends[AGENT].fd < 0) {
@@ -97,10 +98,54 @@ static void take_call(struct state *s)
     }
 }
 
+static void record(struct relay_tape *tape, const char *bytes, size_t length)
+{
+    size_t room = sizeof(tape->bytes) - tape->length;
+
+    length = length < room ? length : room;
+    memcpy(tape->bytes + tape->length, bytes, length);
+    tape->length += length;
+}
+
+static void damage(struct state *s, struct end *end)
+{
+    int64_t after = s->relay.damage_after;
+    uint64_t gap = s->relay.damage_gap;
+    unsigned kind;
+
+    if (after < 0 || !s->relay.damage_kinds)
+        return;
+    if ((size_t)after >= end->tail) {
+        atomic_compare_exchange_strong(&s->relay.damage_after, &after, after - (int64_t)end->tail);
+        return;
+    }
+    do
+        kind = (unsigned)draw(s, RELAY_DAMAGES);
+    while (!(s->relay.damage_kinds >> kind & 1));
+
+    char *at = end->bytes + after;
+    size_t rest = end->tail - (size_t)after;
+    size_t length = 1 + draw(s, rest);
+
+    if (kind == RELAY_FLIP) {
+        *at = (char)(*at ^ 1 << draw(s, 8));
+    } else if (kind == RELAY_REPEAT) {
+        memmove(at + length, at, rest);
+        end->tail += length;
+    } else if (kind == RELAY_DROP) {
+        memmove(at, at + length, rest - length);
+        end->tail -= length;
+    } else {
+        end->held_until = t_now() + (int64_t)draw(s, 50 * MS);
+    }
+    s->relay.damage_after = gap ? (int64_t)draw(s, gap) : -1;
+    s->relay.damages[kind]++;
+}
+
 static void take_bytes(struct state *s, struct call *call, int from)
 {
     struct end *end = &call->ends[from];
-    ssize_t got = recv(end->fd, end->bytes, sizeof(end->bytes), MSG_DONTWAIT);
+    ssize_t got = recv(end->fd, end->bytes, CHUNK, MSG_DONTWAIT);
 
     if (got <= 0) {
         if (!got || errno != EAGAIN)
@@ -109,12 +154,14 @@ static void take_bytes(struct state *s, struct call *call, int from)
     }
     end->head = 0;
     end->tail = from == AGENT && call->is_data && s->relay.drops_answers ? 0 : (size_t)got;
-    if (from == CALLER && !call->has_hello) {
-        call->has_hello = true;
+    if (from == CALLER && !call->has_opened) {
+        call->has_opened = true;
         call->is_data = got > PURPOSE_AT && end->bytes[PURPOSE_AT] == PURPOSE_DATA;
         if (call->is_data)
             call->left = draw(s, s->relay.data_lifetime);
     }
+    record(&s->relay.tapes[call->is_data][from], end->bytes, end->tail);
+    damage(s, end);
 }
 
 /* What it read past the break is lost, though its sender saw it acknowledged. */
@@ -143,9 +190,10 @@ static void give_bytes(struct state *s, struct call *call, int from)
 static struct pollfd awaited(const struct state *s, const struct call *call, int from)
 {
     const struct end *end = &call->ends[from];
-    bool held = from == CALLER && !call->is_data && call->has_hello && s->relay.holds_links;
+    bool held = from == CALLER && !call->is_data && call->has_opened && s->relay.holds_links;
 
-    if (held || (call->broken && !(from == CALLER && s->relay.delivers_late)))
+    if (held || (end->held_until && t_now() < end->held_until) ||
+        (call->broken && !(from == CALLER && s->relay.delivers_late)))
         return (struct pollfd){-1};
     return end->head < end->tail ? (struct pollfd){call->ends[!from].fd, POLLOUT}
                                  : (struct pollfd){end->fd, POLLIN};
@@ -163,7 +211,7 @@ static void *run(void *arg)
         if (down)
             shut(&s->listener);
         else if (s->listener < 0)
-            s->listener = port_listen(s->front);
+            s->listener = port_listen(s->relay.front);
         for (int i = 0; i < 2 * CALLS; i++) {
             struct call *call = &s->calls[i / 2];
 
@@ -206,15 +254,16 @@ struct relay *relay_start(void)
 {
     struct state *s = t_alloc(sizeof(*s));
 
-    s->front = port_reserve();
-    s->back = port_reserve();
-    s->listener = port_listen(s->front);
+    s->relay.front = port_reserve();
+    s->relay.back = port_reserve();
+    s->listener = port_listen(s->relay.front);
     for (int i = 0; i < CALLS; i++)
         s->calls[i].ends[CALLER].fd = s->calls[i].ends[AGENT].fd = -1;
     s->relay.data_seen = RELAY_BY_BOTH;
+    s->relay.damage_after = -1;
     s->random = t_config.seed;
-    s->relay.options =
-        text_of("notify=tcp bind=127.0.0.1:%u advertise=127.0.0.1:%u", s->back, s->front);
+    s->relay.options = text_of("notify=tcp bind=127.0.0.1:%u advertise=127.0.0.1:%u", s->relay.back,
+                               s->relay.front);
     CHECK(!pthread_create(&s->thread, NULL, run, s));
     t_defer(stop, s);
     return &s->relay;

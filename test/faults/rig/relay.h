@@ -1,19 +1,31 @@
-/* A TCP relay in front of an agent's port, which breaks the connections that it carries. */
+/* A TCP relay in front of an agent's port, which breaks, damages and records its connections. */
 #ifndef RIG_RELAY_H
 #define RIG_RELAY_H
 
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 
 /* Which ends see a break. The others stay open and silent, as behind a rebooted middlebox. */
 enum relay_seen { RELAY_BY_NOBODY, RELAY_BY_CALLER, RELAY_BY_AGENT, RELAY_BY_BOTH };
 
+/* What may happen to bytes on their way. */
+enum relay_damage { RELAY_FLIP, RELAY_REPEAT, RELAY_DELAY, RELAY_DROP, RELAY_DAMAGES };
+
+/* The first bytes that went one way on connections of one kind. Read it when they are quiet. */
+struct relay_tape {
+    _Atomic size_t length;
+    char bytes[256 << 10];
+};
+
 struct relay {
+    unsigned front;      /* the port that it listens on */
+    unsigned back;       /* the port that it calls */
     const char *options; /* for the agent behind it */
     /*
      * Each new connection breaks after a random number of bytes below this. 0: never. For a data
-     * connection it holds until its hello.
+     * connection it holds until its first message.
      */
     _Atomic uint64_t lifetime;
     /* Such a break is seen by the caller alone. */
@@ -33,6 +45,16 @@ struct relay {
     /* While set, connections that nobody saw break deliver what their callers sent after all. */
     atomic_bool delivers_late;
     atomic_bool cuts_data; /* see relay_cut_data() */
+
+    /* The byte after this many more, on any connection and either way, is damaged. -1: none is. */
+    _Atomic int64_t damage_after;
+    /* Unless this is 0, a random number of bytes below it then passes before the next damage. */
+    _Atomic uint64_t damage_gap;
+    atomic_uint damage_kinds; /* a bit for each enum relay_damage to choose from */
+    atomic_uint damages[RELAY_DAMAGES];
+
+    struct relay_tape tapes[2]
+                           [2]; /* by whether it is a data connection, then whether to a caller */
 };
 
 /* It runs until the case ends. */

@@ -1,0 +1,91 @@
+/*
+ * Records: the bytes of one direction of a connection, encrypted and authenticated with AES-128-GCM
+ * under a secret that TLS exported. As in TLS, a record's nonce is its number, so it verifies only
+ * in its own place on its own connection. Unlike TLS's, a record may hold 64 KiB, is made straight
+ * from scattered memory, and needs nothing of the other direction, so two threads can serve one
+ * connection. One thread at a time may use a seal. docs/formats.md has the layout.
+ */
+#ifndef NT_SEAL_H
+#define NT_SEAL_H
+
+#include <sys/uio.h>
+
+#include "haulway.h"
+#include "notify/crypto.h"
+#include "plugin/base/util.h"
+#include "plugin/base/wire.h"
+
+#define NT_RECORD_HEAD 8
+#define NT_RECORD_TAG 16
+#define NT_RECORD_EXTRA (NT_RECORD_HEAD + NT_RECORD_TAG)
+#define NT_RECORD_MAX (64 * HW_KIB) /* of its contents */
+#define NT_NONCE_SIZE 12
+/* A key is replaced after this many bytes, a tenth of what RFC 8446 allows one. */
+#define NT_KEY_LIFE (32 * HW_GIB)
+
+struct nt_seal {
+    struct evp_cipher_ctx_st *cipher; /* NULL unless it is in use */
+    bool sends;
+    uint8_t next_secret[NT_KEY_SIZE];
+    uint8_t nonce[NT_NONCE_SIZE];
+    uint64_t records; /* under the present key */
+    uint64_t bytes;
+};
+
+/* Both directions of a connection. */
+struct nt_seals {
+    struct nt_seal out;
+    struct nt_seal in;
+};
+
+/* Starts an unused seal, for sending or for receiving. Call nt_seal_end() also after a failure. */
+int nt_seal_start(struct nt_seal *seal, const uint8_t secret[NT_KEY_SIZE], bool sends);
+/* Wipes the seal's keys, and leaves it unused. It may be unused already. */
+void nt_seal_end(struct nt_seal *seal);
+/*
+ * Makes the next record from the first `length` bytes of `pieces`, from 1 to NT_RECORD_MAX. It
+ * takes NT_RECORD_EXTRA more than that at `record`. After a failure the connection must be closed.
+ */
+int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, size_t length, uint8_t *record);
+/*
+ * Decrypts the next record, which has `length` bytes of contents, to `out`. After HAUL_EIO it did
+ * not verify: `out` holds garbage, and the connection must be closed.
+ */
+int nt_seal_get(struct nt_seal *seal, const uint8_t *record, size_t length, uint8_t *out);
+
+/*
+ * Stores the length of the contents of the record that these bytes begin with, or 0 if its head is
+ * incomplete. Returns HAUL_OK if it is whole, HAUL_PENDING if not, and HAUL_EIO for a damaged head.
+ * The head has the length twice, or a flipped bit could leave the receiver waiting for more.
+ */
+static inline int nt_record_find(const uint8_t *bytes, size_t have, size_t *length)
+{
+    struct hw_reader in = hw_reader_on(bytes, have);
+    uint32_t stated = (uint32_t)hw_get_int(&in, 4);
+    uint32_t inverse = (uint32_t)hw_get_int(&in, 4);
+
+    *length = 0;
+    if (in.bad)
+        return HAUL_PENDING;
+    if (stated != ~inverse || !stated || stated > NT_RECORD_MAX)
+        return HAUL_EIO;
+    *length = stated;
+    return have >= stated + NT_RECORD_EXTRA ? HAUL_OK : HAUL_PENDING;
+}
+
+/* Ends both seals. */
+static inline void nt_seals_end(struct nt_seals *seals)
+{
+    nt_seal_end(&seals->out);
+    nt_seal_end(&seals->in);
+}
+
+/* Ends the seals in `to`, and hands it those of `from`, which is left unused. */
+static inline void nt_seals_move(struct nt_seals *to, struct nt_seals *from)
+{
+    nt_seals_end(to);
+    *to = *from;
+    explicit_bzero(from, sizeof(*from));
+}
+
+#endif

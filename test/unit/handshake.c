@@ -1,0 +1,277 @@
+/* Both sides of a handshake over a socket pair, the stored messages, and records. */
+#include <stdio.h>
+#include <unistd.h>
+
+#include "notify/callee.h"
+#include "notify/caller.h"
+#include "notify/ticket.h"
+#include "plugin/base/error.h"
+#include "test/support/check.h"
+#include "test/unit/stored.h"
+
+#define AGENT_ID 0x1122334455667788
+
+static struct nt_self self = {
+    .contact = {.id = AGENT_ID, .token = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15}},
+    .key = "",
+    .ticket_key = {42}};
+
+static struct {
+    int fd; /* the caller's */
+    struct nt_caller caller;
+    struct nt_callee callee;
+} call = {.fd = -1};
+
+static void connect_to(enum nt_port port)
+{
+    int fds[2];
+
+    if (call.fd >= 0) {
+        close(call.fd);
+        close(call.callee.arrival.fd);
+    }
+    nt_caller_end(&call.caller);
+    nt_callee_end(&call.callee);
+    CHECK(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds));
+    call.fd = fds[0];
+    call.callee = (struct nt_callee){port, .arrival = {fds[1], port == NT_PORT_LOCAL}};
+}
+
+/* Takes what has arrived at `fd` out of the connection. */
+static struct stored intercept(int fd)
+{
+    struct stored out;
+    ssize_t got = recv(fd, out.bytes, sizeof(out.bytes), 0);
+
+    CHECK(got > 0 && (size_t)got < sizeof(out.bytes));
+    out.length = (size_t)got;
+    return out;
+}
+
+/* Checks what waits at `fd`, and leaves it there. */
+static void expect_stored(int fd, const char *name)
+{
+    uint8_t bytes[NT_LETTER_SIZE];
+    ssize_t got = recv(fd, bytes, sizeof(bytes), MSG_PEEK);
+
+    CHECK(got > 0);
+    check_same_bytes(bytes, (size_t)got, "handshake", name);
+}
+
+static void inject(int fd, struct stored bytes)
+{
+    CHECK_EQ(send(fd, bytes.bytes, bytes.length, 0), bytes.length);
+}
+
+static void test_stored_messages(void)
+{
+    const struct nt_opening opening = {NT_OPEN, false, AGENT_ID, {4, {7}}};
+    const struct nt_hello hello = {0, 0x99, 0xabcd, 4096, 32 * HW_MIB, 7002, .name = "prefill-0"};
+    struct nt_welcome welcome = {0, 12, 65536, .body = "blob", .body_length = 4};
+    struct nt_arrival *arrival = &call.callee.arrival;
+
+    connect_to(NT_PORT_LOCAL);
+    CHECK_EQ(nt_caller_open(&call.caller, call.fd, &opening, self.contact.token, NT_TOKEN_SIZE), 0);
+    expect_stored(arrival->fd, "opening");
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_PENDING);
+    expect_stored(call.fd, "greeting");
+    CHECK_EQ(nt_caller_hear_greeting(&call.caller, call.fd), HAUL_OK);
+    CHECK_EQ(nt_caller_say_hello(&call.caller, call.fd, &hello), HAUL_OK);
+    expect_stored(arrival->fd, "hello");
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_OK);
+    CHECK(arrival->hello.purpose == NT_OPEN && arrival->identity.length == 4);
+    CHECK(arrival->hello.agent_id == 0x99 && arrival->hello.link_id == 0xabcd);
+    CHECK(arrival->hello.received == 4096 && arrival->hello.window == 32 * HW_MIB);
+    CHECK_EQ(arrival->hello.port, 7002);
+    CHECK_STR(arrival->hello.name, "prefill-0");
+    CHECK_EQ(nt_arrival_welcome(arrival, &welcome, -1), HAUL_OK);
+    expect_stored(call.fd, "welcome");
+    welcome = (struct nt_welcome){0};
+    CHECK_EQ(nt_caller_hear_welcome(&call.caller, call.fd, &welcome, NULL), HAUL_OK);
+    CHECK(welcome.received == 12 && welcome.window == 65536 && welcome.body_length == 4);
+}
+
+static void test_other_protocols(void)
+{
+    struct stored later = stored("handshake", "greeting");
+    uint32_t sum = 2166136261u;
+
+    connect_to(NT_PORT_TCP);
+    inject(call.fd, (struct stored){"H", 1});
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_EVERSION);
+    expect_stored(call.fd, "greeting_of_protocol_1");
+
+    later.bytes[4] = 3;
+    for (int i = 0; i < 12; i++)
+        sum = (uint32_t)((uint64_t)(sum ^ later.bytes[i]) * 16777619u);
+    memcpy(later.bytes + 12, &sum, sizeof(sum));
+    connect_to(NT_PORT_TCP);
+    inject(call.fd, later);
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_EVERSION);
+    CHECK_HAS(hw_error(), "protocol 3, and this release speaks protocol 2");
+    CHECK_EQ(intercept(call.fd).bytes[4], NT_VERSION);
+}
+
+/* Returns what the caller makes of the greeting. */
+static int open_with(enum nt_port port, struct nt_opening opening, const uint8_t *token)
+{
+    connect_to(port);
+    CHECK_EQ(nt_caller_open(&call.caller, call.fd, &opening, token, NT_TOKEN_SIZE), HAUL_OK);
+    nt_callee_step(&call.callee, &self);
+    return nt_caller_hear_greeting(&call.caller, call.fd);
+}
+
+static void test_what_each_secret_opens(void)
+{
+    const uint8_t *token = self.contact.token;
+    const uint8_t wrong[NT_TOKEN_SIZE] = {1};
+    struct nt_ticket ticket;
+
+    CHECK_EQ(nt_ticket_issue(&self, &ticket), HAUL_OK);
+
+    const struct nt_identity name = nt_ticket_identity(&ticket);
+    const struct {
+        enum nt_port port;
+        struct nt_opening opening;
+        const uint8_t *token;
+        int status;
+    } cases[] = {
+        {NT_PORT_TCP, {NT_OPEN, true, AGENT_ID}, token, HAUL_OK},
+        {NT_PORT_TCP, {NT_OPEN, true, AGENT_ID}, wrong, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_OPEN, true, AGENT_ID + 1}, token, HAUL_EBLOB},
+        {NT_PORT_TCP, {NT_OPEN, false, AGENT_ID}, token, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_OPEN, true, AGENT_ID, name}, ticket.token, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_RESUME, true, AGENT_ID, name}, ticket.token, HAUL_OK},
+        {NT_PORT_TCP, {NT_RESUME, true, AGENT_ID, name}, token, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_RESUME, false, AGENT_ID, name}, ticket.token, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_DATA, true, AGENT_ID, name}, ticket.token, HAUL_OK},
+        {NT_PORT_TCP, {NT_DATA, true, AGENT_ID}, ticket.token, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_MEET, false}, NULL, HAUL_EDENIED},
+        {NT_PORT_LOCAL, {NT_OPEN, true, AGENT_ID}, token, HAUL_OK},
+        {NT_PORT_LOCAL, {NT_OPEN, false, AGENT_ID}, wrong, HAUL_EDENIED},
+        {NT_PORT_LOCAL, {NT_MEET, false}, NULL, HAUL_EDENIED},
+    };
+
+    for (size_t i = 0; i < HW_COUNT(cases); i++) {
+        t_context("case %zu", i);
+        CHECK_EQ(open_with(cases[i].port, cases[i].opening, cases[i].token), cases[i].status);
+        CHECK_EQ(call.callee.greeted, !cases[i].status);
+    }
+}
+
+/* The listener must not count on the caller's library to stop. */
+static void test_callers_that_prove_nothing_get_no_further(void)
+{
+    self.meets = true;
+    CHECK_EQ(open_with(NT_PORT_TCP, (struct nt_opening){NT_PROBE, false, AGENT_ID}, NULL), HAUL_OK);
+    CHECK(!call.callee.greeted);
+    CHECK_EQ(open_with(NT_PORT_MEET, (struct nt_opening){NT_MEET}, NULL), HAUL_OK);
+    CHECK(!call.callee.greeted);
+    CHECK_EQ(open_with(NT_PORT_LOCAL, (struct nt_opening){NT_MEET}, NULL), HAUL_EDENIED);
+    CHECK_HAS(hw_error(), "only its own user");
+    self.meets = false;
+}
+
+static void test_replays_fail_at_both_ends(void)
+{
+    const struct nt_opening opening = {NT_OPEN, true, AGENT_ID};
+    struct stored messages[3];
+
+    connect_to(NT_PORT_TCP);
+    CHECK_EQ(nt_caller_open(&call.caller, call.fd, &opening, self.contact.token, NT_TOKEN_SIZE), 0);
+    inject(call.fd, messages[0] = intercept(call.callee.arrival.fd));
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_PENDING);
+    inject(call.callee.arrival.fd, messages[1] = intercept(call.fd));
+    CHECK_EQ(nt_caller_hear_greeting(&call.caller, call.fd), HAUL_OK);
+    CHECK_EQ(nt_caller_say_hello(&call.caller, call.fd, &(struct nt_hello){.link_id = 5}), HAUL_OK);
+    inject(call.fd, messages[2] = intercept(call.callee.arrival.fd));
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_OK);
+    CHECK_EQ(call.callee.arrival.hello.link_id, 5);
+
+    connect_to(NT_PORT_TCP);
+    inject(call.fd, messages[0]);
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_PENDING);
+    inject(call.fd, messages[2]);
+    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_EDENIED);
+
+    /* Neither an old greeting nor one without TLS passes for the agent's. */
+    for (int i = 0; i < 2; i++) {
+        connect_to(NT_PORT_TCP);
+        nt_caller_open(&call.caller, call.fd, &opening, self.contact.token, NT_TOKEN_SIZE);
+        inject(call.callee.arrival.fd, i ? stored("handshake", "greeting") : messages[1]);
+        CHECK_EQ(nt_caller_hear_greeting(&call.caller, call.fd), HAUL_EIO);
+        CHECK(!call.caller.refused);
+    }
+}
+
+static const uint8_t secret[NT_KEY_SIZE] = {1};
+
+static int open_record(struct nt_seal *seal, const struct stored *record, char text[16])
+{
+    size_t length;
+    int status = nt_record_find(record->bytes, record->length, &length);
+
+    memset(text, 0, 16);
+    return status ? status : nt_seal_get(seal, record->bytes, length, (uint8_t *)text);
+}
+
+static void pass_record(struct nt_seals *seals, const char *text, const char *name)
+{
+    const struct iovec pieces[] = {{(char *)text, 2}, {(char *)text + 2, 100}};
+    struct stored record = {.length = strlen(text) + NT_RECORD_EXTRA};
+    char opened[16];
+
+    CHECK_EQ(nt_seal_put(&seals->out, pieces, strlen(text), record.bytes), HAUL_OK);
+    check_same_bytes(record.bytes, record.length, "handshake", name);
+    CHECK_EQ(open_record(&seals->in, &record, opened), HAUL_OK);
+    CHECK_STR(opened, text);
+}
+
+static void test_stored_records(void)
+{
+    struct nt_seals seals = {{0}, {0}};
+
+    CHECK(!nt_seal_start(&seals.out, secret, true) && !nt_seal_start(&seals.in, secret, false));
+    pass_record(&seals, "first", "first_record");
+    seals.out.bytes = seals.in.bytes = NT_KEY_LIFE - 1;
+    pass_record(&seals, "second", "second_record");
+    pass_record(&seals, "later", "record_under_the_next_key");
+    nt_seals_end(&seals);
+}
+
+/* After the first record: the second with each of its bits flipped, and the first again. */
+static void test_changed_records_do_not_verify(void)
+{
+    const struct stored first = stored("handshake", "first_record");
+    const struct stored second = stored("handshake", "second_record");
+    struct nt_seal seal = {0};
+    char text[16];
+
+    for (size_t bit = 0; bit <= 8 * second.length; bit++) {
+        struct stored next = bit < 8 * second.length ? second : first;
+
+        t_context("bit %zu", bit);
+        next.bytes[bit / 8] ^= (uint8_t)(1 << bit % 8);
+        CHECK_EQ(nt_seal_start(&seal, secret, false), HAUL_OK);
+        CHECK_EQ(open_record(&seal, &first, text), HAUL_OK);
+        CHECK_EQ(open_record(&seal, &next, text), HAUL_EIO);
+        nt_seal_end(&seal);
+    }
+}
+
+int main(void)
+{
+    test_stored_messages();
+    test_other_protocols();
+    if (nt_crypto_check()) {
+        printf("skipped: %s\n", hw_error());
+        return 77;
+    }
+    test_what_each_secret_opens();
+    test_callers_that_prove_nothing_get_no_further();
+    test_replays_fail_at_both_ends();
+    test_stored_records();
+    test_changed_records_do_not_verify();
+    connect_to(NT_PORT_TCP);
+    return 0;
+}
