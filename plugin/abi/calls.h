@@ -40,6 +40,7 @@ HW_CALL(peer_remove);
 HW_CALL(peer_revoke);
 HW_CALL(peer_restore);
 HW_CALL(notify);
+HW_CALL(notify_after);
 
 HW_CALL(lease_open);
 HW_CALL(lease_extend);
@@ -52,15 +53,23 @@ HW_CALL(xfer_wait);
 HW_CALL(xfer_cancel);
 HW_CALL(xfer_release);
 HW_CALL(xfer_info);
-HW_CALL(stream_wait_xfer);
+HW_CALL(xfer_detach);
+HW_CALL(xfer_watch);
 
 HW_CALL(event_next);
 HW_CALL(event_free);
+HW_CALL(event_requeue);
 HW_CALL(event_fd);
 HW_CALL(event_callback);
 HW_CALL(counter_read);
 HW_CALL(counter_wait);
+HW_CALL(counter_watch);
+
+HW_CALL(stream_hold);
+HW_CALL(stream_wait_xfer);
 HW_CALL(stream_wait_counter);
+HW_CALL(stream_mark);
+HW_CALL(mark_wait);
 
 HW_CALL(cue_open);
 HW_CALL(cue_post);

@@ -25,6 +25,18 @@ void hw_call_event_free(const struct haul_event *event)
     hw_event_free((struct hw_event *)event);
 }
 
+int hw_call_event_requeue(haul_agent_t handle, const struct haul_event *event)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    if (!agent)
+        return HAUL_ESTALE;
+    if (!event)
+        return hw_done(agent, hw_missing("event"));
+    hw_events_push_front(agent, (struct hw_event *)event);
+    return hw_done(agent, HAUL_OK);
+}
+
 int hw_call_event_fd(haul_agent_t handle, int *fd)
 {
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
@@ -73,13 +85,13 @@ int hw_call_counter_wait(haul_agent_t handle, const void *address, uint64_t valu
     return hw_done(agent, status);
 }
 
-int hw_call_stream_wait_counter(haul_agent_t handle, void *stream, const void *counter,
-                                uint64_t value, int64_t timeout_us)
+int hw_call_counter_watch(haul_agent_t handle, haul_done_fn fn, void *arg, int64_t *poll_us)
 {
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
 
     if (!agent)
         return HAUL_ESTALE;
-    return hw_done(
-        agent, hw_stream_wait_counter(agent, stream, counter, value, hw_timeout_ns(timeout_us)));
+    if (!fn || !poll_us)
+        return hw_done(agent, hw_missing(fn ? "poll_us" : "fn"));
+    return hw_done(agent, hw_counters_watch(agent, fn, arg, poll_us));
 }

@@ -143,8 +143,9 @@ int hw_call_peer_info(haul_peer_t peer, struct haul_peer_info *info)
 int hw_call_peer_remove(haul_peer_t peer)
 {
     struct hw_session *session = hw_get_peer(peer);
+    int status = session ? hw_notify_flush(session->agent, &session->delayed) : HAUL_ESTALE;
 
-    return hw_done(session, session ? hw_peer_remove(session) : HAUL_ESTALE);
+    return hw_done(session, status ? status : hw_peer_remove(session));
 }
 
 /* A handle has the same C type as an id. Passed by mistake, it would silently shut out nobody. */
@@ -176,10 +177,18 @@ int hw_call_peer_restore(haul_agent_t handle, uint64_t peer_id)
     return hw_done(agent, status ? status : hw_restore_peer(agent, peer_id));
 }
 
-int hw_call_notify(haul_peer_t peer, const void *message, size_t length)
+int hw_call_notify_after(haul_peer_t peer, const void *message, size_t length,
+                         const haul_mark_t *marks, size_t mark_count)
 {
     struct hw_session *session = hw_get_peer(peer);
     int status = session ? hw_notify_check(message, length) : HAUL_ESTALE;
 
-    return hw_done(session, status ? status : hw_notify_send(session, message, length));
+    if (!status)
+        status = hw_notify_send(session, message, length, marks, mark_count);
+    return hw_done(session, status);
+}
+
+int hw_call_notify(haul_peer_t peer, const void *message, size_t length)
+{
+    return hw_call_notify_after(peer, message, length, NULL, 0);
 }

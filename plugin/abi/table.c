@@ -75,6 +75,14 @@ static const struct haul_api api = {
     .team_close = hw_call_team_close,
     .peer_sync = hw_call_peer_sync,
     .peer_metadata = hw_call_peer_metadata,
+    .xfer_detach = hw_call_xfer_detach,
+    .xfer_watch = hw_call_xfer_watch,
+    .counter_watch = hw_call_counter_watch,
+    .event_requeue = hw_call_event_requeue,
+    .stream_hold = hw_call_stream_hold,
+    .stream_mark = hw_call_stream_mark,
+    .mark_wait = hw_call_mark_wait,
+    .notify_after = hw_call_notify_after,
 };
 
 __attribute__((visibility("default"))) const struct haul_api *haul_get_api(uint32_t version)

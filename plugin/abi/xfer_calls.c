@@ -73,9 +73,18 @@ int hw_call_xfer_info(haul_xfer_t handle, struct haul_xfer_info *info)
     return hw_done(xfer, status);
 }
 
-int hw_call_stream_wait_xfer(haul_xfer_t handle, void *stream)
+int hw_call_xfer_detach(haul_xfer_t handle)
 {
     struct hw_xfer *xfer = hw_object_get(handle, HW_XFER);
 
-    return hw_done(xfer, xfer ? hw_stream_wait_xfer(xfer, stream) : HAUL_ESTALE);
+    return hw_done(xfer, xfer ? hw_xfer_detach(xfer) : HAUL_ESTALE);
+}
+
+int hw_call_xfer_watch(haul_xfer_t handle, haul_done_fn fn, void *arg)
+{
+    struct hw_xfer *xfer = hw_object_get(handle, HW_XFER);
+
+    if (!xfer)
+        return HAUL_ESTALE;
+    return hw_done(xfer, fn ? hw_xfer_watch(xfer, fn, arg) : hw_missing("fn"));
 }

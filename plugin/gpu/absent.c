@@ -83,7 +83,12 @@ bool hw_gpu_watch_close(struct hw_gpu_watch *watch)
     return true;
 }
 
-int hw_gpu_mark_take(void *event, struct hw_gpu_mark **mark)
+int hw_gpu_mark_stream(int device, void *stream, haul_mark_t *mark)
+{
+    return absent();
+}
+
+int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count, struct hw_gpu_mark **mark)
 {
     return absent();
 }
@@ -97,7 +102,7 @@ void hw_gpu_mark_free(struct hw_gpu_mark *mark)
 {
 }
 
-int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
+int hw_gpu_hold_stream(int device, void *stream, struct hw_gpu_hold **hold)
 {
     return absent();
 }
@@ -107,7 +112,7 @@ int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now)
     return 0;
 }
 
-void hw_gpu_hold_release(struct hw_gpu_hold *hold)
+void hw_gpu_hold_release(struct hw_gpu_hold *hold, bool failed)
 {
 }
 

@@ -41,11 +41,15 @@ static int add_page(struct hw_gpu_device *device)
         return status;
     }
     pthread_mutex_lock(&device->lock);
+    const struct hw_gpu_flag_page *last = SLIST_FIRST(&device->flag_pages);
+    uint32_t number = last ? last->flags[0].number + PAGE_FLAGS : 0;
+
     SLIST_INSERT_HEAD(&device->flag_pages, page, link);
     for (size_t i = 0; i < PAGE_FLAGS; i++) {
         struct hw_gpu_flag *flag = &page->flags[i];
 
         flag->device = device;
+        flag->number = number++;
         flag->line = hw_pointer(page->lines->address + i * HW_CACHE_LINE);
         atomic_init(&flag->line->word, 0);
         SLIST_INSERT_HEAD(&device->idle_flags, flag, link);
@@ -85,6 +89,29 @@ void hw_gpu_flag_put(struct hw_gpu_flag *flag)
     pthread_mutex_lock(&flag->device->lock);
     SLIST_INSERT_HEAD(&flag->device->idle_flags, flag, link);
     pthread_mutex_unlock(&flag->device->lock);
+}
+
+struct hw_gpu_flag *hw_gpu_flag_at(struct hw_gpu_device *device, uint32_t number)
+{
+    struct hw_gpu_flag_page *page;
+
+    pthread_mutex_lock(&device->lock);
+    SLIST_FOREACH(page, &device->flag_pages, link)
+        if (number - page->flags[0].number < PAGE_FLAGS)
+            break;
+    pthread_mutex_unlock(&device->lock);
+    return page ? &page->flags[number % PAGE_FLAGS] : NULL;
+}
+
+void hw_gpu_flags_spoil(struct hw_gpu_device *device, CUstream stream, int64_t since)
+{
+    struct hw_gpu_flag *flag;
+
+    pthread_mutex_lock(&device->lock);
+    SLIST_FOREACH(flag, &device->idle_flags, link)
+        if (!is_up(flag) && flag->stream == stream && flag->checked >= since)
+            flag->spoilt = (uint64_t)flag->goal + 1;
+    pthread_mutex_unlock(&device->lock);
 }
 
 void hw_gpu_flags_free(struct hw_gpu_device *device)

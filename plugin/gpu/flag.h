@@ -19,10 +19,12 @@ struct hw_gpu_flag_line {
 struct hw_gpu_flag {
     struct hw_gpu_device *device;
     struct hw_gpu_flag_line *line;
-    uint32_t goal;   /* the flag is up when the word has this value */
-    CUstream stream; /* the one that raises it */
-    int64_t checked; /* when that stream was last known to be well */
-    bool is_work;    /* it counts in hw_gpu_device.unfinished */
+    uint32_t goal;           /* the flag is up when the word has this value */
+    CUstream stream;         /* the one that raises it */
+    int64_t checked;         /* when that stream was last known to be well */
+    bool is_work;            /* it counts in hw_gpu_device.unfinished */
+    uint32_t number;         /* unique on its GPU */
+    _Atomic uint64_t spoilt; /* one more than the last goal that lay behind a failed hold, or 0 */
     SLIST_ENTRY(hw_gpu_flag) link;
 };
 
@@ -30,6 +32,10 @@ struct hw_gpu_flag {
 int hw_gpu_flag_get(struct hw_gpu_device *device, struct hw_gpu_flag **flag);
 /* Gives a flag back, even if a stream has yet to raise it. Ignores NULL. */
 void hw_gpu_flag_put(struct hw_gpu_flag *flag);
+/* Returns the GPU's flag with that number, whoever has it now, or NULL. */
+struct hw_gpu_flag *hw_gpu_flag_at(struct hw_gpu_device *device, uint32_t number);
+/* Sets `spoilt` in the pool's flags that this stream was told to raise after the time `since`. */
+void hw_gpu_flags_spoil(struct hw_gpu_device *device, CUstream stream, int64_t since);
 void hw_gpu_flags_free(struct hw_gpu_device *device);
 
 /*

@@ -95,13 +95,18 @@ int hw_gpu_watch_poll(struct hw_gpu_watch *watch, uint64_t goal, uint64_t *value
 /* Frees it. False while the GPU may still read the counter: call it again. */
 bool hw_gpu_watch_close(struct hw_gpu_watch *watch);
 
+/* Does stream_mark(): has the program's stream raise a flag after the work that is queued now. */
+int hw_gpu_mark_stream(int device, void *stream, haul_mark_t *mark);
+
 /*
- * A mark stands for the work that a CUDA event had recorded at one moment. The caller may record
- * the event again, or destroy it.
+ * A hw_gpu_mark stands for the work ahead of some of those marks, and for what a CUDA event had
+ * recorded at one moment. The caller may record the event again, or destroy it.
  */
 struct hw_gpu_mark;
 
-int hw_gpu_mark_take(void *event, struct hw_gpu_mark **mark);
+/* Makes one. `event` may be NULL. */
+int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count,
+                     struct hw_gpu_mark **mark);
 /* HAUL_PENDING until that work is done. */
 int hw_gpu_mark_poll(struct hw_gpu_mark *mark);
 /* Frees a mark, done or not. Never waits. */
@@ -110,15 +115,19 @@ void hw_gpu_mark_free(struct hw_gpu_mark *mark);
 /* A hold is a barrier in the caller's stream, which takes no SM. */
 struct hw_gpu_hold;
 
-int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold);
+/* Holds a stream of that GPU. With -1, a default stream is that of the current context. */
+int hw_gpu_hold_stream(int device, void *stream, struct hw_gpu_hold **hold);
 /*
  * For how many nanoseconds our work on the hold's GPU has stood still, as far as earlier calls have
  * seen. A long time means a deadlock with the held stream. Calls must not overlap each other or the
  * release. It makes no call of the driver.
  */
 int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now);
-/* Lets the stream go on and frees the hold. Cannot fail, and makes no call of the driver. */
-void hw_gpu_hold_release(struct hw_gpu_hold *hold);
+/*
+ * Lets the stream go on and frees the hold. If it has `failed`, so do the marks behind it. Cannot
+ * fail, and makes no call of the driver.
+ */
+void hw_gpu_hold_release(struct hw_gpu_hold *hold, bool failed);
 
 /* A board is the words that kernels in the program's streams share with the host. */
 struct hw_gpu_board {

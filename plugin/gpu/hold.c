@@ -10,6 +10,7 @@ struct hw_gpu_hold {
     CUstream stream;
     unsigned finished; /* hw_gpu_device.finished as it was at `moved_at` */
     int64_t moved_at;
+    int64_t placed_at;
     LIST_ENTRY(hw_gpu_hold) link;
 };
 
@@ -64,12 +65,14 @@ static int find_device(CUstream stream, int *ordinal)
     return result ? hw_fail(HAUL_EINVAL, "the CUDA stream: %s", hw_cuda_text(result)) : HAUL_OK;
 }
 
-static int place(struct hw_gpu_hold *hold)
+static int place(struct hw_gpu_hold *hold, int expected)
 {
     struct hw_gpu_device *device;
     int ordinal = -1;
     int status = find_device(hold->stream, &ordinal);
 
+    if (!status && expected >= 0 && ordinal != expected)
+        status = hw_fail(HAUL_EINVAL, "the stream is on GPU %d, not on %d", ordinal, expected);
     if (!status)
         status = hw_gpu_device(ordinal, &device);
     if (!status)
@@ -77,16 +80,16 @@ static int place(struct hw_gpu_hold *hold)
     return status ? status : enlist(device, hold);
 }
 
-int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
+static int hold_stream(int device, void *stream, struct hw_gpu_hold **hold)
 {
     struct hw_gpu_hold *made = calloc(1, sizeof(*made));
 
     if (!made)
         return hw_no_memory("a stream's wait");
     made->stream = stream;
-    made->moved_at = hw_now();
+    made->moved_at = made->placed_at = hw_now();
 
-    int status = place(made);
+    int status = place(made, device);
 
     if (status) {
         hw_gpu_flag_put(made->flag);
@@ -96,9 +99,25 @@ int hw_gpu_hold_stream(void *stream, struct hw_gpu_hold **hold)
     hw_gpu_stream_waits();
     status = hw_gpu_flag_block(made->flag, stream);
     if (status)
-        hw_gpu_hold_release(made);
+        hw_gpu_hold_release(made, false);
     else
         *hold = made;
+    return status;
+}
+
+int hw_gpu_hold_stream(int device, void *stream, struct hw_gpu_hold **hold)
+{
+    struct hw_gpu_scope scope;
+
+    if (device < 0)
+        return hold_stream(device, stream, hold);
+
+    int status = hw_gpu_enter_ordinal(device, &scope);
+
+    if (status)
+        return hw_fail(status, "the stream's GPU %d: %s", device, hw_error());
+    status = hold_stream(device, stream, hold);
+    hw_gpu_exit(&scope);
     return status;
 }
 
@@ -113,10 +132,12 @@ int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now)
     return now - hold->moved_at;
 }
 
-void hw_gpu_hold_release(struct hw_gpu_hold *hold)
+void hw_gpu_hold_release(struct hw_gpu_hold *hold, bool failed)
 {
     struct hw_gpu_device *device = hold->flag->device;
 
+    if (failed)
+        hw_gpu_flags_spoil(device, hold->stream, hold->placed_at);
     hw_gpu_flag_raise(hold->flag);
     pthread_mutex_lock(&device->lock);
     LIST_REMOVE(hold, link);

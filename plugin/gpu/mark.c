@@ -1,13 +1,82 @@
-/* A mark is a flag that one of our streams raises after it has waited for the caller's event. */
+/*
+ * A mark in the program's stream is a flag that the stream raises itself. For an event, one of our
+ * streams raises a flag after it has waited for that event.
+ */
+#include <inttypes.h>
 #include <stdlib.h>
 
 #include "plugin/gpu/flag.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/worker.h"
 
-struct hw_gpu_mark {
-    struct hw_gpu_flag *flag; /* NULL if the event was done from the start */
+/* A haul_mark_t has these fields above the flag's goal. The ordinal counts from 1. */
+#define ORDINAL_SHIFT 56
+#define NUMBER_SHIFT 32
+#define NUMBER_MASK 0xffffffu
+/* A failed GPU raises no flag, so the driver is asked about one that is this late. */
+#define CHECK_INTERVAL HW_SECOND
+
+struct point {
+    struct hw_gpu_flag *flag; /* not held: its word only counts up */
+    uint32_t goal;
 };
+
+struct hw_gpu_mark {
+    struct hw_gpu_flag
+        *flag; /* for the event; NULL without one, or if it was done from the start */
+    int64_t checked;
+    size_t count; /* of the points that are not known to be reached */
+    struct point points[];
+};
+
+static int mark_stream(struct hw_gpu_device *device, CUstream stream, haul_mark_t *mark)
+{
+    CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+    CUresult result = hw_cuda.StreamIsCapturing(stream, &capture);
+    struct hw_gpu_flag *flag = NULL;
+
+    /* A query would spoil the capture: this stream's, or that of one which synchronises with it. */
+    if (capture != CU_STREAM_CAPTURE_STATUS_NONE || result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
+        return HAUL_OK;
+    if (!result)
+        result = hw_cuda.StreamQuery(stream);
+    if (result != CUDA_ERROR_NOT_READY)
+        return hw_cuda_status(result, "StreamQuery");
+
+    int status = hw_gpu_flag_get(device, &flag);
+
+    if (!status)
+        status = hw_gpu_flag_follow(flag, stream);
+    if (!status)
+        *mark = (uint64_t)(device->ordinal + 1) << ORDINAL_SHIFT |
+                (uint64_t)flag->number << NUMBER_SHIFT | flag->goal;
+    hw_gpu_flag_put(flag);
+    return status;
+}
+
+int hw_gpu_mark_stream(int device, void *stream, haul_mark_t *mark)
+{
+    struct hw_gpu_scope scope;
+    int status = hw_gpu_enter_ordinal(device, &scope);
+
+    *mark = 0;
+    if (status)
+        return hw_fail(status, "the stream's GPU %d: %s", device, hw_error());
+    status = mark_stream(scope.device, stream, mark);
+    hw_gpu_exit(&scope);
+    return status;
+}
+
+static int find_point(haul_mark_t mark, struct point *point)
+{
+    struct hw_gpu_device *device;
+
+    *point = (struct point){.goal = (uint32_t)mark};
+    if (mark >> ORDINAL_SHIFT && !hw_gpu_device((int)(mark >> ORDINAL_SHIFT) - 1, &device))
+        point->flag = hw_gpu_flag_at(device, mark >> NUMBER_SHIFT & NUMBER_MASK);
+    return point->flag ? HAUL_OK
+                       : hw_fail(HAUL_EINVAL, "%#" PRIx64 " is no mark of stream_mark()", mark);
+}
 
 /* A stream of any GPU can wait for the event, so take one that the process already uses. */
 static int choose_device(int *ordinal)
@@ -98,21 +167,41 @@ static int follow(struct hw_gpu_device *device, CUevent event, struct hw_gpu_mar
     return status;
 }
 
-int hw_gpu_mark_take(void *event, struct hw_gpu_mark **mark)
+static int take_event(void *event, struct hw_gpu_mark *mark)
 {
-    struct hw_gpu_mark *made = calloc(1, sizeof(*made));
     struct hw_gpu_scope scope;
     int ordinal;
-    int status = made ? choose_device(&ordinal) : hw_no_memory("a CUDA event's mark");
+    int status = choose_device(&ordinal);
 
     if (!status)
         status = hw_gpu_enter_ordinal(ordinal, &scope);
-    if (!status) {
-        pthread_mutex_lock(&scope.device->wait_lock);
-        status = follow(scope.device, event, made);
-        pthread_mutex_unlock(&scope.device->wait_lock);
-        hw_gpu_exit(&scope);
-    }
+    if (status)
+        return status;
+    pthread_mutex_lock(&scope.device->wait_lock);
+    status = follow(scope.device, event, mark);
+    pthread_mutex_unlock(&scope.device->wait_lock);
+    hw_gpu_exit(&scope);
+    return status;
+}
+
+int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count, struct hw_gpu_mark **mark)
+{
+    if (count && !marks)
+        return hw_fail(HAUL_EINVAL, "marks is NULL, but mark_count is %zu", count);
+    if (count > HAUL_MAX_GROUPS)
+        return hw_fail(HAUL_ELIMIT, "%zu marks are past the limit of %u", count, HAUL_MAX_GROUPS);
+
+    struct hw_gpu_mark *made = calloc(1, sizeof(*made) + count * sizeof(*made->points));
+    int status = HAUL_OK;
+
+    if (!made)
+        return hw_no_memory("a stream's mark");
+    made->checked = hw_now();
+    for (size_t i = 0; i < count && !status; i++)
+        if (marks[i])
+            status = find_point(marks[i], &made->points[made->count++]);
+    if (!status && event)
+        status = take_event(event, made);
     if (status)
         hw_gpu_mark_free(made);
     else
@@ -120,8 +209,42 @@ int hw_gpu_mark_take(void *event, struct hw_gpu_mark **mark)
     return status;
 }
 
+/* The program's stream may be gone or capturing by now. A GPU's failure shows in ours too. */
+static int check_gpu(struct hw_gpu_mark *mark, struct hw_gpu_device *device)
+{
+    struct hw_gpu_scope scope;
+    int64_t now = hw_now();
+
+    if (now - mark->checked < CHECK_INTERVAL)
+        return HAUL_PENDING;
+
+    int status = hw_gpu_enter(device, &scope);
+
+    if (status)
+        return status;
+
+    CUresult result = hw_cuda.StreamQuery(device->streams[HW_GPU_STREAM_READ]);
+
+    hw_gpu_exit(&scope);
+    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY)
+        return hw_cuda_status(result, "StreamQuery");
+    mark->checked = now;
+    return HAUL_PENDING;
+}
+
 int hw_gpu_mark_poll(struct hw_gpu_mark *mark)
 {
+    for (; mark->count; mark->count--) {
+        const struct point *point = &mark->points[mark->count - 1];
+        bool ahead =
+            hw_gpu_moment_is_ahead(&(struct hw_gpu_moment){&point->flag->line->word, point->goal});
+
+        if (point->flag->spoilt == (uint64_t)point->goal + 1)
+            return hw_fail(HAUL_EFENCE, "a hold of its CUDA stream failed, so the work that it "
+                                        "follows had stale data");
+        if (ahead)
+            return check_gpu(mark, point->flag->device);
+    }
     return mark->flag ? hw_gpu_flag_poll(mark->flag) : HAUL_OK;
 }
 

@@ -53,6 +53,7 @@ typedef uint64_t haul_peer_t;
 typedef uint64_t haul_xfer_t;
 typedef uint64_t haul_cue_t;
 typedef uint64_t haul_team_t;
+typedef uint64_t haul_mark_t; /* a point in a CUDA stream; it lasts as long as its agent */
 
 enum haul_status {
     HAUL_OK = 0,
@@ -253,15 +254,41 @@ struct haul_post_params {
     void *cuda_event;   /* a CUevent or cudaEvent_t: start once what it has recorded is done */
     uint64_t lease;     /* the id of a lease of the peer's, with which the transfer stops; or 0 */
     uint64_t signal_region; /* the id of the region that holds the counter; 0 finds it by address */
+    const haul_mark_t *marks; /* start once their streams have reached all of these */
+    size_t mark_count;
 };
 
 struct haul_xfer_info {
     uint32_t size;
     int32_t status; /* as xfer_check() would return it */
     uint64_t bytes;
-    uint64_t segments; /* blocks after adjacent ones were merged */
-    char path[128];    /* "engine/lane", joined by '+' if several; "" until a post chose it */
-    char why[1024];    /* each faster path that was refused, with its reason; or "" */
+    uint64_t segments;    /* blocks after adjacent ones were merged */
+    char path[128];       /* "engine/lane", joined by '+' if several; "" until a post chose it */
+    char why[1024];       /* each faster path that was refused, with its reason; or "" */
+    uint64_t duration_ns; /* from the last post to its end; 0 before the first has ended */
+};
+
+/*
+ * Says that a transfer or a hold has ended. `reason` is the cause of a negative status, or "". It
+ * runs on any thread, with the library's locks held: it must not block, or call the library.
+ */
+typedef void (*haul_done_fn)(int status, const char *reason, void *arg);
+
+#define HAUL_HOLD_DEVICE 0x1u /* `device` is given */
+
+/* Give `xfer`, or else a counter. */
+struct haul_hold_params {
+    uint32_t size;
+    uint32_t flags; /* HAUL_HOLD_DEVICE */
+    void *stream;
+    int32_t device; /* the stream's GPU. Without it, a default stream is the current context's */
+    uint32_t reserved;
+    haul_xfer_t xfer;
+    const void *counter;
+    uint64_t value;
+    int64_t timeout_us;
+    haul_done_fn fn; /* called once, before the stream goes on, unless the hold is refused */
+    void *arg;
 };
 
 /* ---- Leases ---- */
@@ -623,6 +650,40 @@ struct haul_api {
      * HAUL_ENOTFOUND if no such region is known.
      */
     int (*peer_metadata)(haul_peer_t peer, uint64_t region_id, void *buffer, size_t *length);
+
+    /*
+     * Frees the handle, and lets a running transfer go on. If it fails, or has failed unseen, that
+     * is logged, and fenced transfers fail until the program has learnt of one HAUL_EFENCE.
+     */
+    int (*xfer_detach)(haul_xfer_t xfer);
+    /*
+     * With HAUL_PENDING, calls `fn` once when the running transfer ends. Otherwise it returns as
+     * xfer_check() does. Needs the progress thread.
+     */
+    int (*xfer_watch)(haul_xfer_t xfer, haul_done_fn fn, void *arg);
+    /*
+     * Calls `fn` once, when a signal may have arrived or the agent is destroyed. Read the counters
+     * after this call, after that one, and every `*poll_us`: not every change is noticed.
+     */
+    int (*counter_watch)(haul_agent_t agent, haul_done_fn fn, void *arg, int64_t *poll_us);
+    /* Takes back an event of this agent's event_next(), which is then the oldest again. */
+    int (*event_requeue)(haul_agent_t agent, const struct haul_event *event);
+
+    /* stream_wait_xfer() or stream_wait_counter(), with the stream's GPU and a callback. */
+    int (*stream_hold)(haul_agent_t agent, const struct haul_hold_params *params);
+    /*
+     * Marks the end of the work that is queued on a stream of that GPU, and never waits. The mark
+     * is 0, which counts as reached, if the stream is idle or is capturing a graph.
+     */
+    int (*stream_mark)(haul_agent_t agent, int device, void *stream, haul_mark_t *mark);
+    /*
+     * Waits until the stream has reached the mark. HAUL_PENDING when the timeout passes.
+     * HAUL_EFENCE if a hold ahead of the mark failed; a post with that mark fails likewise.
+     */
+    int (*mark_wait)(haul_agent_t agent, haul_mark_t mark, int64_t timeout_us);
+    /* notify(), once the marks are reached. Later standalone notifications queue behind it. */
+    int (*notify_after)(haul_peer_t peer, const void *message, size_t length,
+                        const haul_mark_t *marks, size_t mark_count);
 };
 
 /* Pass HAUL_ABI_VERSION. NULL if the library is too old for it. The table is constant. */

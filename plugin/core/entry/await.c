@@ -1,4 +1,4 @@
-/* The waits for counters, and the start of a CUDA stream's wait. */
+/* The waits for counters and marks, and the start of a CUDA stream's wait. */
 #include "plugin/core/entry/await.h"
 
 #include "plugin/base/error.h"
@@ -6,6 +6,7 @@
 #include "plugin/core/progress/wait.h"
 #include "plugin/core/state/region.h"
 #include "plugin/core/state/wake.h"
+#include "plugin/gpu/gpu.h"
 
 /*
  * The longest sleeps between two reads of a counter. A signal that core applies wakes a waiter at
@@ -13,6 +14,7 @@
  */
 #define SILENT_NAP HW_MS
 #define NAP (100 * HW_MS)
+#define MARK_NAP (100 * HW_US)
 
 struct goal {
     const struct hw_counter *counter;
@@ -50,12 +52,83 @@ int hw_counter_wait(const struct hw_counter *counter, uint64_t value, int64_t ti
     }
 }
 
+int hw_counters_watch(struct hw_agent *agent, haul_done_fn fn, void *arg, int64_t *poll_us)
+{
+    struct hw_watch *watch = hw_watch_new(fn, arg);
+
+    if (!watch)
+        return hw_no_memory("a watch");
+    watch->next = agent->loop.watches;
+    while (!atomic_compare_exchange_weak(&agent->loop.watches, &watch->next, watch))
+        ;
+    if (agent->closing)
+        hw_wake(agent);
+    *poll_us = (agent->silent_signals || !agent->config.progress_thread ? SILENT_NAP : NAP) / HW_US;
+    return HAUL_OK;
+}
+
+int hw_xfer_watch(struct hw_xfer *xfer, haul_done_fn fn, void *arg)
+{
+    if (!xfer->session->agent->config.progress_thread)
+        return hw_fail(HAUL_ESTATE, "xfer_watch() needs the option progress_thread=on");
+
+    struct hw_watch *watch = hw_watch_new(fn, arg);
+    int status = watch ? HAUL_PENDING : hw_no_memory("a watch");
+
+    /* Another thread may post it again between the two looks. */
+    while (status == HAUL_PENDING) {
+        hw_session_lock(xfer->session);
+        bool running = xfer->status == HAUL_PENDING;
+
+        if (running) {
+            watch->next = xfer->watches;
+            xfer->watches = watch;
+        }
+        hw_session_unlock(xfer->session);
+        if (running)
+            return HAUL_PENDING;
+        status = hw_xfer_result(xfer);
+    }
+    free(watch);
+    return status;
+}
+
+struct mark_goal {
+    struct hw_gpu_mark *mark;
+    int status;
+};
+
+static bool is_passed(void *arg)
+{
+    struct mark_goal *goal = arg;
+
+    goal->status = hw_gpu_mark_poll(goal->mark);
+    return goal->status != HAUL_PENDING;
+}
+
+int hw_mark_wait(struct hw_agent *agent, haul_mark_t mark, int64_t timeout_ns)
+{
+    struct mark_goal goal = {0};
+
+    if (!mark)
+        return HAUL_OK;
+    /* The GPU's pages of flags must outlast this wait, also if the agent does not. */
+    hw_gpu_join();
+    goal.status = hw_gpu_mark_take(NULL, &mark, 1, &goal.mark);
+    if (!goal.status)
+        hw_wait(agent, &(struct hw_wait){is_passed, &goal, timeout_ns, NULL, MARK_NAP});
+    hw_gpu_mark_free(goal.mark);
+    hw_gpu_leave();
+    return goal.status;
+}
+
 /*
  * Holds the stream. It takes over the event `failure`, which is NULL if there was no memory for it,
  * and `counter`, which is NULL for a transfer.
  */
-static int begin(struct hw_agent *agent, void *stream, struct hw_event *failure, int64_t deadline,
-                 struct hw_counter *counter, struct hw_stream_wait **out)
+static int begin(struct hw_agent *agent, const struct haul_hold_params *params,
+                 struct hw_event *failure, int64_t deadline, struct hw_counter *counter,
+                 struct hw_stream_wait **out)
 {
     struct hw_stream_wait *wait = failure ? calloc(1, sizeof(*wait)) : NULL;
     int status = HAUL_OK;
@@ -71,7 +144,7 @@ static int begin(struct hw_agent *agent, void *stream, struct hw_event *failure,
         status = hw_stream_wait_watch(wait);
     }
     if (!status)
-        status = hw_barrier_place(agent, &wait->barrier, stream, failure, deadline);
+        status = hw_barrier_place(agent, &wait->barrier, params, failure, deadline);
     if (status) {
         hw_event_free(failure);
         hw_stream_wait_free(wait);
@@ -81,7 +154,7 @@ static int begin(struct hw_agent *agent, void *stream, struct hw_event *failure,
     return HAUL_OK;
 }
 
-int hw_stream_wait_xfer(struct hw_xfer *xfer, void *stream)
+int hw_stream_wait_xfer(struct hw_xfer *xfer, const struct haul_hold_params *params)
 {
     struct hw_session *session = xfer->session;
     struct hw_stream_wait *wait;
@@ -96,7 +169,7 @@ int hw_stream_wait_xfer(struct hw_xfer *xfer, void *stream)
         failure->public.user_data = xfer->post.user_data;
     }
 
-    int status = begin(session->agent, stream, failure, INT64_MAX, NULL, &wait);
+    int status = begin(session->agent, params, failure, INT64_MAX, NULL, &wait);
 
     if (status)
         return status;
@@ -111,14 +184,14 @@ int hw_stream_wait_xfer(struct hw_xfer *xfer, void *stream)
     return HAUL_OK;
 }
 
-int hw_stream_wait_counter(struct hw_agent *agent, void *stream, const void *address,
-                           uint64_t value, int64_t timeout_ns)
+int hw_stream_wait_counter(struct hw_agent *agent, const struct haul_hold_params *params,
+                           int64_t timeout_ns)
 {
     struct hw_streams *streams = &agent->streams;
     struct hw_stream_wait *wait;
     struct hw_counter counter;
     int64_t now = hw_now();
-    int status = hw_counter_open(agent, address, &counter);
+    int status = hw_counter_open(agent, params->counter, &counter);
 
     if (status)
         return status;
@@ -127,11 +200,11 @@ int hw_stream_wait_counter(struct hw_agent *agent, void *stream, const void *add
 
     if (failure)
         failure->public.user_data = counter.address;
-    status = begin(agent, stream, failure,
+    status = begin(agent, params, failure,
                    timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns, &counter, &wait);
     if (status)
         return status;
-    wait->value = value;
+    wait->value = params->value;
 
     pthread_mutex_lock(&streams->lock);
     if (streams->stopped) {

@@ -18,13 +18,10 @@ static void hand_over(struct hw_event *event)
         hw_session_put(event->creditor);
         event->creditor = NULL;
     }
-    if (event->public.type == HAUL_EVENT_XFER_DONE && event->public.status < 0) {
-        struct hw_xfer *xfer = hw_object_find(event->public.xfer, HW_XFER);
-
-        if (xfer) {
-            hw_xfer_seen(xfer, event->run);
-            hw_object_put(&xfer->object);
-        }
+    if (event->failed) {
+        hw_xfer_seen((struct hw_xfer *)event->failed, event->run);
+        hw_object_put(event->failed);
+        event->failed = NULL;
     }
 }
 

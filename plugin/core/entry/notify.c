@@ -3,8 +3,10 @@
 
 #include "plugin/base/error.h"
 #include "plugin/core/progress/step.h"
+#include "plugin/core/progress/wait.h"
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
+#include "plugin/gpu/gpu.h"
 
 int hw_notify_check(const void *message, size_t length)
 {
@@ -40,21 +42,40 @@ int hw_notify_reserve(struct hw_session *session, size_t length)
     return hw_message_reserve(session, length);
 }
 
-int hw_notify_send(struct hw_session *session, const void *message, size_t length)
+int hw_notify_send(struct hw_session *session, const void *message, size_t length,
+                   const haul_mark_t *marks, size_t mark_count)
 {
+    struct hw_gpu_mark *mark = NULL;
     int status = hw_session_check_open(session);
 
     if (!status)
         status = hw_notify_reserve(session, length);
     if (status)
         return status;
-    status = nt_link_send(&session->link, &(struct nt_message){HW_FRAME_NOTIFY, message, length});
-    if (status)
+    if (!mark_count && !session->delayed)
+        return hw_message_send(session, message, length);
+    if (mark_count)
+        status = hw_gpu_mark_take(NULL, marks, mark_count, &mark);
+    if (!status)
+        status = hw_delayed_add(session, message, length, mark);
+    if (status) {
+        hw_gpu_mark_free(mark);
         hw_message_unreserve(session, length);
-    else
-        hw_message_sent(session);
-    hw_loop_touch(session);
-    return status == HAUL_ELOST
-               ? hw_fail(status, "peer \"%s\" is lost: %s", session->name, hw_error())
-               : status;
+    }
+    return status;
+}
+
+static bool is_zero(void *count)
+{
+    return !*(atomic_uint *)count;
+}
+
+int hw_notify_flush(struct hw_agent *agent, atomic_uint *delayed)
+{
+    if (hw_wait(agent, &(struct hw_wait){is_zero, delayed, agent->config.busy_ns}))
+        return HAUL_OK;
+    /* The agent's end fails its holds, and so the work behind them that the rest would announce. */
+    if (delayed == &agent->streams.delayed.count && hw_watchdog_has_barriers(agent))
+        return HAUL_OK;
+    return hw_fail(HAUL_EBUSY, "%u notifications still wait for their CUDA streams", *delayed);
 }

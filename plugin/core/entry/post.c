@@ -7,6 +7,7 @@
 #include "plugin/base/error.h"
 #include "plugin/base/text.h"
 #include "plugin/core/entry/notify.h"
+#include "plugin/core/initiator/finish.h"
 #include "plugin/core/initiator/order.h"
 #include "plugin/core/initiator/plan.h"
 #include "plugin/core/initiator/plan_builder.h"
@@ -164,8 +165,9 @@ static int take_params(struct hw_xfer *xfer, const struct haul_post_params *para
     if (!status && params->flags & HAUL_POST_EVENT &&
         !(post->event = hw_event_new(HAUL_EVENT_XFER_DONE, xfer->session, NULL, 0)))
         status = hw_no_memory("an event");
-    if (!status && params->cuda_event)
-        status = hw_gpu_mark_take(params->cuda_event, &post->mark);
+    if (!status && (params->cuda_event || params->mark_count))
+        status =
+            hw_gpu_mark_take(params->cuda_event, params->marks, params->mark_count, &post->mark);
     if (!status && notify)
         status = hw_notify_reserve(xfer->session, post->message_length);
     if (!status)
@@ -219,6 +221,16 @@ static void start(struct hw_xfer *xfer)
     hw_loop_touch(session);
 }
 
+int hw_xfer_detach(struct hw_xfer *xfer)
+{
+    xfer->detached = true;
+    hw_session_lock(xfer->session);
+    hw_finish_detached(xfer);
+    hw_session_unlock(xfer->session);
+    return hw_object_retire(&xfer->object) ? HAUL_OK
+                                           : hw_fail(HAUL_ESTALE, "the transfer handle is stale");
+}
+
 int hw_xfer_claim(struct hw_xfer *xfer, const struct haul_post_params *params)
 {
     int before = xfer->status;
@@ -235,6 +247,13 @@ int hw_xfer_claim(struct hw_xfer *xfer, const struct haul_post_params *params)
 
     if (status) {
         xfer->status = before;
+        /* Another thread may have taken it for running, and left these to its end. */
+        hw_session_lock(xfer->session);
+        hw_watches_call(xfer->watches, status, hw_error());
+        xfer->watches = NULL;
+        if (xfer->detached)
+            hw_finish_detached(xfer);
+        hw_session_unlock(xfer->session);
         hw_wake(xfer->session->agent);
     }
     return status;
@@ -278,11 +297,34 @@ static void acknowledge(struct hw_xfer *xfer)
     }
 }
 
+/* The program gets the failure itself. That of a fence also tells it of detached transfers ahead.
+ */
+static void report(struct hw_xfer *xfer)
+{
+    struct hw_initiator *initiator = hw_initiator_of(xfer->session);
+    bool is_detached = xfer->awaits_report == initiator->fence_reports + 1;
+    bool of_fence = (xfer->unseen || is_detached) && xfer->error == HAUL_EFENCE;
+    uint64_t admission = xfer->admission;
+
+    acknowledge(xfer);
+    if (!of_fence && !is_detached)
+        return;
+    /* Fenced transfers that were posted before this moment must still fail. */
+    if (hw_order_run(xfer->session, false))
+        hw_loop_touch(xfer->session);
+    initiator->detached_failures -= is_detached;
+    xfer->awaits_report = 0;
+    if (of_fence && admission >= initiator->last_detached) {
+        initiator->detached_failures = 0;
+        initiator->fence_reports++;
+    }
+}
+
 void hw_xfer_seen(struct hw_xfer *xfer, uint64_t run)
 {
     hw_session_lock(xfer->session);
     if (xfer->runs == run)
-        acknowledge(xfer);
+        report(xfer);
     hw_session_unlock(xfer->session);
 }
 
@@ -297,7 +339,7 @@ int hw_xfer_result(struct hw_xfer *xfer)
     if (status >= 0)
         return status;
     hw_session_lock(xfer->session);
-    acknowledge(xfer);
+    report(xfer);
     hw_set_error("%s", hw_xfer_reason(xfer));
     hw_session_unlock(xfer->session);
     return status;
@@ -411,6 +453,7 @@ void hw_xfer_describe(struct hw_xfer *xfer, struct haul_xfer_info *info)
                                                 : status;
     info->bytes = xfer->bytes;
     hw_session_lock(xfer->session);
+    info->duration_ns = xfer->duration_ns;
     for (unsigned i = 0; i < xfer->part_count; i++)
         describe_part(&xfer->parts[i], info);
     if (!xfer->part_count)

@@ -26,6 +26,8 @@ int hw_xfer_result(struct hw_xfer *xfer);
 void hw_xfer_seen(struct hw_xfer *xfer, uint64_t run);
 int hw_xfer_cancel(struct hw_xfer *xfer);
 int hw_xfer_release(struct hw_xfer *xfer);
+/* Retires the handle. A transfer that runs goes on, and is released at its end. */
+int hw_xfer_detach(struct hw_xfer *xfer);
 void hw_xfer_describe(struct hw_xfer *xfer, struct haul_xfer_info *info);
 /* For an agent that has no sessions left: releases the transfers that the program has not. */
 void hw_xfers_retire(struct hw_agent *agent);

@@ -4,6 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/layers.h"
+#include "plugin/core/initiator/uses.h"
 #include "plugin/core/state/deadline.h"
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
@@ -109,11 +110,10 @@ static void count(const struct hw_xfer *xfer)
         return;
     }
 
-    uint64_t latency_ns = (uint64_t)(hw_now() - xfer->post.time);
-
     tally->transfers++;
-    tally->latency_ns += latency_ns;
-    hw_latencies_note(&hw_initiator_of(xfer->session)->latencies, xfer->post.priority, latency_ns);
+    tally->latency_ns += xfer->duration_ns;
+    hw_latencies_note(&hw_initiator_of(xfer->session)->latencies, xfer->post.priority,
+                      xfer->duration_ns);
     for (unsigned i = 0; i < xfer->part_count; i++)
         tallies[xfer->parts[i].engine].bytes += xfer->parts[i].plan.bytes;
 }
@@ -137,6 +137,28 @@ static void leave_order(struct hw_xfer *xfer)
         hw_xfer_schedule(first);
 }
 
+void hw_finish_detached(struct hw_xfer *xfer)
+{
+    struct hw_initiator *initiator = hw_initiator_of(xfer->session);
+    int status = xfer->status;
+
+    HW_ASSERT_LOCKED(xfer->session);
+    if (status == HAUL_PENDING || status == HW_XFER_RELEASED ||
+        !atomic_compare_exchange_strong(&xfer->status, &status, HW_XFER_RELEASED))
+        return;
+    if (xfer->unseen) {
+        if (!initiator->detached_failures++ && !xfer->has_event)
+            hw_log(HAUL_LOG_WARN, "a transfer with \"%s\" that nobody awaited has failed: %s",
+                   xfer->session->name, hw_xfer_reason(xfer));
+        initiator->last_detached = hw_max(initiator->last_detached, xfer->admission);
+        xfer->awaits_report = initiator->fence_reports + 1;
+        initiator->unseen_failures--;
+        xfer->unseen = false;
+    }
+    hw_xfer_drop_routes(xfer);
+    hw_uses_remove(xfer);
+}
+
 void hw_finish(struct hw_xfer *xfer)
 {
     struct hw_agent *agent = xfer->session->agent;
@@ -146,6 +168,7 @@ void hw_finish(struct hw_xfer *xfer)
     HW_ASSERT_LOCKED(xfer->session);
     if (xfer->error && xfer->post.flags & HAUL_POST_NOTIFY)
         tell_target(xfer);
+    xfer->duration_ns = (uint64_t)(hw_now() - xfer->post.time);
     if (!(xfer->flags & HW_XFER_PROBE))
         count(xfer);
     if (xfer->post.range)
@@ -158,6 +181,11 @@ void hw_finish(struct hw_xfer *xfer)
     xfer->post.event = NULL;
     xfer->post.round = NULL;
     xfer->runs++;
+    xfer->has_event = event;
+    if (event && xfer->error) {
+        hw_object_hold(&xfer->object);
+        event->failed = &xfer->object;
+    }
     if (event) {
         event->run = xfer->runs;
         event->public.xfer = xfer->object.handle;
@@ -170,6 +198,10 @@ void hw_finish(struct hw_xfer *xfer)
     if (round)
         hw_round_end(round, xfer->error, hw_xfer_reason(xfer));
     hw_streams_release(agent, &xfer->streams, xfer->error, hw_xfer_reason(xfer));
+    hw_watches_call(xfer->watches, xfer->error, xfer->error ? hw_xfer_reason(xfer) : "");
+    xfer->watches = NULL;
+    if (xfer->detached)
+        hw_finish_detached(xfer);
     if (event)
         hw_events_push(agent, event);
     else

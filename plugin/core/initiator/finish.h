@@ -14,6 +14,11 @@
 void hw_finish_placed(struct hw_xfer *xfer);
 /* The one place where a transfer ends. Another thread may free it or post it again at once. */
 void hw_finish(struct hw_xfer *xfer);
+/*
+ * Releases a detached transfer unless it runs, and keeps its unseen failure for the next fence.
+ * Needs the session's lock.
+ */
+void hw_finish_detached(struct hw_xfer *xfer);
 /* Writes the part of HW_FRAME_FINISH before its message. False if the target has nothing to do. */
 bool hw_finish_put(const struct hw_xfer *xfer, struct hw_writer *out);
 

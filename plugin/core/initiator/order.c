@@ -60,7 +60,8 @@ static int check_admission(struct hw_xfer *xfer)
 
     int status = hw_session_check_open(session);
 
-    if (!status && xfer->fenced && hw_initiator_of(session)->unseen_failures)
+    if (!status && xfer->fenced &&
+        (hw_initiator_of(session)->unseen_failures || hw_initiator_of(session)->detached_failures))
         status = hw_fail(HAUL_EFENCE, "a transfer ahead of this fenced one has failed");
     return status ? status : hw_drain_check(xfer);
 }

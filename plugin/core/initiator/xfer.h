@@ -80,7 +80,7 @@ struct hw_post {
     struct hw_signal signal;
     uint64_t user_data;
     uint64_t lease;           /* or 0 */
-    struct hw_gpu_mark *mark; /* the CUDA event to wait for, or NULL */
+    struct hw_gpu_mark *mark; /* the CUDA event and the marks to wait for, or NULL */
     struct hw_event *event;   /* for HAUL_POST_EVENT; made beforehand, so that it cannot be lost */
     struct hw_round *round;   /* of a cue, or NULL; see layers.h */
     uint64_t layer_signal;    /* with one: what the signal adds for each layer */
@@ -105,6 +105,7 @@ struct hw_xfer {
     struct hw_paging *pagings;    /* a list, with one for each group of the paged form */
 
     atomic_int status; /* HAUL_PENDING while it runs. A post claims the transfer by setting that. */
+    atomic_bool detached; /* it has no handle, and is released once it has ended */
     struct hw_post post;
     struct hw_xfer *next_posted;
 
@@ -129,11 +130,15 @@ struct hw_xfer {
     bool signalled; /* the signal has landed, so it can no longer be cancelled */
     bool notified;  /* the target has the notification already */
     bool unseen;    /* it failed, and the program has not learnt of it */
+    bool has_event; /* an event tells of the end of its last post */
     bool routed_once;
-    uint64_t runs;        /* how many of its posts have ended */
-    uint64_t revocations; /* hw_agent.revocations when its local regions were last checked */
+    uint64_t runs;          /* how many of its posts have ended */
+    uint64_t revocations;   /* hw_agent.revocations when its local regions were last checked */
+    uint64_t awaits_report; /* once it is in `detached_failures`: the report that ends that */
+    uint64_t duration_ns;   /* of the last post that has ended */
     struct hw_stream_waits streams;
-    struct hw_grant *grant; /* that this post waits for or relies on, or NULL; see grants.h */
+    struct hw_watch *watches; /* a list, to be called at its end */
+    struct hw_grant *grant;   /* that this post waits for or relies on, or NULL; see grants.h */
     LIST_ENTRY(hw_xfer) grant_entry;
 
     /* For uses.c. */

@@ -1,13 +1,13 @@
 /*
  * An agent: its regions, its sessions with peers, and the loop that drives them.
  *
- * Core has 17 locks. A thread takes them from the top down, and at most one of each line:
+ * A thread takes core's locks from the top down, and at most one of each line:
  *
  *   hw_agent.destroy_lock
  *   hw_team.lock
  *   hw_events.callback_lock, hw_agent.register_lock, hw_agent.describe_lock
  *   hw_loop.pass_lock
- *   hw_session.lock, hw_streams.lock, hw_expectations.lock, hw_cue.lock
+ *   hw_session.lock, hw_streams.lock, hw_delayed.lock, hw_expectations.lock, hw_cue.lock
  *   hw_roster.lock
  *   hw_leases.lock
  *   hw_region.lock

@@ -45,6 +45,8 @@ void hw_event_free(struct hw_event *event)
         return;
     if (event->creditor)
         hw_session_put(event->creditor);
+    if (event->failed)
+        hw_object_put(event->failed);
     free(event->reason);
     free(event);
 }
@@ -57,7 +59,7 @@ void hw_events_init(struct hw_events *events)
     events->fd = -1;
 }
 
-void hw_events_push(struct hw_agent *agent, struct hw_event *event)
+static void push(struct hw_agent *agent, struct hw_event *event, bool front)
 {
     struct hw_events *events = &agent->events;
 
@@ -69,12 +71,25 @@ void hw_events_push(struct hw_agent *agent, struct hw_event *event)
         atomic_store_explicit(&events->ready, true, memory_order_relaxed);
         if (STAILQ_EMPTY(&events->queue) && events->fd >= 0)
             eventfd_write(events->fd, 1);
-        STAILQ_INSERT_TAIL(&events->queue, event, entry);
+        if (front)
+            STAILQ_INSERT_HEAD(&events->queue, event, entry);
+        else
+            STAILQ_INSERT_TAIL(&events->queue, event, entry);
     }
     pthread_mutex_unlock(&events->lock);
     if (stopped)
         hw_event_free(event);
     hw_wake(agent);
+}
+
+void hw_events_push(struct hw_agent *agent, struct hw_event *event)
+{
+    push(agent, event, false);
+}
+
+void hw_events_push_front(struct hw_agent *agent, struct hw_event *event)
+{
+    push(agent, event, true);
 }
 
 struct hw_event *hw_events_pop(struct hw_events *events)

@@ -18,7 +18,8 @@ struct hw_event {
     STAILQ_ENTRY(hw_event) entry;
     /* while it is queued: the session whose peer is owed credit for it */
     struct hw_session *creditor;
-    uint64_t run; /* for a transfer's end: which post of the transfer, counted from 1 */
+    struct hw_object *failed; /* while it is queued: the transfer whose failure it tells of */
+    uint64_t run;             /* with that: which post of the transfer, counted from 1 */
     char *reason;
     _Alignas(16) char text[]; /* the message, then the peer's name */
 };
@@ -48,6 +49,8 @@ void hw_event_free(struct hw_event *event);
 void hw_events_init(struct hw_events *events);
 /* Queues the event, which it takes over, and wakes those who wait. */
 void hw_events_push(struct hw_agent *agent, struct hw_event *event);
+/* Queues an event that the program has given back, ahead of all others. */
+void hw_events_push_front(struct hw_agent *agent, struct hw_event *event);
 /* The oldest event, or NULL. */
 struct hw_event *hw_events_pop(struct hw_events *events);
 /* Frees the queued events, and from now on each that is pushed. */

@@ -6,9 +6,17 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "haulway.h"
 #include "plugin/base/util.h"
 
 struct hw_session;
+
+/* A function of the program's, to be called once. */
+struct hw_watch {
+    struct hw_watch *next;
+    haul_done_fn fn;
+    void *arg;
+};
 
 /* What an epoll entry holds, if not a session's handle. */
 enum { HW_COOKIE_WAKE = 1, HW_COOKIE_LISTENER, HW_COOKIE_ENGINE };
@@ -28,6 +36,7 @@ struct hw_loop {
     atomic_uint sleepers;  /* the program's threads that sleep in a wait, the leader included */
     atomic_uint followers; /* those of them that sleep on the futex `wakes` */
     atomic_uint wakes;     /* raised whenever a sleeper must look at its condition again */
+    _Atomic(struct hw_watch *) watches; /* a lock-free stack, which the next hw_wake() calls */
 
     _Alignas(HW_CACHE_LINE) _Atomic int64_t polled_at; /* when the program last polled, roughly */
     atomic_bool polled_densely; /* its last two polls lay within HW_POLL_GAP, or it is in a wait */

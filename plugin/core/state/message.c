@@ -40,6 +40,21 @@ void hw_message_unreserve(struct hw_session *session, size_t length)
     credit(session, length + OVERHEAD);
 }
 
+int hw_message_send(struct hw_session *session, const void *message, size_t length)
+{
+    int status =
+        nt_link_send(&session->link, &(struct nt_message){HW_FRAME_NOTIFY, message, length});
+
+    if (status)
+        hw_message_unreserve(session, length);
+    else
+        hw_message_sent(session);
+    hw_loop_touch(session);
+    return status == HAUL_ELOST
+               ? hw_fail(status, "peer \"%s\" is lost: %s", session->name, hw_error())
+               : status;
+}
+
 void hw_message_read(struct hw_session *session, size_t length)
 {
     if (atomic_fetch_add(&session->read, length + OVERHEAD) + length + OVERHEAD < CREDIT_EVERY)

@@ -15,6 +15,8 @@
 int hw_message_reserve(struct hw_session *session, size_t length);
 /* Gives the room back, for a notification that was not sent after all. */
 void hw_message_unreserve(struct hw_session *session, size_t length);
+/* Sends a standalone notification whose room is reserved. A failure gives that room back. */
+int hw_message_send(struct hw_session *session, const void *message, size_t length);
 /* The program has taken one of the peer's notifications, so the peer is owed credit for it. */
 void hw_message_read(struct hw_session *session, size_t length);
 

@@ -80,6 +80,10 @@ struct hw_initiator {
     LIST_HEAD(, hw_xfer) unindexed;
     LIST_HEAD(, hw_stay) stays; /* see initiator/stay.h */
     unsigned unseen_failures;   /* failed transfers that the program has not learnt of */
+    /* Those that were detached count apart, since a fence's failure tells of them all. */
+    unsigned detached_failures;
+    uint64_t last_detached; /* the latest admission among them */
+    uint64_t fence_reports; /* how often a fence's failure has told of them */
     struct hw_refusal refusals[HW_ENGINES];
     int64_t urgent_at; /* when an urgent transfer was last posted, or 0 if that is long ago */
     struct hw_latencies latencies;
@@ -156,6 +160,8 @@ struct hw_session {
     _Atomic uint64_t read;    /* the bytes of its notifications that we owe credit for */
     atomic_bool has_notified; /* the peer may yet lack a notification that counts as sent */
     atomic_bool dropped; /* it fell silent in that state while leaving, and no call has said so */
+    atomic_uint delayed; /* its messages in the agent's hw_delayed */
+    uint64_t delayed_in_pass; /* under that lock: the last pass in which one of them had to wait */
     struct hw_heat heat;
 
     /* Under the roster's lock. */

@@ -14,6 +14,7 @@ void hw_streams_init(struct hw_streams *streams)
 {
     pthread_mutex_init(&streams->lock, NULL);
     hw_watchdog_init(&streams->watchdog);
+    hw_delayed_init(&streams->delayed);
 }
 
 int hw_stream_wait_watch(struct hw_stream_wait *wait)
@@ -120,23 +121,32 @@ static bool end_those_due(struct hw_agent *agent, int64_t now)
     return ended;
 }
 
+static bool needs_polling(const struct hw_streams *streams)
+{
+    return streams->any || streams->delayed.count;
+}
+
 bool hw_streams_progress(struct hw_agent *agent, int64_t now)
 {
-    if (!agent->streams.any || now - agent->streams.polled_at < POLL_GAP)
+    if (!needs_polling(&agent->streams) || now - agent->streams.polled_at < POLL_GAP)
         return false;
     agent->streams.polled_at = now;
-    return end_those_due(agent, now);
+
+    bool sent = hw_delayed_progress(&agent->streams.delayed);
+
+    return end_those_due(agent, now) || sent;
 }
 
 int64_t hw_streams_rest(struct hw_agent *agent)
 {
-    return agent->streams.any ? REST : HW_SLEEP_FOREVER;
+    return needs_polling(&agent->streams) ? REST : HW_SLEEP_FOREVER;
 }
 
 void hw_streams_stop(struct hw_agent *agent)
 {
     struct hw_streams *streams = &agent->streams;
 
+    hw_delayed_stop(&streams->delayed);
     /* All streams go on first, since a read may be stuck behind any of them. */
     hw_watchdog_stop(agent);
     pthread_mutex_lock(&streams->lock);

@@ -4,6 +4,7 @@
 
 #include "notify/address.h"
 #include "plugin/core/state/counter.h"
+#include "plugin/core/state/delayed.h"
 #include "plugin/core/state/watchdog.h"
 
 struct hw_agent;
@@ -28,6 +29,7 @@ struct hw_streams {
     bool stopped;
     int64_t polled_at;
     struct hw_watchdog watchdog;
+    struct hw_delayed delayed;
 };
 
 void hw_streams_init(struct hw_streams *streams);
@@ -49,7 +51,7 @@ void hw_stream_wait_end(struct hw_agent *agent, struct hw_stream_wait *wait, int
 void hw_streams_release(struct hw_agent *agent, struct hw_stream_waits *waits, int status,
                         const char *reason);
 
-/* The loop calls this to end the waits whose counter is reached. True if it ended any. */
+/* Ends the waits whose counter is reached, and sends delayed notifications. True if it did any. */
 bool hw_streams_progress(struct hw_agent *agent, int64_t now);
 /* For how many nanoseconds the loop may sleep before it must read the counters again. */
 int64_t hw_streams_rest(struct hw_agent *agent);

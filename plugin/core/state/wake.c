@@ -3,6 +3,7 @@
 
 #include <sys/eventfd.h>
 
+#include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
 void hw_loop_rouse(struct hw_loop *loop)
@@ -34,6 +35,24 @@ void hw_loop_touch(struct hw_session *session)
     hw_loop_rouse(loop);
 }
 
+struct hw_watch *hw_watch_new(haul_done_fn fn, void *arg)
+{
+    struct hw_watch *watch = malloc(sizeof(*watch));
+
+    if (watch)
+        *watch = (struct hw_watch){NULL, fn, arg};
+    return watch;
+}
+
+void hw_watches_call(struct hw_watch *first, int status, const char *reason)
+{
+    for (struct hw_watch *next; first; first = next) {
+        next = first->next;
+        first->fn(status, reason, first->arg);
+        free(first);
+    }
+}
+
 /*
  * The fence pairs with the raising of `sleepers` in progress/wait.c, which explains the protocol.
  */
@@ -42,6 +61,8 @@ void hw_wake(struct hw_agent *agent)
     struct hw_loop *loop = &agent->loop;
 
     hw_full_fence();
+    if (loop->watches)
+        hw_watches_call(atomic_exchange(&loop->watches, NULL), HAUL_OK, "");
     if (!loop->sleepers)
         return;
     loop->wakes++;

@@ -13,6 +13,11 @@ void hw_loop_interrupt(struct hw_loop *loop);
 /* Call it after changing anything that a hw_wait() may be waiting for. */
 void hw_wake(struct hw_agent *agent);
 
+/* Returns a watch that is in no list, or NULL without memory. */
+struct hw_watch *hw_watch_new(haul_done_fn fn, void *arg);
+/* Calls each watch of a list, and frees it. */
+void hw_watches_call(struct hw_watch *first, int status, const char *reason);
+
 /* For a caller outside the loop that may have left work behind. */
 static inline void hw_session_unlock_and_touch(struct hw_session *session)
 {

@@ -12,13 +12,16 @@
 static void lift(struct hw_agent *agent, struct hw_barrier *barrier, int status, const char *reason)
 {
     LIST_REMOVE(barrier, entry);
+    if (barrier->fn)
+        barrier->fn(status, status ? reason : "", barrier->arg);
     if (status) {
+        hw_log(HAUL_LOG_ERROR, "a held CUDA stream goes on without its data: %s", reason);
         hw_event_set_status(barrier->failure, status, reason);
         hw_events_push(agent, barrier->failure);
     } else {
         hw_event_free(barrier->failure);
     }
-    hw_gpu_hold_release(barrier->hold);
+    hw_gpu_hold_release(barrier->hold, status);
     barrier->lifted = true;
 }
 
@@ -109,18 +112,32 @@ static int enlist(struct hw_agent *agent, struct hw_barrier *barrier)
     return status;
 }
 
-int hw_barrier_place(struct hw_agent *agent, struct hw_barrier *barrier, void *stream,
-                     struct hw_event *failure, int64_t deadline)
+bool hw_watchdog_has_barriers(struct hw_agent *agent)
 {
-    *barrier = (struct hw_barrier){.failure = failure, .deadline = deadline};
+    struct hw_watchdog *watchdog = &agent->streams.watchdog;
 
-    int status = hw_gpu_hold_stream(stream, &barrier->hold);
+    pthread_mutex_lock(&watchdog->lock);
+    bool any = !LIST_EMPTY(&watchdog->barriers);
+
+    pthread_mutex_unlock(&watchdog->lock);
+    return any;
+}
+
+int hw_barrier_place(struct hw_agent *agent, struct hw_barrier *barrier,
+                     const struct haul_hold_params *params, struct hw_event *failure,
+                     int64_t deadline)
+{
+    *barrier = (struct hw_barrier){
+        .failure = failure, .fn = params->fn, .arg = params->arg, .deadline = deadline};
+
+    int status = hw_gpu_hold_stream(params->flags & HAUL_HOLD_DEVICE ? params->device : -1,
+                                    params->stream, &barrier->hold);
 
     if (status)
         return status;
     status = enlist(agent, barrier);
     if (status)
-        hw_gpu_hold_release(barrier->hold);
+        hw_gpu_hold_release(barrier->hold, false);
     return status;
 }
 

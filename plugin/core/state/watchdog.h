@@ -15,6 +15,8 @@ struct hw_barrier {
     struct hw_gpu_hold *hold;
     /* the event for a failure, made beforehand so that it cannot be lost */
     struct hw_event *failure;
+    haul_done_fn fn; /* the program's, or NULL */
+    void *arg;
     int64_t deadline;
     atomic_bool lifted;
 };
@@ -33,9 +35,12 @@ void hw_watchdog_init(struct hw_watchdog *watchdog);
 /* Lifts the barriers that are left, and ends the thread. */
 void hw_watchdog_stop(struct hw_agent *agent);
 
+/* Returns whether the agent holds any stream. */
+bool hw_watchdog_has_barriers(struct hw_agent *agent);
 /* Holds the CUDA stream until the barrier is lifted. On success the barrier owns `failure`. */
-int hw_barrier_place(struct hw_agent *agent, struct hw_barrier *barrier, void *stream,
-                     struct hw_event *failure, int64_t deadline);
+int hw_barrier_place(struct hw_agent *agent, struct hw_barrier *barrier,
+                     const struct haul_hold_params *params, struct hw_event *failure,
+                     int64_t deadline);
 /*
  * Lets the stream go on, after queueing the failure's event unless `status` is HAUL_OK. It does
  * nothing if the watchdog has lifted the barrier already.

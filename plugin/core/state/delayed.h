@@ -1,0 +1,35 @@
+/* Standalone notifications that wait until CUDA streams have reached their marks. */
+#ifndef HW_STATE_DELAYED_H
+#define HW_STATE_DELAYED_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+struct hw_gpu_mark;
+struct hw_session;
+
+struct hw_delayed {
+    pthread_mutex_t lock;
+    TAILQ_HEAD(, hw_delayed_message) queue;
+    atomic_uint count; /* of the messages in `queue` */
+    uint64_t passes;   /* how often the queue has been looked through */
+    bool stopped;
+};
+
+/* Makes an empty queue. */
+void hw_delayed_init(struct hw_delayed *delayed);
+/*
+ * Queues a copy of a message that has its room in the peer's window, behind the session's other
+ * delayed ones. On success it owns `mark`, which may be NULL.
+ */
+int hw_delayed_add(struct hw_session *session, const void *message, size_t length,
+                   struct hw_gpu_mark *mark);
+/* Sends the messages whose marks are reached. Returns true if any left the queue. */
+bool hw_delayed_progress(struct hw_delayed *delayed);
+/* Drops the queued messages with a warning, and refuses later ones. */
+void hw_delayed_stop(struct hw_delayed *delayed);
+
+#endif
