@@ -118,6 +118,54 @@ T_CASE(lease_of_a_killed_writer)
     catch_frozen(HAUL_WRITE, true);
 }
 
+enum { MANY = 20 };
+
+static STEP(use_lease)
+{
+    return t_run(me->xfer, T_POST(.lease = (uint64_t)arg));
+}
+
+/* Returns a holder that has used MANY leases from `first` on, and is in an endless copy. */
+static struct side *holder_of_many(struct side *owner, int first)
+{
+    struct side *holder = SIDE_APART("holder");
+
+    side_load(holder, owner);
+    ASK(holder, prepare_whole, HAUL_READ);
+    for (int id = first; id < first + MANY; id++) {
+        struct haul_lease_params lease = {sizeof(lease), .id = id, .duration_us = HAUL_FOREVER};
+
+        CHECK_OK(haul->lease_open(owner->agent, &lease, NULL));
+        CHECK_OK(ASK(holder, use_lease, id));
+    }
+    ASK(holder, prepare_endless, HAUL_READ);
+    CHECK_EQ(ASK(holder, post, 0), HAUL_PENDING);
+    return holder;
+}
+
+/* Those of one holder end, all of them, while those of another still wait. */
+T_CASE(lease_among_many_waits_only_for_its_own_holder)
+{
+    struct side *owner = SIDE_HERE("owner");
+    struct side *holders[2];
+    int busy[2] = {0, 0};
+
+    for (int i = 0; i < 2; i++) {
+        holders[i] = holder_of_many(owner, 1 + i * MANY);
+        t_freeze(holders[i]->process);
+    }
+    for (int n = 0; n < 2 * MANY; n++)
+        busy[n % 2] += haul->lease_revoke(owner->agent, 1 + n % 2 * MANY + n / 2, 0) == HAUL_EBUSY;
+    if (!busy[0] || !busy[1])
+        t_skip("a holder was not caught inside a direct copy");
+    for (int i = 2; i--;) {
+        EXPECT_NO_EVENT(owner->agent, 10 * MS);
+        t_thaw(holders[i]->process);
+        while (busy[i]--)
+            CHECK_EQ((await_event(owner->agent, HAUL_EVENT_LEASE_ENDED)->lease - 1) / MANY, i);
+    }
+}
+
 /* It has used the lease before, and has the order to post again waiting for it. */
 T_CASE(lease_of_a_writer_frozen_between_copies)
 {

@@ -86,6 +86,10 @@ void hw_leases_stop(struct hw_leases *leases)
     leases->stopped = true;
     put_all(&leases->handed);
     put_all(&leases->lingering);
+    for (struct hw_index_node *node; (node = hw_index_at(&leases->holdouts, 0));) {
+        hw_index_remove(&leases->holdouts, node);
+        hw_lease_put(HW_CONTAINER(node, struct hw_holder, node)->lease);
+    }
     hw_lease_table_free(&leases->table, drop);
     pthread_mutex_unlock(&leases->lock);
 }

@@ -10,6 +10,7 @@
 #ifndef HW_STATE_LEASE_H
 #define HW_STATE_LEASE_H
 
+#include "plugin/base/index.h"
 #include "plugin/core/state/event.h"
 #include "plugin/core/state/lease_table.h"
 
@@ -23,6 +24,10 @@ struct hw_holder {
     uint32_t epoch; /* with `told`: the epoch that this raised */
     int signals;    /* under the lease, that a GPU has yet to apply */
     bool left;      /* it is known to touch no memory under the lease any more */
+
+    /* Under the loop's pass lock, while it is in hw_leases.holdouts. */
+    struct hw_lease *lease;
+    struct hw_index_node node;
 };
 
 struct hw_lease {
@@ -46,7 +51,9 @@ struct hw_leases {
     _Atomic int64_t due;
 
     /* Under the loop's pass lock. */
-    struct hw_lease *lingering; /* the announced leases that it has taken, each with a reference */
+    /* Each announced lease that it has taken is in one of these two, with a reference. */
+    struct hw_lease *lingering; /* those that wait for no particular holder yet */
+    struct hw_index holdouts;   /* the others, by that holder: see target/lease_end.c */
     int64_t lingering_since;    /* when it took the last of them */
 };
 
