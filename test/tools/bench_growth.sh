@@ -7,8 +7,9 @@ sound='all(.bad_bytes == 0 and .small_cpu_ms > 0 and .large == 10 * .small)'
 
 gives "$sound" "${bench[@]}" --json --shape 300x100 --peers 20
 holds 'map(.case) == ["first-post", "transfer-each", "register-named", "deregister", "withdraw",
-    "prepare-inside", "find-peer", "past-peers"]'
-holds 'map(.large) == [300, 300, 300, 300, 300, 300, 20, 20]'
+    "prepare-inside", "busy-leases", "find-peer", "past-peers", "peer-rounds"]'
+holds 'map(.large) == [300, 300, 300, 300, 300, 300, 300, 20, 20, 20]'
+holds '.[6].busy_leases == 300 and .[9].path == "local/map"'
 holds 'all(.ratio * .small_cpu_ms / .large_cpu_ms - 1 | fabs < 0.001)'
 holds '.[0].path == "local/map" and .[2].path == "" and .[0].heap_per_peer == null'
 

@@ -14,9 +14,9 @@ struct flags flags = {.op = HAUL_WRITE, .engine = "", .device = "", .peer_device
 
 const char *const mode_names[] = {"transfer", "signal", "prepare",  "notify-rate", "notify-latency",
                                   "scale",    "growth", "priority", "lease",       NULL};
-const char *const case_names[] = {"first-post", "transfer-each", "register-named",
-                                  "deregister", "withdraw",      "prepare-inside",
-                                  "find-peer",  "past-peers",    NULL};
+const char *const case_names[] = {
+    "first-post",  "transfer-each", "register-named", "deregister",  "withdraw", "prepare-inside",
+    "busy-leases", "find-peer",     "past-peers",     "peer-rounds", NULL};
 const char *const memory_names[] = {"host",     "shared",           "pinned", "cuda",
                                     "cuda-vmm", "cuda-vmm-private", NULL};
 static const char *const engine_names[] = {"auto", "local", "ucx", "verbs", "tcp", NULL};

@@ -27,7 +27,7 @@ enum mode {
     MODE_COUNT
 };
 
-/* The cases of MODE_GROWTH. Those from CASE_FIND_PEER on count peers, the others regions. */
+/* The cases of MODE_GROWTH. From CASE_FIND_PEER on, --peers gives their size. */
 enum growth_case {
     CASE_FIRST_POST,
     CASE_TRANSFER_EACH,
@@ -35,8 +35,10 @@ enum growth_case {
     CASE_DEREGISTER,
     CASE_WITHDRAW,
     CASE_PREPARE_INSIDE,
+    CASE_BUSY_LEASES,
     CASE_FIND_PEER,
     CASE_PAST_PEERS,
+    CASE_PEER_ROUNDS,
     CASE_COUNT
 };
 

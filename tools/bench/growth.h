@@ -1,5 +1,5 @@
 /*
- * The mode growth: how the CPU time of one job grows with the number of regions or peers.
+ * The mode growth: how the CPU time of one job grows with the number of regions, leases or peers.
  *
  * A trial runs one case at one size, on new agents at both ends, so that it inherits no table from
  * the trial before. The initiator leads it, and has a target play one of the scenes below.
@@ -16,6 +16,7 @@
 enum scene {
     SCENE_REGIONS, /* register that many slots, send the blob, and then take steps */
     SCENE_PEERS,   /* create that many agents, and keep them until the next word */
+    SCENE_HOLDER,  /* use that many leases, and stop in mid-copy until the next word */
     SCENE_VISITORS /* that many agents, one after another, each write one slot and leave */
 };
 
@@ -40,6 +41,7 @@ struct trial {
     struct shape shape;
     double seconds;       /* of CPU */
     double heap_per_peer; /* NAN unless the case measures it */
+    double busy_leases;   /* NAN unless the case revokes leases */
     uint64_t bad_bytes;
     struct haul_xfer_info info; /* its path is "" if the case moves nothing */
 };
@@ -77,8 +79,14 @@ void trial_deregister(struct trial *trial);
 void trial_withdraw(struct trial *trial);
 void trial_prepare_inside(struct trial *trial);
 
+/* growth_leases.c */
+void trial_busy_leases(struct trial *trial);
+/* The target's part in it. */
+void play_holder(const struct end *end, uint64_t leases);
+
 /* growth_peers.c */
 void trial_find_peer(struct trial *trial);
 void trial_past_peers(struct trial *trial);
+void trial_peer_rounds(struct trial *trial);
 
 #endif

@@ -119,3 +119,52 @@ void trial_past_peers(struct trial *trial)
     trial->bad_bytes = slots_check(&slots);
     slots_close(&slots);
 }
+
+static void load_write_remove(struct trial *trial, haul_agent_t agent,
+                              const struct known_peer *peer, const struct haul_block *block,
+                              uint64_t rounds)
+{
+    while (rounds--) {
+        haul_peer_t handle;
+
+        must(haul->peer_load(agent, peer->blob, peer->length, &handle), "load the target's blob");
+
+        haul_xfer_t xfer = prepare_write(handle, block, 1);
+
+        must(haul->xfer_post(xfer, NULL), "post the transfer");
+        await_xfer(trial->ends, xfer);
+        must(haul->xfer_info(xfer, &trial->info), "ask for the path");
+        must(haul->xfer_release(xfer), "release the transfer");
+        must(haul->peer_remove(handle), "remove the peer");
+    }
+    usleep(REST_US);
+}
+
+void trial_peer_rounds(struct trial *trial)
+{
+    const struct end *end = trial->ends;
+    const struct shape shape = {1, trial->shape.bytes};
+    struct slots slots = slots_open(trial_agent(end, 0, true), flags.memory, shape, true);
+    struct known_peer peer;
+
+    slots_register_whole(&slots);
+    order_scene(end, SCENE_REGIONS, shape);
+    peer.blob = control_get_bytes(end->control, &peer.length);
+
+    const struct haul_block block = {(uintptr_t)slots.pool.base, control_get(end->control),
+                                     shape.bytes};
+
+    load_write_remove(trial, slots.agent, &peer, &block, EARLY_VISITORS);
+
+    double heap = heap_bytes(), start = cpu_seconds();
+
+    load_write_remove(trial, slots.agent, &peer, &block, trial->shape.blocks);
+    trial->seconds = cpu_seconds() - start;
+    trial->heap_per_peer = (heap_bytes() - heap) / (double)trial->shape.blocks;
+    control_put(end->control, STEP_CHECK);
+    trial->bad_bytes = control_get(end->control);
+    slots_close(&slots);
+    control_put(end->control, STEP_END);
+    control_get(end->control);
+    free(peer.blob);
+}

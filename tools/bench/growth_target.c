@@ -88,6 +88,8 @@ void play_scene(const struct end *end, enum scene scene)
         play_regions(end, shape);
     else if (scene == SCENE_PEERS)
         play_peers(end, shape.blocks);
+    else if (scene == SCENE_HOLDER)
+        play_holder(end, shape.blocks);
     else
         play_visitors(end, shape);
 }

@@ -13,13 +13,18 @@ static void (*const trials[CASE_COUNT])(struct trial *) = {
     [CASE_DEREGISTER] = trial_deregister,
     [CASE_WITHDRAW] = trial_withdraw,
     [CASE_PREPARE_INSIDE] = trial_prepare_inside,
+    [CASE_BUSY_LEASES] = trial_busy_leases,
     [CASE_FIND_PEER] = trial_find_peer,
-    [CASE_PAST_PEERS] = trial_past_peers};
+    [CASE_PAST_PEERS] = trial_past_peers,
+    [CASE_PEER_ROUNDS] = trial_peer_rounds};
 
 static struct trial run_trial(const struct end *ends, enum growth_case which, struct shape shape)
 {
-    struct trial trial = {
-        .ends = ends, .shape = shape, .heap_per_peer = NAN, .info.size = sizeof(trial.info)};
+    struct trial trial = {.ends = ends,
+                          .shape = shape,
+                          .heap_per_peer = NAN,
+                          .busy_leases = NAN,
+                          .info.size = sizeof(trial.info)};
 
     report_progress(case_names[which]);
     /* Both sizes pay for fresh pages. The small one would else reuse those that the large freed. */
@@ -48,11 +53,14 @@ static uint64_t run_case(const struct end *ends, enum growth_case which, struct 
     } while (large_times.count < rounds);
 
     double small_time = take_median(&small_times), large_time = take_median(&large_times);
-    const struct figure figures[] = {
-        {"small", (double)tenth.blocks, 0},      {"large", (double)shape.blocks, 0},
-        {"small_cpu_ms", small_time * 1e3, 2},   {"large_cpu_ms", large_time * 1e3, 2},
-        {"ratio", large_time / small_time, 1},   {"heap_per_peer", take_median(&heaps), 1},
-        {"rounds", (double)rounds, 0, JSON_ONLY}};
+    const struct figure figures[] = {{"small", (double)tenth.blocks, 0},
+                                     {"large", (double)shape.blocks, 0},
+                                     {"small_cpu_ms", small_time * 1e3, 2},
+                                     {"large_cpu_ms", large_time * 1e3, 2},
+                                     {"ratio", large_time / small_time, 1},
+                                     {"heap_per_peer", take_median(&heaps), 1},
+                                     {"busy_leases", large.busy_leases, 0, JSON_ONLY},
+                                     {"rounds", (double)rounds, 0, JSON_ONLY}};
 
     report(&(struct result){.growth_case = case_names[which],
                             .path = large.info.path,
