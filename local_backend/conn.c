@@ -4,11 +4,26 @@
 
 #include "local_backend/local.h"
 #include "local_backend/state.h"
+#include "notify/link.h"
 #include "plugin/base/error.h"
 
 bool local_same_process(const struct hw_conn *conn)
 {
     return local_conn_of(conn)->same_process;
+}
+
+/* Our own user can read all of this process anyway. */
+int local_check_exposure(struct hw_conn *conn, const struct hw_extent *region, uint64_t base,
+                         uint64_t size)
+{
+    if (hw_conn_link(conn)->same_user || local_same_process(conn))
+        return HAUL_OK;
+    if (region->flags & HAUL_REGION_READ_ONLY)
+        return hw_fail(HAUL_ENOPATH, "another user could write to the read-only region");
+    if (region->address != base || region->length != size)
+        return hw_fail(HAUL_ENOPATH,
+                       "another user may map only a region that is a whole allocation");
+    return HAUL_OK;
 }
 
 int local_send(struct hw_lane *lane, const struct hw_parcel *message)

@@ -8,9 +8,13 @@
 #include <unistd.h>
 
 #include "local_backend/cuda_key.h"
+#include "notify/link.h"
 #include "plugin/base/arena.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
+
+/* The driver packs small allocations into pages of this size, and a mapping shows whole pages. */
+#define GPU_PAGE (2 * HW_MIB)
 
 struct cuda_key {
     struct hw_key *key;
@@ -38,8 +42,11 @@ static int share_host(struct hw_lane *lane, const struct hw_extent *region,
     share->base -= share->base % page;
     share->size = hw_round_up(region->address + region->length, page) - share->base;
     share->offset = share->base - (uintptr_t)arena->address;
+
+    int status = local_check_exposure(lane->conn, region, (uintptr_t)arena->address, arena->length);
+
     hw_arena_drop(arena);
-    return HAUL_OK;
+    return status;
 }
 
 static int share_gpu(struct hw_lane *lane, const struct hw_extent *region,
@@ -48,7 +55,20 @@ static int share_gpu(struct hw_lane *lane, const struct hw_extent *region,
     int status = hw_gpu_share(region->device, region->address, region->length,
                               local_same_process(lane->conn), share);
 
+    if (status)
+        return status;
+
+    uint64_t base = share->base - share->base % GPU_PAGE;
+
+    status = local_check_exposure(lane->conn, region, base,
+                                  hw_round_up(share->base + share->size, GPU_PAGE) - base);
     return status ? status : cuda_samples_send(&cuda_ipc_of(lane)->samples, lane, region->device);
+}
+
+static int share_region(struct hw_lane *lane, const struct hw_extent *region,
+                        struct hw_gpu_share *share)
+{
+    return (region->memory == HAUL_MEMORY_CUDA ? share_gpu : share_host)(lane, region, share);
 }
 
 int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
@@ -57,8 +77,7 @@ int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
     struct hw_writer writer = hw_writer_on(ipc->parcel, sizeof(ipc->parcel));
     struct hw_gpu_share share;
-    int status =
-        (region->memory == HAUL_MEMORY_CUDA ? share_gpu : share_host)(lane, region, &share);
+    int status = share_region(lane, region, &share);
 
     if (status)
         return status;
@@ -194,16 +213,20 @@ static int export_host(const struct hw_extent *region, struct hw_gpu_chunk *chun
     return *count ? HAUL_OK : hw_fail(HAUL_ERESOURCE, "no descriptor was free: %m");
 }
 
-static int export_chunks(struct hw_conn *conn, struct hw_reader *in, struct hw_gpu_chunk *chunks,
+static int export_chunks(struct hw_lane *lane, struct hw_reader *in, struct hw_gpu_chunk *chunks,
                          unsigned *count, bool *fabric)
 {
     void *mem;
-    const struct hw_extent *region = hw_conn_region(conn, hw_get_int(in, 8), &mem);
+    const struct hw_extent *region = hw_conn_region(lane->conn, hw_get_int(in, 8), &mem);
     uint64_t address = hw_get_int(in, 8);
 
     *fabric = hw_get_int(in, 1);
     if (!region)
         return hw_fail(HAUL_EREVOKED, "the region is gone");
+    /* Nothing makes the peer ask for a key first. */
+    if (!hw_conn_link(lane->conn)->same_user &&
+        share_region(lane, region, &(struct hw_gpu_share){0}))
+        return HAUL_ENOPATH;
     if (region->memory == HAUL_MEMORY_HOST && !*fabric)
         return export_host(region, chunks, count);
     if (in->bad || region->memory != HAUL_MEMORY_CUDA ||
@@ -221,7 +244,7 @@ int cuda_keys_answer(struct hw_lane *lane, struct hw_reader *in)
     struct hw_writer out = hw_writer_on(data, sizeof(data));
     unsigned count = 0;
     bool fabric;
-    int status = export_chunks(lane->conn, in, chunks, &count, &fabric);
+    int status = export_chunks(lane, in, chunks, &count, &fabric);
 
     hw_put_int(&out, fabric ? CUDA_IPC_FABRIC : CUDA_IPC_CHUNKS, 1);
     hw_put_int(&out, count, 1);

@@ -58,6 +58,9 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
 
     if (!arena)
         return hw_fail(HAUL_ENOPATH, "the region is not in memory from mem_alloc()");
+
+    int status = local_check_exposure(lane->conn, region, (uintptr_t)arena->address, arena->length);
+
     hw_put_int(&writer, arena->id, 8);
     hw_put_int(&writer, (uintptr_t)arena->address, 8);
     hw_put_int(&writer, arena->length, 8);
@@ -65,7 +68,7 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
     map->exported_fd = arena->fd;
     hw_arena_drop(arena);
     *out = (struct hw_parcel){map->exported, writer.used, &map->exported_fd, 1};
-    return HAUL_OK;
+    return status;
 }
 
 static int view_open(struct map_lane *map, const struct view *wanted, int fd, struct view **out)

@@ -42,15 +42,15 @@ Status Engine::open()
 
     Status status = translate(api->agent_create(&params, &agent), "create");
     if (status == Status::ok)
-        status = describe_agent(blob);
+        status = export_blob(0, 0, blob);
     return status == Status::ok ? load_agent(agent_name, blob) : status;
 }
 
-/* With region 0, the connection alone. */
+/* With region 0, a selecting blob reaches nothing, and any other reaches everything. */
 Status Engine::export_blob(haul_region_t region, uint32_t flags, std::string &blob) const
 {
     const haul_blob_params params = {.size = sizeof(params),
-                                     .flags = HAUL_BLOB_SELECT | flags,
+                                     .flags = flags,
                                      .regions = &region,
                                      .region_count = region ? 1U : 0U};
     size_t length = 0;

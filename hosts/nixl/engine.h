@@ -1,6 +1,6 @@
 /*
  * A NIXL backend is one Haulway agent. NIXL's connection info is a blob without regions, and each
- * registration's public data is a brief blob of that one region.
+ * registration's public data is a brief blob that reaches that one range.
  *
  * Hosts call NIXL from several threads with its locking off, so every method is thread-safe.
  */
@@ -31,9 +31,6 @@ struct nixl::Metadata {
     size_t users = 0;
     std::list<Extent>::iterator retired_at; /* while it has no users */
 };
-
-/* The name under which a range's current region is published. */
-std::string name_of(Extent extent);
 
 class Engine final : public nixl::Backend
 {
@@ -92,9 +89,9 @@ class Engine final : public nixl::Backend
     bool reconnect(const std::string &name) const noexcept;
     Status add_region(nixl::Metadata &registration, nixl::Memory memory);
     void retire(nixl::Metadata &registration);
-    void catch_up(haul_peer_t peer) const noexcept;
-    void learn_regions(const std::string &name, haul_peer_t peer,
-                       const nixl::BlockList &remote) const;
+    void load_ranges(const nixl::BlockList &remote) const;
+    int prepare_anew(const std::string &name, haul_peer_t peer, const nixl::BlockList &remote,
+                     const haul_xfer_params &params, haul_xfer_t &xfer) const;
     Status conclude(nixl::Request &request, int status) const noexcept;
 
     haul_agent_t agent = 0;

@@ -3,8 +3,8 @@
  *
  * NIXL refuses new metadata for a range that it knows, and allocators hand out the same range
  * again. So a range keeps the blob of its first registration, also after it was deregistered. Each
- * registration is a new region all the same, which keeps old requests revoked. Peers find the
- * current one by its published name: see remote_memory.cpp.
+ * registration is a new region all the same, which keeps old requests revoked. The blob reaches
+ * each of them, and peers learn of the current one because it is published: see remote_memory.cpp.
  */
 #include "hosts/nixl/engine.h"
 
@@ -14,20 +14,16 @@ namespace haulway
 /* Deregistered ranges whose blobs are kept. */
 static constexpr size_t most_retired = 1 << 16;
 
-std::string name_of(Extent extent)
-{
-    return std::to_string(extent.first) + "+" + std::to_string(extent.second);
-}
+static constexpr uint32_t range_flags = HAUL_BLOB_SELECT | HAUL_BLOB_RANGES | HAUL_BLOB_BRIEF;
 
 Status Engine::add_region(nixl::Metadata &registration, nixl::Memory memory)
 {
-    const std::string name = name_of(registration.extent);
     /* The GPU is found from the address, so NIXL's device number is not needed. */
     const haul_region_params params = {
         .size = sizeof(params),
+        .flags = HAUL_REGION_PUBLISHED,
         .address = reinterpret_cast<void *>(registration.extent.first),
         .length = registration.extent.second,
-        .name = name.c_str(),
         .memory = memory == nixl::Memory::gpu ? HAUL_MEMORY_CUDA : HAUL_MEMORY_HOST,
     };
     haul_region_t region = 0;
@@ -37,7 +33,7 @@ Status Engine::add_region(nixl::Metadata &registration, nixl::Memory memory)
         status = translate(api->region_register(agent, &params, &region), "register");
     if (status == Status::ok && registration.blob.empty())
         status = guarded("register",
-                         [&] { return export_blob(region, HAUL_BLOB_BRIEF, registration.blob); });
+                         [&] { return export_blob(region, range_flags, registration.blob); });
     if (status == Status::ok)
         registration.region = region;
     else if (region)
@@ -95,7 +91,7 @@ Status Engine::deregister_range(nixl::Metadata *registration)
         const haul_region_t region = std::exchange(registration->region, 0);
 
         retire(*registration);
-        /* The first try frees the region's name. Only a wait for a frozen peer is left after it. */
+        /* The first try withdraws the region. Only a wait for a frozen peer is left after it. */
         if (!region || api->region_deregister(region) == HAUL_OK)
             return Status::ok;
         lock.unlock();

@@ -25,7 +25,7 @@ bool Engine::find_peer(const std::string &name, haul_peer_t &peer) const noexcep
 
 Status Engine::describe_agent(std::string &blob) const
 {
-    return guarded("export metadata", [&] { return export_blob(0, 0, blob); });
+    return guarded("export metadata", [&] { return export_blob(0, HAUL_BLOB_SELECT, blob); });
 }
 
 Status Engine::load_agent(const std::string &name, const std::string &blob)

@@ -2,11 +2,10 @@
  * Peers' registrations.
  *
  * A range's blob may name a region that is long gone, while the range has been registered again:
- * see memory.cpp. So its current region is taken from what the peer publishes, and its blob is
- * loaded only when the peer does not answer, or has no such range any more. A request that is bound
- * to a region that is gone fails as revoked, and touches nothing.
+ * see memory.cpp. So the first request that needs a range loads its blob, and waits for the peer to
+ * publish the current region. It is bound to the blob's own only when the peer does not answer, or
+ * has no such range any more. If that region is gone it fails as revoked, and touches nothing.
  */
-#include <chrono>
 #include <cstring>
 #include <memory>
 #include <unordered_set>
@@ -17,7 +16,7 @@ namespace haulway
 {
 
 /* How long a prepare waits for the peer to publish a range. */
-static constexpr auto publish_patience = std::chrono::milliseconds(250);
+static constexpr int64_t publish_patience_us = 250000;
 
 namespace
 {
@@ -31,35 +30,32 @@ void note_owner(const char *section, const char *item, const char *key, const ch
 
 } // namespace
 
-/* Reads what the peer has published or withdrawn so far. The first call subscribes to that. */
-void Engine::catch_up(haul_peer_t peer) const noexcept
+void Engine::load_ranges(const nixl::BlockList &remote) const
 {
-    haul_region_info info = {.size = sizeof(info)};
+    std::unordered_set<const nixl::Metadata *> seen = {nullptr};
+    haul_peer_t owner = 0;
 
-    api->peer_lookup(peer, "no range has this name", 0, &info);
+    for (const nixl::Block &block : remote.blocks)
+        if (block.length && seen.insert(block.region).second && !block.region->blob.empty())
+            api->peer_load(agent, block.region->blob.data(), block.region->blob.size(), &owner);
 }
 
-void Engine::learn_regions(const std::string &name, haul_peer_t peer,
-                           const nixl::BlockList &remote) const
+/* For a request that names a range of which no region is known. */
+int Engine::prepare_anew(const std::string &name, haul_peer_t peer, const nixl::BlockList &remote,
+                         const haul_xfer_params &params, haul_xfer_t &xfer) const
 {
-    const auto deadline = std::chrono::steady_clock::now() + publish_patience;
-    std::unordered_set<const nixl::Metadata *> seen = {nullptr};
+    uint64_t request = 0;
 
     reconnect(name);
-    for (const nixl::Block &block : remote.blocks) {
-        if (!block.length || !seen.insert(block.region).second)
-            continue;
+    load_ranges(remote);
+    api->peer_sync(peer, &request, publish_patience_us);
 
-        const nixl::Metadata &range = *block.region;
-        const auto left = std::chrono::duration_cast<std::chrono::microseconds>(
-            deadline - std::chrono::steady_clock::now());
-        haul_region_info info = {.size = sizeof(info)};
-        haul_peer_t owner = 0;
+    const int status = api->xfer_prepare(peer, &params, &xfer);
 
-        if (api->peer_lookup(peer, name_of(range.extent).c_str(),
-                             std::max<int64_t>(left.count(), 0), &info))
-            api->peer_load(agent, range.blob.data(), range.blob.size(), &owner);
-    }
+    if (status != HAUL_ERANGE)
+        return status;
+    load_ranges(remote);
+    return api->xfer_prepare(peer, &params, &xfer);
 }
 
 Status Engine::load_remote_range(const nixl::Range &range, const nixl::Memory &memory,
@@ -82,18 +78,17 @@ Status Engine::load_remote_range(const nixl::Range &range, const nixl::Memory &m
         return fail(Status::mismatch, name.c_str(), "the region is of another agent of that name");
     if (status != HAUL_OK)
         return translate(status, "load a region");
-    catch_up(peer);
     return guarded("load a region", [&] {
         out = new nixl::Metadata{.extent = {range.address, range.length}, .blob = blob};
         return Status::ok;
     });
 }
 
-/* This agent is its own peer. */
+/* This agent is its own peer, and has loaded a whole blob. */
 Status Engine::load_own_range(nixl::Metadata *registration, nixl::Metadata *&out)
 {
     return guarded("load a region", [&] {
-        out = new nixl::Metadata{.extent = registration->extent, .blob = registration->blob};
+        out = new nixl::Metadata{.extent = registration->extent};
         return Status::ok;
     });
 }

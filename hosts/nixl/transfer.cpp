@@ -49,6 +49,7 @@ Status Engine::prepare(const nixl::Operation &op, const nixl::BlockList &local,
 
     return guarded("prepare", [&] {
         auto request = std::make_unique<nixl::Request>();
+        haul_peer_info info = {.size = sizeof(info)};
         const size_t count = local.blocks.size();
         const auto blocks = std::make_unique_for_overwrite<haul_block[]>(count);
         const haul_xfer_params params = {.size = sizeof(params),
@@ -61,14 +62,13 @@ Status Engine::prepare(const nixl::Operation &op, const nixl::BlockList &local,
         for (size_t i = 0; i < count; i++)
             blocks[i] = {local.blocks[i].address, remote.blocks[i].address, local.blocks[i].length};
         request->peer = peer;
-        catch_up(peer);
+        /* This reads what the peer has published or withdrawn so far. */
+        api->peer_info(peer, &info);
 
         int status = api->xfer_prepare(peer, &params, &request->xfer);
 
-        if (status == HAUL_ERANGE) {
-            learn_regions(name, peer, remote);
-            status = api->xfer_prepare(peer, &params, &request->xfer);
-        }
+        if (status == HAUL_ERANGE)
+            status = prepare_anew(name, peer, remote, params, request->xfer);
         if (status == HAUL_OK)
             out = request.release();
         return translate(status, "prepare");

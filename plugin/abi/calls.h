@@ -27,6 +27,7 @@ HW_CALL(region_resume);
 HW_CALL(region_info);
 HW_CALL(blob_export);
 HW_CALL(blob_describe);
+HW_CALL(blobs_revoke);
 
 HW_CALL(peer_load);
 HW_CALL(peer_unload);

@@ -2,7 +2,7 @@
 #include "plugin/abi/calls.h"
 #include "plugin/core/entry/register.h"
 #include "plugin/core/entry/report.h"
-#include "plugin/core/wire/blob.h"
+#include "plugin/core/entry/revoke.h"
 #include "plugin/topo/numa.h"
 
 int hw_call_mem_alloc(uint64_t length, int numa_node, void **address)
@@ -128,6 +128,8 @@ static int list_one(struct hw_agent *agent, haul_region_t handle, struct hw_arra
 static int list(struct hw_agent *agent, const struct haul_blob_params *params,
                 struct hw_array *refs)
 {
+    if (params->flags & HAUL_BLOB_RANGES && !(params->flags & HAUL_BLOB_SELECT))
+        return hw_fail(HAUL_EINVAL, "HAUL_BLOB_RANGES needs HAUL_BLOB_SELECT");
     if (!(params->flags & HAUL_BLOB_SELECT))
         return params->region_count
                    ? hw_fail(HAUL_EINVAL, "regions are given, but HAUL_BLOB_SELECT is not set")
@@ -152,21 +154,20 @@ int hw_call_blob_export(haul_agent_t handle, const struct haul_blob_params *give
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
     struct haul_blob_params params;
     struct hw_array refs = {0};
-    struct nt_contact contact;
 
     if (!agent)
         return HAUL_ESTALE;
 
     int status = length ? hw_read_params(&params, sizeof(params), given,
-                                         HAUL_BLOB_SELECT | HAUL_BLOB_BRIEF, "haul_blob_params")
+                                         HAUL_BLOB_SELECT | HAUL_BLOB_BRIEF | HAUL_BLOB_RANGES,
+                                         "haul_blob_params")
                         : hw_missing("length");
 
     if (!status)
         status = list(agent, &params, &refs);
-    nt_self_contact(&agent->self, &contact);
     if (!status)
-        status = hw_blob_write(&contact, refs.items, refs.count, params.flags & HAUL_BLOB_BRIEF,
-                               buffer, length);
+        status = hw_agent_write_blob(agent, params.flags, refs.items, (uint32_t)refs.count, buffer,
+                                     length);
     for (size_t i = 0; i < refs.count; i++)
         hw_region_ref_put(((struct hw_region_ref **)refs.items)[i]);
     hw_array_free(&refs);
@@ -178,4 +179,11 @@ int hw_call_blob_describe(const void *blob, size_t length, haul_fact_fn fn, void
     if (!blob || !fn)
         return hw_missing(blob ? "fn" : "blob");
     return hw_describe_blob(blob, length, &(struct hw_facts){fn, arg});
+}
+
+int hw_call_blobs_revoke(haul_agent_t handle)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    return hw_done(agent, agent ? hw_revoke_blobs(agent) : HAUL_ESTALE);
 }

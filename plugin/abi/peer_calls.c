@@ -134,6 +134,7 @@ int hw_call_peer_info(haul_peer_t peer, struct haul_peer_info *info)
         struct haul_peer_info ours = {0};
 
         hw_poll(session->agent, NULL);
+        hw_poll(session->agent, session); /* a pass may be left to another thread */
         hw_peer_describe(session, &ours);
         hw_give_info(info, &ours, sizeof(ours));
     }

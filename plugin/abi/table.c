@@ -83,6 +83,7 @@ static const struct haul_api api = {
     .stream_mark = hw_call_stream_mark,
     .mark_wait = hw_call_mark_wait,
     .notify_after = hw_call_notify_after,
+    .blobs_revoke = hw_call_blobs_revoke,
 };
 
 __attribute__((visibility("default"))) const struct haul_api *haul_get_api(uint32_t version)

@@ -141,8 +141,9 @@ struct haul_region_info {
     uint64_t metadata_length;
 };
 
-#define HAUL_BLOB_SELECT 0x1u /* describe only `regions`; with none, the connection alone */
+#define HAUL_BLOB_SELECT 0x1u /* reach only `regions`; with none, the connection alone */
 #define HAUL_BLOB_BRIEF 0x2u  /* without names and addresses: for an agent that has loaded us */
+#define HAUL_BLOB_RANGES 0x4u /* with SELECT: also later regions of the same address and length */
 
 struct haul_blob_params {
     uint32_t size;
@@ -459,7 +460,8 @@ struct haul_api {
     /*
      * Writes the agent's metadata; with NULL `params`, all regions. `*length` is the buffer's size
      * going in and the blob's coming out. With a NULL buffer it stores the length and succeeds.
-     * Whoever holds a blob can reach all of the agent's regions: treat it as a secret.
+     * A blob is a secret. A whole one reaches all of the agent's regions, also later ones. One with
+     * HAUL_BLOB_SELECT reaches those that it lists, and several add up.
      */
     int (*blob_export)(haul_agent_t agent, const struct haul_blob_params *params, void *buffer,
                        size_t *length);
@@ -684,6 +686,12 @@ struct haul_api {
     /* notify(), once the marks are reached. Later standalone notifications queue behind it. */
     int (*notify_after)(haul_peer_t peer, const void *message, size_t length,
                         const haul_mark_t *marks, size_t mark_count);
+
+    /*
+     * Makes every blob that the agent has exported useless, and disconnects the peers that loaded
+     * one. After HAUL_OK none of their accesses lands. HAUL_EBUSY as for peer_revoke().
+     */
+    int (*blobs_revoke)(haul_agent_t agent);
 };
 
 /* Pass HAUL_ABI_VERSION. NULL if the library is too old for it. The table is constant. */

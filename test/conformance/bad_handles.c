@@ -44,6 +44,7 @@ static void check_no_agent(uint64_t handle, const struct handles *h)
     STALE(haul->agent_progress(handle));
     STALE(haul->region_register(handle, &region, &out));
     STALE(haul->blob_export(handle, NULL, NULL, &length));
+    STALE(haul->blobs_revoke(handle));
     STALE(haul->peer_load(handle, h->blob.data, h->blob.length, &out));
     STALE(haul->peer_revoke(handle, 1));
     STALE(haul->peer_restore(handle, 1));

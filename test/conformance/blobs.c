@@ -27,7 +27,7 @@ T_CASE(blob_that_is_brief_adds_to_a_loaded_peer)
     struct t_blob brief = t_export(owner, &params);
     haul_peer_t peer;
 
-    CHECK_EQ(brief.length, 92);
+    CHECK_EQ(brief.length, 114);
     CHECK_ERROR(haul->peer_load(agent, brief.data, brief.length, &peer), HAUL_EBLOB, "brief");
     peer = t_load(agent, whole);
     CHECK_EQ(t_load(agent, brief), peer);

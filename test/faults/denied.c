@@ -130,6 +130,50 @@ T_CASE(denied_to_another_user)
     expect_working(root, nobody);
 }
 
+/* Reads the start of the peer's buffer, and says whether it has mapped that. */
+static STEP(reads_by_mapping)
+{
+    const struct haul_block block = {me->buf->address, me->far.address, 4 * KIB};
+
+    me->xfer = t_prepare(me->peer, HAUL_READ, &block, 1);
+    CHECK_OK(t_run(me->xfer, NULL));
+    CHECK_BYTES(me->buf, 0, 4 * KIB, me->far.seed, 0);
+
+    struct haul_xfer_info info = t_xfer_info(me->xfer);
+
+    if (strcmp(info.path, "local/map"))
+        CHECK_HAS(info.why, "local/map: at the peer: another user");
+    return !strcmp(info.path, "local/map");
+}
+
+T_CASE(denied_mappings_would_show_another_user_more)
+{
+    static const struct {
+        size_t length;
+        uint32_t flags;
+    } regions[] = {{MIB, 0}, {MIB / 2, 0}, {MIB, HAUL_REGION_READ_ONLY}};
+
+    if (!shell_works("test \"$(id -u)\" = 0 && setpriv --reuid=65534 true"))
+        t_skip("only root can become another user");
+
+    struct side *owner = SIDE_HERE("owner", LOCAL);
+    struct side *same = SIDE_APART("same", LOCAL);
+    struct side *other = SIDE_APART("other", LOCAL " log_level=error", .before = become_nobody);
+
+    for (size_t i = 0; i < T_COUNT(regions); i++) {
+        struct t_buf *buf = t_buf(T_SHARED, MIB, owner->card.seed);
+
+        t_context("region %zu", i);
+        t_region_at(owner->agent, buf, 0, regions[i].length, regions[i].flags, NULL);
+        owner->card.address = buf->address;
+        owner->blob = t_export(owner->agent, NULL);
+        side_load(same, owner);
+        side_load(other, owner);
+        CHECK(ASK(same, reads_by_mapping, 0));
+        CHECK_EQ(ASK(other, reads_by_mapping, 0), i == 0);
+    }
+}
+
 static STEP(expect_success_or_reason)
 {
     prepare_whole(me, HAUL_WRITE);

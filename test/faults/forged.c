@@ -130,3 +130,27 @@ T_CASE(forged_kind_of_memory)
     expect_working(initiator, target);
     CHECK_OK(haul->peer_unload(initiator->peer, target->blob.data, target->blob.length));
 }
+
+/* A selecting blob whose record is changed to that of another region. Its proof then fits none. */
+T_CASE(forged_selection)
+{
+    for (uint32_t ranges = 0; ranges <= HAUL_BLOB_RANGES; ranges += HAUL_BLOB_RANGES) {
+        struct side *target = SIDE_HERE("target");
+        struct side *initiator = SIDE_APART("initiator");
+        struct t_buf *decoy = t_buf(target->buf->kind, SIDE_SIZE, 0);
+        haul_region_t listed = t_region(target->agent, decoy);
+        const struct haul_blob_params params = {sizeof(params), HAUL_BLOB_SELECT | ranges, &listed,
+                                                1};
+        const char *record =
+            (char *)target->blob.data + forge_find(target->blob, target->card.address);
+
+        target->blob = t_export(target->agent, &params);
+        forge(target->blob, forge_find(target->blob, decoy->address) + RECORD_ID,
+              record + RECORD_ID, 24);
+        side_load(initiator, target);
+        ASK(initiator, reach_outside, 0);
+        ASK(initiator, expect_filled, initiator->card.seed);
+        ASK(target, expect_filled, target->card.seed);
+        ASK(target, expect_unannounced, 0);
+    }
+}

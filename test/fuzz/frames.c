@@ -10,6 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
             post_some();
         else
             open_lease();
+        if (!initiator && length % 2)
+            puppet_hold_selecting_blob();
         puppet_send(data, length / 2);
         puppet_send(data + length / 2, length - length / 2);
         /* And in place of records, none of which may count. */

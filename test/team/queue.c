@@ -421,3 +421,43 @@ T_CASE(team_layout_is_the_released_one)
     CHECK_EQ(sizeof(struct haul_team_info), 1676);
     CHECK_EQ(sizeof(struct haul_cue_params), 32);
 }
+
+/* The initiator knows the target's region from a blob that is revoked, and holds none for it. */
+T_PAIR(queue_reaches_only_what_a_blob_lists)
+{
+    struct t_link link = link_with_counters();
+
+    t_barrier(t_other);
+    if (t_initiator) {
+        const struct haul_span local = {link.buf->address, 64}, remote = {link.remote, 64};
+        struct team team;
+
+        t_load(link.agent, t_receive_blob(t_other));
+
+        /* A direct path asks for its key at once, and a staged one is checked at each put. */
+        int status = haul->team_open(link.agent,
+                                     TEAM(.flags = HAUL_TEAM_HOST, .peers = &link.peer,
+                                          .locals = &local, .remotes = &remote, .peer_count = 1,
+                                          .local_count = 1, .remote_count = 1),
+                                     &team.handle);
+
+        if (!status) {
+            CHECK_OK(haul->team_handle(team.handle, HAUL_TEAM_LAYOUT, &team.device));
+            CHECK_OK(haul->team_arm(team.handle));
+            CHECK_OK(cpu_put(&team, 0, 0, 0, 64, NULL));
+            status = cpu_flush(&team, 0);
+        }
+        CHECK_EQ(status, HAUL_EDENIED);
+    } else {
+        const struct haul_blob_params none = {sizeof(none), HAUL_BLOB_SELECT};
+
+        CHECK_SOON(haul->blobs_revoke(link.agent) == HAUL_OK);
+
+        struct t_blob blob = t_export(link.agent, &none);
+
+        t_send(t_other, blob.data, blob.length);
+    }
+    t_barrier(t_other);
+    if (!t_initiator)
+        CHECK_BYTES(link.buf, 0, 64, T_TARGET_SEED, 0);
+}

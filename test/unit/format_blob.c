@@ -12,9 +12,9 @@ static struct hw_region_ref *next_area(struct hw_blob *blob)
     return hw_region_ref_new(&record);
 }
 
-static void test_blob(void)
+static void test_blob(const char *name, enum hw_blob_reach reach)
 {
-    struct stored in = stored("blob", "blob");
+    struct stored in = stored("blob", name);
     struct stored out = {.length = sizeof(out.bytes)};
     char text[NT_ADDRESS_TEXT];
     struct hw_blob blob;
@@ -26,6 +26,9 @@ static void test_blob(void)
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[0], text), "127.0.0.1:7000");
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[1], text), "[::1]:7001");
     CHECK_EQ(blob.contact.place, 0x12345678f0000000);
+    CHECK_EQ(hw_identity_generation(&blob.contact.identity), 3);
+    CHECK_EQ(blob.reach, reach);
+    CHECK(reach == HW_REACH_ALL || blob.proofs[2 * HW_PROOF_SIZE - 1] == 63);
     CHECK_EQ(blob.region_count, 2);
 
     struct hw_region_ref *refs[2];
@@ -40,8 +43,8 @@ static void test_blob(void)
     CHECK_EQ(refs[1]->extent.memory, HAUL_MEMORY_CUDA);
     CHECK_EQ(refs[1]->extent.device, 3);
     CHECK_EQ(refs[1]->extent.flags, HAUL_REGION_READ_ONLY);
-    CHECK_EQ(hw_blob_write(&blob.contact, refs, 2, false, out.bytes, &out.length), HAUL_OK);
-    check_same_bytes(out.bytes, out.length, "blob", "blob");
+    CHECK_EQ(hw_blob_write(&blob, refs, false, out.bytes, &out.length), HAUL_OK);
+    check_same_bytes(out.bytes, out.length, "blob", name);
     hw_region_ref_put(refs[0]);
     hw_region_ref_put(refs[1]);
 }
@@ -57,7 +60,7 @@ static void reseal(struct stored *blob)
     memcpy(blob->bytes + length - 4, &checksum, 4);
 }
 
-static void test_later_blobs(void)
+static void test_other_releases(void)
 {
     struct stored in = stored("blob", "blob");
     struct hw_blob blob;
@@ -66,15 +69,16 @@ static void test_later_blobs(void)
     reseal(&in);
     CHECK_EQ(hw_blob_parse(in.bytes, in.length, &blob), HAUL_OK);
     CHECK_EQ(blob.region_count, 2);
-    in.bytes[8] = 2;
+    in.bytes[8] = 1;
     reseal(&in);
     CHECK_EQ(hw_blob_parse(in.bytes, in.length, &blob), HAUL_EVERSION);
-    CHECK_HAS(hw_error(), "version 2");
+    CHECK_HAS(hw_error(), "version 1, and this release reads 2");
 }
 
 int main(void)
 {
-    test_blob();
-    test_later_blobs();
+    test_blob("blob", HW_REACH_ALL);
+    test_blob("selecting", HW_REACH_REGIONS);
+    test_other_releases();
     return 0;
 }

@@ -154,6 +154,42 @@ static void test_deadline(void)
     puppet_close();
 }
 
+static void test_proofs(void)
+{
+    int32_t status;
+
+    puppet_open(false);
+    puppet_hold_selecting_blob();
+    say("conn");
+    say("subscribe");
+    hear("synced");
+    pipe_say("write");
+    memcpy(&status, puppet.pipe_out, sizeof(status));
+    CHECK(status == HAUL_EDENIED && !MEMORY[0x100]);
+    puppet.pipe_out_length = 0;
+    say("proofs");
+    hear("publish");
+    hear("proofs_ack");
+    pipe_say("write");
+    pipe_hear("done");
+    pipe_say("read_padded");
+    CHECK(puppet.pipe_out_length > 1024);
+
+    struct hw_region *region = hw_object_get(puppet.writable, HW_REGION);
+
+    CHECK_EQ(hw_region_deregister(region), HAUL_OK);
+    hw_object_put(&region->object);
+    CHECK_EQ(hw_index_count(&hw_target_of(puppet.session)->proved), 1);
+    puppet_receive(&(struct stored){0}, stored("frames", "revoke").length);
+    hear("proof_revoke");
+    puppet_close();
+
+    puppet_open(true);
+    say("blobs_revoke");
+    CHECK_EQ(puppet.session->link.status, HAUL_EDENIED);
+    puppet_close();
+}
+
 static void test_tcp_hello(void)
 {
     struct stored bytes = stored("tcp", "hello");
@@ -259,7 +295,7 @@ static void test_initiator(void)
     struct haul_region_info info;
 
     puppet_open(true);
-    CHECK_EQ(hw_notify_send(puppet.session, "hello", 5), HAUL_OK);
+    CHECK_EQ(hw_notify_send(puppet.session, "hello", 5, NULL, 0), HAUL_OK);
     hear("notify");
     say("credit");
     CHECK_EQ(puppet.session->unread, 0);
@@ -438,6 +474,7 @@ int main(void)
     test_staging_target(7);
     test_serial();
     test_deadline();
+    test_proofs();
     test_tcp_hello();
     test_rows(1);
     test_rows(SIZE_MAX);

@@ -234,6 +234,12 @@ void puppet_open(bool initiator)
     must(!nt_welcome_get(&in, &puppet.seals.in, &welcome), "read the welcome");
 }
 
+void puppet_hold_selecting_blob(void)
+{
+    hw_target_of(puppet.session)->reaches_all = false;
+    memset(puppet.agent->secrets.current.key, 0, NT_KEY_SIZE);
+}
+
 void puppet_close(void)
 {
     nt_link_fail(&puppet.session->link, hw_fail(HAUL_ELOST, "the test is over"));

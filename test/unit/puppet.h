@@ -31,6 +31,8 @@ extern struct puppet puppet;
 
 /* As an initiator, the agent knows the peer to have the same two regions. */
 void puppet_open(bool initiator);
+/* Leaves a target's peer no reach until it shows proofs, such as the stored ones. */
+void puppet_hold_selecting_blob(void);
 void puppet_close(void);
 /* Sends bytes on the link, in one record. */
 void puppet_put(const void *bytes, size_t length);

@@ -71,7 +71,7 @@ static void test_peer_that_is_known_to_have_stopped(void)
     give_a_key();
     CHECK_EQ(hw_revoke_peer(puppet.agent, PEER_ID), HAUL_EBUSY);
     say("revoke_ack");
-    CHECK_EQ(hw_notify_send(puppet.session, "?", 1), HAUL_OK);
+    CHECK_EQ(hw_notify_send(puppet.session, "?", 1, NULL, 0), HAUL_OK);
     time_out();
     CHECK_EQ(hw_revoke_peer(puppet.agent, PEER_ID), HAUL_OK);
     puppet_close();
@@ -102,7 +102,7 @@ static void test_full_window_opens_no_engine(void)
     puppet_open(true);
     CHECK_EQ(post_with_message(HW_MIB - 100), HAUL_PENDING);
     CHECK_EQ(post_with_message(1), HAUL_EAGAIN);
-    CHECK_EQ(hw_notify_send(puppet.session, "x", 1), HAUL_EAGAIN);
+    CHECK_EQ(hw_notify_send(puppet.session, "x", 1, NULL, 0), HAUL_EAGAIN);
     CHECK(!puppet.session->channels[0]);
 
     /* A caller that does nothing but try again still gets the credit. */

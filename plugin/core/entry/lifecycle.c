@@ -24,6 +24,13 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
+static int find_token(const struct nt_self *self, const struct nt_identity *identity,
+                      uint8_t token[NT_TOKEN_SIZE])
+{
+    return hw_secrets_find_token(&HW_CONTAINER(self, struct hw_agent, self)->secrets, identity,
+                                 token);
+}
+
 static int make_identity(struct hw_agent *agent, const char *name)
 {
     const struct hw_options *options = &agent->config.options;
@@ -34,7 +41,7 @@ static int make_identity(struct hw_agent *agent, const char *name)
     if (!status)
         status = hw_random(&self->contact.id, sizeof(self->contact.id));
     if (!status)
-        status = hw_random(self->contact.token, sizeof(self->contact.token));
+        status = hw_secrets_init(&agent->secrets);
     if (status)
         return status;
     if (name) {
@@ -46,6 +53,7 @@ static int make_identity(struct hw_agent *agent, const char *name)
     }
     self->key = hw_option_text(options, "key");
     self->advert = &agent->advert;
+    self->find_token = find_token;
     agent->advert.devices = hw_option_text(options, "devices");
     self->window = (uint64_t)hw_option_number(options, "notify_window");
     self->timeout_ns = agent->config.timeout_ns;

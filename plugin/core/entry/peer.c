@@ -4,25 +4,12 @@
 #include <stdio.h>
 
 #include "plugin/base/error.h"
-#include "plugin/core/initiator/subscribe.h"
+#include "plugin/core/initiator/proofs.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/wait.h"
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/wire/blob.h"
-
-static int add_regions(struct hw_session *session, struct hw_blob *blob)
-{
-    int status = HAUL_OK;
-
-    for (uint32_t i = 0; i < blob->region_count && !status; i++) {
-        struct hw_region_record record;
-
-        hw_blob_get_region(&blob->regions, &record);
-        status = hw_subscribe_add(session, &record);
-    }
-    return status;
-}
 
 /* Begins a new link, with the session's lock. */
 static int dial(struct hw_session *session, const struct nt_contact *contact)
@@ -34,6 +21,8 @@ static int dial(struct hw_session *session, const struct nt_contact *contact)
     if (status)
         return status;
     hw_session_set_state(session, HW_SESSION_OPEN);
+    if (!hw_identity_is_whole(&contact->identity))
+        hw_proofs_show(session);
     if (hw_initiator_of(session)->subscribed)
         hw_session_send(session, HW_FRAME_SUBSCRIBE, NULL, NULL);
     return HAUL_OK;
@@ -95,7 +84,7 @@ int hw_peer_open(struct hw_agent *agent, const void *data, size_t length, struct
         status = hw_roster_begin_load(agent, &blob.contact, &session);
     if (status)
         return status;
-    status = add_regions(session, &blob);
+    status = hw_proofs_load(session, &blob);
     /* A brief blob, which has no name, has no address to dial either. */
     if (!status && blob.contact.name[0])
         status = connect_if_lost(session, &blob.contact);

@@ -43,6 +43,18 @@ int hw_revoke_peer(struct hw_agent *agent, uint64_t peer_id)
     return status;
 }
 
+int hw_revoke_blobs(struct hw_agent *agent)
+{
+    int status = hw_secrets_replace(&agent->secrets);
+
+    if (!status)
+        status = run(&(struct hw_sweep){agent});
+    if (!status && hw_strays_of_anyone(agent))
+        status = hw_fail(HAUL_EBUSY, "a peer fell silent while it held keys that the NIC still "
+                                     "honours: deregister the regions that it used");
+    return status;
+}
+
 struct ending {
     struct hw_agent *agent;
     struct hw_lease *lease;

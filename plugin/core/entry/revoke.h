@@ -11,5 +11,7 @@ int hw_revoke_peer(struct hw_agent *agent, uint64_t peer_id);
 int hw_restore_peer(struct hw_agent *agent, uint64_t peer_id);
 /* HAUL_EBUSY if the lease has not ended within the timeout. An event then tells when it has. */
 int hw_revoke_lease(struct hw_agent *agent, uint64_t id, int64_t timeout_ns);
+/* Replaces the agent's secrets, and disconnects all peers that hold older ones. May be busy. */
+int hw_revoke_blobs(struct hw_agent *agent);
 
 #endif

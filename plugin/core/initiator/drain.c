@@ -4,6 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/keys.h"
+#include "plugin/core/initiator/proofs.h"
 #include "plugin/core/initiator/stay.h"
 #include "plugin/core/initiator/uses.h"
 #include "plugin/core/state/region.h"
@@ -63,6 +64,10 @@ void hw_drain_on_revoke(struct hw_session *session, struct hw_reader *in)
         return;
     if (scope == HW_REVOKE_REGION)
         drain_region(session, id, epoch, cause);
+    else if (scope == HW_REVOKE_PROOF)
+        hw_proofs_forget(session, id);
+    else if (scope == HW_REVOKE_BLOBS)
+        hw_proofs_revoked(session);
     else
         in->bad = scope != HW_REVOKE_LEASE || !drain_lease(session, id, epoch);
 }

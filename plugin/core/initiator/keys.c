@@ -4,7 +4,8 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/uses.h"
 
-/* A key that was refused for a shortage is asked for again by transfers posted this much later. */
+/* Transfers posted this much later ask again for a key refused for a shortage, or a missing blob.
+ */
 #define ASK_AGAIN_AFTER (50 * HW_MS)
 
 struct held_key {
@@ -96,7 +97,8 @@ int hw_keys_get(struct hw_track *track, const struct hw_extent *region, int64_t 
 {
     struct held_key *held = find(track, region->id);
 
-    if (held && held->status == HAUL_ERESOURCE && posted_at > held->resolved_at + ASK_AGAIN_AFTER) {
+    if (held && (held->status == HAUL_ERESOURCE || held->status == HAUL_EDENIED) &&
+        posted_at > held->resolved_at + ASK_AGAIN_AFTER) {
         close_key(held);
         held = NULL;
     }

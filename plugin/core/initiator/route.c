@@ -23,6 +23,7 @@
 struct search {
     struct hw_part *part;
     bool may_wait;
+    int status; /* what to fail with if no lane is found */
     char why[sizeof(((struct haul_xfer_info *)0)->why)];
     /* The first refusal that no option or flag asked for: where it lies in `why`, and its lane. */
     size_t denial_start;
@@ -345,6 +346,8 @@ static int try_channel(struct search *search, struct hw_channel *channel)
             take(search, track);
         if (status >= 0)
             return status;
+        if (status == HAUL_EDENIED)
+            search->status = status;
         if (reason)
             note(search, channel->engine, lane, reason, false);
         else if (lane->refused) /* between hosts, the network just lacks what the lane needs */
@@ -406,6 +409,7 @@ static int route_part(struct hw_part *part, bool may_wait)
     hw_part_drop_route(part);
     search.part = part;
     search.may_wait = may_wait;
+    search.status = HAUL_ENOPATH;
     search.why[0] = 0;
     search.denial_end = 0;
     for (int engine = 0; engine < HW_ENGINES; engine++) {
@@ -422,7 +426,7 @@ static int route_part(struct hw_part *part, bool may_wait)
     }
     if (is_signal(part))
         return HAUL_OK;
-    return hw_fail(HAUL_ENOPATH, "no path to \"%s\": %s", part->xfer->session->name, search.why);
+    return hw_fail(search.status, "no path to \"%s\": %s", part->xfer->session->name, search.why);
 }
 
 /* The transfer has nothing in flight. If it is the only one, no other loses by a new connection. */
@@ -435,6 +439,14 @@ static void close_outdated(const struct hw_xfer *xfer)
             TAILQ_FIRST(&hw_initiator_of(xfer->session)->active) == xfer &&
             !TAILQ_NEXT(xfer, active_entry))
             hw_conn_fail(&channel->conn, hw_fail(HAUL_EIO, "a new connection can do better"));
+}
+
+static bool is_staged(const struct hw_xfer *xfer)
+{
+    for (unsigned i = 0; i < xfer->part_count; i++)
+        if (xfer->parts[i].track->lane->pipe)
+            return true;
+    return false;
 }
 
 int hw_route(struct hw_xfer *xfer, bool may_wait)
@@ -451,6 +463,8 @@ int hw_route(struct hw_xfer *xfer, bool may_wait)
         status = route_part(&xfer->parts[i], may_wait);
     if (!status && xfer->post.flags & HW_POST_SIGNAL)
         status = route_part(&xfer->signal_part, may_wait);
+    if (!status && hw_initiator_of(session)->proofs_unacked && is_staged(xfer))
+        status = HAUL_PENDING; /* its request could overtake a proof on the link */
     xfer->routed_once |= !status;
     return status;
 }

@@ -8,14 +8,14 @@
 /*
  * A target answers a subscription with its published regions in the order of their ids. So a
  * published region in the table that it has passed over on the way to `confirmed` has been
- * deregistered.
+ * deregistered, unless the proof for it came too late for that answer.
  */
 static void confirm(struct hw_initiator *initiator, uint64_t confirmed)
 {
     struct hw_region_ref *ref;
     uint64_t id = initiator->synced_id;
 
-    while (!initiator->synced && id < confirmed &&
+    while (!initiator->synced && !initiator->proofs_unacked && id < confirmed &&
            (ref = hw_region_table_after(&initiator->regions, id))) {
         id = ref->extent.id;
         if (id < confirmed && hw_region_ref_is_published(ref))

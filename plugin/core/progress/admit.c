@@ -6,17 +6,12 @@
 #include "plugin/core/state/strays.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/shut_out.h"
-#include "plugin/core/wire/blob.h"
 
 static int meet(struct hw_agent *agent, struct nt_arrival *arrival)
 {
     uint8_t blob[NT_LETTER_SIZE * 3 / 4];
     size_t length = sizeof(blob);
-    struct nt_contact contact;
-
-    nt_self_contact(&agent->self, &contact);
-
-    int status = hw_blob_write(&contact, NULL, 0, false, blob, &length);
+    int status = hw_agent_write_blob(agent, 0, NULL, 0, blob, &length);
 
     return status ? status : nt_arrival_answer(arrival, blob, length);
 }

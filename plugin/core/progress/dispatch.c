@@ -7,6 +7,7 @@
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/keys.h"
 #include "plugin/core/initiator/order.h"
+#include "plugin/core/initiator/proofs.h"
 #include "plugin/core/initiator/subscribe.h"
 #include "plugin/core/progress/channel_life.h"
 #include "plugin/core/state/deadline.h"
@@ -15,6 +16,7 @@
 #include "plugin/core/target/arrive.h"
 #include "plugin/core/target/export.h"
 #include "plugin/core/target/publish.h"
+#include "plugin/core/target/reach.h"
 #include "plugin/core/target/shut_out.h"
 
 static void at_target(struct hw_session *session, const struct nt_frame *frame,
@@ -41,6 +43,9 @@ static void at_target(struct hw_session *session, const struct nt_frame *frame,
         break;
     case HW_FRAME_REVOKE_ACK:
         hw_shut_out_on_ack(session, in);
+        break;
+    case HW_FRAME_PROOFS:
+        hw_reach_on_proofs(session, in);
         break;
     case HW_FRAME_SUBSCRIBE:
         hw_publish_on_subscribe(session);
@@ -71,6 +76,9 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
         break;
     case HW_FRAME_GRANT:
         hw_grant_on_frame(session, in);
+        break;
+    case HW_FRAME_PROOFS_ACK:
+        hw_proofs_on_ack(session, in);
         break;
     case HW_FRAME_PUBLISH:
         hw_subscribe_on_region(session, in);

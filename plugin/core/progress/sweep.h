@@ -10,7 +10,7 @@
 struct hw_sweep {
     struct hw_agent *agent;
     struct hw_region *region; /* a closed one; or NULL, for all that `peer_id` can reach */
-    uint64_t peer_id;
+    uint64_t peer_id;         /* or 0, for every peer whose blob is revoked */
     bool started;
     char holdout[HAUL_MAX_NAME + 1]; /* a peer that is not clear yet, for the message */
 };

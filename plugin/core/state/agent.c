@@ -33,3 +33,25 @@ int hw_agent_deadline(const struct hw_agent *agent, int64_t timeout_us, int64_t 
     *timeout_ns = timeout_us ? timeout_us * HW_US : agent->config.timeout_ns;
     return HAUL_OK;
 }
+
+int hw_agent_write_blob(struct hw_agent *agent, uint32_t flags, struct hw_region_ref *const *refs,
+                        uint32_t count, void *buffer, size_t *length)
+{
+    const bool brief = flags & HAUL_BLOB_BRIEF;
+    struct hw_blob blob = {.reach = flags & HAUL_BLOB_RANGES   ? HW_REACH_RANGES
+                                    : flags & HAUL_BLOB_SELECT ? HW_REACH_REGIONS
+                                                               : HW_REACH_ALL,
+                           .region_count = count};
+    uint8_t *proofs = NULL;
+
+    if (buffer && count && blob.reach != HW_REACH_ALL && !(proofs = calloc(count, HW_PROOF_SIZE)))
+        return hw_no_memory("a blob");
+    nt_self_contact(&agent->self, &blob.contact);
+
+    int status = hw_secrets_issue(&agent->secrets, &blob, brief, refs, proofs);
+
+    if (!status)
+        status = hw_blob_write(&blob, refs, brief, buffer, length);
+    free(proofs);
+    return status;
+}

@@ -13,7 +13,7 @@
  *   hw_region.lock
  *   hw_engine_slot.lock
  *   hw_watchdog.lock
- *   hw_region_table.lock, hw_events.lock
+ *   hw_region_table.lock, hw_events.lock, hw_secrets.lock
  *
  * The locks of a link, of the engines and of plugin/base come after all of these.
  */
@@ -26,6 +26,7 @@
 #include "plugin/core/state/loop_state.h"
 #include "plugin/core/state/metrics_file.h"
 #include "plugin/core/state/roster.h"
+#include "plugin/core/state/secrets.h"
 #include "plugin/core/state/settings.h"
 #include "plugin/core/state/stream.h"
 #include "plugin/core/wire/region_table.h"
@@ -47,6 +48,7 @@ struct hw_agent {
     struct hw_config config;
     struct nt_self self;
     struct nt_advert advert;
+    struct hw_secrets secrets;
     uint16_t listen_port;
     atomic_bool closing;       /* agent_destroy() has begun */
     atomic_int dropping_peers; /* the sessions whose `dropped` is set, ended ones too */
@@ -81,6 +83,12 @@ struct hw_agent {
 int hw_agent_check_open(const struct hw_agent *agent);
 /* The timeout of a wait on the GPU, which must have one. 0 gives the option `timeout`. */
 int hw_agent_deadline(const struct hw_agent *agent, int64_t timeout_us, int64_t *timeout_ns);
+/*
+ * Writes a blob of this agent that lists `refs`. `flags` are HAUL_BLOB_*, and `buffer` and `length`
+ * are as in blob_export().
+ */
+int hw_agent_write_blob(struct hw_agent *agent, uint32_t flags, struct hw_region_ref *const *refs,
+                        uint32_t count, void *buffer, size_t *length);
 /* Checks the name of an agent or a region. `what` says which, for the message. */
 int hw_check_name(const char *what, const char *name);
 

@@ -171,10 +171,16 @@ int hw_roster_visitor(struct hw_agent *agent, const struct nt_arrival *arrival,
     if (hello->purpose == NT_RESUME)
         return hw_fail(HAUL_ELOST, "it had given us up for lost");
 
-    int status = add(agent, false, hello->agent_id, hello->name, out);
+    /* The agent may have revoked its blobs during the handshake. */
+    uint32_t generation = hw_identity_generation(&arrival->identity);
+    int status = hw_secrets_check(&agent->secrets, generation);
 
+    if (!status)
+        status = add(agent, false, hello->agent_id, hello->name, out);
     if (status)
         return status;
+    hw_target_of(*out)->generation = generation;
+    hw_target_of(*out)->reaches_all = hw_identity_is_whole(&arrival->identity);
     rename_visitors(roster, hello->agent_id);
     (*out)->link_id = hello->link_id;
     hw_target_of(*out)->barred = hw_array_find(&roster->barred, hello->agent_id, 8, &index);

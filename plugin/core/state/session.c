@@ -30,10 +30,12 @@ static void free_session(struct hw_object *object)
         hw_region_table_free(&hw_initiator_of(session)->regions);
         hw_index_free(&hw_initiator_of(session)->draining_by_region);
         hw_index_free(&hw_initiator_of(session)->grants);
+        hw_index_free(&hw_initiator_of(session)->proofs);
         for (int i = 0; i < HW_ENGINES; i++)
             free(hw_initiator_of(session)->refusals[i].reason);
     } else {
         hw_index_free(&hw_target_of(session)->exports);
+        hw_index_free(&hw_target_of(session)->proved);
         hw_region_ref_put(hw_target_of(session)->recent);
     }
     free(session);
@@ -78,6 +80,7 @@ void hw_session_reset(struct hw_session *session)
     HW_ASSERT_LOCKED(session);
     initiator->epoch = 0;
     initiator->deadline_sent_at = 0;
+    initiator->proofs_unacked = 0;
     initiator->checks_answered = initiator->checks_sent;
     hw_index_free(&initiator->draining_by_region);
     hw_index_free(&initiator->grants);

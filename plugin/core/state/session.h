@@ -94,6 +94,11 @@ struct hw_initiator {
     struct hw_index draining_by_region;
     struct hw_index grants; /* see initiator/grants.h */
 
+    /* See initiator/proofs.h. */
+    uint32_t generation; /* of the peer's newest blob that was loaded */
+    struct hw_index proofs;
+    unsigned proofs_unacked; /* frames */
+
     bool subscribed;             /* to the peer's named regions */
     atomic_bool synced;          /* the peer has sent all that it had named at the subscription */
     uint64_t synced_id;          /* until then: the id of the last region that it sent */
@@ -124,6 +129,11 @@ struct hw_deadline {
 };
 
 struct hw_target {
+    /* See target/reach.h. */
+    uint32_t generation; /* of the blob with which the peer has connected */
+    bool reaches_all;
+    struct hw_index proved; /* bare nodes, by hw_proof_key() */
+
     struct hw_index exports; /* of struct hw_export */
     bool soft_exports;     /* closing the connections would not stop the peer from using its keys */
     uint32_t epoch;        /* raised by each revocation that takes keys or a grant away */

@@ -49,3 +49,17 @@ void hw_strays_forget(struct hw_agent *agent, uint64_t peer_id)
 {
     prune(agent, peer_id, true);
 }
+
+bool hw_strays_of_anyone(struct hw_agent *agent)
+{
+    struct hw_index_node *node;
+
+    pthread_mutex_lock(&agent->roster.lock);
+    while ((node = hw_index_at(&agent->roster.strays, 0)) &&
+           !may_be_registered(agent, node->minor)) {
+        hw_index_remove(&agent->roster.strays, node);
+        free(node);
+    }
+    pthread_mutex_unlock(&agent->roster.lock);
+    return node;
+}

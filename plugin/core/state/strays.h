@@ -16,5 +16,7 @@ void hw_strays_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *ex
 /* Whether that peer still holds one. */
 bool hw_strays_any(struct hw_agent *agent, uint64_t peer_id);
 void hw_strays_forget(struct hw_agent *agent, uint64_t peer_id);
+/* Whether any peer has such a key. Takes the roster's lock. */
+bool hw_strays_of_anyone(struct hw_agent *agent);
 
 #endif

@@ -41,6 +41,24 @@ void hw_access_revoke_grant(struct hw_session *session, uint64_t lease)
     send_revoke(session, HW_REVOKE_LEASE, lease, true, HW_DEREGISTERED);
 }
 
+void hw_access_revoke_proof(struct hw_session *session, uint64_t id)
+{
+    struct hw_index_node *node = hw_index_find(&hw_target_of(session)->proved, id, 0);
+
+    if (node)
+        hw_index_remove(&hw_target_of(session)->proved, node);
+    free(node);
+    send_revoke(session, HW_REVOKE_PROOF, id, false, HW_DEREGISTERED);
+}
+
+void hw_access_revoke_blobs(struct hw_session *session)
+{
+    send_revoke(session, HW_REVOKE_BLOBS, HW_ALL_REGIONS, false, HW_DEREGISTERED);
+    session->leaving = true;
+    nt_link_fail(&session->link, hw_fail(HAUL_OK, "its blobs were revoked"));
+    hw_loop_touch(session);
+}
+
 void hw_access_on_grant_ask(struct hw_session *session, struct hw_reader *in)
 {
     uint8_t head[HW_HEAD_SIZE];
@@ -64,9 +82,18 @@ int hw_access_check(const struct hw_session *session, uint32_t epoch)
     HW_ASSERT_LOCKED(session);
     if (session->superseded)
         return hw_fail(HAUL_ELOST, "the initiator has moved on to a new connection");
-    if (target->barred || hw_epoch_before(epoch, target->barred_epoch))
+    if (target->barred || hw_epoch_before(epoch, target->barred_epoch) ||
+        target->generation != session->agent->secrets.generation)
         return hw_fail(HAUL_EREVOKED, "the target has revoked this agent's access");
     return HAUL_OK;
+}
+
+bool hw_access_reaches(const struct hw_session *session, const struct hw_extent *region)
+{
+    const struct hw_target *target = hw_target_of(session);
+
+    return target->reaches_all || hw_index_find(&target->proved, region->id, 0) ||
+           hw_index_find(&target->proved, region->address, region->length);
 }
 
 /* A copy would crash the program's context. Programs unmap whole regions, so one look will do. */
@@ -97,6 +124,8 @@ int hw_access_region(struct hw_session *session, uint64_t id, bool write, struct
         *region = NULL;
         return hw_fail(HAUL_EREVOKED, "the target has deregistered the region");
     }
+    if (!hw_access_reaches(session, &target->recent->extent))
+        return hw_fail(HAUL_EDENIED, "no blob of the target that was loaded lists the region");
     if ((*region)->pauses || ((*region)->movable && !is_mapped(&target->recent->extent)))
         return hw_fail(HAUL_EREVOKED, "the target has %s the region",
                        hw_cause_text(hw_region_cause(*region)));

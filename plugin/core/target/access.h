@@ -12,6 +12,8 @@
  * Fails if the peer has no access, or sent its request before it heard of the last peer_revoke().
  */
 int hw_access_check(const struct hw_session *session, uint32_t epoch);
+/* Whether the peer has shown a blob that reaches the region. */
+bool hw_access_reaches(const struct hw_session *session, const struct hw_extent *region);
 /*
  * Finds the region that the peer names, and checks the access. The result is valid until the next
  * call, while the lock is held. If the region is gone, the peer is sent a revocation and `*region`
@@ -29,6 +31,10 @@ struct hw_export *hw_access_export(struct hw_session *session, uint64_t id);
  */
 void hw_access_send_revoke(struct hw_session *session, uint64_t id, bool raise,
                            enum hw_revoke_cause cause);
+/* Forgets the peer's proof for a region that is gone, and tells the peer to do the same. */
+void hw_access_revoke_proof(struct hw_session *session, uint64_t id);
+/* Tells a peer that has stopped that its blobs are revoked, and disconnects it. */
+void hw_access_revoke_blobs(struct hw_session *session);
 
 /* Handles HW_FRAME_GRANT_ASK: lets the peer use direct lanes under a lease, if that is open. */
 void hw_access_on_grant_ask(struct hw_session *session, struct hw_reader *in);

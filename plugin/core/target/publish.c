@@ -1,19 +1,21 @@
-/* Sends the agent's published regions to the peers that subscribed. */
+/* Sends the agent's published regions to the peers that subscribed, and reach them. */
 #include "plugin/core/target/publish.h"
 
 #include "plugin/core/state/wake.h"
+#include "plugin/core/target/access.h"
 #include "plugin/core/wire/blob.h"
 
 /*
  * A deregistration sets `revoked` before it takes the session's lock to send its revocation. So a
  * region is never published after its revocation.
  */
-static void send_region(struct hw_session *session, const struct hw_region_ref *ref)
+void hw_publish_to(struct hw_session *session, const struct hw_region_ref *ref)
 {
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer out = hw_writer_on(head, sizeof(head));
 
-    if (!hw_region_ref_is_published(ref) || hw_region_of(&ref->extent)->revoked)
+    if (!hw_target_of(session)->subscribed || !hw_region_ref_is_published(ref) ||
+        hw_region_of(&ref->extent)->revoked || !hw_access_reaches(session, &ref->extent))
         return;
     hw_blob_put_region(&out, ref);
     hw_session_send(session, HW_FRAME_PUBLISH, &out,
@@ -30,23 +32,28 @@ void hw_publish_region(struct hw_agent *agent, struct hw_region *region)
         if (session->is_initiator)
             continue;
         hw_session_lock(session);
-        if (hw_target_of(session)->subscribed)
-            send_region(session, &region->ref);
+        hw_publish_to(session, &region->ref);
         hw_session_unlock_and_touch(session);
+    }
+}
+
+void hw_publish_all(struct hw_session *session)
+{
+    struct hw_region_ref *ref;
+
+    for (uint64_t id = 0; (ref = hw_region_table_after(&session->agent->regions, id));
+         hw_region_ref_put(ref)) {
+        id = ref->extent.id;
+        hw_publish_to(session, ref);
     }
 }
 
 void hw_publish_on_subscribe(struct hw_session *session)
 {
-    struct hw_region_ref *ref;
-    bool first = !hw_target_of(session)->subscribed;
-
     /* A repeated subscription only asks for the answer, which follows all that was sent before. */
-    hw_target_of(session)->subscribed = true;
-    for (uint64_t id = 0; first && (ref = hw_region_table_after(&session->agent->regions, id));
-         hw_region_ref_put(ref)) {
-        id = ref->extent.id;
-        send_region(session, ref);
+    if (!hw_target_of(session)->subscribed) {
+        hw_target_of(session)->subscribed = true;
+        hw_publish_all(session);
     }
     hw_session_send(session, HW_FRAME_SYNCED, NULL, NULL);
 }

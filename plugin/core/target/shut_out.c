@@ -99,9 +99,13 @@ bool hw_peer_left_region(struct hw_session *session, const struct hw_region *reg
             target->pause_epoch = target->epoch;
             target->paused_at = target->paused_at ? target->paused_at : hw_now();
         }
-    } else if (first && region->revoked && !export && target->subscribed && region->name[0]) {
+    } else if (first && region->revoked && !export && target->subscribed &&
+               hw_region_ref_is_published(&region->ref) &&
+               hw_access_reaches(session, &region->ref.extent)) {
         hw_access_send_revoke(session, id, false, cause);
     }
+    if (region->revoked && hw_index_find(&target->proved, id, 0))
+        hw_access_revoke_proof(session, id);
     if (export && nt_link_is_local(&session->link) && !is_past(session, export->epoch))
         return false;
     if (export)
@@ -170,6 +174,18 @@ bool hw_peer_left_all(struct hw_session *session)
         !hw_epoch_before(target->quiet_epoch, target->barred_epoch))
         return true;
     return !target->soft_exports && hw_channels_are_closed(session);
+}
+
+bool hw_peer_left_old_blobs(struct hw_session *session)
+{
+    if (hw_target_of(session)->generation == session->agent->secrets.generation)
+        return true;
+    /* One that is being admitted is disconnected at the next try. */
+    if (!hw_peer_left_all(session) || session->state == HW_SESSION_LOST)
+        return false;
+    if (nt_link_is_alive(&session->link))
+        hw_access_revoke_blobs(session);
+    return true;
 }
 
 /*

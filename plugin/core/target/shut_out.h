@@ -31,7 +31,12 @@ bool hw_peer_left_region(struct hw_session *session, const struct hw_region *reg
  * Shuts the peer out of all regions. Repeat it until it is true: then no access of the peer lands.
  */
 bool hw_peer_left_all(struct hw_session *session);
-/* The same for one holder of a closed lease, with the lock of the holder's session. */
+/*
+ * Shuts out and disconnects a peer that has connected with a blob that is now revoked. Repeat it
+ * until it is true.
+ */
+bool hw_peer_left_old_blobs(struct hw_session *session);
+/* Shuts one holder out of a closed lease, with its session's lock. Repeat it until it is true. */
 bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease);
 
 #endif

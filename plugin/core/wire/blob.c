@@ -74,9 +74,15 @@ bool hw_blob_get_region(struct hw_reader *in, struct hw_region_record *record)
            record->metadata_length <= HAUL_MAX_METADATA && hw_text_is_plain(record->name, length);
 }
 
-static void put_body(struct hw_writer *out, const struct nt_contact *contact,
-                     struct hw_region_ref *const *refs, size_t count, bool brief)
+static size_t proofs_size(const struct hw_blob *blob)
 {
+    return blob->reach == HW_REACH_ALL ? 0 : (size_t)blob->region_count * HW_PROOF_SIZE;
+}
+
+static void put_body(struct hw_writer *out, const struct hw_blob *blob,
+                     struct hw_region_ref *const *refs, bool brief)
+{
+    const struct nt_contact *contact = &blob->contact;
     unsigned addresses = brief ? 0 : contact->addresses.count;
 
     hw_put_int(out, contact->id, 8);
@@ -88,21 +94,26 @@ static void put_body(struct hw_writer *out, const struct nt_contact *contact,
         hw_put_int(out, contact->addresses.items[i].port, 2);
     }
     hw_put_int(out, contact->place, 8);
-    hw_put_int(out, count, 4);
-    for (size_t i = 0; i < count; i++) {
+    hw_put_int(out, contact->identity.length, 1);
+    hw_put(out, contact->identity.bytes, contact->identity.length);
+    hw_put_int(out, blob->reach, 1);
+    hw_put_int(out, blob->region_count, 4);
+    if (proofs_size(blob))
+        hw_put(out, blob->proofs, proofs_size(blob));
+    for (size_t i = 0; i < blob->region_count; i++) {
         put_region(out, refs[i], brief ? "" : refs[i]->name);
         if (refs[i]->metadata_length)
             hw_put(out, refs[i]->metadata, refs[i]->metadata_length);
     }
 }
 
-int hw_blob_write(const struct nt_contact *contact, struct hw_region_ref *const *refs, size_t count,
-                  bool brief, void *buffer, size_t *length)
+int hw_blob_write(const struct hw_blob *blob, struct hw_region_ref *const *refs, bool brief,
+                  void *buffer, size_t *length)
 {
     struct hw_writer out = hw_writer_on(NULL, SIZE_MAX);
     size_t room = *length;
 
-    put_body(&out, contact, refs, count, brief);
+    put_body(&out, blob, refs, brief);
     *length = HEADER_SIZE + out.used + CHECKSUM_SIZE;
     if (*length > HAUL_MAX_BLOB)
         return hw_fail(HAUL_ELIMIT, "a blob of %zu bytes is past the limit of %u", *length,
@@ -116,7 +127,7 @@ int hw_blob_write(const struct nt_contact *contact, struct hw_region_ref *const 
     hw_put(&out, MAGIC, MAGIC_SIZE);
     hw_put_int(&out, HW_BLOB_VERSION, 4);
     hw_put_int(&out, *length, 4);
-    put_body(&out, contact, refs, count, brief);
+    put_body(&out, blob, refs, brief);
     hw_put_int(&out, hw_blob_checksum(buffer, out.used), CHECKSUM_SIZE);
     return HAUL_OK;
 }
@@ -138,6 +149,10 @@ static bool get_contact(struct hw_reader *in, struct nt_contact *contact)
             contact->addresses.items[contact->addresses.count++] = address;
     }
     contact->place = hw_get_int(in, 8);
+    contact->identity.length = (uint8_t)hw_get_int(in, 1);
+    if (contact->identity.length < HW_WHOLE_IDENTITY || contact->identity.length > NT_IDENTITY_SIZE)
+        return false;
+    hw_get(in, contact->identity.bytes, contact->identity.length);
     return !in->bad && hw_text_is_plain(contact->name, length);
 }
 
@@ -169,8 +184,10 @@ static int check_frame(const uint8_t *data, size_t length)
     if (hw_get_int(&in, CHECKSUM_SIZE) != hw_blob_checksum(data, length - CHECKSUM_SIZE))
         return hw_fail(HAUL_EBLOB, "the blob is damaged: its checksum does not match");
     if (version != HW_BLOB_VERSION)
-        return hw_fail(HAUL_EVERSION, "the blob has format version %u, and this release reads %d",
-                       version, HW_BLOB_VERSION);
+        return hw_fail(
+            HAUL_EVERSION,
+            "the blob has format version %u, and this release reads %d: upgrade both ends together",
+            version, HW_BLOB_VERSION);
     return HAUL_OK;
 }
 
@@ -188,13 +205,17 @@ int hw_blob_parse(const void *data, size_t length, struct hw_blob *blob)
 
     bool valid = get_contact(&in, &blob->contact);
 
+    blob->reach = (enum hw_blob_reach)hw_get_int(&in, 1);
     blob->region_count = (uint32_t)hw_get_int(&in, 4);
-    blob->regions = in;
-    if (!valid || in.bad)
+    if (!valid || in.bad || blob->reach > HW_REACH_RANGES ||
+        (blob->contact.name[0] &&
+         hw_identity_is_whole(&blob->contact.identity) != (blob->reach == HW_REACH_ALL)))
         return hw_fail(HAUL_EBLOB, "the blob's description of the agent is malformed");
     if (blob->region_count > HAUL_MAX_REGIONS)
         return hw_fail(HAUL_ELIMIT, "the blob has %u regions, and the limit is %u",
                        blob->region_count, HAUL_MAX_REGIONS);
+    blob->proofs = hw_take(&in, proofs_size(blob));
+    blob->regions = in;
     for (uint32_t i = 0; i < blob->region_count; i++) {
         struct hw_region_record record;
 

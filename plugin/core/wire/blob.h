@@ -9,20 +9,63 @@
 #include "plugin/base/wire.h"
 #include "plugin/core/wire/region_ref.h"
 
-#define HW_BLOB_VERSION 1
+#define HW_BLOB_VERSION 2
+#define HW_PROOF_SIZE NT_TOKEN_SIZE
+
+/* What a blob, or one of its proofs, reaches. */
+enum hw_blob_reach {
+    HW_REACH_ALL,     /* every region; the proof is the blob's token */
+    HW_REACH_REGIONS, /* those that it lists, by their ids */
+    HW_REACH_RANGES,  /* any with the address and length of one that it lists */
+};
 
 /* A blob that was checked from end to end. */
 struct hw_blob {
     struct nt_contact contact;
+    enum hw_blob_reach reach;
+    const uint8_t *proofs; /* one for each region, unless it reaches all */
     uint32_t region_count;
     struct hw_reader regions; /* stands at the first record, for hw_blob_get_region() */
 };
 
 /* `blob` points into `data` afterwards. */
 int hw_blob_parse(const void *data, size_t length, struct hw_blob *blob);
-/* `buffer` and `length` are as in blob_export(). A brief blob has no name and no address. */
-int hw_blob_write(const struct nt_contact *contact, struct hw_region_ref *const *refs, size_t count,
-                  bool brief, void *buffer, size_t *length);
+/*
+ * Writes `blob`, with `refs` in place of its `regions`. `buffer` and `length` are as in
+ * blob_export(), and without a buffer it needs no proofs. A brief blob has no name and no address.
+ */
+int hw_blob_write(const struct hw_blob *blob, struct hw_region_ref *const *refs, bool brief,
+                  void *buffer, size_t *length);
+
+/* The numbers under which an index keeps a proof. No region has the id 0, or the length 0. */
+struct hw_proof_key {
+    uint64_t major;
+    uint64_t minor;
+};
+
+static inline struct hw_proof_key hw_proof_key(enum hw_blob_reach reach,
+                                               const struct hw_extent *region)
+{
+    if (reach == HW_REACH_RANGES)
+        return (struct hw_proof_key){region->address, region->length};
+    return (struct hw_proof_key){reach == HW_REACH_ALL ? 0 : region->id, 0};
+}
+
+/* An identity starts with how often its agent had revoked its blobs. A whole blob's ends there. */
+#define HW_WHOLE_IDENTITY sizeof(uint32_t)
+
+static inline uint32_t hw_identity_generation(const struct nt_identity *identity)
+{
+    uint32_t generation;
+
+    memcpy(&generation, identity->bytes, sizeof(generation));
+    return generation;
+}
+
+static inline bool hw_identity_is_whole(const struct nt_identity *identity)
+{
+    return identity->length <= HW_WHOLE_IDENTITY;
+}
 
 /* Writes a region's record, as in a blob or HW_FRAME_PUBLISH. The metadata must follow it. */
 void hw_blob_put_region(struct hw_writer *out, const struct hw_region_ref *ref);

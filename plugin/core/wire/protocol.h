@@ -20,6 +20,7 @@ enum hw_frame_type {
     HW_FRAME_GRANT_ASK = 48,
     HW_FRAME_CHECK,
     HW_FRAME_DEADLINE,
+    HW_FRAME_PROOFS,
     /* Sent by the target. */
     HW_FRAME_FINISH_ACK = 64,
     HW_FRAME_KEY,
@@ -30,6 +31,7 @@ enum hw_frame_type {
     HW_FRAME_GRANT = 80,
     HW_FRAME_CHECKED = 83,
     HW_FRAME_DEADLINE_ASK,
+    HW_FRAME_PROOFS_ACK,
 };
 
 /* The flags in the first byte of HW_FRAME_FINISH: what the target does after a transfer's data. */
@@ -49,8 +51,13 @@ enum {
 /* A flag of HW_FRAME_KEY: the owner can replace the memory behind the key. */
 #define HW_KEY_MOVABLE 1
 
-/* What the id in HW_FRAME_REVOKE names. */
-enum hw_revoke_scope { HW_REVOKE_REGION, HW_REVOKE_LEASE };
+/* What HW_FRAME_REVOKE takes back. */
+enum hw_revoke_scope {
+    HW_REVOKE_REGION,
+    HW_REVOKE_LEASE,
+    HW_REVOKE_PROOF, /* that of a region which is gone */
+    HW_REVOKE_BLOBS, /* all that the peer has loaded; the link ends here */
+};
 
 /* In a revocation, the id that stands for all of the target's regions. */
 #define HW_ALL_REGIONS 0

@@ -90,3 +90,11 @@ struct hw_range *hw_range_tree_best(const struct hw_range_tree *tree, uint64_t s
     }
     return best;
 }
+
+struct hw_range *hw_range_tree_next_at(struct hw_range_tree *tree, uint64_t start, uint64_t id)
+{
+    struct hw_range wanted = {.start = start, .rank = {id + 1}};
+    struct hw_range *range = RB_NFIND(hw_range_tree, tree, &wanted);
+
+    return range && range->start == start ? range : NULL;
+}

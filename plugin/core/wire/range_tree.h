@@ -30,5 +30,7 @@ void hw_range_tree_remove(struct hw_range_tree *tree, struct hw_range *range);
  */
 struct hw_range *hw_range_tree_best(const struct hw_range_tree *tree, uint64_t start, uint64_t end,
                                     bool write, uint64_t floor);
+/* The range that starts exactly at `start` and has the next id above `id`; or NULL. */
+struct hw_range *hw_range_tree_next_at(struct hw_range_tree *tree, uint64_t start, uint64_t id);
 
 #endif

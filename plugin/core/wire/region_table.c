@@ -133,6 +133,15 @@ struct hw_region_ref *hw_region_table_after(struct hw_region_table *table, uint6
     return unlock_with(table, ref_of(hw_index_from(&table->by_id, id, 1)));
 }
 
+struct hw_region_ref *hw_region_table_next_at(struct hw_region_table *table, uint64_t address,
+                                              uint64_t id)
+{
+    pthread_mutex_lock(&table->lock);
+    struct hw_range *range = hw_range_tree_next_at(&table->by_address, address, id);
+
+    return unlock_with(table, range ? HW_CONTAINER(range, struct hw_region_ref, by_address) : NULL);
+}
+
 struct hw_region_ref *hw_region_table_by_name(struct hw_region_table *table, const char *name)
 {
     struct hw_region_ref wanted = {.extent.id = UINT64_MAX, .name = name};

@@ -47,6 +47,9 @@ struct hw_region_ref *hw_region_table_following_id(struct hw_region_table *table
 struct hw_region_ref *hw_region_table_by_name(struct hw_region_table *table, const char *name);
 /* Positions count from 0, in the order of the ids. */
 struct hw_region_ref *hw_region_table_by_position(struct hw_region_table *table, size_t position);
+/* Of the regions that start at this address, the one with the next id above `id`. */
+struct hw_region_ref *hw_region_table_next_at(struct hw_region_table *table, uint64_t address,
+                                              uint64_t id);
 /* The region with the next higher id. */
 struct hw_region_ref *hw_region_table_after(struct hw_region_table *table, uint64_t id);
 

@@ -1,0 +1,85 @@
+/* Checks the proofs that a peer shows, and publishes to it what they reach. */
+#include "plugin/core/target/reach.h"
+
+#include "plugin/core/target/access.h"
+#include "plugin/core/target/publish.h"
+
+static void remember(struct hw_session *session, struct hw_proof_key key)
+{
+    struct hw_index_node *node = malloc(sizeof(*node));
+
+    if (!node)
+        nt_link_fail(&session->link, hw_no_memory("a proof"));
+    else if (!hw_index_add(&hw_target_of(session)->proved, node, key.major, key.minor))
+        free(node);
+}
+
+static void reach_all(struct hw_session *session)
+{
+    struct hw_target *target = hw_target_of(session);
+
+    if (target->reaches_all)
+        return;
+    target->reaches_all = true;
+    hw_index_free(&target->proved);
+    hw_publish_all(session);
+}
+
+/* A deregistration sets `revoked` before it takes the session's lock, and so misses no proof. */
+static void reach_region(struct hw_session *session, uint64_t id)
+{
+    struct hw_region_ref *ref = hw_region_table_by_id(&session->agent->regions, id);
+
+    if (ref && !hw_region_of(&ref->extent)->revoked) {
+        remember(session, hw_proof_key(HW_REACH_REGIONS, &ref->extent));
+        hw_publish_to(session, ref);
+    } else {
+        hw_access_revoke_proof(session, id);
+    }
+    hw_region_ref_put(ref);
+}
+
+/* The region that the blob lists may have given way to another. */
+static void reach_range(struct hw_session *session, const struct hw_extent *listed)
+{
+    struct hw_region_ref *ref;
+    bool is_gone = true;
+
+    remember(session, hw_proof_key(HW_REACH_RANGES, listed));
+    for (uint64_t id = 0;
+         (ref = hw_region_table_next_at(&session->agent->regions, listed->address, id));
+         hw_region_ref_put(ref)) {
+        id = ref->extent.id;
+        is_gone &= id != listed->id;
+        hw_publish_to(session, ref);
+    }
+    if (is_gone && listed->id != HW_ALL_REGIONS)
+        hw_access_send_revoke(session, listed->id, false, HW_DEREGISTERED);
+}
+
+void hw_reach_on_proofs(struct hw_session *session, struct hw_reader *in)
+{
+    while (in->left) {
+        enum hw_blob_reach reach = (enum hw_blob_reach)hw_get_int(in, 1);
+        struct hw_extent listed = {.id = hw_get_int(in, 8)};
+
+        listed.address = hw_get_int(in, 8);
+        listed.length = hw_get_int(in, 8);
+
+        const uint8_t *proof = hw_take(in, HW_PROOF_SIZE);
+
+        in->bad |= reach > HW_REACH_RANGES || (reach == HW_REACH_REGIONS && !listed.id) ||
+                   (reach == HW_REACH_RANGES && !listed.length);
+        if (in->bad)
+            return;
+        if (!hw_secrets_verify(&session->agent->secrets, hw_proof_key(reach, &listed), proof))
+            continue;
+        if (reach == HW_REACH_ALL)
+            reach_all(session);
+        else if (reach == HW_REACH_REGIONS)
+            reach_region(session, listed.id);
+        else
+            reach_range(session, &listed);
+    }
+    hw_session_send(session, HW_FRAME_PROOFS_ACK, NULL, NULL);
+}

@@ -1,0 +1,14 @@
+/*
+ * What a peer may reach. One that connects with a whole blob reaches every region. One that
+ * connects with a selecting blob reaches none, until it shows the proofs of its blobs.
+ * hw_access_reaches() gives the result.
+ */
+#ifndef HW_TARGET_REACH_H
+#define HW_TARGET_REACH_H
+
+#include "plugin/core/state/session.h"
+
+/* Handles HW_FRAME_PROOFS, with the session's lock. A wrong proof adds nothing. */
+void hw_reach_on_proofs(struct hw_session *session, struct hw_reader *in);
+
+#endif
