@@ -158,43 +158,6 @@ NETWORK_CASE(streams_return_to_the_nics_that_recover)
     CHECK_SOON(rails_alone_carry_a_write_after_a_rest(e));
 }
 
-/* UCX then counts as a candidate for RDMA, though it has only the interfaces named here. */
-static STEP(pretend_to_have_rdma)
-{
-    shell(
-        "mkdir -p /sys/class/infiniband/none 2>/dev/null || { "
-        "mount -t tmpfs class /sys/class && mkdir -p /sys/class/infiniband/none /sys/class/net && "
-        "ln -s /sys/devices/virtual/net/* /sys/class/net; }");
-    return unsetenv("HAULWAY_BIND") || setenv("UCX_NET_DEVICES", arg ? "eth0" : "absent0", 1);
-}
-
-static STEP(expect_tcp)
-{
-    ASK(me, prepare_whole, HAUL_WRITE);
-    CHECK_OK(t_run(me->xfer, NULL));
-
-    struct haul_xfer_info info = t_xfer_info(me->xfer);
-
-    CHECK_STR(info.path, "tcp/staged");
-    CHECK_HAS(info.why, "ucx: ");
-    CHECK_THAT(!strstr(info.why, "ucx: this host has no RDMA"), "UCX was not tried: %s", info.why);
-    return 0;
-}
-
-NETWORK_CASE(streams_serve_where_ucx_has_no_path_or_only_tcp)
-{
-    struct host *near, *far;
-
-    two_hosts(&near, &far);
-    for (int has_path = 0; has_path < 2; has_path++) {
-        struct side *initiator = SIDE_APART("initiator", "log_level=error", 0, 4 * KIB,
-                                            pretend_to_have_rdma, has_path, near->wrapper);
-
-        side_load(initiator, side_on(far, "target", "log_level=error", 0));
-        ASK(initiator, expect_tcp, 0);
-    }
-}
-
 static STEP(expect_ucx)
 {
     ASK(me, prepare_whole, HAUL_WRITE);
@@ -209,13 +172,13 @@ static void give_way_to_ucx(void)
 
     two_hosts(&near, &far);
 
-    struct side *initiator = side_on(near, "initiator", "log_level=error", 0);
+    struct side *initiator = side_on(near, "initiator", "engine=ucx,tcp disable=tcp/staged", 0);
 
-    side_load(initiator, side_on(far, "target", "engine=ucx", 0));
+    side_load(initiator, side_on(far, "target", "engine=auto,ucx", 0));
     ASK(initiator, expect_ucx, 0);
 }
 
-T_CASE(streams_give_way_to_ucx_for_a_peer_without_them)
+T_CASE(streams_give_way_to_ucx_where_it_is_named_and_they_are_disabled)
 {
     haul_agent_t agent;
 

@@ -36,8 +36,11 @@ NETWORK = {"engine": "ucx", "notify": "tcp"}
 
 @functools.cache
 def has_ucx():
-    with haulway.Agent() as agent:
-        return ("engine", "ucx", "available", "yes") in agent.describe()
+    try:
+        haulway.Agent(engine="ucx").close()
+    except haulway.NoPathError:
+        return False
+    return True
 
 
 def until(condition):
