@@ -1,5 +1,6 @@
 /* One agent with 20,000 regions and 512 peers, which it loads and which load it. */
 #include <sys/resource.h>
+#include <time.h>
 
 #include "test/faults/rig/steps.h"
 #include "test/faults/rig/usage.h"
@@ -75,6 +76,22 @@ static double lap(void)
     return (double)(last - before) / MS;
 }
 
+/* The milliseconds of CPU that the hub and all its peers have used. */
+static double cpu_of_all(const struct crowd *crowd)
+{
+    double sum = 0;
+
+    for (int p = 0; p <= PROCESSES; p++) {
+        struct timespec used;
+        clockid_t clock = CLOCK_PROCESS_CPUTIME_ID;
+
+        CHECK(p == PROCESSES || !clock_getcpuclockid(crowd->hosts[p]->process->pid, &clock));
+        CHECK(!clock_gettime(clock, &used));
+        sum += (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6;
+    }
+    return sum;
+}
+
 static void gather(struct crowd *crowd)
 {
     for (int p = 0; p < PROCESSES; p++) {
@@ -105,6 +122,18 @@ static void load_members(struct crowd *crowd)
         crowd->peers[i] = t_load(crowd->hub->agent, crowd->blobs[i]);
     for (int64_t i = 0; i < crowd->count; i++)
         CHECK_SOON(t_peer_info(crowd->peers[i]).state == HAUL_PEER_CONNECTED);
+}
+
+/* Over TCP, this makes each peer's data connection. */
+static void read_a_word_of_each(struct crowd *crowd)
+{
+    for (int64_t i = 0; i < crowd->count; i++) {
+        struct haul_block block = {crowd->hub->buf->address,
+                                   crowd->hosts[i / crowd->each]->card.address, 8};
+
+        CHECK_OK(t_run(t_prepare(crowd->peers[i], HAUL_READ, &block, 1), NULL));
+    }
+    ASK(crowd->hub, fill, crowd->hub->card.seed);
 }
 
 static void write_to_members(struct crowd *crowd)
@@ -168,12 +197,17 @@ T_CASE(crowd_of_512_peers)
            crowd->hub->blob.length / 1024);
 
     struct usage alone = usage_of(0);
+    double cpu = cpu_of_all(crowd);
 
     load_members(crowd);
     printf("      %" PRId64 " peers connected in %.0f ms, at %" PRId64 " KiB each\n", crowd->count,
            lap(), (usage_of(0).resident - alone.resident) / crowd->count / 1024);
+    printf("      that took %.0f ms of CPU, at both ends together\n", cpu_of_all(crowd) - cpu);
+    read_a_word_of_each(crowd);
+    printf("      a first read from each in %.0f ms; %.0f ms of CPU with connecting\n", lap(),
+           cpu_of_all(crowd) - cpu);
     write_to_members(crowd);
-    printf("      a first write to each in %.0f ms\n", lap());
+    printf("      a write of 2 MiB to each in %.0f ms\n", lap());
     be_visited(crowd, pool);
     printf("      each loaded the blob and read from it in %.0f ms\n", lap());
     check_idle(crowd, alone);
