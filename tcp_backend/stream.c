@@ -3,6 +3,8 @@
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "notify/link.h"
 #include "plugin/base/sys.h"
@@ -61,14 +63,18 @@ void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *s
     tcp_count(stream->conn->tcp, TCP_CONNECTIONS, 1);
 }
 
+static size_t buffers_size(const struct tcp_conn *conn)
+{
+    return hw_round_up(TCP_BUFFER_SIZE + (conn->sealed ? TCP_WIRE_SIZE : 0), (size_t)getpagesize());
+}
+
 bool hw_tcp_stream_buffer(struct tcp_half *half)
 {
     struct tcp_conn *conn = half->stream->conn;
-    size_t size = TCP_BUFFER_SIZE + (conn->sealed ? hw_round_up(TCP_WIRE_SIZE, HW_CACHE_LINE) : 0);
 
     if (half->buffer)
         return true;
-    half->buffer = aligned_alloc(HW_CACHE_LINE, size);
+    half->buffer = aligned_alloc((size_t)getpagesize(), buffers_size(conn));
     if (half->buffer)
         half->wire = half->buffer + TCP_BUFFER_SIZE;
     else
@@ -187,6 +193,9 @@ static void trim(struct tcp_half *half)
 {
     if (half->loan || half->head < half->tail || half->wire_head < half->wire_tail)
         return;
+    /* Between the small blocks that an idle peer keeps, the heap would hold on to these pages. */
+    if (half->buffer)
+        madvise(half->buffer, buffers_size(half->stream->conn), MADV_DONTNEED);
     free(half->buffer);
     half->buffer = half->wire = NULL;
     tcp_rewind(half);
