@@ -76,20 +76,33 @@ static double lap(void)
     return (double)(last - before) / MS;
 }
 
-/* The milliseconds of CPU that the hub and all its peers have used. */
-static double cpu_of_all(const struct crowd *crowd)
+/* Milliseconds of CPU. */
+struct cpu {
+    double hub;
+    double peers;
+};
+
+static double cpu_of(pid_t pid)
 {
-    double sum = 0;
+    struct timespec used;
+    clockid_t clock;
 
-    for (int p = 0; p <= PROCESSES; p++) {
-        struct timespec used;
-        clockid_t clock = CLOCK_PROCESS_CPUTIME_ID;
+    CHECK(!clock_getcpuclockid(pid, &clock) && !clock_gettime(clock, &used));
+    return (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6;
+}
 
-        CHECK(p == PROCESSES || !clock_getcpuclockid(crowd->hosts[p]->process->pid, &clock));
-        CHECK(!clock_gettime(clock, &used));
-        sum += (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6;
-    }
-    return sum;
+static struct cpu cpu_since(const struct crowd *crowd, struct cpu start)
+{
+    struct cpu cpu = {cpu_of(0) - start.hub, -start.peers};
+
+    for (int p = 0; p < PROCESSES; p++)
+        cpu.peers += cpu_of(crowd->hosts[p]->process->pid);
+    return cpu;
+}
+
+static void print_cpu(struct cpu cpu)
+{
+    printf("      so far %.0f ms of CPU here, and %.0f ms in all peers\n", cpu.hub, cpu.peers);
 }
 
 static void gather(struct crowd *crowd)
@@ -197,15 +210,15 @@ T_CASE(crowd_of_512_peers)
            crowd->hub->blob.length / 1024);
 
     struct usage alone = usage_of(0);
-    double cpu = cpu_of_all(crowd);
+    struct cpu start = cpu_since(crowd, (struct cpu){0});
 
     load_members(crowd);
     printf("      %" PRId64 " peers connected in %.0f ms, at %" PRId64 " KiB each\n", crowd->count,
            lap(), (usage_of(0).resident - alone.resident) / crowd->count / 1024);
-    printf("      that took %.0f ms of CPU, at both ends together\n", cpu_of_all(crowd) - cpu);
+    print_cpu(cpu_since(crowd, start));
     read_a_word_of_each(crowd);
-    printf("      a first read from each in %.0f ms; %.0f ms of CPU with connecting\n", lap(),
-           cpu_of_all(crowd) - cpu);
+    printf("      a first read from each in %.0f ms\n", lap());
+    print_cpu(cpu_since(crowd, start));
     write_to_members(crowd);
     printf("      a write of 2 MiB to each in %.0f ms\n", lap());
     be_visited(crowd, pool);
