@@ -130,8 +130,8 @@ T_CASE(denied_to_another_user)
     expect_working(root, nobody);
 }
 
-/* Reads the start of the peer's buffer, and says whether it has mapped that. */
-static STEP(reads_by_mapping)
+/* Reads the start of the peer's buffer, and says whether the peer let it map that. */
+static STEP(may_map)
 {
     const struct haul_block block = {me->buf->address, me->far.address, 4 * KIB};
 
@@ -140,10 +140,12 @@ static STEP(reads_by_mapping)
     CHECK_BYTES(me->buf, 0, 4 * KIB, me->far.seed, 0);
 
     struct haul_xfer_info info = t_xfer_info(me->xfer);
+    bool allowed = !strstr(info.why, "at the peer: another user");
 
-    if (strcmp(info.path, "local/map"))
-        CHECK_HAS(info.why, "local/map: at the peer: another user");
-    return !strcmp(info.path, "local/map");
+    /* Whether a GPU then maps another user's memory is up to its driver. */
+    if (!allowed || me->buf->kind != T_CUDA)
+        CHECK_EQ(!strcmp(info.path, "local/map") || !strcmp(info.path, "local/cuda-ipc"), allowed);
+    return allowed;
 }
 
 T_CASE(denied_mappings_would_show_another_user_more)
@@ -151,7 +153,7 @@ T_CASE(denied_mappings_would_show_another_user_more)
     static const struct {
         size_t length;
         uint32_t flags;
-    } regions[] = {{MIB, 0}, {MIB / 2, 0}, {MIB, HAUL_REGION_READ_ONLY}};
+    } regions[] = {{4 * MIB, 0}, {2 * MIB, 0}, {4 * MIB, HAUL_REGION_READ_ONLY}};
 
     if (!shell_works("test \"$(id -u)\" = 0 && setpriv --reuid=65534 true"))
         t_skip("only root can become another user");
@@ -161,7 +163,8 @@ T_CASE(denied_mappings_would_show_another_user_more)
     struct side *other = SIDE_APART("other", LOCAL " log_level=error", .before = become_nobody);
 
     for (size_t i = 0; i < T_COUNT(regions); i++) {
-        struct t_buf *buf = t_buf(T_SHARED, MIB, owner->card.seed);
+        struct t_buf *buf =
+            t_buf(t_memory() == T_CUDA ? T_CUDA : T_SHARED, 4 * MIB, owner->card.seed);
 
         t_context("region %zu", i);
         t_region_at(owner->agent, buf, 0, regions[i].length, regions[i].flags, NULL);
@@ -169,8 +172,8 @@ T_CASE(denied_mappings_would_show_another_user_more)
         owner->blob = t_export(owner->agent, NULL);
         side_load(same, owner);
         side_load(other, owner);
-        CHECK(ASK(same, reads_by_mapping, 0));
-        CHECK_EQ(ASK(other, reads_by_mapping, 0), i == 0);
+        CHECK(ASK(same, may_map, 0));
+        CHECK_EQ(ASK(other, may_map, 0), i == 0);
     }
 }
 

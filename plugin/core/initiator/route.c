@@ -354,7 +354,7 @@ static int try_channel(struct search *search, struct hw_channel *channel)
             note(search, channel->engine, lane, lane->refused,
                  channel->conn.engine->ops->same_host_only);
         else
-            note(search, channel->engine, lane, hw_error(), true);
+            note(search, channel->engine, lane, hw_error(), status != HAUL_EDENIED);
     }
     if (!tried && !is_signal(search->part))
         note(search, channel->engine, NULL, "it has no lane for this pair of memories", false);
