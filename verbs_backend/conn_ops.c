@@ -209,6 +209,8 @@ bool hv_conn_progress(struct hw_conn *core)
     for (unsigned i = 0, count = conn->pair_count; i < count; i++) {
         struct hv_pair *pair = conn->pairs[(i + (uint8_t)core->engine->agent_id) % count];
 
+        if (pair && pair->traffic.held)
+            worked |= hv_signals_retry(pair);
         if (pair && hv_pair_has_queues(pair))
             worked |= hv_pair_poll(pair);
         if (pair && (pair->state != HV_UP || pair->qp->cut))

@@ -55,6 +55,8 @@ struct hv_pair {
         uint32_t silent;   /* those of them that ask for no completion, since the last post */
         uint32_t received; /* receives that were used up, and are not yet posted again */
         uint32_t replies;  /* a bit for each signal slot that we owe a reply */
+        uint32_t held;     /* and for each whose signal core cannot take yet */
+        uint32_t fresh;    /* of those, the ones that came with HV_SIGNAL_FRESH */
         uint64_t load;     /* hv_load() of its posts */
     } traffic;
 

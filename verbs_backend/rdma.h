@@ -121,6 +121,8 @@ enum hv_tail hv_signal_choose(const struct hv_engine *engine, const struct hw_si
 int hv_slot_find(const struct hv_slots *slots, const struct hw_signal *signal);
 void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice);
 void hv_signal_arrived(struct hv_pair *pair, uint32_t value);
+/* Applies and answers the signals that core could not take before. True if it now took any. */
+bool hv_signals_retry(struct hv_pair *pair);
 void hv_reply_arrived(struct hv_pair *pair, uint32_t value);
 void hv_replies_send(struct hv_pair *pair);
 /* Reads the peer's HV_STOPPED, and learns which signals on this rail pair it had applied. */

@@ -101,24 +101,50 @@ void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice)
         chain_immediate(chain, slice, slice->job->batch->signal);
 }
 
+/* One that is held leaves no trace, so that after a break it counts as never sent. */
+static bool apply(struct hv_pair *pair, unsigned slot)
+{
+    struct hv_slots *slots = &pair->conn->slots;
+    struct hv_signal signal = slots->last[slot];
+
+    if (pair->traffic.fresh >> slot & 1)
+        memcpy(&signal, pair->qp->page + slot * sizeof(signal), sizeof(signal));
+
+    int status =
+        hw_conn_signal(pair->conn->core, signal.region, signal.address, signal.value, signal.add);
+
+    if (status == HAUL_PENDING)
+        return false;
+    slots->last[slot] = signal;
+    slots->errors[slot] = -status;
+    slots->handled[slot]++;
+    pair->traffic.held &= ~(1u << slot);
+    pair->traffic.fresh &= ~(1u << slot);
+    pair->traffic.replies |= 1u << slot;
+    return true;
+}
+
 void hv_signal_arrived(struct hv_pair *pair, uint32_t value)
 {
-    struct hv_conn *conn = pair->conn;
     unsigned slot = value & UINT8_MAX;
 
-    if (slot >= HV_SLOTS || conn->core->initiator) {
-        hv_conn_fail(conn, hv_malformed("signal"));
+    if (slot >= HV_SLOTS || pair->conn->core->initiator) {
+        hv_conn_fail(pair->conn, hv_malformed("signal"));
         return;
     }
+    pair->traffic.held |= 1u << slot;
+    pair->traffic.fresh |= value & HV_SIGNAL_FRESH ? 1u << slot : 0;
+    apply(pair, slot);
+}
 
-    struct hv_signal *signal = &conn->slots.last[slot];
+bool hv_signals_retry(struct hv_pair *pair)
+{
+    bool worked = false;
 
-    if (value & HV_SIGNAL_FRESH)
-        memcpy(signal, pair->qp->page + slot * sizeof(*signal), sizeof(*signal));
-    conn->slots.errors[slot] =
-        -hw_conn_signal(conn->core, signal->region, signal->address, signal->value, signal->add);
-    conn->slots.handled[slot]++;
-    pair->traffic.replies |= 1u << slot;
+    while (pair->traffic.held && apply(pair, __builtin_ctz(pair->traffic.held)))
+        worked = true;
+    hv_replies_send(pair);
+    return worked;
 }
 
 void hv_replies_send(struct hv_pair *pair)

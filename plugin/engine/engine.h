@@ -130,7 +130,10 @@ void hw_conn_kick(struct hw_conn *conn);
 void hw_conn_moved(struct hw_conn *conn);
 /* Target: a region that the peer may access, valid until the operation returns; or NULL. */
 const struct hw_extent *hw_conn_region(struct hw_conn *conn, uint64_t id, void **mem);
-/* Target: checks and applies a signal that came as a message, and wakes those who wait for it. */
+/*
+ * Target: checks and applies a signal that came as a message, and wakes those who wait for it.
+ * After HAUL_PENDING nothing has happened: call it again in each conn_progress().
+ */
 int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, uint64_t value,
                    bool add);
 

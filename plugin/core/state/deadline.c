@@ -9,13 +9,11 @@ bool hw_deadline_is_ahead(struct hw_session *session)
     struct hw_deadline *deadline = &hw_target_of(session)->deadline;
     int64_t now = hw_now();
 
-    if (now < deadline->at)
-        return true;
-    if (!deadline->asked_at) {
+    if (now >= deadline->at - deadline->notice && !deadline->asked_at) {
         deadline->asked_at = now;
         hw_session_send(session, HW_FRAME_DEADLINE_ASK, NULL, NULL);
     }
-    return false;
+    return now < deadline->at;
 }
 
 void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in)
@@ -34,6 +32,7 @@ void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in)
     uint64_t span = hw_min(theirs - deadline->their_clock + patience, INT64_MAX / 2);
 
     deadline->at = deadline->our_clock + (int64_t)(span - span / DRIFT);
+    deadline->notice = (int64_t)hw_min(patience, span) / 3;
 }
 
 /* The link counts silence in ticks, and so may give up a fifth of the timeout early. */

@@ -1,7 +1,7 @@
 /*
  * A write that has timed out is still in the target's socket or ring, and a target that had stalled
  * would place it after its initiator has released it. So the initiator tells the target until when
- * it is sure to wait, and the target places staged writes and applies their signals only until
+ * it is sure to wait, and the target places staged writes and applies signals only until
  * then. Past that deadline it asks for a new one, which only an initiator that still waits sends.
  *
  * The two clocks are unrelated. The initiator reads its clock for an answer after the target has
@@ -15,7 +15,7 @@
 
 #include "plugin/core/state/session.h"
 
-/* Target: whether the initiator is sure to be waiting still. If not, it is asked for a deadline. */
+/* Target: whether the initiator is sure to be waiting still. If not for long, it is asked anew. */
 bool hw_deadline_is_ahead(struct hw_session *session);
 /* Target: handles HW_FRAME_DEADLINE. */
 void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in);

@@ -122,6 +122,7 @@ struct hw_export {
 /* The target's side of deadline.h. */
 struct hw_deadline {
     int64_t at;
+    int64_t notice;   /* how long before that a request makes the target ask for the next */
     int64_t asked_at; /* 0 unless an answer is awaited */
     /* A reading of each clock, of which ours was taken first; 0 until the first answer. */
     int64_t our_clock;

@@ -215,6 +215,8 @@ int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, u
 
     if (session->is_initiator)
         return hw_fail(HAUL_EDENIED, "only a target takes signals");
+    if (!hw_deadline_is_ahead(session))
+        return HAUL_PENDING;
 
     int status = apply_signal(session, hw_target_of(session)->epoch, region_id, address, value, add,
                               &arrival);

@@ -174,3 +174,37 @@ T_CASE(only_device_fails_and_returns)
     CHECK_SOON(t_run(xfer, NULL) == HAUL_OK);
     CHECK_BYTES(scene.remote, SKEW, SIZE, 7, SKEW);
 }
+
+static int progress_both(const struct scene *scene, haul_xfer_t xfer)
+{
+    haul->agent_progress(scene->target);
+    return haul->xfer_check(xfer);
+}
+
+/* Without a progress thread, the target stalls while nobody calls it. */
+T_CASE(a_stalled_target_applies_no_signal_that_has_timed_out)
+{
+    sim_start(V_NESTED);
+
+    struct scene scene = scene_of(
+        HOST, HOST, RDMA "devices=sim0 verbs_signal=immediate progress_thread=off timeout=1s");
+    const struct haul_post_params *add =
+        T_POST(.flags = HAUL_POST_SIGNAL_ADD, .signal_address = scene.counter->address,
+               .signal_value = 1);
+    haul_xfer_t xfer = scatter(&scene, HAUL_WRITE, 1, 4 * KIB);
+    uint64_t value;
+
+    t_write(scene.counter, 0, &(uint64_t){0}, sizeof(value));
+    /* The second post comes past the first one's deadline, and is held until there is a new one. */
+    for (int i = 0; i < 2; i++) {
+        t_sleep(i * 800000);
+        CHECK_POSTED(haul->xfer_post(xfer, add));
+        CHECK_SOON(progress_both(&scene, xfer) != HAUL_PENDING);
+        CHECK_OK(haul->xfer_check(xfer));
+    }
+    CHECK_STATUS(t_run(xfer, add), HAUL_ELOST);
+    CHECK_OK(haul->xfer_release(xfer));
+    EXPECT_NO_EVENT(scene.target, 50000);
+    CHECK_OK(haul->counter_read(scene.target, t_at(scene.counter, 0), &value));
+    CHECK_EQ(value, 2);
+}
