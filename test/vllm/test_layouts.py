@@ -16,10 +16,10 @@ from torch.testing._internal.distributed.fake_pg import FakeStore
 from vllm.distributed.kv_transfer.kv_connector.v1.nixl import NixlConnectorWorker
 
 from haulway import nixl, reshard
-from haulway.vllm.layout import Rearranger
-from servers import LOOPBACK
+from haulway.vllm import layout as vllm_layout
+from servers import services
 
-os.environ.update(LOOPBACK)
+os.environ.update(services.LOOPBACK)
 LAYERS, PAGES, HEADS, TOKENS, VALUES = 3, 6, 4, 16, 8
 ROW = VALUES * 4
 
@@ -36,9 +36,6 @@ class Decoder(NixlConnectorWorker):
     def __init__(self, layout, permute):
         self.nixl_wrapper = nixl.nixl_agent("decode")
         self.kv_cache_layout, self.enable_permute_local_kv = layout, permute
-        self.use_mla = self.use_host_buffer = self._has_mamba = self._mixed_mem_types = False
-        self.block_size, self.block_len_per_layer = TOKENS, [HEADS * TOKENS * ROW] * LAYERS
-        self.src_xfer_handles_by_block_size, self.src_xfer_handles_by_tp_ratio = {}, {}
         self.transfer_topo = object()
 
     def register_kv_caches(self, caches):
@@ -64,8 +61,9 @@ class Conversions(unittest.TestCase):
             mine = memory.view(LAYERS, PAGES, TOKENS, HEADS, VALUES).transpose(2, 3)
         worker, prefill = Decoder(layout, permute), nixl.nixl_agent("prefill")
         if in_flight:
-            self.assertTrue(Rearranger.suits(worker))
-            Rearranger(worker)
+            geometry = vllm_layout.geometry_of(list(mine), [HEADS * TOKENS * ROW])
+            rearrangement = vllm_layout.rearrangement(geometry, ratio, permute)
+            worker.nixl_wrapper.rearranger = lambda _: rearrangement
         worker.register_kv_caches({str(layer): cache for layer, cache in enumerate(mine)})
         prefill.register_memory([(c.data_ptr(), c.nbytes, 0, "") for c in theirs], "DRAM")
         agent = worker.nixl_wrapper
@@ -83,10 +81,6 @@ class Conversions(unittest.TestCase):
                 )
                 for who, caches in (("NIXL_INIT_AGENT", mine), (name, theirs))
             )
-            if splits == 1:
-                worker.src_xfer_handles_by_block_size[TOKENS // ratio] = near
-            else:
-                worker.src_xfer_handles_by_tp_ratio[-splits, TOKENS // ratio] = [near]
             indices = (rows + local).ravel(), (rows + remote).ravel()
             request = agent.make_prepped_xfer("READ", near, indices[0], far, indices[1])
             state, deadline = agent.transfer(request), time.monotonic() + 30
@@ -95,7 +89,7 @@ class Conversions(unittest.TestCase):
             self.assertEqual(state, "DONE")
         if in_flight:
             self.assertTrue(mine[1, 4, :, : TOKENS // ratio].equal(theirs[1][remote[0]]))
-        worker.post_process_device_kv_on_receive(ratio, [(0, blocks, covered)], True)
+        worker.post_process_device_kv_on_receive(ratio, [(0, blocks, covered)], not in_flight)
         return mine
 
     def test_reads_in_flight_equal_vllms_copy(self):

@@ -1,75 +1,162 @@
-"""vLLM's own NIXL connector, on an agent of haulway.nixl."""
+# mypy: allow-subclassing-any, no-warn-return-any
+"""vLLM's own NIXL connector, with workers that run on Haulway."""
 
-import logging
-import re
 from typing import Any
-from unittest import mock
 
-import vllm
+from . import releases  # first, since it names the cause where the imports below would fail
 
-from .. import __version__, nixl
-from . import sleep
-from .layout import Rearranger
-from .leases import Leases
-
-OLDEST, NEWEST = (0, 32), (0, 35)
-
-logger = logging.getLogger("vllm.haulway")  # under vLLM's, whose handlers print it
-_release = tuple(int(number) for number in re.findall(r"\d+", vllm.__version__)[:2])
-_unknown = (
-    f"Haulway {__version__} knows vLLM {OLDEST[0]}.{OLDEST[1]} to {NEWEST[0]}.{NEWEST[1]}, "
-    f"and this is {vllm.__version__}"
+# isort: split
+from typing_extensions import override
+from vllm.config.kv_transfer import KVTransferConfig
+from vllm.config.vllm import VllmConfig, get_current_vllm_config_or_none
+from vllm.distributed.kv_transfer.kv_connector.v1.base import (
+    KVConnectorRole,
+    KVConnectorTransferResults,
 )
-_remedy = (
-    'Install one of those, or use "kv_connector": "NixlConnector" with '
-    '"kv_connector_extra_config": {"backends": ["HAULWAY"]}'
+from vllm.distributed.kv_transfer.kv_connector.v1.nixl.connector import (
+    NixlBaseConnector,
+    NixlPullConnector,
 )
+from vllm.distributed.kv_transfer.kv_connector.v1.nixl.metadata import NixlConnectorMetadata
+from vllm.distributed.kv_transfer.kv_connector.v1.nixl.pull_scheduler import (
+    NixlPullConnectorScheduler,
+)
+from vllm.distributed.kv_transfer.kv_connector.v1.nixl.push_scheduler import (
+    NixlPushConnectorScheduler,
+)
+from vllm.v1.engine.parallel_sampling import ParentRequest
+from vllm.v1.kv_cache_interface import KVCacheConfig
+from vllm.v1.request import Request
 
-if (0, 2) <= _release < OLDEST:  # a build from a shallow clone calls itself 0.1
-    raise ImportError(f"{_unknown}. {_remedy}")
-try:
-    from vllm.distributed.kv_transfer.kv_connector.v1.nixl import NixlConnector, base_worker
-except ImportError as error:
-    raise ImportError(f"{_unknown}, whose NIXL connector has moved. {_remedy}") from error
-if not OLDEST <= _release <= NEWEST:
-    logger.warning("%s. If it fails: %s", _unknown, _remedy)
+from .. import __version__
+from . import samples, sleep
+from .claims import Claims
+from .metrics import PromMetrics, Stats
+from .pull import PullWorker
+from .push import PushWorker
 
-# What the worker takes from NIXL while it is built. Each release has some of these names.
-_STAND_INS: dict[str, Any] = {
-    "NixlWrapper": nixl.nixl_agent,
-    "nixl_agent_config": nixl.nixl_agent_config,
-    "nixl_thread_sync_t": nixl.nixl_thread_sync_t,
-    "check_nixl_version": lambda version: None,
-}
+if releases.SINCE_34:
+    from vllm.config.kv_transfer import KVCacheAccess
+    from vllm.utils.vmm_driver import MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR, vmm_unavailable_reason
 
-# The worker tells a lost peer by isinstance() against this, which takes several classes too.
-if hasattr(base_worker, "nixlRemoteDisconnectError"):
-    base_worker.nixlRemoteDisconnectError = (
-        base_worker.nixlRemoteDisconnectError or (),
-        nixl.nixlRemoteDisconnectError,
-    )
+samples.count_in(ParentRequest)
 
 
-class HaulwayConnector(NixlConnector):  # type: ignore[misc]
-    """Only this connector's agent is replaced, so vLLM's other uses of NIXL keep the real one."""
+def _mode_of(config: KVTransferConfig) -> str:
+    named = {"NixlPullConnector": "pull", "NixlPushConnector": "push"}.get(str(config.kv_connector))
+    mode: str = config.get_from_extra_config("transfer_mode", named or "pull")
+    if mode not in ("pull", "push"):
+        raise ValueError(f'transfer_mode must be "pull" or "push", and is {mode!r}')
+    if named and mode != named:
+        raise ValueError(f"transfer_mode is {mode!r}, but the connector is {config.kv_connector}")
+    return mode
 
-    def __init__(self, vllm_config: Any, role: Any, kv_cache_config: Any) -> None:
-        present = {name: ours for name, ours in _STAND_INS.items() if hasattr(base_worker, name)}
-        if "NixlWrapper" not in present:
-            raise RuntimeError(f"{_unknown}, which makes its NIXL agent in another way. {_remedy}")
-        with mock.patch.multiple(base_worker, **present):
-            super().__init__(vllm_config, role, kv_cache_config)
-        if self.connector_worker:
-            if not isinstance(self.connector_worker.nixl_wrapper, nixl.nixl_agent):
-                raise RuntimeError(f"{_unknown}, which did not take Haulway's agent. {_remedy}")
-            if Rearranger.suits(self.connector_worker):
-                Rearranger(self.connector_worker)
-            if Leases.suits(self.connector_worker):
-                Leases(self.connector_worker)
-            else:
-                logger.warning("%s, so only its clocks keep late reads from freed blocks", _unknown)
-            if getattr(vllm_config.model_config, "enable_sleep_mode", False):
-                from vllm.v1.worker.gpu_worker import Worker
 
-                sleep.follow(Worker, self.connector_worker.nixl_wrapper.haulway)
-            logger.info("Haulway %s moves this worker's KV cache", __version__)
+class HaulwayConnector(NixlBaseConnector):
+    """One class for both modes, since vLLM chooses among its own by their names only."""
+
+    def __init__(
+        self, vllm_config: VllmConfig, role: KVConnectorRole, kv_cache_config: KVCacheConfig
+    ) -> None:
+        super().__init__(vllm_config, role, kv_cache_config)
+        mode = _mode_of(self.kv_transfer_config)
+        pushes, arguments = mode == "push", (vllm_config, self.engine_id, kv_cache_config)
+        shards_context = vllm_config.parallel_config.decode_context_parallel_size > 1
+        if pushes and shards_context and not releases.SINCE_36:
+            raise ValueError("push mode with decode_context_parallel_size > 1 needs vLLM 0.36")
+        if role == KVConnectorRole.SCHEDULER:
+            scheduler = NixlPushConnectorScheduler if pushes else NixlPullConnectorScheduler
+            self.connector_scheduler = scheduler(*arguments)
+            both_ways = self.connector_scheduler.is_bidirectional_kv_xfer_enabled
+            caches_prefixes = bool(vllm_config.cache_config.enable_prefix_caching)
+            self._claims = Claims(pushes, both_ways, caches_prefixes)
+            return
+        self._worker = PushWorker(*arguments) if pushes else PullWorker(*arguments)
+        self.connector_worker = self._worker
+        if not releases.SINCE_33 and vllm_config.model_config.enable_sleep_mode:
+            from vllm.v1.worker import gpu_worker
+
+            sleep.follow(gpu_worker.Worker, self._worker)
+        releases.logger.info("Haulway %s moves this worker's KV cache (%s)", __version__, mode)
+
+    # In the scheduler
+
+    @override
+    def on_new_request(self, request: Request) -> None:
+        self._claims.admit(request)
+        super().on_new_request(request)
+
+    @override
+    def get_num_new_matched_tokens(
+        self, request: Request, num_computed_tokens: int
+    ) -> tuple[int | None, bool]:
+        if self._claims.should_wait(request):
+            return None, False  # vLLM asks again at its next step
+        return super().get_num_new_matched_tokens(request, num_computed_tokens)
+
+    # In a worker
+
+    @override
+    def start_load_kv(self, forward_context: Any, **kwargs: Any) -> None:
+        assert isinstance(self._connector_metadata, NixlConnectorMetadata)
+        self._worker.start_load_kv(self._connector_metadata)
+
+    @override
+    def get_transfer_results(self, finished_req_ids: set[str]) -> KVConnectorTransferResults:
+        if isinstance(self._worker, PushWorker):
+            self._worker.withdraw_offers(finished_req_ids)
+        return super().get_transfer_results(finished_req_ids)
+
+    # Metrics
+
+    @classmethod
+    @override
+    def build_kv_connector_stats(cls, data: dict[str, Any] | None = None) -> Stats:
+        return Stats(data=data or {})
+
+    @classmethod
+    @override
+    def build_prom_metrics(cls, *arguments: Any, **keywords: Any) -> PromMetrics:
+        return PromMetrics(*arguments, **keywords)
+
+    # The cache's memory
+
+    if releases.SINCE_33:
+
+        @classmethod
+        @override
+        def supports_sleep_mode(cls, kv_transfer_config: KVTransferConfig) -> bool:
+            return True
+
+        @override
+        def unregister_kv_caches(self) -> None:
+            self._worker.suspend_gpu_memory()
+
+        @override
+        def restore_kv_caches(self) -> None:
+            self._worker.resume_gpu_memory()
+
+    if releases.SINCE_34:
+
+        @classmethod
+        @override
+        def kv_cache_access(cls, kv_transfer_config: KVTransferConfig) -> KVCacheAccess:
+            """Peers on this host map an extensible cache through file descriptors. To ask for those
+            is an error where vLLM has no such cache, so this asks only while it allocates one."""
+            access = super().kv_cache_access(kv_transfer_config) & KVCacheAccess.REGISTERS
+            config = get_current_vllm_config_or_none()
+            extensible = config is not None and config.cache_config.enable_extensible_kv_cache
+            if not (access and extensible):
+                return access
+            if vmm_unavailable_reason(MEM_HANDLE_TYPE_POSIX_FILE_DESCRIPTOR):
+                return access
+            return access | KVCacheAccess.EXPORTS_FD
+
+    if releases.SINCE_36:
+
+        @classmethod
+        @override
+        def supports_checkpoint(cls, vllm_config: VllmConfig) -> bool:
+            assert vllm_config.kv_transfer_config is not None
+            pulls = _mode_of(vllm_config.kv_transfer_config) == "pull"
+            return pulls and NixlPullConnector.supports_checkpoint(vllm_config)

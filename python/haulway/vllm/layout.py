@@ -5,15 +5,15 @@ reads them as they are, one behind the other into its own page, and then copies 
 Here each of those reads becomes a pair of views instead, and the copy is left out.
 """
 
-import inspect
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._layout import Axis, Place
 from .._pairing import Form, form_of
-from ..nixl.prepped import Table
+from ..nixl.prepped import Rearrangement, Table
 
 
 class Geometry(NamedTuple):
@@ -31,25 +31,19 @@ class Geometry(NamedTuple):
         return self.heads * self.tokens * self.row
 
 
-def geometry_of(worker: Any) -> Geometry | None:
-    """None unless every cache is pages x heads x tokens x values, alike and with dense pages."""
-    caches = list(worker.device_kv_caches.values())
-    odd = worker.use_mla or worker.use_host_buffer or worker._has_mamba or worker._mixed_mem_types
-    if odd or not caches or any(getattr(cache, "ndim", 0) != 4 for cache in caches):
+def geometry_of(caches: Sequence[Any], page_sizes: Sequence[int]) -> Geometry | None:
+    """None unless every cache is dense pages x heads x tokens x values, and all are alike."""
+    if not caches or any(getattr(cache, "ndim", 0) != 4 for cache in caches):
         return None
     found = set()
     for cache in caches:
-        pages, *strides = (stride * cache.element_size() for stride in cache.stride())
-        _, heads, tokens, values = cache.shape
-        row = values * cache.element_size()
-        if not (cache[0].is_contiguous() or cache[0].transpose(0, 1).is_contiguous()) or pages % (
-            heads * tokens * row
-        ):
+        if not (cache.is_contiguous() or cache.transpose(1, 2).is_contiguous()):
             return None
-        found.add((heads, tokens, row, *strides[:2]))
+        _, heads, tokens, values = cache.shape
+        strides = (stride * cache.element_size() for stride in cache.stride()[1:3])
+        found.add((heads, tokens, values * cache.element_size(), *strides))
     geometry = Geometry(np.sort(np.array([c.data_ptr() for c in caches], np.uint64)), *min(found))
-    alike = len(found) == 1 and set(worker.block_len_per_layer) == {geometry.page}
-    return geometry if alike else None
+    return geometry if len(found) == 1 and set(page_sizes) == {geometry.page} else None
 
 
 def _forms(geometry: Geometry, ratio: int, blocks: Table) -> Iterator[Form]:
@@ -84,52 +78,8 @@ def _forms(geometry: Geometry, ratio: int, blocks: Table) -> Iterator[Form]:
             yield form
 
 
-class Rearranger:
-    """It stands between a worker that pulls and its agent."""
-
-    def __init__(self, worker: Any) -> None:
-        self._worker = worker
-        self._geometry: Geometry | None = None
-        self._post_process = worker.post_process_device_kv_on_receive
-        self._register = worker.register_kv_caches
-        worker.post_process_device_kv_on_receive = self._without_the_copy
-        worker.register_kv_caches = self._register_kv_caches
-        worker.nixl_wrapper.rearranger = self._for_list
-
-    @staticmethod
-    def suits(worker: Any) -> bool:
-        """Whether this vLLM converts in the way that is replaced here."""
-        step = getattr(worker, "post_process_device_kv_on_receive", None)
-        needed = "_read_blocks", "src_xfer_handles_by_tp_ratio", "_has_mamba", "_mixed_mem_types"
-        return (
-            step is not None
-            and list(inspect.signature(step).parameters)[1:] == ["block_ids_list", "convert"]
-            and all(hasattr(worker, name) for name in needed)
-        )
-
-    def _register_kv_caches(self, *arguments: Any, **keywords: Any) -> None:
-        self._register(*arguments, **keywords)
-        self._geometry = geometry_of(self._worker)
-
-    def _remote_tokens(self, local_list: object) -> int:
-        """The page size of the server that vLLM has prepared this list for."""
-        for tokens, handle in self._worker.src_xfer_handles_by_block_size.items():
-            if handle is local_list:
-                return int(tokens)
-        for (_, tokens), handles in self._worker.src_xfer_handles_by_tp_ratio.items():
-            if any(handle is local_list for handle in handles):
-                return int(tokens)
-        raise ValueError("vLLM reads into a list that Haulway does not know")
-
-    def _for_list(self, local_list: object) -> Any:
-        if not (geometry := self._geometry):
-            return None
-        ratio = self._worker.block_size // self._remote_tokens(local_list)
-        heads_first = geometry.head_stride > geometry.token_stride
-        if self._worker.enable_permute_local_kv or (ratio > 1 and heads_first):
-            return lambda blocks: _forms(geometry, ratio, blocks)
-        return None
-
-    def _without_the_copy(self, ratio: int, blocks: Any, convert: bool = True) -> None:
-        """vLLM still zeroes what a request's last page did not get."""
-        self._post_process(ratio, blocks, convert and not self._geometry)
+def rearrangement(geometry: Geometry, ratio: int, permutes: bool) -> Rearrangement | None:
+    """For reads of pages that are `ratio` times shorter. None if they land in place anyway."""
+    if permutes or (ratio > 1 and geometry.head_stride > geometry.token_stride):
+        return functools.partial(_forms, geometry, ratio)
+    return None
