@@ -31,26 +31,30 @@ int hw_gpu_enter_ordinal(int ordinal, struct hw_gpu_scope *scope)
  */
 static int load_image(struct hw_gpu_device *device, const void *image)
 {
+    const struct {
+        CUfunction *function;
+        const char *name;
+    } kernels[] = {
+        {&device->copy_kernel, HW_GPU_COPY_KERNEL},
+        {&device->short_kernel, HW_GPU_SHORT_KERNEL},
+        {&device->tile_kernel, HW_GPU_TILE_KERNEL},
+        {&device->short_tile_kernel, HW_GPU_SHORT_TILE_KERNEL},
+        {&device->counter_kernel, HW_GPU_COUNTER_KERNEL},
+        {&device->cue_kernel, HW_GPU_CUE_KERNEL},
+    };
     int status = HW_CUDA(ModuleLoadData, &device->module, image);
 
     if (status) {
         device->module = NULL;
         return status;
     }
-    status = HW_CUDA(ModuleGetFunction, &device->copy_kernel, device->module, HW_GPU_COPY_KERNEL);
-    if (!status)
-        status =
-            HW_CUDA(ModuleGetFunction, &device->short_kernel, device->module, HW_GPU_SHORT_KERNEL);
-    if (!status)
-        status = HW_CUDA(ModuleGetFunction, &device->counter_kernel, device->module,
-                         HW_GPU_COUNTER_KERNEL);
-    if (!status)
-        status = HW_CUDA(ModuleGetFunction, &device->cue_kernel, device->module, HW_GPU_CUE_KERNEL);
+    for (size_t i = 0; !status && i < HW_COUNT(kernels); i++)
+        status = HW_CUDA(ModuleGetFunction, kernels[i].function, device->module, kernels[i].name);
     if (status) {
         hw_cuda.ModuleUnload(device->module);
         device->module = NULL;
-        device->copy_kernel = device->short_kernel = device->counter_kernel = device->cue_kernel =
-            NULL;
+        for (size_t i = 0; i < HW_COUNT(kernels); i++)
+            *kernels[i].function = NULL;
     }
     return status;
 }

@@ -37,8 +37,10 @@ struct hw_gpu_device {
     CUdevice handle;
     CUcontext context;
     CUmodule module;
-    CUfunction copy_kernel; /* all four are NULL if the driver could not load them */
+    CUfunction copy_kernel; /* all are NULL if the driver could not load them */
     CUfunction short_kernel;
+    CUfunction tile_kernel;
+    CUfunction short_tile_kernel;
     CUfunction counter_kernel;
     CUfunction cue_kernel;
     CUstream streams[HW_GPU_STREAMS];

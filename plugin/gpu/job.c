@@ -14,6 +14,7 @@
 #include "plugin/gpu/pages.h"
 #include "plugin/gpu/share.h"
 #include "plugin/gpu/sort.h"
+#include "plugin/gpu/tiles.h"
 
 #define SLICE_ENTRIES 16384
 #define STEP_MEMCPYS 256
@@ -167,8 +168,14 @@ static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
 {
     uint64_t length = job->cursor.plan->segs[0].length;
     uint64_t size = hw_gpu_pages_size(&job->cursor);
+    struct hw_gpu_tiles tiles = hw_gpu_tiles_of(job);
+    struct hw_gpu_short_tiles packed;
     struct hw_gpu_short_copy args;
 
+    if (tiles.layer_vectors && hw_gpu_tiles_pack(job, &tiles, &packed)) {
+        job->cursor.left = 0;
+        return hw_gpu_launch_short_tiles(&job->way, &packed);
+    }
     if (size <= sizeof(args.description)) {
         hw_gpu_copy_init(&args.copy, length);
         args.copy.entries = args.description;
@@ -182,6 +189,7 @@ static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
         status = hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, size, &step->upload);
     if (status)
         return status;
+    job->program->copy.tiles = tiles;
     fill_pages(job, &job->program->copy, hw_pointer(step->upload->address));
     status = upload(job, step, job->program->buffer->address, size);
     return status ? status : launch(job, &job->program->copy);
@@ -203,6 +211,7 @@ static int start_other_layers(struct hw_gpu_job *job, const struct hw_gpu_progra
     copy.entry_count = (uint32_t)hw_cursor_layers(&job->cursor);
     copy.row_count = program->copy.row_count / program->copy.entry_count * copy.entry_count;
     copy.pages.end = job->cursor.left;
+    copy.tiles = hw_gpu_tiles_of(job);
     fill_bases(job, copy.few, copy.entry_count);
     return launch(job, &copy);
 }

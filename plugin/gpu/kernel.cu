@@ -3,7 +3,7 @@
 
 #include "plugin/gpu/cue_words.h"
 
-#define VECTOR 16
+#define VECTOR HW_GPU_VECTOR
 #define WARP 32
 #define WHOLE_WARP 0xffffffffu
 #define DEPTH (HW_GPU_THREAD_BYTES / VECTOR)
@@ -164,6 +164,40 @@ extern "C" __global__ void __launch_bounds__(HW_GPU_MAX_THREADS, 1)
     haulway_copy_short(const __grid_constant__ hw_gpu_short_copy args)
 {
     copy_rows(args.copy, [&](uint32_t row) { return hw_gpu_short_row_at(&args, row); });
+}
+
+/* The grid has a row of tiles for each layer. Threads past its end load its last vector again. */
+template <typename VectorAt>
+static __device__ __forceinline__ void copy_tile(uint32_t count, VectorAt vector_at)
+{
+    uint32_t first = blockIdx.x * HW_GPU_TILE + threadIdx.x;
+    hw_gpu_row vectors[HW_GPU_TILE_DEPTH];
+    uint4 data[HW_GPU_TILE_DEPTH];
+
+#pragma unroll
+    for (uint32_t k = 0; k < HW_GPU_TILE_DEPTH; k++)
+        vectors[k] = vector_at(min(first + k * HW_GPU_TILE_THREADS, count - 1));
+#pragma unroll
+    for (uint32_t k = 0; k < HW_GPU_TILE_DEPTH; k++)
+        data[k] = __ldcs((const uint4 *)vectors[k].from);
+#pragma unroll
+    for (uint32_t k = 0; k < HW_GPU_TILE_DEPTH; k++)
+        if (first + k * HW_GPU_TILE_THREADS < count)
+            __stcs((uint4 *)vectors[k].to, data[k]);
+}
+
+extern "C" __global__ void __launch_bounds__(HW_GPU_TILE_THREADS)
+    haulway_copy_tiles(const __grid_constant__ hw_gpu_copy copy)
+{
+    copy_tile(copy.tiles.layer_vectors,
+              [&](uint32_t vector) { return hw_gpu_vector_at(&copy, blockIdx.y, vector); });
+}
+
+extern "C" __global__ void __launch_bounds__(HW_GPU_TILE_THREADS)
+    haulway_copy_tiles_short(const __grid_constant__ hw_gpu_short_tiles args)
+{
+    copy_tile(args.tiles.layer_vectors,
+              [&](uint32_t vector) { return hw_gpu_short_vector_at(&args, blockIdx.y, vector); });
 }
 
 extern "C" __global__ void haulway_counter(hw_gpu_counter_args args)

@@ -3,6 +3,10 @@
  *
  * A row is a piece of one block that a group of 2, 4, 8 or 16 threads copies in one pass. All rows
  * cost about the same, so blocks of mixed sizes spread evenly over the GPU.
+ *
+ * Whole layers of aligned pages, the usual request, need no rows. A layer's pages count as one
+ * array of 16-byte vectors, and each thread block copies one tile of it. That fills every warp,
+ * whatever the length of a page, and takes few registers.
  */
 #ifndef HW_GPU_KERNEL_H
 #define HW_GPU_KERNEL_H
@@ -17,12 +21,18 @@
 
 #define HW_GPU_COPY_KERNEL "haulway_copy"
 #define HW_GPU_SHORT_KERNEL "haulway_copy_short"
+#define HW_GPU_TILE_KERNEL "haulway_copy_tiles"
+#define HW_GPU_SHORT_TILE_KERNEL "haulway_copy_tiles_short"
 #define HW_GPU_COUNTER_KERNEL "haulway_counter"
 
 #define HW_GPU_MAX_THREADS 1024
 #define HW_GPU_THREAD_BYTES 128 /* a thread's share of a row: eight 16-byte loads in flight */
 #define HW_GPU_FEW 32           /* entries that fit in the arguments, and need no upload */
 #define HW_GPU_DIMS 4
+#define HW_GPU_VECTOR 16
+#define HW_GPU_TILE_THREADS 128
+#define HW_GPU_TILE_DEPTH 4 /* vectors for each of those threads */
+#define HW_GPU_TILE (HW_GPU_TILE_THREADS * HW_GPU_TILE_DEPTH)
 #define HW_GPU_MAX_ENTRY (UINT32_C(1) << 31)
 
 /* One block of a list, or the bases of one layer. */
@@ -55,6 +65,15 @@ struct hw_gpu_dims {
     uint64_t from_strides[HW_GPU_DIMS];
 };
 
+/* What all layers of a copy by tiles share. */
+struct hw_gpu_tiles {
+    uint64_t to_stride;
+    uint64_t from_stride;
+    uint64_t inverse; /* 2^64 / page_vectors, rounded up */
+    uint32_t page_vectors;
+    uint32_t layer_vectors; /* 0 if the copy cannot go by tiles */
+};
+
 struct hw_gpu_copy {
     const struct hw_gpu_entry *entries; /* NULL: they are in `few` */
     uint32_t entry_count;
@@ -64,6 +83,7 @@ struct hw_gpu_copy {
     uint32_t group_shift; /* log2 of the threads that share a row */
     struct hw_gpu_pages pages;
     struct hw_gpu_dims dims;
+    struct hw_gpu_tiles tiles;
     struct hw_gpu_entry few[HW_GPU_FEW];
 };
 
@@ -74,6 +94,20 @@ struct hw_gpu_copy {
 struct hw_gpu_short_copy {
     struct hw_gpu_copy copy;
     struct hw_gpu_entry description[128];
+};
+
+/*
+ * A copy by tiles whose description fits in the 4 KiB of arguments that every driver takes: the two
+ * bases of each layer, and right behind them the two numbers of each page.
+ */
+struct hw_gpu_short_tiles {
+    struct hw_gpu_tiles tiles;
+    uint32_t layers;
+    uint32_t narrow; /* the numbers have 16 bits each, and not 32 */
+    union {
+        uint64_t bases[507];
+        uint32_t pages[2 * 507];
+    };
 };
 
 struct hw_gpu_row {
@@ -187,6 +221,48 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_short_row_at(const struct hw_gpu_short_co
     const uint32_t *to = (const uint32_t *)(args->description + args->copy.entry_count);
 
     return hw_gpu_paged_row(&args->copy, args->description, to, to + args->copy.pages.count, row);
+}
+
+/* The page of its layer in which a vector lies. */
+HW_GPU_INLINE uint32_t hw_gpu_page_of(const struct hw_gpu_tiles *tiles, uint32_t vector)
+{
+    return (uint32_t)((unsigned __int128)tiles->inverse * vector >> 64);
+}
+
+/* A vector, from its layer's bases and its page's numbers. */
+HW_GPU_INLINE struct hw_gpu_row hw_gpu_vector(const struct hw_gpu_tiles *tiles, uint32_t vector,
+                                              uint64_t to_base, uint32_t to_page,
+                                              uint64_t from_base, uint32_t from_page)
+{
+    uint64_t offset =
+        (uint64_t)(vector - hw_gpu_page_of(tiles, vector) * tiles->page_vectors) * HW_GPU_VECTOR;
+    struct hw_gpu_row out = {to_base + to_page * tiles->to_stride + offset,
+                             from_base + from_page * tiles->from_stride + offset, HW_GPU_VECTOR};
+
+    return out;
+}
+
+/* `vector` is below `layer_vectors`. */
+HW_GPU_INLINE struct hw_gpu_row hw_gpu_vector_at(const struct hw_gpu_copy *copy, uint32_t layer,
+                                                 uint32_t vector)
+{
+    const struct hw_gpu_entry *bases = (copy->entries ? copy->entries : copy->few) + layer;
+    uint32_t page = hw_gpu_page_of(&copy->tiles, vector);
+
+    return hw_gpu_vector(&copy->tiles, vector, bases->to, copy->pages.to[page], bases->from,
+                         copy->pages.from[page]);
+}
+
+HW_GPU_INLINE struct hw_gpu_row hw_gpu_short_vector_at(const struct hw_gpu_short_tiles *args,
+                                                       uint32_t layer, uint32_t vector)
+{
+    uint32_t page = hw_gpu_page_of(&args->tiles, vector);
+    uint32_t word = 4 * args->layers + (args->narrow ? page : 2 * page);
+    uint32_t first = args->pages[word];
+
+    return hw_gpu_vector(&args->tiles, vector, args->bases[2 * layer],
+                         args->narrow ? first & UINT16_MAX : first, args->bases[2 * layer + 1],
+                         args->narrow ? first >> 16 : args->pages[word + 1]);
 }
 
 #endif

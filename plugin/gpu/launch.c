@@ -45,8 +45,25 @@ static int launch(CUfunction kernel, const struct hw_gpu_way *way, const struct 
                    NULL);
 }
 
+static int launch_tiles(CUfunction kernel, const struct hw_gpu_way *way, const void *argument,
+                        const struct hw_gpu_tiles *tiles, uint32_t layers)
+{
+    void *arguments[] = {(void *)argument};
+
+    return HW_CUDA(LaunchKernel, kernel, (tiles->layer_vectors - 1) / HW_GPU_TILE + 1, layers, 1,
+                   HW_GPU_TILE_THREADS, 1, 1, 0, way->stream, arguments, NULL);
+}
+
+int hw_gpu_launch_short_tiles(const struct hw_gpu_way *way, const struct hw_gpu_short_tiles *args)
+{
+    _Static_assert(sizeof(*args) <= 4 * HW_KIB, "a driver before 12.1 takes no more");
+    return launch_tiles(way->device->short_tile_kernel, way, args, &args->tiles, args->layers);
+}
+
 int hw_gpu_launch(const struct hw_gpu_way *way, const struct hw_gpu_copy *copy)
 {
+    if (copy->tiles.layer_vectors)
+        return launch_tiles(way->device->tile_kernel, way, copy, &copy->tiles, copy->entry_count);
     return launch(way->device->copy_kernel, way, copy);
 }
 

@@ -34,6 +34,8 @@ static inline void hw_gpu_copy_add(struct hw_gpu_copy *copy, struct hw_gpu_entry
 /* With the kernel. The way must allow one. */
 int hw_gpu_launch(const struct hw_gpu_way *way, const struct hw_gpu_copy *copy);
 int hw_gpu_launch_short(const struct hw_gpu_way *way, const struct hw_gpu_short_copy *copy);
+/* Launches a copy that hw_gpu_tiles_pack() has described. */
+int hw_gpu_launch_short_tiles(const struct hw_gpu_way *way, const struct hw_gpu_short_tiles *args);
 /*
  * One block, such as a description in pinned memory, with the kernel too: a copy engine may be busy
  * with the host's copies, or blocked by one behind a held stream.

@@ -6,7 +6,6 @@
 
 static const uint32_t budgets[] = {HAUL_SM_UNLIMITED, 1, 3, 0};
 
-/* Of the simulated driver: see sim/sim.h. */
 /* Reads twice with each budget, since a repost takes another way than the first post. */
 static void check_read(const struct t_link *link, struct haul_xfer_params params,
                        const struct haul_block *blocks, size_t count)
@@ -89,7 +88,9 @@ T_PAIR(copy_a_long_list_of_mixed_sizes)
     t_barrier(t_other);
 }
 
-static void check_pages(const struct t_link *link, size_t length, size_t stride, uint32_t count)
+/* The last layer's local base is `skew` past an aligned one. Remote pages count from `first`. */
+static void check_pages_at(const struct t_link *link, size_t length, size_t stride, uint32_t count,
+                           size_t skew, uint32_t first)
 {
     struct haul_block *blocks = t_alloc(LAYERS * count * sizeof(*blocks));
     uint32_t *local = t_alloc(count * sizeof(*local));
@@ -98,10 +99,10 @@ static void check_pages(const struct t_link *link, size_t length, size_t stride,
 
     for (uint32_t i = 0; i < count; i++) {
         local[i] = count - 1 - i;
-        remote[i] = i * 7 % count;
+        remote[i] = first + i * 7 % count;
     }
     for (size_t l = 0; l < LAYERS; l++) {
-        local_bases[l] = link->buf->address + l * (SIZE / LAYERS);
+        local_bases[l] = link->buf->address + l * 5 * MIB + (l == LAYERS - 1) * skew;
         remote_bases[l] = link->remote + (LAYERS - l) * 4 * MIB;
         for (size_t i = 0; i < count; i++)
             blocks[l * count + i] = (struct haul_block){
@@ -113,6 +114,11 @@ static void check_pages(const struct t_link *link, size_t length, size_t stride,
                                          .local = {local_bases, local, count, stride},
                                          .remote = {remote_bases, remote, count, length}},
                blocks, LAYERS * count);
+}
+
+static void check_pages(const struct t_link *link, size_t length, size_t stride, uint32_t count)
+{
+    check_pages_at(link, length, stride, count, 5, 0);
 }
 
 T_PAIR(copy_pages_of_odd_sizes)
@@ -132,7 +138,44 @@ T_PAIR(copy_short_aligned_pages)
     struct t_link link = begin(NULL);
 
     if (t_initiator)
-        check_pages(&link, 208, 272, 1003);
+        check_pages_at(&link, 208, 272, 1003, 0, 0);
+    t_barrier(t_other);
+}
+
+/* Each is read twice without a budget, so the launches are those of a first post and a repost. */
+T_PAIR(copy_by_tiles)
+{
+    static const struct {
+        size_t length, stride;
+        uint32_t count;
+        size_t skew;
+        uint32_t first;
+        unsigned tiles;
+    } shapes[] = {
+        {1152, 1168, 700, .tiles = 2},
+        {65536, 65536, 33, .tiles = 2},
+        /* The most pages that fit in the arguments, and one more: of 16 bits, and of 32. */
+        {32, 48, 1002, .first = 65536 - 1002, .tiles = 2},
+        {32, 48, 1003, .tiles = 2},
+        {32, 48, 501, .first = 65536 - 500, .tiles = 2},
+        {32, 48, 502, .first = 65536 - 501, .tiles = 2},
+        {256, 256, 8191, .tiles = 2},
+        {16, 32, 100},
+        {40, 48, 100},
+        {32, 40, 100},
+        {32, 48, 100, .skew = 8},
+    };
+    struct t_link link = begin(NULL);
+    bool counts = g_simulated() && !strcmp(t_config.path, "local/cuda-ipc");
+
+    for (size_t i = 0; t_initiator && i < T_COUNT(shapes); i++) {
+        if (counts)
+            g_sim_count("sim_tile_launches");
+        check_pages_at(&link, shapes[i].length, shapes[i].stride, shapes[i].count, shapes[i].skew,
+                       shapes[i].first);
+        if (counts)
+            CHECK_EQ(g_sim_count("sim_tile_launches"), shapes[i].tiles);
+    }
     t_barrier(t_other);
 }
 

@@ -31,6 +31,8 @@
 unsigned sim_widest_launch(void);
 /* Since the last call. */
 unsigned sim_copy_launches(void);
+/* Since the last call: those of them that went by tiles. */
+unsigned sim_tile_launches(void);
 /* Since the last call: the calls that kept other threads out until a kernel had ended. */
 unsigned sim_stalls(void);
 /* How many pieces of another process's memory are mapped or pinned here. */

@@ -18,6 +18,8 @@ enum kind {
     MEMCPY,
     COPY_KERNEL,
     SHORT_KERNEL,
+    TILE_KERNEL,
+    SHORT_TILE_KERNEL,
     COUNTER_KERNEL,
     CUE_KERNEL,
     WRITE_VALUE,
@@ -39,7 +41,10 @@ struct operation {
     uint64_t from;
     uint64_t value;
     struct CUevent_st event;
-    struct hw_gpu_short_copy args; /* of both copy kernels */
+    union {
+        struct hw_gpu_short_copy args;
+        struct hw_gpu_short_tiles packed;
+    };
     struct hw_gpu_counter_args counter;
     struct hw_gpu_cue_args cue;
     STAILQ_ENTRY(operation) link;
@@ -57,24 +62,50 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct CUstream_st streams[MAX_STREAMS] = {{.taken = true}}; /* the first is stream NULL */
 static uint64_t unfinished;
-static atomic_uint widest_launch, copy_launches, stalls;
+static atomic_uint widest_launch, copy_launches, tile_launches, stalls;
 static unsigned used_queues;
 static const enum kind copy_kernel = COPY_KERNEL, short_kernel = SHORT_KERNEL,
+                       tile_kernel = TILE_KERNEL, short_tile_kernel = SHORT_TILE_KERNEL,
                        counter_kernel = COUNTER_KERNEL, cue_kernel = CUE_KERNEL,
                        spin_kernel = SPIN_KERNEL;
+
+static void reach_description(struct hw_gpu_copy *copy)
+{
+    copy->entries = sim_reach((uintptr_t)copy->entries);
+    copy->pages.to = sim_reach((uintptr_t)copy->pages.to);
+    copy->pages.from = sim_reach((uintptr_t)copy->pages.from);
+}
 
 static void run_copy(struct hw_gpu_short_copy *args, bool is_short)
 {
     struct hw_gpu_copy *copy = &args->copy;
 
-    copy->entries = sim_reach((uintptr_t)copy->entries);
-    copy->pages.to = sim_reach((uintptr_t)copy->pages.to);
-    copy->pages.from = sim_reach((uintptr_t)copy->pages.from);
+    reach_description(copy);
     /* Backwards, since a GPU promises no order. */
     for (uint32_t i = copy->row_count; i--;) {
         struct hw_gpu_row row = is_short ? hw_gpu_short_row_at(args, i) : hw_gpu_row_at(copy, i);
 
         memmove(sim_reach(row.to), sim_reach(row.from), row.length);
+    }
+}
+
+/* Its `to` and `from` are the grid's width and height. A GPU faults on an unaligned vector. */
+static void run_tiles(struct operation *op)
+{
+    bool is_short = op->kind == SHORT_TILE_KERNEL;
+    const struct hw_gpu_tiles *tiles = is_short ? &op->packed.tiles : &op->args.copy.tiles;
+
+    if (!is_short)
+        reach_description(&op->args.copy);
+    for (uint32_t layer = (uint32_t)op->from; layer--;) {
+        for (uint32_t i = (uint32_t)hw_min(op->to * HW_GPU_TILE, tiles->layer_vectors); i--;) {
+            struct hw_gpu_row row = is_short ? hw_gpu_short_vector_at(&op->packed, layer, i)
+                                             : hw_gpu_vector_at(&op->args.copy, layer, i);
+
+            if ((row.to | row.from) % HW_GPU_VECTOR)
+                abort();
+            memcpy(sim_reach(row.to), sim_reach(row.from), HW_GPU_VECTOR);
+        }
     }
 }
 
@@ -135,7 +166,7 @@ static bool is_ready(struct operation *op)
         op->to = op->to ? op->to : (uint64_t)hw_now() + op->value;
         return hw_now() >= (int64_t)op->to;
     }
-    if (op->kind == COPY_KERNEL || op->kind == SHORT_KERNEL || op->kind == COUNTER_KERNEL)
+    if (op->kind >= COPY_KERNEL && op->kind <= COUNTER_KERNEL)
         return !is_spinning(2);
     if (op->kind == CUE_KERNEL)
         return !is_spinning(2) && try_cue(op);
@@ -178,6 +209,8 @@ static bool run_next(CUstream stream)
         memmove(sim_reach(op->to), sim_reach(op->from), op->value);
     else if (op->kind == COPY_KERNEL || op->kind == SHORT_KERNEL)
         run_copy(&op->args, op->kind == SHORT_KERNEL);
+    else if (op->kind == TILE_KERNEL || op->kind == SHORT_TILE_KERNEL)
+        run_tiles(op);
     else if (op->kind == COUNTER_KERNEL)
         run_counter(&op->counter);
     else if (op->kind == WRITE_VALUE)
@@ -442,12 +475,14 @@ CUresult cuModuleUnload(CUmodule hmod)
 
 CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
 {
-    *hfunc = (CUfunction)(!strcmp(name, HW_GPU_COPY_KERNEL)      ? &copy_kernel
-                          : !strcmp(name, HW_GPU_SHORT_KERNEL)   ? &short_kernel
-                          : !strcmp(name, HW_GPU_COUNTER_KERNEL) ? &counter_kernel
-                          : !strcmp(name, HW_GPU_CUE_KERNEL)     ? &cue_kernel
-                          : !strcmp(name, "spin")                ? &spin_kernel
-                                                                 : NULL);
+    *hfunc = (CUfunction)(!strcmp(name, HW_GPU_COPY_KERNEL)         ? &copy_kernel
+                          : !strcmp(name, HW_GPU_SHORT_KERNEL)      ? &short_kernel
+                          : !strcmp(name, HW_GPU_TILE_KERNEL)       ? &tile_kernel
+                          : !strcmp(name, HW_GPU_SHORT_TILE_KERNEL) ? &short_tile_kernel
+                          : !strcmp(name, HW_GPU_COUNTER_KERNEL)    ? &counter_kernel
+                          : !strcmp(name, HW_GPU_CUE_KERNEL)        ? &cue_kernel
+                          : !strcmp(name, "spin")                   ? &spin_kernel
+                                                                    : NULL);
     return *hfunc ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
 
@@ -458,7 +493,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
 {
     struct operation op = {*(const enum kind *)f};
 
-    if (!sim_context() || !gridDimX || blockDimX > HW_GPU_MAX_THREADS)
+    if (!sim_context() || !gridDimX || !gridDimY || gridDimY > UINT16_MAX ||
+        blockDimX > HW_GPU_MAX_THREADS)
         return CUDA_ERROR_INVALID_VALUE;
     if (op.kind == SPIN_KERNEL) {
         op.from = gridDimX;
@@ -467,8 +503,13 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         memcpy(&op.cue, *kernelParams, sizeof(op.cue));
     } else if (op.kind != COUNTER_KERNEL) {
         memcpy(&op.args, *kernelParams,
-               op.kind == SHORT_KERNEL ? sizeof(op.args) : sizeof(op.args.copy));
-        widest_launch = (unsigned)hw_max(widest_launch, gridDimX);
+               op.kind == SHORT_TILE_KERNEL ? sizeof(op.packed)
+               : op.kind == SHORT_KERNEL    ? sizeof(op.args)
+                                            : sizeof(op.args.copy));
+        op.to = gridDimX;
+        op.from = gridDimY;
+        widest_launch = (unsigned)hw_max(widest_launch, op.to * op.from);
+        tile_launches += op.kind == TILE_KERNEL || op.kind == SHORT_TILE_KERNEL;
         copy_launches++;
     } else {
         memcpy(&op.counter, *kernelParams, sizeof(op.counter));
@@ -484,6 +525,11 @@ unsigned sim_widest_launch(void)
 unsigned sim_copy_launches(void)
 {
     return atomic_exchange(&copy_launches, 0);
+}
+
+unsigned sim_tile_launches(void)
+{
+    return atomic_exchange(&tile_launches, 0);
 }
 
 unsigned sim_stalls(void)
