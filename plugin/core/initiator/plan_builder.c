@@ -70,26 +70,29 @@ static uint32_t position_in(const struct side *side, const struct hw_extent *ext
 }
 
 /*
- * The region's position in the side, where it is added and held if it is new. Layers seldom come
+ * The region's position in the side, where it is added if it is new: the side then takes over the
+ * reference, and `*found` becomes NULL. Layers seldom come
  * back to a region, so for them no index is kept, and one that does is listed again.
  */
-static int place(struct side *side, const struct hw_extent *extent, bool indexed,
+static int place(const struct builder *builder, struct side *side, const struct hw_extent **found,
                  uint32_t *position)
 {
     uint32_t count = (uint32_t)side->extents.count;
+    bool indexed = !builder->has_layers;
 
-    *position = indexed ? position_in(side, extent)
-                        : count - (count && extent_at(side, count - 1) == extent);
-    if (*position < side->extents.count)
+    *position = indexed ? position_in(side, *found)
+                        : count - (count && extent_at(side, count - 1) == *found);
+    if (*position < count)
         return HAUL_OK;
-
-    const struct hw_extent **slot = hw_array_insert(&side->extents, *position, sizeof(void *));
-
-    if (slot)
-        *slot = &hw_region_ref_hold(hw_region_ref_of(extent))->extent;
-    return slot && (!*position || !indexed || index_side(side))
-               ? HAUL_OK
-               : hw_no_memory("a transfer's regions");
+    /* Where two layers have a region each, all are likely to. */
+    if (!hw_array_reserve(&side->extents,
+                          count == 1 && !indexed ? hw_min(builder->draft->room, SHORT_INDEX)
+                                                 : count + 1,
+                          sizeof(void *)))
+        return hw_no_memory("a transfer's regions");
+    ((const struct hw_extent **)side->extents.items)[side->extents.count++] = *found;
+    *found = NULL;
+    return !count || !indexed || index_side(side) ? HAUL_OK : hw_no_memory("a transfer's regions");
 }
 
 static bool same_kind(const struct hw_extent *a, const struct hw_extent *b, uint32_t flags)
@@ -229,7 +232,7 @@ int hw_plan_turn_to(struct builder *builder, uint64_t entry, const uint64_t addr
         status = choose_draft(builder, found, entry);
     for (int side = LOCAL; side <= REMOTE; side++) {
         if (!status)
-            status = place(&builder->draft->sides[side], found[side], !builder->has_layers,
+            status = place(builder, &builder->draft->sides[side], &found[side],
                            &builder->positions[side]);
         if (!status)
             builder->extents[side] =
