@@ -259,6 +259,14 @@ struct haul_post_params {
     size_t mark_count;
 };
 
+/* What protects a transfer's payload. Of several paths, OFF counts first and LOCAL last. */
+enum haul_encryption {
+    HAUL_ENCRYPTION_UNKNOWN = 0, /* no post has chosen a path yet */
+    HAUL_ENCRYPTION_ON = 1,      /* it is encrypted and authenticated */
+    HAUL_ENCRYPTION_OFF = 2,     /* it crosses a network as it is: RDMA, UCX, or encryption=off */
+    HAUL_ENCRYPTION_LOCAL = 3    /* it stays in this host's memory */
+};
+
 struct haul_xfer_info {
     uint32_t size;
     int32_t status; /* as xfer_check() would return it */
@@ -267,6 +275,8 @@ struct haul_xfer_info {
     char path[128];       /* "engine/lane", joined by '+' if several; "" until a post chose it */
     char why[1024];       /* each faster path that was refused, with its reason; or "" */
     uint64_t duration_ns; /* from the last post to its end; 0 before the first has ended */
+    uint32_t encryption;  /* enum haul_encryption */
+    uint32_t reserved;
 };
 
 /*

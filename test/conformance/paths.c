@@ -10,6 +10,17 @@ static void check_path(const char *path)
     CHECK_HAS(path, "/");
 }
 
+static void check_encryption(const struct haul_xfer_info *info)
+{
+    const char *options = getenv("HAUL_TEST_OPTIONS");
+    bool sealed =
+        !strcmp(info->path, "tcp/staged") && !(options && strstr(options, "encryption=off"));
+
+    CHECK_EQ(info->encryption, sealed                         ? HAUL_ENCRYPTION_ON
+                               : strstr(info->path, "local/") ? HAUL_ENCRYPTION_LOCAL
+                                                              : HAUL_ENCRYPTION_OFF);
+}
+
 static bool uses_local_engine(void)
 {
     return (!strcmp(t_config.engine, "auto") || !strcmp(t_config.engine, "local")) &&
@@ -30,6 +41,7 @@ T_PAIR(guarantee_8_the_path_is_reported)
                 continue;
             t_context("%s blocks of %zu bytes", op_name(op), lengths[i]);
             check_path(info.path);
+            check_encryption(&info);
             if (uses_local_engine())
                 CHECK_HAS(info.path, "local/");
         }

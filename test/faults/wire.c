@@ -76,7 +76,10 @@ static void check_what_shows(const char *writers, const char *targets, bool payl
 
         t_context("\"%s\" to \"%s\", %zu bytes", writers, targets, size);
         connect_for_writes(s);
+        CHECK_EQ(t_xfer_info(s.writer->xfer).encryption, HAUL_ENCRYPTION_UNKNOWN);
         write_round(s, 1);
+        CHECK_EQ(t_xfer_info(s.writer->xfer).encryption,
+                 payload_shows ? HAUL_ENCRYPTION_OFF : HAUL_ENCRYPTION_ON);
         CHECK_EQ(is_on_tape(s.relay, t_at(s.writer->buf, 4 * KIB), 16), payload_shows);
         read_round(s, 1);
         CHECK_EQ(is_on_tape(s.relay, t_at(s.writer->buf, 4 * KIB), 16), payload_shows);

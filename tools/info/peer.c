@@ -116,6 +116,13 @@ static void report_figure(const struct test *test, const char *item, const char 
     print_fact("trial", item, key, text, test->printer);
 }
 
+static const char *encryption_text(uint32_t encryption)
+{
+    return encryption == HAUL_ENCRYPTION_ON      ? "on"
+           : encryption == HAUL_ENCRYPTION_LOCAL ? "local"
+                                                 : "off";
+}
+
 static bool try_way(const struct test *test, const char *engine, const char *rail,
                     const char *remedy)
 {
@@ -130,6 +137,7 @@ static bool try_way(const struct test *test, const char *engine, const char *rai
     }
     print_fact("trial", item, "works", "yes", test->printer);
     print_fact("trial", item, "path", trial.info.path, test->printer);
+    print_fact("trial", item, "encryption", encryption_text(trial.info.encryption), test->printer);
     if (!strcmp(engine, "auto") && trial.info.why[0])
         print_fact("trial", item, "why", trial.info.why, test->printer);
     report_figure(test, item, "write_gbyte_per_s", trial.write_gbps);
@@ -157,6 +165,10 @@ static const char *link_remedy(int status)
 {
     if (status == HAUL_EDENIED)
         return "give both ends the same HAULWAY_KEY";
+    if (status == HAUL_EVERSION)
+        return "install the same release on both machines";
+    if (status == HAUL_ENOPATH)
+        return "both machines need a build with OpenSSL";
     if (status == HAUL_ENOTFOUND)
         return "another program listens there: give haulway-info --serve a port of its own";
     if (status == HAUL_ELOST)
@@ -183,6 +195,8 @@ static bool open_link(const struct test *test, haul_agent_t agent, haul_peer_t *
     print_fact("link", "", "works", "yes", test->printer);
     print_fact("link", "", "peer", info->name, test->printer);
     print_fact("link", "", "over", info->flags & HAUL_PEER_SAME_HOST ? "shared memory" : "TCP",
+               test->printer);
+    print_fact("link", "", "encryption", info->flags & HAUL_PEER_SAME_HOST ? "local" : "on",
                test->printer);
     return true;
 }

@@ -430,6 +430,13 @@ void hw_xfers_retire(struct hw_agent *agent)
         hw_xfer_release((struct hw_xfer *)xfer);
 }
 
+static uint32_t encryption_with(const struct hw_part *part, uint32_t so_far)
+{
+    if (hw_engine_list[part->engine]->same_host_only)
+        return so_far ? so_far : HAUL_ENCRYPTION_LOCAL;
+    return part->sealed && so_far != HAUL_ENCRYPTION_OFF ? HAUL_ENCRYPTION_ON : HAUL_ENCRYPTION_OFF;
+}
+
 static void describe_part(const struct hw_part *part, struct haul_xfer_info *info)
 {
     char path[sizeof(info->path)];
@@ -437,6 +444,7 @@ static void describe_part(const struct hw_part *part, struct haul_xfer_info *inf
     info->segments += part->plan.segments;
     if (!part->lane_name)
         return;
+    info->encryption = encryption_with(part, info->encryption);
     snprintf(path, sizeof(path), "%s/%s", hw_engine_list[part->engine]->name, part->lane_name);
     if (!strstr(info->path, path))
         hw_text_append(info->path, sizeof(info->path), "%s%s", info->path[0] ? "+" : "", path);
@@ -458,7 +466,10 @@ void hw_xfer_describe(struct hw_xfer *xfer, struct haul_xfer_info *info)
         describe_part(&xfer->parts[i], info);
     if (!xfer->part_count)
         describe_part(&xfer->signal_part, info);
-    if (!info->path[0] && xfer->routed_once)
+    if (!info->path[0] && xfer->routed_once) {
         snprintf(info->path, sizeof(info->path), "notify");
+        info->encryption =
+            nt_link_is_local(&xfer->session->link) ? HAUL_ENCRYPTION_LOCAL : HAUL_ENCRYPTION_ON;
+    }
     hw_session_unlock(xfer->session);
 }

@@ -319,6 +319,7 @@ static void take(struct search *search, struct hw_track *track)
     part->track = track;
     LIST_INSERT_HEAD(&track->channel->routed, part, route_entry);
     part->engine = track->channel->engine;
+    part->sealed = track->lane->flags & HW_LANE_SEALED;
     part->lane_name = track->lane->name;
     free(part->why);
     part->why = search->why[0] ? strdup(search->why) : NULL;

@@ -52,7 +52,8 @@ struct hw_part {
     bool stale;           /* its lane has refused one of its regions since */
     bool settle;          /* after a write, the target must flush it to its GPU */
     bool movable;         /* one of its keys is; see check.h */
-    int engine;           /* this and the next two outlast the route, for xfer_info() */
+    int engine;           /* this and the next three outlast the route, for xfer_info() */
+    bool sealed;
     const char *lane_name;
     char *why;
     /*
