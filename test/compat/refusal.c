@@ -39,7 +39,7 @@ static void open_end(struct end *end)
 static int is_refusal(const struct end *caller, const char *call, int status)
 {
     const char *message = caller->haul->last_error();
-    const char *versions = strstr(message, "version");
+    const char *versions = strstr(message, "version") ?: strstr(message, "protocol");
     int clear =
         status == HAUL_EVERSION && versions && strchr(versions, '1') && strchr(versions, '2');
 
