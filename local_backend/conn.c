@@ -4,7 +4,6 @@
 
 #include "local_backend/local.h"
 #include "local_backend/state.h"
-#include "notify/link.h"
 #include "plugin/base/error.h"
 
 bool local_same_process(const struct hw_conn *conn)
@@ -13,10 +12,10 @@ bool local_same_process(const struct hw_conn *conn)
 }
 
 /* Our own user can read all of this process anyway. */
-int local_check_exposure(struct hw_conn *conn, const struct hw_extent *region, uint64_t base,
+int local_check_exposure(const struct hw_conn *conn, const struct hw_extent *region, uint64_t base,
                          uint64_t size)
 {
-    if (hw_conn_link(conn)->same_user || local_same_process(conn))
+    if (conn->same_user || local_same_process(conn))
         return HAUL_OK;
     if (region->flags & HAUL_REGION_READ_ONLY)
         return hw_fail(HAUL_ENOPATH, "another user could write to the read-only region");

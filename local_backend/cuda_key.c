@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "local_backend/cuda_key.h"
-#include "notify/link.h"
 #include "plugin/base/arena.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
@@ -224,8 +223,7 @@ static int export_chunks(struct hw_lane *lane, struct hw_reader *in, struct hw_g
     if (!region)
         return hw_fail(HAUL_EREVOKED, "the region is gone");
     /* Nothing makes the peer ask for a key first. */
-    if (!hw_conn_link(lane->conn)->same_user &&
-        share_region(lane, region, &(struct hw_gpu_share){0}))
+    if (!lane->conn->same_user && share_region(lane, region, &(struct hw_gpu_share){0}))
         return HAUL_ENOPATH;
     if (region->memory == HAUL_MEMORY_HOST && !*fabric)
         return export_host(region, chunks, count);

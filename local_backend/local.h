@@ -34,7 +34,7 @@ extern const struct local_kind local_cuda_host_kind;
  * Target: fails if mapping the allocation at `base` would let a peer of another user read or write
  * more than the region allows.
  */
-int local_check_exposure(struct hw_conn *conn, const struct hw_extent *region, uint64_t base,
+int local_check_exposure(const struct hw_conn *conn, const struct hw_extent *region, uint64_t base,
                          uint64_t size);
 
 /* Sends a message, which the other end hands to message() of the same lane. */

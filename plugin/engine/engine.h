@@ -37,6 +37,7 @@ struct hw_conn {
     struct hw_engine *engine;
     bool initiator;
     bool same_host; /* the link is a Unix socket with shared memory */
+    bool same_user; /* same_host, and the kernel says that the peer runs as our user */
     int peer_pid;   /* in our PID namespace; 0 if it has none there, or not same_host */
     uint64_t peer_id;
     struct hw_lane *lanes[HW_MAX_LANES]; /* the engine's; the same order on both ends */

@@ -28,6 +28,7 @@ int hw_channel_open(struct hw_session *session, int engine)
     channel->conn = (struct hw_conn){.engine = &slot->engine,
                                      .initiator = session->is_initiator,
                                      .same_host = nt_link_is_local(&session->link),
+                                     .same_user = session->link.same_user,
                                      .peer_pid = session->link.peer_pid,
                                      .peer_id = session->peer_id};
     channel->session = session;
