@@ -1,5 +1,5 @@
 /* Folds a flat descriptor list into runs, once, so that each request looks up few of them. */
-#include "python/native/native.h"
+#include "python/binding/indices.h"
 
 static bool continues(const struct hp_run *run, const struct hp_descriptor *next)
 {

@@ -8,7 +8,7 @@
 #include <sched.h>
 #include <stdatomic.h>
 
-#include "python/native/native.h"
+#include "python/binding/indices.h"
 
 /* Entries that are compared between two looks at the result. */
 #define STRETCH 1024

@@ -1,5 +1,5 @@
 /* Checks the page numbers of a view. */
-#include "python/native/native.h"
+#include "python/binding/indices.h"
 
 /* Each says whether all are in range: a bad one makes itself or `last` minus it negative. */
 HP_VECTORIZED static bool all_narrow_fit(const uint32_t *values, int count, uint32_t last)

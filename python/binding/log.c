@@ -5,7 +5,7 @@
 #include <string.h>
 #include <sys/socket.h>
 
-#include "python/native/native.h"
+#include "python/binding/indices.h"
 
 void hp_log_to_socket(int level, const char *line, void *arg)
 {

@@ -1,7 +1,7 @@
 /* Prepares a request that is given as indices into two descriptor lists. */
 #include <stdlib.h>
 
-#include "python/native/native.h"
+#include "python/binding/indices.h"
 
 /* Finds the block that a side selects at `position`. `run` is tried first, and is left on it. */
 static bool locate(const struct hp_selection *side, uint64_t position, const struct hp_run **run,

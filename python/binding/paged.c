@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "python/native/native.h"
+#include "python/binding/indices.h"
 
 /* Preparing a layer costs about as much as preparing this many pages. */
 #define LAYER_COST 32
