@@ -22,6 +22,7 @@ HAUL_VERBS
 HAUL_CUDA
 HAUL_NUMA
 HAUL_NIXL
+HAUL_PYTHON
 
 AC_CONFIG_FILES([Makefile haulway.pc])
 AC_OUTPUT
@@ -36,4 +37,5 @@ Haulway $PACKAGE_VERSION
   CUDA:          $haul_cuda
   NUMA:          $haul_numa
   NIXL backend:  $haul_nixl
+  Python:        $haul_python
 ])

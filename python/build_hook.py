@@ -5,6 +5,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import sysconfig
 import tempfile
 from pathlib import Path
@@ -24,7 +25,7 @@ TOOLS = (
 # What an earlier build left in the sources must not count as up to date in the copy.
 LEFTOVERS = (
     ".git .libs .deps .venv venv autom4te.cache build build-* wheel wheel.stamp __pycache__ "
-    "config.h config.status Makefile kernel_image.c *.o *.lo *.la"
+    "config.h config.status Makefile kernel_image.c binding.c *.o *.lo *.la"
 )
 
 
@@ -40,6 +41,7 @@ class AutotoolsHook(BuildHookInterface):  # type: ignore[misc,type-arg,unused-ig
         os.environ.setdefault("CFLAGS", "-O2")
         os.environ.setdefault("CXXFLAGS", "-O2")
         self.run(source, "autoreconf", "--install", "--force")
+        flags += ["--with-python", f"PYTHON={sys.executable}"]
         summary = self.run(build, "../source/configure", "--prefix=/usr", *flags)
         jobs = f"-j{len(os.sched_getaffinity(0))}"
         self.run(build, os.environ.get("MAKE", "make"), jobs, "all")
@@ -47,7 +49,7 @@ class AutotoolsHook(BuildHookInterface):  # type: ignore[misc,type-arg,unused-ig
             self.app.display_warning(f"This build of Haulway has no {part} {why}.")
 
         platform = re.sub(r"\W", "_", sysconfig.get_platform())
-        build_data |= {"tag": f"py3-none-{platform}", "pure_python": False}
+        build_data |= {"tag": f"cp310-abi3-{platform}", "pure_python": False}
         for entry in (build / "wheel").iterdir():
             build_data["force_include"][str(entry)] = entry.name
 

@@ -1,17 +1,15 @@
 /*
- * The loops that the Python package cannot afford in Python. It calls them through ctypes, so they
- * run without the GIL. They use nothing of the library but its public header.
+ * The loops over page numbers and descriptors that would be too slow in Python. They run without
+ * the GIL, and use nothing of the library but its public header.
  *
  * An array of indices has entries of `width` bytes: 4 for int32, or 8 for int64.
  */
-#ifndef PYTHON_NATIVE_H
-#define PYTHON_NATIVE_H
+#ifndef PYTHON_INDICES_H
+#define PYTHON_INDICES_H
 
 #include <stdbool.h>
 
 #include <haulway.h>
-
-#define HP_EXPORT __attribute__((visibility("default")))
 
 /* Reading indices takes most of a request's time, and the widest vectors halve it. */
 #ifdef __x86_64__
@@ -33,7 +31,7 @@ static inline uint64_t hp_index_at(struct hp_indices indices, uint64_t i)
 }
 
 /* The position of the first page number that is not from 0 to `last`, or -1. */
-HP_EXPORT int hp_check_pages(const void *values, int count, int width, int last);
+int hp_check_pages(const void *values, int count, int width, int last);
 
 /* Evenly spaced blocks of one length in one region: entries `first` on of a descriptor list. */
 struct hp_run {
@@ -55,8 +53,8 @@ struct hp_descriptor {
  * Folds descriptors into runs, and returns how many; with a NULL `runs` it only counts them.
  * Neighbours whose entries in `regions` differ lie in different regions, and never share a run.
  */
-HP_EXPORT uint64_t hp_find_runs(const struct hp_descriptor *descriptors, const uint64_t *regions,
-                                uint64_t count, struct hp_run *runs);
+uint64_t hp_find_runs(const struct hp_descriptor *descriptors, const uint64_t *regions,
+                      uint64_t count, struct hp_run *runs);
 
 /* One side of a request: the entries of a descriptor list that its indices select. */
 struct hp_selection {
@@ -110,10 +108,6 @@ void *hp_describe_paged(const struct hp_request *request, struct haul_xfer_param
 
 /* Prepares the request, paged where it can be. Returns xfer_prepare()'s status, unless `fault` is
  * set. */
-HP_EXPORT int hp_prepare_request(const struct haul_api *api, haul_peer_t peer,
-                                 struct hp_request *request);
-
-/* A haul_log_fn that sends the level's byte and the line as one datagram to the socket `arg`. */
-HP_EXPORT void hp_log_to_socket(int level, const char *line, void *arg);
+int hp_prepare_request(const struct haul_api *api, haul_peer_t peer, struct hp_request *request);
 
 #endif

@@ -2,10 +2,11 @@
  * Hands log lines to a Python thread. The library logs with its locks held, where no Python code
  * may run: its garbage collector could release a transfer.
  */
+#include <stdint.h>
 #include <string.h>
 #include <sys/socket.h>
 
-#include "python/binding/indices.h"
+#include "python/binding/log.h"
 
 void hp_log_to_socket(int level, const char *line, void *arg)
 {

@@ -7,8 +7,7 @@ with haulway.Agent("decode") as agent:
     peer.read(kv[:, mine], far[:, theirs], notify=b"done").wait()
 """
 
-from . import _abi, reshard
-from ._abi import SM_UNLIMITED
+from . import _library, reshard
 from ._memory import empty
 from .agent import Agent
 from .cue import Cue
@@ -38,10 +37,12 @@ from .errors import (
 from .event import Event, EventType
 from .lease import Lease
 from .peer import Peer
+from .team import Team, TeamInfo
 from .transfer import Add, Set, Transfer, TransferInfo
 from .view import View
 
-__version__: str = _abi.api.release.decode()
+__version__: str = _library.RELEASE
+SM_UNLIMITED: int = _library.binding.SM_UNLIMITED
 
 __all__ = [
     "SM_UNLIMITED",
@@ -72,6 +73,8 @@ __all__ = [
     "RevokedError",
     "Set",
     "StateError",
+    "Team",
+    "TeamInfo",
     "TimeoutError",
     "Transfer",
     "TransferInfo",
@@ -89,9 +92,9 @@ __all__ = [
 
 def get_include() -> str:
     """The folder that holds haulway.h and haulway_device.cuh."""
-    return str(_abi.HERE / "include")
+    return str(_library.HERE / "include")
 
 
 def get_library() -> str:
     """The path of the shared object, for dlopen()."""
-    return str(_abi.LIBRARY)
+    return str(_library.PATH)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._abi import native
+from ._library import binding
 from .errors import InvalidError, RangeError
 
-Pages = bytes  # page numbers as uint32, which ctypes passes on at no cost
+Pages = bytes  # page numbers as uint32
 _INT32, _INT64 = np.dtype(np.int32), np.dtype(np.int64)
 _MOST_PAGES = 1 << 31
 
@@ -33,13 +33,22 @@ class Layout(NamedTuple):
 
     def span(self) -> int:
         """The bytes from the first element of a layer to the end of its last."""
+        if 0 in self.shape:
+            return 0
         steps = zip(self.shape, self.strides, strict=True)
         return sum((size - 1) * stride for size, stride in steps) + self.itemsize
 
-    def starts(self) -> list[int]:
-        """The address of each layer, or the only one."""
-        offsets = np.frombuffer(self.layers, np.uint64).tolist() or [0]
-        return [self.address + offset for offset in offsets]
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.itemsize
+
+    def has_gaps(self) -> bool:
+        """Whether a byte within a layer's span belongs to no element."""
+        extent = self.itemsize
+        for stride, size in sorted(zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride > extent:
+                return 0 not in self.shape
+            extent += (size - 1) * stride
+        return False
 
 
 class Axis(NamedTuple):
@@ -123,17 +132,15 @@ def index_array(numbers: Any, what: str) -> NDArray[Any]:
 def checked_pages(numbers: Any, axis: int, size: int) -> Pages:
     """A copy, so that the caller may reuse its array. Negative numbers are refused: in a block
     table they mark empty slots, and must not reach the last page."""
-    is_ready = type(numbers) is np.ndarray and numbers.dtype is _INT32 and numbers.ndim == 1
-    given = numbers if is_ready else index_array(numbers, "page numbers")
-    data: bytes = given.tobytes()
-    limit = size if size < _MOST_PAGES else _MOST_PAGES
-    bad = native.hp_check_pages(data, len(given), given.itemsize, limit - 1)
-    if bad >= 0:
-        raise RangeError(
-            f"page number {given[bad]}, at position {bad}, is outside axis {axis}, "
-            f"whose pages are 0 to {limit - 1}"
-        )
-    return data if given.itemsize == 4 else given.astype(np.uint32).tobytes()
+    given = index_array(numbers, "page numbers")
+    if (pages := binding.pack_pages(given, size)) is not None:
+        return pages
+    limit = min(size, _MOST_PAGES)
+    bad = int(((given < 0) | (given > limit - 1)).argmax())
+    raise RangeError(
+        f"page number {given[bad]}, at position {bad}, is outside axis {axis}, "
+        f"whose pages are 0 to {limit - 1}"
+    )
 
 
 def _as_integer(item: Any) -> int | None:

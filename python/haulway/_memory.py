@@ -1,37 +1,20 @@
 """Finds the address, shape and dtype of a Python object's memory, and keeps that memory alive."""
 
-import ctypes as c
+import importlib
+import math
 import sys
-import weakref
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
-from ._abi import I32, I64, MEMORY_CUDA, POINTER, U64, api, struct
+from . import _storage
 from ._layout import Layout
-from .errors import InvalidError, check
+from ._library import binding
+from .errors import InvalidError
 
-# DLPack's DLTensor, with its device and dtype spelt out. A capsule named "dltensor" starts with it.
-_Tensor = struct(
-    "DLTensor",
-    data=POINTER,
-    device_type=I32,
-    device=I32,
-    ndim=I32,
-    code=c.c_uint8,
-    bits=c.c_uint8,
-    lanes=c.c_uint16,
-    shape=c.POINTER(I64),
-    strides=c.POINTER(I64),
-    byte_offset=U64,
-)
-_capsule_pointer = c.PYFUNCTYPE(POINTER, c.py_object, c.c_char_p)(
-    ("PyCapsule_GetPointer", c.pythonapi)
-)
-# By DLPack's device type: the CPU, CUDA, pinned memory. 0 lets the library find the kind.
-_MEMORY_KINDS = {1: 0, 2: MEMORY_CUDA, 3: 0}
+_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED = 1, 2, 3
 # By DLPack's type code. These names end in their number of bits.
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
 # These have one byte an element.
@@ -48,13 +31,17 @@ _BYTE_TYPES = {
     17: "float4_e2m1fn_x2",
 }
 _SIZES_UNKNOWN_TO_NUMPY = {"bfloat16": 2, "complex32": 4} | dict.fromkeys(_BYTE_TYPES.values(), 1)
+PINNED = -2  # in place of a GPU's ordinal: host memory that the current GPU's streams may write
 
 
 class Memory(NamedTuple):
     layout: Layout
-    kind: int  # enum haul_memory, or 0
-    read_only: bool
     keep: object  # the memory stays where it is while this lives
+    read_only: bool = False
+    kind: int = 0  # what the library must find at the address: enum haul_memory, or 0
+    device: int | None = -1  # a GPU's ordinal, PINNED, -1 for other host memory, or None: unknown
+    library: str = ""  # whose current stream writes it: "torch", "cupy", "cuda", or "" if unknown
+    tensors: tuple[Any, ...] = ()  # PyTorch's, which count the changes made in place
 
 
 def dtype_of(dtype: Any) -> tuple[str, int]:
@@ -71,30 +58,75 @@ def dtype_of(dtype: Any) -> tuple[str, int]:
     return str(known), known.itemsize
 
 
+def _from_torch(torch: Any, tensor: Any) -> Memory:
+    if hasattr(tensor, "device_mesh"):  # a DTensor stands for this rank's shard
+        tensor = tensor.detach().to_local()
+    if type(tensor).__name__ == "AsyncCollectiveTensor":
+        tensor = tensor.wait()
+    if tensor.is_conj() or tensor.is_neg() or tensor.is_quantized:
+        raise ValueError("its bytes are not its values: resolve it first")
+    if tensor.layout != torch.strided or tensor.device.type not in ("cpu", "cuda"):
+        raise ValueError(f"it is {tensor.layout} on {tensor.device}")
+    tensor = tensor.detach()  # which stays on this storage, whatever the program does with its own
+    if tensor.numel() and not tensor.untyped_storage().nbytes():
+        raise ValueError("its storage has been freed")
+    dtype, itemsize = dtype_of(tensor.dtype)
+    strides = tuple(step * itemsize for step in tensor.stride())
+    layout = Layout(tensor.data_ptr(), tuple(tensor.shape), strides, dtype, itemsize)
+    keep = tensor, _storage.guard(torch, tensor) if tensor.numel() else None
+    counting = () if tensor.is_inference() else (tensor,)
+    if tensor.is_cuda:
+        return Memory(
+            layout, keep, False, binding.MEMORY_CUDA, tensor.device.index, "torch", counting
+        )
+    pinned = torch.cuda.is_initialized() and tensor.is_pinned()
+    return Memory(layout, keep, False, 0, PINNED if pinned else -1, "torch", counting)
+
+
 def _from_numpy(array: NDArray[Any]) -> Memory:
     layout = Layout(array.ctypes.data, array.shape, array.strides, *dtype_of(array.dtype))
-    return Memory(layout, 0, not array.flags.writeable, array)
+    base: Any = array
+    while isinstance(base, np.ndarray | memoryview):
+        base = base.base if isinstance(base, np.ndarray) else base.obj
+    torch = sys.modules.get("torch")
+    if torch and isinstance(base, torch.Tensor):
+        of_tensor = _from_torch(torch, base)
+        keep = array, of_tensor.keep
+        return of_tensor._replace(layout=layout, keep=keep, read_only=not array.flags.writeable)
+    return Memory(layout, array, not array.flags.writeable)
 
 
-def _from_dlpack(capsule: object) -> Memory:
-    """The capsule is never consumed, so it frees its hold on the memory when it is collected."""
-    tensor = _Tensor.from_address(_capsule_pointer(capsule, b"dltensor"))
-    if tensor.device_type not in _MEMORY_KINDS:
-        raise InvalidError(f"memory of DLPack's device type {tensor.device_type} is not supported")
-    itemsize, spare_bits = divmod(tensor.bits * tensor.lanes, 8)
-    if tensor.code in _FAMILIES and tensor.lanes == 1 and not spare_bits:
-        dtype = f"{_FAMILIES[tensor.code]}{tensor.bits}"
-    elif tensor.code in _BYTE_TYPES and (itemsize, spare_bits) == (1, 0):
-        dtype = _BYTE_TYPES[tensor.code]
+def _from_dlpack(thing: Any) -> Memory:
+    """The capsule is never consumed, so it frees its hold on the memory when it is collected.
+
+    A producer orders CUDA's default stream after its own work. CuPy is told not to, since its
+    current stream is followed.
+    """
+    is_cupy = type(thing).__module__.partition(".")[0] == "cupy"
+    keywords = {"stream": -1} if is_cupy else {}
+    try:
+        capsule = thing.__dlpack__(max_version=(1, 0), **keywords)
+    except TypeError:  # a producer from before version 1, which has no read-only memory
+        capsule = thing.__dlpack__(**keywords)
+    address, (place, device), (code, bits, lanes), shape, steps, read_only = binding.read_dlpack(
+        capsule
+    )
+    if place not in (_DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED):
+        raise InvalidError(f"memory of DLPack's device type {place} is not supported")
+    itemsize, spare_bits = divmod(bits * lanes, 8)
+    if code in _FAMILIES and lanes == 1 and not spare_bits:
+        dtype = f"{_FAMILIES[code]}{bits}"
+    elif code in _BYTE_TYPES and (itemsize, spare_bits) == (1, 0):
+        dtype = _BYTE_TYPES[code]
     else:
-        raise InvalidError(f"DLPack's dtype {tensor.code} is not supported: view it as uint8")
-    shape = tuple(tensor.shape[: tensor.ndim])
-    if tensor.strides:
-        strides = tuple(step * itemsize for step in tensor.strides[: tensor.ndim])
-    else:
-        strides = tuple(int(np.prod(shape[axis + 1 :])) * itemsize for axis in range(len(shape)))
-    layout = Layout((tensor.data or 0) + tensor.byte_offset, shape, strides, dtype, itemsize)
-    return Memory(layout, _MEMORY_KINDS[tensor.device_type], False, capsule)
+        raise InvalidError(f"DLPack's dtype {code} is not supported: view it as uint8")
+    if steps is None:
+        steps = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    layout = Layout(address, tuple(shape), tuple(s * itemsize for s in steps), dtype, itemsize)
+    if place == _DLPACK_CUDA:
+        library = "cupy" if is_cupy else "cuda"
+        return Memory(layout, capsule, read_only, binding.MEMORY_CUDA, device, library)
+    return Memory(layout, capsule, read_only, 0, PINNED if place == _DLPACK_PINNED else -1)
 
 
 def _export(thing: Any) -> Memory:
@@ -102,12 +134,9 @@ def _export(thing: Any) -> Memory:
     if isinstance(thing, np.ndarray):
         return _from_numpy(thing)
     if torch and isinstance(thing, torch.Tensor):
-        if thing.is_conj() or thing.is_neg():
-            raise ValueError("its bytes are not its values: resolve it first")
-        # __dlpack__() refuses parameters, and tensors of another GPU than the current one.
-        return _from_dlpack(torch.utils.dlpack.to_dlpack(thing.detach()))
+        return _from_torch(torch, thing)
     if hasattr(thing, "__dlpack__"):
-        return _from_dlpack(thing.__dlpack__())
+        return _from_dlpack(thing)
     return _from_numpy(np.asarray(memoryview(thing)))
 
 
@@ -122,9 +151,8 @@ def _inspect_one(thing: Any) -> Memory:
             f"protocol: {error}"
         ) from error
     shape, strides = memory.layout.shape, memory.layout.strides
-    if 0 in shape:
-        raise InvalidError(f"memory of the shape {shape} is empty")
-    if any(size > 1 and stride < 0 for size, stride in zip(shape, strides, strict=True)):
+    steps = zip(shape, strides, strict=True)
+    if 0 not in shape and any(size > 1 and stride < 0 for size, stride in steps):
         raise InvalidError(f"one of the strides {strides} is negative")
     # Libraries give an axis of one element any stride.
     strides = tuple(max(stride, 0) for stride in strides)
@@ -139,46 +167,72 @@ def _traits(memory: Memory) -> dict[str, object]:
     return {"shape": layout.shape, "dtype": layout.dtype, "strides": steps, "kind": memory.kind}
 
 
-def inspect(thing: Any) -> Memory:
-    """A list or tuple of equal tensors becomes one layout, with the layer first."""
+def inspect(thing: Any) -> list[Memory]:
+    """Each layer of a list or tuple of equal tensors, or the one tensor."""
     if not isinstance(thing, list | tuple):
-        return _inspect_one(thing)
+        return [_inspect_one(thing)]
     if not thing:
         raise InvalidError("the list of layers is empty")
     layers = [_inspect_one(layer) for layer in thing]
-    first, expected = layers[0].layout, _traits(layers[0])
+    expected = _traits(layers[0])
     for number, layer in enumerate(layers):
         for trait, value in _traits(layer).items():
             if value != expected[trait]:
                 raise InvalidError(
                     f"layer {number} has the {trait} {value}, and layer 0 {expected[trait]}"
                 )
-    layout = first._replace(
-        address=0,
-        shape=(len(layers), *first.shape),
-        strides=(0, *first.strides),
-        layer_axis=0,
-        layers=np.array([layer.layout.address for layer in layers], np.uint64).tobytes(),
-    )
-    return Memory(layout, layers[0].kind, any(layer.read_only for layer in layers), layers)
+    return layers
+
+
+def kept_in_place(keep: object) -> object:
+    """`keep`, with a guard for each of PyTorch's tensors that it is or lists."""
+    torch = sys.modules.get("torch")
+    things = keep if isinstance(keep, list | tuple) else [keep]
+    tensors = [thing for thing in things if torch and isinstance(thing, torch.Tensor)]
+    return keep, [_inspect_one(tensor).keep for tensor in tensors]
+
+
+class _Shared(binding.Allocation):
+    """An array that NumPy makes of it keeps it alive."""
+
+    def __init__(self, length: int, numa_node: int) -> None:
+        self._allocate(max(length, 1), numa_node)
+        data = self.address, False
+        self.__array_interface__ = {
+            "version": 3,
+            "shape": (length,),
+            "typestr": "|u1",
+            "data": data,
+        }
 
 
 def empty(
-    shape: int | Sequence[int], dtype: DTypeLike = np.uint8, *, numa_node: int | None = None
-) -> NDArray[Any]:
-    """A zeroed NumPy array that peers on this host map and copy directly, with no staging."""
-    sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
-    if not all(isinstance(size, int | np.integer) and size > 0 for size in sizes):
-        raise InvalidError(f"the shape {shape!r} is not of positive integers")
+    shape: int | Sequence[int], dtype: Any = np.uint8, *, numa_node: int | None = None
+) -> Any:
+    """Zeroed memory that peers on this host map and copy directly, with no staging.
+
+    It is a NumPy array, or a PyTorch tensor for a dtype that NumPy lacks, such as bfloat16.
+    """
+    sizes = tuple(shape) if isinstance(shape, Sequence | np.ndarray) else (shape,)
+    if not all(isinstance(size, int | np.integer) and size >= 0 for size in sizes):
+        raise InvalidError(f"the shape {shape!r} is not of integers from 0 on")
+    sizes = tuple(map(int, sizes))
     name, itemsize = dtype_of(dtype)
-    if name != "bool" and name in _SIZES_UNKNOWN_TO_NUMPY:
-        raise InvalidError(f"NumPy has no {name}: take uint{8 * itemsize}, and view it as that")
-    length = int(np.prod(sizes, dtype=object)) * itemsize
+    length = math.prod(sizes) * itemsize
     if length >> 63:
         raise InvalidError(f"the shape {sizes} has more bytes than an address can count")
-    address = POINTER()
-    check(api.mem_alloc(length, -1 if numa_node is None else numa_node, c.byref(address)))
-    buffer = (c.c_char * length).from_address(address.value or 0)
-    weakref.finalize(buffer, api.mem_free, address).atexit = False
-    known = np.dtype(name if type(dtype).__module__ == "torch" else dtype)
-    return np.frombuffer(memoryview(buffer), known).reshape(sizes)
+    is_named = isinstance(dtype, str) or type(dtype).__module__ == "torch"
+    memory = np.asarray(_Shared(length, -1 if numa_node is None else numa_node))
+    if name == "bool" or name not in _SIZES_UNKNOWN_TO_NUMPY or not is_named:
+        return memory.view(
+            np.dtype(name if is_named and not isinstance(dtype, str) else dtype)
+        ).reshape(sizes)
+    try:
+        torch = importlib.import_module("torch")
+        kind = getattr(torch, name)
+    except (ImportError, AttributeError):
+        raise InvalidError(
+            f"{name} needs a PyTorch that has it; without, take uint{8 * itemsize} and view the "
+            "registered memory as that"
+        ) from None
+    return torch.from_numpy(memory.view(f"int{8 * itemsize}").reshape(sizes)).view(kind)

@@ -5,17 +5,15 @@ numbers becomes the pages, and layers become the bases. All but the page numbers
 one request to the next, and is cached.
 """
 
-import ctypes as c
 import functools
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ._abi import MAX_DIMS, Dim, Group, XferParams, address_of, sized
 from ._layout import Axis, Layout, Pages, Place
+from ._library import binding
 from .errors import InvalidError, LimitError
 from .view import View
 
@@ -24,7 +22,6 @@ _MOST_BASES = 1 << 22
 # then, and adjacent pages can merge.
 _FEW_BASES = 1024
 _ANY_PAGES = bytes(8)  # stands for a request's own while the rest is worked out
-_NOTHING = bytes(sized(XferParams))
 
 Pair = tuple[Axis, Axis]  # local, remote
 
@@ -41,16 +38,16 @@ class Form(NamedTuple):
     """One group."""
 
     shape: Shape
-    bases: tuple[NDArray[np.uint64], ...]  # of each side
+    bases: tuple[bytes, ...]  # of each side, as uint64
     pages: tuple[Pages, ...]  # of each side
-    packed: bytes = b""  # a haul_group without its pages; without dimensions, a haul_xfer_params
+    regions: tuple[bytes, ...] = ()  # of each side, the id for each base; or found by address
 
 
-def _bases(address: int, axes: list[Axis]) -> NDArray[np.uint64]:
+def _bases(address: int, axes: list[Axis]) -> bytes:
     bases = np.array([address], np.uint64)
     for axis in axes:
         bases = np.add.outer(bases, axis.offsets()).ravel()
-    return bases
+    return bases.tobytes()
 
 
 def _check_no_overlap(place: Place, itemsize: int) -> None:
@@ -103,14 +100,14 @@ def _assign(pairs: list[Pair], itemsize: int, write: bool) -> tuple[Shape, list[
         and _count([*layers, dims[0]]) <= _FEW_BASES
     ):
         layers.append(dims.pop(0))
-    if len(dims) > MAX_DIMS and not layers:
+    if len(dims) > binding.MAX_DIMS and not layers:
         layers.append(dims.pop(0))
-    if len(dims) > MAX_DIMS and not paged:
+    if len(dims) > binding.MAX_DIMS and not paged:
         paged = dims.pop(0)
-    if len(dims) > MAX_DIMS:
+    if len(dims) > binding.MAX_DIMS:
         raise LimitError(
             f"{left} axes remain after those that are contiguous on both sides were folded; a "
-            f"transfer takes layers, pages and {MAX_DIMS} more"
+            f"transfer takes layers, pages and {binding.MAX_DIMS} more"
         )
     paged = paged or (Axis(1, length), Axis(1, length))
     inner = tuple((mine.size, mine.stride, theirs.stride) for mine, theirs in dims)
@@ -122,22 +119,6 @@ def _page_numbers(axis: Axis) -> Pages:
     if not axis.stride:
         return bytes(4 * axis.size)
     return (np.arange(axis.size, dtype=np.uint32) if axis.table is None else axis.table).tobytes()
-
-
-def _fields(form: Form) -> dict[str, int]:
-    return {
-        "layer_count": len(form.bases[0]),
-        "block_length": form.shape.length,
-        "local_bases": address_of(form.bases[0]),
-        "local_stride": form.shape.strides[0],
-        "remote_bases": address_of(form.bases[1]),
-        "remote_stride": form.shape.strides[1],
-    }
-
-
-def _group(form: Form) -> Any:
-    dims = form.shape.dims
-    return Group(dim_count=len(dims), dims=(Dim * MAX_DIMS)(*dims), **_fields(form))
 
 
 def form_of(
@@ -162,9 +143,7 @@ def form_of(
     if _count(layers) > _MOST_BASES:
         raise LimitError(f"the views have {_count(layers)} layers, and the limit is {_MOST_BASES}")
     bases = tuple(_bases(addresses[side], [pair[side] for pair in layers]) for side in (0, 1))
-    form = Form(shape, bases, tuple(map(_page_numbers, paged)))
-    packed = _group(form) if shape.dims else sized(XferParams, **_fields(form))
-    return form._replace(packed=bytes(packed))
+    return Form(shape, bases, tuple(map(_page_numbers, paged)))
 
 
 def _check_alike(local: View, remote: View) -> None:
@@ -189,68 +168,64 @@ def _cached_form(
     return form_of(*places, local.itemsize, write, layered)
 
 
-def _form_and_pages(
+def _form_of_views(
     local: View, remote: View, write: bool, layered: bool = False
-) -> tuple[Form | None, tuple[Any, ...]]:
+) -> tuple[Form | None, bool]:
+    """Also whether it holds for any page numbers in place of the views' own."""
     axis, mine, theirs = local._page_axis, local._pages, remote._pages
     if layered and not local.ndim:
         raise InvalidError("it has no axis to be the layer")
     alike = axis < 0 or (mine and theirs and len(mine) == len(theirs) and (axis or not layered))
+    form = None
     if axis == remote._page_axis and alike:
         form = _cached_form(local._layout, remote._layout, axis, write, layered)
-        if form:
-            return form, form.pages if axis < 0 else (mine, theirs)
-    _check_alike(local, remote)
-    form = form_of(local._place(), remote._place(), local.itemsize, write, layered)
-    return form, form.pages if form else ()
+    is_reusable = form is not None
+    if form:
+        pages = (mine, theirs) if mine and theirs else form.pages
+    else:
+        _check_alike(local, remote)
+        if not (form := form_of(local._place(), remote._place(), local.itemsize, write, layered)):
+            return None, False
+        pages = form.pages
+    regions = local._owner.region_ids(form.bases[0]), remote._owner.region_ids(form.bases[1])
+    return Form(form.shape, form.bases, pages, regions), is_reusable
 
 
-def _set_pages(target: Any, pages: tuple[Pages, ...]) -> None:
-    target.local_pages, target.remote_pages = pages
-    target.local_page_count = target.remote_page_count = len(pages[0]) // 4
+def _joined(sides: Iterable[tuple[bytes, ...]]) -> tuple[bytes, ...]:
+    return tuple(map(b"".join, zip(*sides, strict=True)))
 
 
-def describe_forms(forms: Iterable[Form], apart: bool = False) -> tuple[Any, object]:
-    """As describe(). Forms that differ only in their bases become one group, unless `apart`."""
+def describe_forms(forms: Iterable[Form], apart: bool = False) -> binding.Groups:
+    """Forms that differ only in their bases become one group, unless `apart`."""
     alike: dict[object, list[Form]] = {}
     for form in forms:
         alike.setdefault(len(alike) if apart else (form.shape, form.pages), []).append(form)
-    groups, joined = (Group * len(alike))(), []
-    for number, (form, *others) in enumerate(alike.values()):
-        if others:
-            sides = zip(form.bases, *(other.bases for other in others), strict=True)
-            form = form._replace(bases=tuple(map(np.concatenate, sides)))
-        groups[number] = _group(form)
-        _set_pages(groups[number], form.pages)
-        joined.append(form)
-    return sized(XferParams, groups=c.addressof(groups), group_count=len(alike)), (groups, joined)
+    rows = []
+    for group in alike.values():
+        (length, strides, dims), pages = group[0].shape, group[0].pages
+        rows.append((length, dims, strides, _joined(form.bases for form in group), pages))
+    regions = _joined(form.regions for group in alike.values() for form in group)
+    return binding.Groups(rows, *(regions or (None, None)))
 
 
-def describe(local: View, remote: View, write: bool) -> tuple[Any, object]:
-    """A haul_xfer_params without its op, and what must live for as long as it is used."""
-    form, pages = _form_and_pages(local, remote, write)
+def describe(local: View, remote: View, write: bool) -> tuple[binding.Groups, bool]:
+    """Also whether the result holds for any page numbers in place of the views' own."""
+    form, is_reusable = _form_of_views(local, remote, write)
     if not form:
-        return XferParams.from_buffer_copy(_NOTHING), None
-    if not form.shape.dims:
-        params = XferParams.from_buffer_copy(form.packed)
-        _set_pages(params, pages)
-        return params, form
-    params, group = XferParams.from_buffer_copy(_NOTHING), Group.from_buffer_copy(form.packed)
-    _set_pages(group, pages)
-    params.groups, params.group_count = c.addressof(group), 1
-    return params, (form, group)
+        return describe_forms([]), False
+    length, strides, dims = form.shape
+    row = length, dims, strides, form.bases, form.pages
+    return binding.Groups([row], *form.regions), is_reusable
 
 
 def describe_many(
     pairs: Iterable[tuple[View, View]], write: bool, layered: bool = False
-) -> tuple[Any, object]:
-    """As describe(), for one transfer of several pairs of views."""
+) -> binding.Groups:
+    """For one transfer of several pairs of views."""
     forms = []
     for number, (local, remote) in enumerate(pairs):
         try:
-            form, pages = _form_and_pages(local, remote, write, layered)
+            forms.append(_form_of_views(local, remote, write, layered)[0])
         except (InvalidError, LimitError) as error:
             raise type(error)(f"view {number}: {error}") from None
-        if form:
-            forms.append(form if pages is form.pages else form._replace(pages=pages))
-    return describe_forms(forms, layered)
+    return describe_forms(filter(None, forms), layered)

@@ -1,220 +1,221 @@
-"""The regions behind a view, and how a name carries its shape and dtype to a peer.
+"""The regions behind a view, and the metadata that carries its shape and dtype to a peer.
 
-A named registration is several regions, in this order, which is the order that peers learn them in:
-
-    haulway.py/HASH      read-only JSON: the layout, and a random token. HASH is of the name
-    haulway.py/TOKEN     one spare byte; while a peer knows this name, its views are not stale
-    haulway.py/TOKEN/N   layer N, from 1 on
-    the name itself      the tensor, or layer 0
-
-A C program finds the memory under its name. A name that a C program published has no JSON, and
-gives a view of bytes.
+Each layer of a list is a region. A name belongs to the first, which is registered last, so that
+its metadata can list the others. That is JSON: the `shape`, `strides`, `dtype` and `itemsize` of
+one layer, and for a list the address and id of each further layer. A region without it is bytes.
 """
 
-import ctypes as c
 import functools
-import hashlib
 import json
-import secrets
-import time
-from typing import TYPE_CHECKING, Any
+import mmap
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from . import _arguments, _memory
-from ._abi import REGION_READ_ONLY, U64, RegionInfo, RegionParams, api, sized
+from . import _arguments, _streams
+from ._arguments import Seconds
 from ._layout import Layout
-from ._waiting import Deadline, insist
-from .errors import BlobError, Error, NotFoundError, RangeError, RevokedError, TimeoutError, check
+from ._library import binding
+from ._memory import PINNED, Memory
+from ._waiting import Deadline
+from .errors import BlobError, NotFoundError, TimeoutError
 
-if TYPE_CHECKING:
-    from .peer import Peer
-
-PREFIX = "haulway.py/"
-_FORMAT = 1
-_LONGEST_JSON = 64 << 20
-# After a reconnection, the peer's names come again within this time of the connection.
-_RELEARN_SECONDS = 0.25
-
-
-def _layout_name(name: bytes) -> bytes:
-    return f"{PREFIX}{hashlib.sha256(name).hexdigest()[:32]}".encode()
+_MAGIC = b'{"haulway":'
 
 
 def bytes_layout(address: int, length: int) -> Layout:
     return Layout(address, (length,), (1,), "uint8", 1)
 
 
-class Local:
-    """This agent's memory. `registry` is the agent's, and keeps it alive until it is closed."""
+def _stacked(layer: Layout, starts: Sequence[int]) -> Layout:
+    return layer._replace(
+        address=0,
+        shape=(len(starts), *layer.shape),
+        strides=(0, *layer.strides),
+        layer_axis=0,
+        layers=np.array(starts, np.uint64).tobytes(),
+    )
 
-    def __init__(
-        self, agent: int, registry: set["Local"], memory: _memory.Memory, name: str | None
-    ) -> None:
+
+def _metadata(layer: Layout, others: list[tuple[int, int]] | None) -> bytes:
+    record = {"haulway": 1, "shape": layer.shape, "strides": layer.strides, "dtype": layer.dtype}
+    return json.dumps(record | {"itemsize": layer.itemsize, "layers": others}).encode()
+
+
+def _parse(region: binding.RegionInfo) -> tuple[Layout, list[tuple[int, int]] | None]:
+    """The inverse of _metadata()."""
+    if not region.metadata.startswith(_MAGIC):
+        return bytes_layout(region.address, region.length), None
+    try:
+        given = json.loads(region.metadata)
+        shape, strides = (tuple(map(int, given[key])) for key in ("shape", "strides"))
+        layer = Layout(region.address, shape, strides, str(given["dtype"]), int(given["itemsize"]))
+        others = given["layers"] and [(int(start), int(id)) for start, id in given["layers"]]
+        numbers = layer.itemsize - 1, *shape, *strides, *(n for pair in others or () for n in pair)
+        if not all(0 <= number < 1 << 63 for number in numbers) or layer.span() > region.length:
+            raise ValueError("its sizes do not fit the region")
+        return layer, others
+    except (ValueError, KeyError, TypeError, OverflowError) as error:
+        raise BlobError(f"the peer's description of the tensor is unreadable: {error}") from None
+
+
+@functools.cache
+def _spare_page() -> NDArray[np.uint8]:
+    """What an empty tensor's name points to. A NIC may keep the whole page from forked children."""
+    return np.frombuffer(mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+
+
+class Owner:
+    """One registration, here or at a peer."""
+
+    name: str | None
+    device: int
+    read_only: bool
+    closed = False
+    layers: list[tuple[int, int]]  # the address and id of each region
+
+    def region_ids(self, addresses: bytes) -> bytes:
+        """The region for each of these uint64. Layers are equally long and close together, so
+        where they overlap, the last that starts at or before an address will do."""
+        if len(self.layers) == 1:
+            return self.layers[0][1].to_bytes(8, "little") * (len(addresses) // 8)
+        starts, ids = np.array(sorted(self.layers), np.uint64).T
+        found = np.searchsorted(starts, np.frombuffer(addresses, np.uint64), "right") - 1
+        return bytes(ids[found].tobytes())
+
+    def region_id(self, address: int) -> int:
+        return int.from_bytes(self.region_ids(address.to_bytes(8, "little")), "little")
+
+
+class Local(Owner, _streams.Written):
+    """This agent's memory. The agent keeps it alive until it is closed."""
+
+    def __init__(self, layers: list[Memory], is_list: bool, name: str | None) -> None:
+        first = layers[0].layout
+        starts = [layer.layout.address for layer in layers]
+        super().__init__([tensor for layer in layers for tensor in layer.tensors])
         self.name = name
-        self.read_only = memory.read_only
-        self.closed = False
         self.device = -1
+        self.read_only = any(layer.read_only for layer in layers)
+        self.layers = []
+        self.layout = _stacked(first, starts) if is_list else first
+        self.has_gaps = first.has_gaps()
         self.handles: list[int] = []
-        self._registry = registry
-        self._keep: list[object] = [memory.keep]
-        registry.add(self)
-        try:
-            self._register(agent, memory)
-            info = sized(RegionInfo)
-            check(api.region_info(self.handles[-1], c.byref(info)))
-        except BaseException:
-            self.close(None)
-            raise
+        self._memory = layers
+        self._registry: dict[Any, None] = {}
+
+    def register(self, agent: binding.Agent, order: _streams.Order, after: Any) -> None:
+        """The caller closes it if this fails. Peers learn of a name at once, so the streams that
+        write its memory are awaited first."""
+        name = None if self.name is None else _arguments.text(self.name, "the name")
+        self._registry = agent._regions
+        self._registry[self] = None
+        first, *others = self._memory
+        if 0 in first.layout.shape:
+            self._register_empty(agent, name)
+            return
+        layout = first.layout
+        described = _metadata(layout, None) if self.has_gaps else b""
+        for layer in others:
+            self._add(agent, layer, None, described, name is not None)
+        if name is not None and after is not False:
+            if first.device is None:  # only a registration tells where an address lies
+                self._add(agent, first, None, b"")
+                self._drop_last()
+            elif first.device != -1:
+                self.add_source(first.device, first.library)
+            order.admit(agent, self, after)
+        if name is not None:
+            described = _metadata(layout, self.layers if self.layout.layers else None)
+        self._add(agent, first, name, described)
+        order.admit(agent, self, after if name is None else False)
+
+    def _add(
+        self,
+        agent: binding.Agent,
+        layer: Memory,
+        name: bytes | None,
+        metadata: bytes,
+        published: bool = False,
+    ) -> None:
+        place = layer.layout.address, layer.layout.span(), layer.kind
+        info = binding.register(
+            agent, self.handles, *place, self.read_only, published, name, metadata
+        )
+        self.layers.append((info.address, info.id))
         self.device = info.device
+        if info.device >= 0 or info.pinned:
+            self.add_source(PINNED if info.device < 0 else info.device, layer.library)
 
-    def _register(self, agent: int, memory: _memory.Memory) -> None:
-        def add(address: int, length: int, name: bytes | None, read_only: bool, kind: int) -> None:
-            flags = REGION_READ_ONLY if read_only else 0
-            params = sized(
-                RegionParams, flags=flags, address=address, length=length, name=name, memory=kind
-            )
-            handle = U64()
-            check(api.region_register(agent, c.byref(params), c.byref(handle)))
-            self.handles.append(handle.value)
+    def _drop_last(self) -> None:
+        Deadline(None).insist(binding.deregister, self.handles[-1])
+        del self.handles[-1], self.layers[-1]
 
-        layout, starts = memory.layout, memory.layout.starts()
-        names: list[bytes | None] = [None] * len(starts)
-        if self.name is not None:
-            name, token = _arguments.text(self.name, "the name"), PREFIX + secrets.token_hex(8)
-            names = [name, *(f"{token}/{layer}".encode() for layer in range(1, len(starts)))]
-            record = layout._asdict() | {"layers": layout.layers.hex()}
-            text = json.dumps({"format": _FORMAT, "token": token, "layout": record}).encode()
-            buffer = c.create_string_buffer(text)
-            self._keep.append(buffer)
-            try:
-                add(c.addressof(buffer), len(text), _layout_name(name), True, 0)
-            except Error as error:  # such as a name that is taken
-                cause = str(error).replace(_layout_name(name).decode(), self.name)
-                raise type(error)(cause) from None
-            add(c.addressof(buffer) + len(text), 1, token.encode(), True, 0)
-        for layer in (*range(1, len(starts)), 0):
-            add(starts[layer], layout.span(), names[layer], memory.read_only, memory.kind)
+    def _register_empty(self, agent: binding.Agent, name: bytes | None) -> None:
+        first, *others = self._memory
+        self.device = max(first.device or 0, -1) if first.kind == binding.MEMORY_CUDA else -1
+        if name is not None:
+            layers = [(0, 0)] * len(others) if self.layout.layers else None
+            place = _spare_page().ctypes.data, 1, 0
+            metadata = _metadata(first.layout, layers)
+            binding.register(agent, self.handles, *place, True, False, name, metadata)
 
-    def close(self, timeout: float | None) -> None:
+    def close(self, timeout: Seconds = None) -> None:
+        """The name goes first, so that no peer finds it without its other layers."""
         self.closed = True
         deadline = Deadline(timeout)
-        # The token goes first and the layout last, so that no peer finds the name without it.
-        for handle in self.handles[1:] + self.handles[:1]:
-            insist(functools.partial(api.region_deregister, handle), deadline.left_us() / 1e6)
+        for handle in reversed(self.handles):
+            deadline.insist(binding.deregister, handle)
         self.forget()
 
-    def _layers(self) -> list[int]:
-        """Without the two regions that describe a named tensor, which stay readable."""
-        return self.handles if self.name is None else self.handles[2:]
-
-    def suspend(self, timeout: float | None) -> None:
-        deadline = Deadline(timeout)
-        for handle in self._layers():
-            insist(functools.partial(api.region_suspend, handle), deadline.left_us() / 1e6)
+    def suspend(self, deadline: Deadline) -> None:
+        for handle in self.handles:
+            deadline.insist(binding.suspend, handle)
 
     def resume(self) -> None:
-        for handle in self._layers():
-            check(api.region_resume(handle))
+        for handle in self.handles:
+            binding.resume(handle)
 
     def forget(self) -> None:
         """Nothing can touch the memory any more."""
         self.closed = True
-        self._keep = []
-        self._registry.discard(self)
+        self._memory, self.tensors = [], []
+        self._registry.pop(self, None)
 
 
-class Remote:
+class Remote(Owner):
     """A peer's memory."""
 
-    closed = False
-
-    def __init__(self, peer: "Peer", info: Any, token: bytes | None = None) -> None:
+    def __init__(self, peer: Any, region: binding.RegionInfo, whole: bool) -> None:
+        """With `whole` it is all the layers that the region's metadata lists, in their shape. Else
+        it is the region's bytes, unless some of those are not the tensor's."""
         self.peer = peer
-        self.name: str | None = info.name.decode() or None
-        self.device: int = info.device
-        self.read_only = bool(info.flags & REGION_READ_ONLY)
-        self._token = token
-        self._info = c.byref(sized(RegionInfo))  # never read, so threads can share it
-
-    def close(self, timeout: float | None) -> None:
-        """Only its owner can deregister it."""
-
-    def check_current(self) -> None:
-        """Blocks are found by address, and another tensor may lie there by now. The token is
-        withdrawn before that one is published, so a transfer that was prepared while the token was
-        known is bound to this memory, and fails when that goes."""
-        token, peer = self._token, self.peer
-        if token is None or not api.peer_lookup(peer._handle, token, 0, self._info):
-            return
-        while peer.state == "connecting":
-            time.sleep(0.001)
-        if not _find(peer, token, Deadline(_RELEARN_SECONDS)):
-            raise RevokedError(f'peer "{peer.name}" has closed "{self.name}": look it up again')
+        self.name = region.name or None
+        self.device = region.device
+        self.read_only = region.read_only
+        self.layers = [(region.address, region.id)]
+        self.layout, others = _parse(region)
+        if whole and others is not None:
+            self.layers += others
+            self.layout = _stacked(self.layout, [start for start, _ in self.layers])
+        elif not (whole or self.layout.has_gaps() or 0 in self.layout.shape):
+            self.layout = bytes_layout(region.address, region.length)
 
 
-def _find(peer: "Peer", name: bytes, deadline: Deadline) -> Any:
-    """A haul_region_info, or None."""
-    info = sized(RegionInfo)
-    status = deadline.wait(
-        lambda us: api.peer_lookup(peer._handle, name, us, c.byref(info)), NotFoundError.status
-    )
-    return None if status == NotFoundError.status or check(status) else info
+def sync(peer: Any, deadline: Deadline) -> None:
+    """Asks the peer for its names. Even a lookup that must not wait for one waits for this."""
+    request = binding.Sync()
+    if not Deadline(max(deadline.left(), 1)).wait(functools.partial(request.wait, peer._handle)):
+        raise TimeoutError(f'peer "{peer.name}" did not say in time what it has published')
 
 
-def _parse(text: bytes) -> tuple[Layout, bytes]:
-    try:
-        record = json.loads(text)
-        if record["format"] != _FORMAT:
-            raise ValueError(f"it has format {record['format']}, and this release reads {_FORMAT}")
-        given = record["layout"]
-        layout = Layout(
-            int(given["address"]),
-            tuple(map(int, given["shape"])),
-            tuple(map(int, given["strides"])),
-            str(given["dtype"]),
-            int(given["itemsize"]),
-            int(given["layer_axis"]),
-            bytes.fromhex(given["layers"]),
-        )
-        if min(layout.address, layout.span(), *layout.shape, *layout.strides) < 0:
-            raise ValueError("a size is negative")
-        return layout, str(record["token"]).encode()
-    except (ValueError, KeyError, TypeError) as error:
-        raise BlobError(f"the peer's description of the tensor is unreadable: {error}") from None
-
-
-def _fetch_layout(peer: "Peer", where: Any, deadline: Deadline) -> tuple[Layout, bytes]:
-    text = np.zeros(min(where.length, _LONGEST_JSON), np.uint8)
-    with peer.agent.register(text) as landing:
-        blocks = [(landing.address, where.address, len(text))]
-        # Even a lookup that must not wait for the name has to wait for this answer.
-        timeout = max(deadline.left_us() / 1e6, 1.0)
-        try:
-            peer.prepare_blocks("read", blocks).post().wait(timeout)
-        except TimeoutError:
-            raise TimeoutError(f'peer "{peer.name}" did not describe its tensor in time') from None
-    return _parse(text.tobytes())
-
-
-def look_up(peer: "Peer", name: str, timeout: float | None) -> tuple[Remote, Layout]:
-    title, deadline = _arguments.text(name, "the name"), Deadline(timeout)
-    while info := _find(peer, title, deadline):
-        where = _find(peer, _layout_name(title), Deadline(0))
-        if where is None:
-            again = _find(peer, title, Deadline(0))
-            if again and bytes(again) == bytes(info):
-                return Remote(peer, info), bytes_layout(info.address, info.length)
-        else:
-            try:
-                layout, token = _fetch_layout(peer, where, deadline)
-                if layout.starts()[0] == info.address and _find(peer, token, Deadline(0)):
-                    return Remote(peer, info, token), layout
-            except (RevokedError, RangeError):
-                # An old blob named memory that is gone. If the name stays, access was revoked.
-                if _find(peer, _layout_name(title), Deadline(0)) and not deadline.left_us():
-                    raise
+def look_up(peer: Any, name: str, deadline: Deadline) -> Remote:
+    title = _arguments.text(name, "the name")
+    while True:
+        region = binding.look_up(peer._handle, title, min(deadline.left_us(), binding.SLICE_US))
+        if region:
+            return Remote(peer, region, True)
         if not deadline.left_us():
-            break
-        time.sleep(0.001)
-    raise NotFoundError(f'peer "{peer.name}" has published nothing named "{name}"')
+            raise NotFoundError(f'peer "{peer.name}" has published nothing named "{name}"')

@@ -1,146 +1,81 @@
-"""Waits that Ctrl-C can end, and the thread that waits for coroutines.
+"""Waits that Ctrl-C can end, and calls that an interrupt leaves nothing of."""
 
-A poll is a call of the library that takes a timeout in microseconds and returns a status.
-"""
-
-import asyncio
-import contextlib
-import math
-import os
-import threading
+import functools
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
-from typing import TypeVar
+from typing import Any, NoReturn, TypeVar, cast
 
-from ._abi import PENDING
-from .errors import BusyError, ClosedError, Error, InvalidError, check
+from ._arguments import Seconds, microseconds
+from ._library import binding
+from .errors import BusyError, ClosedError
 
-Poll = Callable[[int], int]
-Result = TypeVar("Result")
-
-# Python runs its signal handlers only between calls, so no call may wait for longer.
-SLICE_US = 50_000
-_LONGEST_US = 1 << 62
-
-
-def microseconds(timeout: float | None) -> int:
-    if timeout is None:
-        return _LONGEST_US
-    if not isinstance(timeout, int | float) or math.isnan(timeout):
-        raise InvalidError(f"a timeout is a number of seconds or None, not {timeout!r}")
-    return int(min(max(timeout * 1e6, 0), _LONGEST_US))
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Deadline:
     """The end of a wait of `timeout` seconds, or None for no end."""
 
-    def __init__(self, timeout: float | None) -> None:
+    __slots__ = ("_end",)
+
+    def __init__(self, timeout: Seconds) -> None:
         self._end = time.monotonic_ns() // 1000 + microseconds(timeout)
 
     def left_us(self) -> int:
         return max(0, self._end - time.monotonic_ns() // 1000)
 
-    def wait(self, poll: Poll, not_yet: int = PENDING) -> int:
-        """Polls in slices until the status is other than `not_yet`, or the time is up."""
+    def left(self) -> float:
+        return self.left_us() / 1e6
+
+    def wait(self, poll: Callable[[int], object]) -> bool:
+        """Polls in slices of microseconds until that says True, or the time is up."""
+        while not poll(min(self.left_us(), binding.SLICE_US)):
+            if not self.left_us():
+                return False
+        return True
+
+    def insist(self, stop: Callable[..., object], *arguments: object) -> None:
+        """Repeats a call that stops or frees something while it is busy. What is gone has
+        stopped."""
         while True:
-            status = poll(min(self.left_us(), SLICE_US))
-            if status != not_yet or not self.left_us():
-                return status
-
-
-def insist(stop: Callable[[], int], timeout: float | None) -> None:
-    """Repeats a call that stops or frees something while it is busy. What is gone has stopped."""
-    status = stop()
-    if status == BusyError.status:
-        deadline = Deadline(timeout)
-        while status == BusyError.status and deadline.left_us():
+            try:
+                stop(*arguments)
+                return
+            except ClosedError:
+                return
+            except BusyError:
+                if not self.left_us():
+                    raise
             time.sleep(0.001)  # the call itself waits, unless the option busy_timeout is 0
-            status = stop()
-    if status != ClosedError.status:
-        check(status)
 
 
-def in_thread(call: Callable[[], Result]) -> Result:
-    """Runs a call that cannot be cut into slices where Ctrl-C need not wait for it."""
-    outcome: Future[Result] = Future()
+class Stopping:
+    """`with Stopping(agent):` around a call that closes or revokes. That must not be refused, so
+    a hold that had failed before is raised only afterwards."""
 
-    def run() -> None:
-        try:
-            outcome.set_result(call())
-        except Exception as error:
-            outcome.set_exception(error)
+    __slots__ = ("_agent", "_failed")
 
-    threading.Thread(target=run, name="haulway-call", daemon=True).start()
-    return outcome.result()
+    def __init__(self, agent: binding.Agent) -> None:
+        self._agent, self._failed = agent, agent._has_failed_hold()
 
+    def __enter__(self) -> None:
+        pass
 
-class _Watcher:
-    """One thread for all that coroutines await, so that a stalled peer holds up no other.
-
-    It sleeps in the newest wait, and looks at the others every millisecond. It ends with the last.
-    """
-
-    def __init__(self) -> None:
-        self.reset()
-
-    def reset(self) -> None:
-        self._lock = threading.Lock()
-        self._polls: dict[asyncio.Future[None], Poll] = {}
-        self._running = False
-
-    def add(self, future: "asyncio.Future[None]", poll: Poll) -> None:
-        with self._lock:
-            self._polls[future] = poll
-            if not self._running:
-                threading.Thread(target=self._run, name="haulway-await", daemon=True).start()
-                self._running = True
-
-    def discard(self, future: "asyncio.Future[None]") -> None:
-        with self._lock:
-            self._polls.pop(future, None)
-
-    def _run(self) -> None:
-        while True:
-            with self._lock:
-                polls = list(self._polls.items())
-                self._running = bool(polls)
-            if not polls:
-                return
-            for future, poll in polls:
-                self._look(future, poll, 1000 if future is polls[-1][0] else 0)
-
-    def _look(self, future: "asyncio.Future[None]", poll: Poll, timeout_us: int) -> None:
-        failure = None
-        try:
-            if check(poll(timeout_us)) == PENDING:
-                return
-        except Error as error:
-            failure = error
-        self.discard(future)
-        with contextlib.suppress(RuntimeError):  # its loop has been closed
-            future.get_loop().call_soon_threadsafe(settle, future, failure)
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if self._failed and not error:
+            self._agent._check()
 
 
-def settle(future: "asyncio.Future[None]", failure: Error | None = None) -> None:
-    if future.done():
-        return
-    if failure:
-        future.set_exception(failure)
-    else:
-        future.set_result(None)
+class _Undoing(binding.Undoing):
+    """Unlike its base, it can take the function's name and docstring."""
 
 
-_watcher = _Watcher()
-os.register_at_fork(after_in_child=_watcher.reset)
+def undoing(method: Function) -> Function:
+    """For a method whose result has a callable `_undo`, which must not refer to the result. That is
+    called if an interrupt keeps the result from reaching the caller."""
+    return cast(Function, functools.update_wrapper(_Undoing(method), method))
 
 
-async def until_done(poll: Poll) -> None:
-    if check(poll(0)) != PENDING:
-        return
-    future: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-    _watcher.add(future, poll)
-    try:
-        await future
-    finally:
-        _watcher.discard(future)
+def refuse_pickling(thing: object, remedy: str) -> NoReturn:
+    raise TypeError(
+        f"a haulway.{type(thing).__name__} belongs to its process and cannot be pickled: {remedy}"
+    )

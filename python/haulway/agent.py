@@ -2,51 +2,58 @@
 
 import asyncio
 import contextlib
-import ctypes as c
+import functools
+import logging
 import os
 import threading
 import weakref
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
+from concurrent.futures import Future, InvalidStateError
 from types import TracebackType
-from typing import Any
+from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from . import _abi, _arguments, _memory, _regions, diagnostics
-from ._abi import OK, PENDING, U64, api, sized
-from ._waiting import Deadline, in_thread, insist, microseconds, settle, until_done
+from . import _arguments, _awaiting, _memory, _regions, diagnostics
+from ._arguments import Seconds
+from ._endpoint import Endpoint
+from ._handler import Handler
+from ._library import binding
+from ._waiting import Deadline, Stopping, refuse_pickling, undoing
 from .cue import Cue
-from .errors import ClosedError, InvalidError, SpaceError, StateError, TimeoutError, check
-from .event import Event, copy_event
+from .errors import (
+    BusyError,
+    ClosedError,
+    Error,
+    InvalidError,
+    PeerLostError,
+    StateError,
+    TimeoutError,
+)
+from .event import Event, EventType
 from .lease import Lease, LeaseId
 from .peer import Peer
-from .transfer import Orphans
+from .team import Spans, Team
 from .view import View
 
-# What a collected agent could not let go of, because a frozen peer may still touch it.
-_kept_for_ever: list[object] = []
+Opened = TypeVar("Opened", Cue, Lease, Team)
+
+# How long the end of a `with` block waits for a handler that is still running.
+_HANDLER_SECONDS = 2
+# connect() cannot be interrupted, so it tries for this long at a time, on a thread of its own.
+_ATTEMPT_US = 5_000_000
+# `async for` gives way to other tasks after this many events that were waiting.
+_EVENTS_AT_ONCE = 16
 
 
-def _abandon(handle: int, registry: set[_regions.Local], callbacks: list[object]) -> None:
-    """Ends an agent that was not closed, and only then lets go of its memory."""
-    if api.agent_destroy(handle) in (OK, ClosedError.status):
-        registry.clear()
-    else:
-        _kept_for_ever.append((registry, callbacks))
+def _opened(thing: Opened, *arguments: Any) -> Opened:
+    try:
+        thing._open(*arguments)
+        return thing
+    except BaseException:
+        thing._undo()
+        raise
 
 
-def _export(call: Callable[[Any, Any], int]) -> bytes:
-    """For calls that fill a buffer. What they write can grow between asking and taking."""
-    length = U64()
-    check(call(None, c.byref(length)))
-    while True:
-        length.value += length.value // 8
-        buffer = c.create_string_buffer(length.value)
-        status = call(buffer, c.byref(length))
-        if status != SpaceError.status:
-            check(status)
-            return c.string_at(buffer, length.value)
-
-
-class Agent:
+class Agent(Endpoint):
     """Every method may be called from any thread, and none holds the GIL while it waits.
 
     The name is a label for peers to see. Other keywords are the library's options, such as
@@ -61,50 +68,56 @@ class Agent:
         failure_events: bool = False,
         **options: object,
     ) -> None:
-        given = _arguments.options(options)
-        params = sized(
-            _abi.AgentParams,
-            flags=_abi.AGENT_PEER_EVENTS * peer_events | _abi.AGENT_FAILURE_EVENTS * failure_events,
-            name=None if name is None else _arguments.text(name, "the agent's name"),
-            options=(_abi.Option * len(given))(*given),
-            option_count=len(given),
-        )
-        handle, info = U64(), sized(_abi.AgentInfo)
-        check(api.agent_create(c.byref(params), c.byref(handle)))
-        self._handle = handle.value
-        self._registry: set[_regions.Local] = set()
-        self._callbacks: list[object] = []  # what the library may call
-        self._finalizer = weakref.finalize(
-            self, _abandon, self._handle, self._registry, self._callbacks
-        )
+        super().__init__()
         self._closing = False
-        self._lock = threading.Lock()
-        self._peers: weakref.WeakValueDictionary[int, Peer] = weakref.WeakValueDictionary()
-        self._orphans: dict[int, Orphans] = {}  # by the handles of loaded peers
-        self._cue_statuses: dict[int, object] = {}  # by address; they outlive their cues
-        self._listeners: set[asyncio.Future[None]] = set()  # of events(), to be woken by close()
-
-        check(api.agent_info(self._handle, c.byref(info)))
-        self.name: str = info.name.decode()
-        self.id: int = info.id  # random, and new after each restart
-        self.listen_port: int | None = info.listen_port or None  # of the option `listen`
+        self._handler: Handler | None = None
+        self._peers: dict[int, weakref.ref[Peer]] = {}
+        self._listeners: set[_awaiting.Future] = set()  # of events(), to be woken by close()
+        title = None if name is None else _arguments.text(name, "the agent's name")
+        try:
+            self.name, self.id, port = self._create(
+                title, peer_events, failure_events, _arguments.options(options)
+            )
+            self.listen_port: int | None = port or None  # of the option `listen`
+        except BaseException:
+            Deadline(None).insist(self._destroy)  # a traceback would keep its port
+            raise
 
     def __repr__(self) -> str:
         return f"<haulway.Agent {self.name!r}>"
 
-    def close(self, timeout: float | None = None) -> None:
+    def __reduce__(self) -> NoReturn:
+        refuse_pickling(self, "create an Agent in the other process, and send it this one's blob()")
+
+    def close(self, timeout: Seconds = None) -> None:
         """Sends queued notifications, stops all transfers and lets go of all memory.
 
-        While a frozen peer is in the middle of a copy this waits: BusyError after `timeout`.
+        While a frozen peer is in the middle of a copy, or an on_event() handler runs, this waits:
+        BusyError after `timeout`. Once the agent is closed, it raises PeerLostError for
+        notifications that could not be delivered, and the failure of a stream that was still held.
         """
-        self._closing = True
-        insist(lambda: api.agent_destroy(self._handle), timeout)
-        self._finalizer.detach()
-        for memory in list(self._registry):
+        deadline = Deadline(timeout)
+        self._end(deadline)
+        if self._handler and not self._handler.stop(deadline):
+            raise BusyError("the agent is closed, but its on_event() handler has not returned")
+        if self._has_failed_hold():
+            self._check()
+
+    def _end(self, deadline: Deadline) -> None:
+        self._closing, lost = True, None
+        try:
+            deadline.insist(self._destroy)
+        except PeerLostError as error:
+            lost = error.args
+            deadline.insist(self._destroy)
+        self._has_handler = False
+        for memory in list(self._regions):
             memory.forget()
         for future in list(self._listeners):
             with contextlib.suppress(RuntimeError):  # its loop has been closed
-                future.get_loop().call_soon_threadsafe(settle, future)
+                future.get_loop().call_soon_threadsafe(_awaiting.settle, future)
+        if lost:
+            raise PeerLostError(*lost)
 
     def __enter__(self) -> "Agent":
         return self
@@ -112,23 +125,41 @@ class Agent:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.close()
+        """As close(), but it hides no exception that is on its way, and no handler hangs it."""
+        with contextlib.suppress(PeerLostError if error else ()):  # type: ignore[arg-type]
+            self._end(Deadline(None))
+        if self._handler and not self._handler.stop(Deadline(_HANDLER_SECONDS)):
+            logging.getLogger("haulway").warning("%r is closed, but its handler still runs", self)
+        if not error and self._has_failed_hold():
+            self._check()
 
     def progress(self) -> None:
         """One pass of the progress loop. Needed only with progress_thread=False."""
-        check(api.agent_progress(self._handle))
+        self._check()
+        self._progress()
 
     # Memory
 
-    def register(self, memory: Any, name: str | None = None, *, read_only: bool = False) -> View:
-        """Lets transfers reach a tensor or buffer, and keeps it alive until its view is closed.
+    @undoing
+    def register(
+        self, memory: Any, name: str | None = None, *, read_only: bool = False, after: Any = None
+    ) -> View:
+        """Lets transfers reach a tensor or buffer, and keeps it in place until its view is closed.
 
         A list of equal tensors becomes one view, with the layer first. A name publishes it for
         Peer.lookup(). Memory that Python calls read-only is registered so.
-        """
-        found = _memory.inspect(memory)
-        return self._register(found._replace(read_only=read_only or found.read_only), name)
 
+        It first waits for the work that is queued on the current CUDA stream of the memory's GPU.
+        `after` may be False, or a stream to wait for in its place.
+        """
+        self._check()
+        layers = [
+            layer._replace(read_only=True) if read_only else layer
+            for layer in _memory.inspect(memory)
+        ]
+        return self._register(_regions.Local(layers, isinstance(memory, list | tuple), name), after)
+
+    @undoing
     def register_address(
         self,
         address: int,
@@ -138,209 +169,282 @@ class Agent:
         read_only: bool = False,
         on_gpu: bool | None = None,
         keep: object = None,
+        after: Any = None,
     ) -> View:
         """As register(), for bytes that stay mapped while the caller, or `keep`, holds them.
 
         `on_gpu` is checked against the address if it is given.
         """
+        self._check()
         layout = _regions.bytes_layout(
             _arguments.unsigned(address, "the address"), _arguments.unsigned(length, "the length")
         )
-        kind = {None: 0, False: _abi.MEMORY_HOST, True: _abi.MEMORY_CUDA}[on_gpu]
-        return self._register(_memory.Memory(layout, kind, read_only, keep), name)
+        kind = 0 if on_gpu is None else binding.MEMORY_CUDA if on_gpu else binding.MEMORY_HOST
+        memory = _memory.Memory(layout, _memory.kept_in_place(keep), read_only, kind, None)
+        return self._register(_regions.Local([memory], False, name), after)
 
-    def suspend_gpu_memory(self, timeout: float | None = None) -> None:
+    def _register(self, memory: _regions.Local, after: Any) -> View:
+        view = View(self, memory, memory.layout)
+        view._undo = memory.close
+        try:
+            memory.register(self, self._order, after)
+            return view
+        except BaseException:
+            memory.close()
+            raise
+
+    def suspend_gpu_memory(self, timeout: Seconds = None) -> None:
         """View.suspend() for all GPU memory that is registered."""
         deadline = Deadline(timeout)
-        for memory in self._gpu_memory():
-            memory.suspend(deadline.left_us() / 1e6)
+        with Stopping(self):
+            for memory in self._gpu_memory():
+                memory.suspend(deadline)
 
     def resume_gpu_memory(self) -> None:
+        """View.resume() for all GPU memory that is registered."""
+        self._check()
+        self._order.wait(self, self._order.sources)
         for memory in self._gpu_memory():
             memory.resume()
 
     def _gpu_memory(self) -> list[_regions.Local]:
-        return [memory for memory in list(self._registry) if memory.device >= 0]
-
-    def _register(self, memory: _memory.Memory, name: str | None) -> View:
-        return View(self, _regions.Local(self._handle, self._registry, memory, name), memory.layout)
-
-    def _check_own(self, view: View) -> _regions.Local:
-        if not isinstance(view, View):
-            raise InvalidError(f"expected a view from register(), not {type(view).__name__}")
-        owner = view._owner
-        if not isinstance(owner, _regions.Local):
-            raise InvalidError(f"{view} is a peer's; this agent's own view comes first")
-        if view._agent is not self:
-            raise InvalidError(f"{view} is registered with {view._agent}, not with {self}")
-        if owner.closed:
-            raise ClosedError(f"{view} has been closed")
-        return owner
+        return [memory for memory in list(self._regions) if memory.device >= 0]
 
     # Peers
 
-    def blob(self, views: Iterable[View] | None = None) -> bytes:
-        """What a peer gives to load(). It describes all memory, or only that of `views`.
+    def blob(self, views: Iterable[View] | None = None, *, after: Any = None) -> bytes:
+        """What a peer gives to load(). Treat it as a secret.
 
-        Whoever holds any blob can reach all of this agent's memory: treat it as a secret.
+        It reaches all of this agent's memory, also what is registered later; or with `views`, only
+        those. Each must then be a whole registration without gaps. `after` is as for register().
         """
-        params = sized(_abi.BlobParams)
+        self._check()
+        handles = None
         if views is not None:
-            handles = [handle for view in views for handle in self._check_own(view).handles]
-            params.flags = _abi.BLOB_SELECT
-            params.regions, params.region_count = (U64 * len(handles))(*handles), len(handles)
-        return _export(lambda *out: api.blob_export(self._handle, c.byref(params), *out))
+            chosen = [views] if isinstance(views, View) else views
+            handles = [handle for view in chosen for handle in self._selectable(view).handles]
+        self._order.wait(self, self._order.sources, after)
+        return binding.export_blob(self, handles)
+
+    def _selectable(self, view: View) -> _regions.Local:
+        owner = self._check_own(view)
+        if owner.has_gaps or view._pages is not None or view.nbytes < owner.layout.nbytes():
+            raise InvalidError(
+                f"a blob for {view} would also reach the memory between or beside its elements: "
+                "register a contiguous tensor that holds only what the peer may reach"
+            )
+        return owner
+
+    def revoke_blobs(self, timeout: Seconds = None) -> None:
+        """Makes every earlier blob useless, and disconnects the peers that have loaded one."""
+        with Stopping(self):
+            Deadline(timeout).insist(binding.revoke_blobs, self)
 
     def load(self, blob: bytes) -> Peer:
         """Learns a peer and starts to connect, without waiting. For a lost peer it reconnects."""
-        data = _arguments.data(blob, "a blob")
-        return self._open(lambda out: api.peer_load(self._handle, data, len(data), out))
+        self._check()
+        return self._loaded(binding.load_peer(self, _arguments.data(blob, "a blob")))
 
-    def connect(self, address: str, timeout: float | None = 30) -> Peer:
+    def connect(self, address: str, timeout: Seconds = 30) -> Peer:
         """Loads the agent whose option `listen` is this "host:port", trying until `timeout`."""
-        where, limit = _arguments.text(address, "the address"), microseconds(timeout)
-        return in_thread(
-            lambda: self._open(lambda out: api.peer_connect(self._handle, where, limit, out))
-        )
+        self._check()
+        where, deadline = _arguments.text(address, "the address"), Deadline(timeout)
+        outcome: Future[int] = Future()
 
-    def _open(self, call: Callable[[Any], int]) -> Peer:
-        handle, info = U64(), sized(_abi.PeerInfo)
-        check(call(c.byref(handle)))
-        check(api.peer_info(handle, c.byref(info)))
-        self._orphans.setdefault(handle.value, Orphans())
-        return self._peer_for(handle.value, info.name.decode(), info.id)
+        def attempt() -> None:
+            with contextlib.suppress(InvalidStateError):  # the caller has been interrupted
+                while not outcome.done():
+                    try:
+                        limit = min(deadline.left_us(), _ATTEMPT_US)
+                        outcome.set_result(binding.connect(self, where, limit))
+                    except Error as error:
+                        if not isinstance(error, TimeoutError) or not deadline.left_us():
+                            outcome.set_exception(error)
+
+        try:
+            threading.Thread(target=attempt, name="haulway-connect", daemon=True).start()
+            return self._loaded(outcome.result())
+        finally:
+            outcome.cancel()
+
+    def _loaded(self, handle: int) -> Peer:
+        info = binding.PeerInfo(handle)
+        return self._peer_for(handle, info.name, info.id)
 
     def _peer_for(self, handle: int, name: str, peer_id: int) -> Peer:
-        with self._lock:
-            return self._peers.setdefault(handle, Peer(self, handle, name, peer_id))
+        """The same object for as long as the program has one. Its entry is removed by a C function,
+        since an interrupt in a callback of Python's would be swallowed."""
+        peer = Peer(self, handle, name, peer_id)
+        ours = weakref.ref(peer, functools.partial(self._peers.pop, handle))
+        known = self._peers.setdefault(handle, ours)()
+        del ours
+        return known or peer
 
-    def revoke(self, peer_id: int, timeout: float | None = None) -> None:
+    def revoke(self, peer_id: int, timeout: Seconds = None) -> None:
         """Fails that agent's transfers to and from this one's memory, until restore()."""
         number = _arguments.unsigned(peer_id, "the peer's id")
-        insist(lambda: api.peer_revoke(self._handle, number), timeout)
+        with Stopping(self):
+            Deadline(timeout).insist(binding.shut_out, self, number, True)
 
     def restore(self, peer_id: int) -> None:
-        check(api.peer_restore(self._handle, _arguments.unsigned(peer_id, "the peer's id")))
+        self._check()
+        binding.shut_out(self, _arguments.unsigned(peer_id, "the peer's id"), False)
 
-    def lease(self, seconds: float | None, id: LeaseId | None = None) -> Lease:
+    @undoing
+    def lease(self, seconds: Seconds, id: LeaseId | None = None) -> Lease:
         """Opens a lease that expires after `seconds`, or with None never.
 
         The transfers that name it stop when it is revoked or expires. A LEASE_ENDED event tells of
         an expiry, once none touches memory any more. `id` may be a request's own number or text.
         """
-        return Lease(self, seconds, id)
+        self._check()
+        return _opened(Lease(self), seconds, id)
 
-    def cue(self, status: Any, layers: int = 1, timeout: float | None = None) -> Cue:
+    @undoing
+    def cue(self, status: Any, layers: int = 1, timeout: Seconds = None) -> Cue:
         """Opens a cue, with which a CUDA stream or graph releases transfers and waits for them.
 
         status:  a tensor of one int32, in GPU or pinned memory, that gets the outcome of each wait.
         timeout: the longest wait for one layer, in place of the option `timeout`.
         """
-        return Cue(self, status, layers, timeout)
+        self._check()
+        return _opened(Cue(self, layers), status, timeout)
+
+    @undoing
+    def team(
+        self,
+        local: Spans,
+        remote: Mapping[Peer, Spans],
+        *,
+        timeout: Seconds = None,
+        queue_depth: int = 4096,
+        sm_budget: int | None = None,
+        host: bool = False,
+    ) -> Team:
+        """Opens a team, through which kernels put from `local` into each peer's `remote` spans.
+
+        A span is a contiguous view; None leaves a position empty.
+
+        timeout:     the longest wait of a kernel's call, in place of the option `timeout`.
+        queue_depth: the commands that may wait for each peer, a power of two.
+        host:        CPU threads write the commands, so it needs no GPU.
+        """
+        self._check()
+        budget = -1 if sm_budget is None else _arguments.unsigned(sm_budget, "sm_budget", 32)
+        depth = _arguments.unsigned(queue_depth, "queue_depth", 32)
+        settings = binding.TEAM_HOST if host else 0, budget, depth
+        return _opened(Team(self, list(remote)), local, remote, settings, timeout)
 
     # Events
 
-    def next_event(self, timeout: float | None = None) -> Event | None:
-        """Takes the oldest event. None if none came within `timeout` seconds."""
-        event = c.POINTER(_abi.Event)()
+    if TYPE_CHECKING:
 
-        def poll(timeout_us: int) -> int:
-            return int(api.event_next(self._handle, timeout_us, c.byref(event)))
+        def next_event(self, timeout: Seconds = None) -> Event | None: ...
 
-        if check(poll(0) if timeout == 0 else Deadline(timeout).wait(poll)) == PENDING:
-            return None
-        try:
-            return copy_event(self, event.contents)
-        finally:
-            api.event_free(event)
+    _us = staticmethod(_arguments.microseconds)
+
+    def _make_event(self, kind: int, *fields: Any) -> Event:
+        return Event(EventType(kind), *fields, self._peer_for)  # type: ignore[call-arg]
 
     def fileno(self) -> int:
         """A descriptor that is readable while there is an event. Do not read or close it."""
-        fd = c.c_int()
-        check(api.event_fd(self._handle, c.byref(fd)))
-        return fd.value
+        return self._event_fd()
 
     async def events(self) -> AsyncIterator[Event]:
         """Each event as it comes, until the agent is closed."""
-        loop = asyncio.get_running_loop()
         fd = os.dup(self.fileno())  # a loop takes one reader for a descriptor
         try:
             while True:
-                future: asyncio.Future[None] = loop.create_future()
-                self._listeners.add(future)
-                try:
-                    if not (event := self.next_event(0)):
-                        loop.add_reader(fd, settle, future)
-                        await future
-                except (ClosedError, StateError):
-                    if not self._closing:
-                        raise
-                    return
-                finally:
-                    self._listeners.discard(future)
-                    loop.remove_reader(fd)
-                if event:
+                for _ in range(_EVENTS_AT_ONCE):
+                    try:
+                        event = self.next_event(0)
+                    except (ClosedError, StateError):
+                        if not self._closing:
+                            raise
+                        return
+                    if not event:
+                        break
                     yield event
+                await (asyncio.sleep(0) if event else self._until_readable(fd))
         finally:
             os.close(fd)
+
+    async def _until_readable(self, fd: int) -> None:
+        loop = asyncio.get_running_loop()
+        future: _awaiting.Future = loop.create_future()
+        try:
+            self._listeners.add(future)
+            if not self._closing:
+                loop.add_reader(fd, _awaiting.settle, future)
+                await future
+        finally:
+            self._listeners.discard(future)
+            loop.remove_reader(fd)
 
     def __aiter__(self) -> AsyncIterator[Event]:
         return self.events()
 
     def on_event(self, handler: Callable[[Event], object] | None) -> None:
-        """Hands all events to `handler`, in order, on a thread of the library's. None stops that.
+        """Hands all events to `handler`, in order, on a thread of its own. None stops that.
 
-        The agent then lives until it is closed. The handler must not close it.
+        It waits for the earlier handler's last call. The agent lives until it is closed.
         """
-        callback: Any = handler and _abi.EventFunction(
-            lambda event, _: handler(copy_event(self, event.contents))
-        )
-        self._callbacks.append(callback)
-        check(api.event_callback(self._handle, c.cast(callback, _abi.POINTER), None))
-        self._callbacks[:] = [callback]
+        if handler is not None and not callable(handler):
+            raise InvalidError(f"a handler is a function or None, not {type(handler).__name__}")
+        self._check()
+        if self._handler is threading.current_thread():
+            raise StateError("a handler cannot replace itself")
+        if self._handler:
+            self._handler.stop(Deadline(None))
+        self._handler, self._has_handler = None, False
+        if handler is not None:
+            self._progress()  # which raises if the agent is closed
+            self._handler, self._has_handler = Handler(self, handler), True
+            self._handler.start()
 
     # Counters: views of one int64 or uint64 of this agent's, which peers' signals change
 
-    def _counter(self, counter: View) -> int:
-        self._check_own(counter)
-        return counter._counter_address()
-
-    def _counter_poll(self, counter: View, value: int) -> Callable[[int], int]:
-        address, goal = self._counter(counter), _arguments.unsigned(value, "the counter's value")
-        return lambda timeout_us: api.counter_wait(self._handle, address, goal, timeout_us)
-
     def read_counter(self, counter: View) -> int:
-        value = U64()
-        check(api.counter_read(self._handle, self._counter(counter), c.byref(value)))
-        return value.value
+        return self._read_counter(self._counter(counter, 0)[0])
 
-    def wait_counter(self, counter: View, value: int, timeout: float | None = None) -> None:
+    def wait_counter(self, counter: View, value: int, timeout: Seconds = None) -> None:
         """Waits until the counter is at least `value`."""
-        if check(Deadline(timeout).wait(self._counter_poll(counter, value))) == PENDING:
+        poll = functools.partial(self._wait_counter, *self._counter(counter, value))
+        if not Deadline(timeout).wait(poll):
             raise TimeoutError(f"the counter has not reached {value} within {timeout} s")
 
     async def counter_reached(self, counter: View, value: int) -> None:
         """As wait_counter(), for a coroutine."""
-        await until_done(self._counter_poll(counter, value))
+        await _awaiting.until_reached(self, *self._counter(counter, value))
 
-    def hold(self, stream: Any, counter: View, value: int, timeout: float | None = None) -> None:
+    def hold(self, stream: Any, counter: View, value: int, timeout: Seconds = None) -> None:
         """Makes later work on a CUDA stream wait until the counter is at least `value`.
 
-        After `timeout` a STREAM_FAILED event is queued, and then the stream is released.
+        After `timeout` the stream goes on, and this agent's next call raises that failure: unless
+        the program has taken the STREAM_FAILED event.
         """
-        address, goal = self._counter(counter), _arguments.unsigned(value, "the counter's value")
-        handle = _arguments.cuda_stream(stream)
-        check(api.stream_wait_counter(self._handle, handle, address, goal, microseconds(timeout)))
+        goal, timeout_us = self._counter(counter, value), _arguments.microseconds(timeout)
+        where = _arguments.gpu_of_stream(stream), _arguments.cuda_stream(stream)
+        hold, is_short = binding.Hold(), self._is_short(counter, goal[1])
+
+        def place() -> Callable[[], bool]:
+            self._hold(hold, *where, 0, *goal, timeout_us)
+            return lambda: hold.pending and is_short()
+
+        self._order.block(self, stream, place)
 
     # Diagnostics
 
     def describe(self) -> list[diagnostics.Fact]:
         """The options, engines, NICs, GPUs and NUMA nodes, as haulway-info prints them."""
-        return diagnostics.collect_facts(lambda add: api.describe(self._handle, add, None))
+        self._check()
+        return diagnostics.facts_of(self._handle)
 
     def metrics(self) -> list[diagnostics.Metric]:
-        return diagnostics.collect_metrics(self._handle)
+        self._check()
+        return diagnostics.metrics_of(self._handle)
 
     def metrics_text(self) -> str:
         """The metrics in Prometheus's text format."""
-        return _export(lambda *out: api.metrics_text(self._handle, *out))[:-1].decode()
+        self._check()
+        return binding.metrics_text(self)

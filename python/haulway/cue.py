@@ -1,13 +1,17 @@
 """Cues, with which a CUDA stream or graph releases a transfer and waits for it, layer by layer."""
 
-import ctypes as c
+import contextlib
+import functools
+from collections.abc import Callable
 from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _memory
-from ._abi import PENDING, U64, CueParams, api, sized
-from ._waiting import Deadline, insist, microseconds
-from .errors import InvalidError, TimeoutError, check
+from ._arguments import Seconds
+from ._endpoint import Endpoint
+from ._library import binding
+from ._waiting import Deadline, Stopping
+from .errors import Error, InvalidError, TimeoutError
 from .peer import Peer, Views
 from .transfer import PostOptions, Transfer
 from .view import View
@@ -15,7 +19,10 @@ from .view import View
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .agent import Agent
+
+def _close(handles: list[int], timeout: Seconds = None) -> None:
+    for handle in handles:
+        Deadline(timeout).insist(binding.cue_close, handle)
 
 
 class Cue:
@@ -25,24 +32,30 @@ class Cue:
     replay with write(), read(), post() or expect().
     """
 
-    __slots__ = ("_agent", "_handle", "layers")
+    __slots__ = ("_agent", "_handles", "_undo", "layers")
 
-    def __init__(self, agent: "Agent", status: Any, layers: int, timeout: float | None) -> None:
-        memory = _memory.inspect(status)
-        layout = memory.layout
-        if layout.dtype != "int32" or any(size != 1 for size in layout.shape) or layout.layers:
-            raise InvalidError(f"a cue's status is one int32, not {layout.shape} of {layout.dtype}")
+    def __init__(self, agent: Endpoint, layers: int) -> None:
         if not _arguments.unsigned(layers, "the number of layers", 32):
             raise InvalidError("a cue has at least one layer")
-        params = sized(CueParams, status=layout.address, layer_count=layers)
-        params.timeout_us = 0 if timeout is None else max(1, microseconds(timeout))
-        handle = U64()
-        check(api.cue_open(agent._handle, c.byref(params), c.byref(handle)))
         self._agent = agent
-        self._handle = handle.value
+        self._handles: list[int] = []  # its handle, once it is open
+        self._undo: Any = functools.partial(_close, self._handles)
         self.layers = layers
+
+    def _open(self, status: Any, timeout: Seconds) -> None:
+        memory, *others = _memory.inspect(status)
+        layout = memory.layout
+        if layout.dtype != "int32" or any(size != 1 for size in layout.shape) or others:
+            raise InvalidError(f"a cue's status is one int32, not {layout.shape} of {layout.dtype}")
+        timeout_us = 0 if timeout is None else max(1, _arguments.microseconds(timeout))
+        binding.open_cue(self._agent, self._handles, layout.address, self.layers, timeout_us)
         # A queued hold may write the status after the cue is closed or dropped.
-        agent._cue_statuses[layout.address] = memory.keep
+        self._agent._cue_statuses[layout.address] = memory.keep
+
+    @property
+    def _handle(self) -> int:
+        self._agent._check()
+        return self._handles[0]
 
     def __repr__(self) -> str:
         return f"<haulway.Cue of {self.layers} layers>"
@@ -69,7 +82,7 @@ class Cue:
         )
 
     def post(self, stream: Any, transfer: Transfer, **post: "Unpack[PostOptions]") -> Transfer:
-        """The same for a prepared transfer. With several layers, it must be `layered`."""
+        """As write() and read(), for a prepared transfer. With several layers it is `layered`."""
         if not isinstance(transfer, Transfer):
             raise InvalidError(f"expected a Transfer, not {type(transfer).__name__}")
         if transfer._layers % self.layers:
@@ -77,6 +90,8 @@ class Cue:
                 f"the cue has {self.layers} layers, and the transfer {transfer._layers}: prepare "
                 "it with layered=True, from views whose first axis has a multiple of that"
             )
+        if post.get("after") is None:
+            post["after"] = False  # release() orders it
         return transfer.post(**post, _round=(self._handle, _arguments.cuda_stream(stream)))
 
     def expect(self, stream: Any, counter: View, base: int = 0, peer: Peer | None = None) -> None:
@@ -86,42 +101,56 @@ class Cue:
         """
         if peer is not None and not isinstance(peer, Peer):
             raise InvalidError(f"expected a Peer, not {type(peer).__name__}")
-        arguments = self._agent._counter(counter), _arguments.unsigned(base, "the counter's base")
-        sender = peer._handle if peer else 0
-        check(api.cue_expect(self._handle, _arguments.cuda_stream(stream), sender, *arguments))
+        agent, cue = self._agent, self._handle
+        address, base = agent._counter(counter, base)
+        is_short = agent._is_short(counter, base + self.layers)
+
+        def is_waiting() -> bool:
+            with contextlib.suppress(Error):
+                return is_short() and not binding.cue_wait(cue, 0)
+            return False
+
+        def begin() -> Callable[[], bool]:
+            sender = peer._handle if peer else 0
+            binding.cue_expect(cue, _arguments.cuda_stream(stream), sender, address, base)
+            return is_waiting
+
+        agent._order.block(agent, stream, begin)
 
     # Steps. These can.
 
-    def _step(self, call: Any, stream: Any, layers: int | None) -> None:
+    def _step(self, stream: Any, layers: int | None, hold: bool) -> None:
         count = self.layers if layers is None else _arguments.unsigned(layers, "layers", 32)
-        check(call(self._handle, _arguments.cuda_stream(stream), count))
+        binding.cue_step(self._handle, _arguments.cuda_stream(stream), count, hold)
 
     def release(self, stream: Any, layers: int | None = None) -> None:
         """The first `layers`, or all, may move once the stream has done its earlier work."""
-        self._step(api.cue_release, stream, layers)
+        self._step(stream, layers, False)
 
     def hold(self, stream: Any, layers: int | None = None) -> None:
         """Later work on the stream waits until the first `layers`, or all, have arrived.
 
         If the round fails, it goes on too. The status is then that Error's `status`, and else 0.
         """
-        self._step(api.cue_hold, stream, layers)
+        self._step(stream, layers, True)
 
-    def wait(self, timeout: float | None = None) -> None:
+    def wait(self, timeout: Seconds = None) -> None:
         """Waits until all rounds have ended. Raises if the last one failed."""
-        if check(Deadline(timeout).wait(lambda us: int(api.cue_wait(self._handle, us)))) == PENDING:
+        if not Deadline(timeout).wait(functools.partial(binding.cue_wait, self._handle)):
             raise TimeoutError(f"a round of the cue has not ended within {timeout} s")
 
-    def cancel(self, timeout: float | None = None) -> None:
+    def cancel(self, timeout: Seconds = None) -> None:
         """Fails the rounds that have not ended, and so lets their streams go on."""
-        insist(lambda: api.cue_cancel(self._handle), timeout)
+        with Stopping(self._agent):
+            Deadline(timeout).insist(binding.cue_cancel, self._handles[0])
 
-    def close(self, timeout: float | None = None) -> None:
+    def close(self, timeout: Seconds = None) -> None:
         """Cancels it, and frees it. No graph that uses it may be replayed afterwards.
 
         Holds that are queued still store their status, so the agent keeps that tensor alive.
         """
-        insist(lambda: api.cue_close(self._handle), timeout)
+        with Stopping(self._agent):
+            _close(self._handles, timeout)
 
     def __enter__(self) -> "Cue":
         return self
@@ -129,4 +158,7 @@ class Cue:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.close()
+        if error:
+            _close(self._handles)
+        else:
+            self.close()

@@ -1,15 +1,12 @@
 """What the library says about itself: facts, counters and its log."""
 
-import ctypes as c
 import logging
 import socket
 import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from . import _arguments
-from ._abi import POINTER, FactFunction, MetricFunction, api, native
-from .errors import check
+from ._library import binding
 
 
 class Fact(NamedTuple):
@@ -33,34 +30,23 @@ class Metric(NamedTuple):
     bound_ns: int  # "latency_bucket" counts the transfers that took at most this long
 
 
-def collect_facts(call: Callable[[Any], int]) -> list[Fact]:
-    facts: list[Fact] = []
-
-    def add(*texts: bytes) -> None:
-        facts.append(Fact(*(text.decode(errors="replace") for text in texts[:4])))
-
-    check(call(FactFunction(add)))
-    return facts
+def facts_of(agent: int, blob: bytes | None = None) -> list[Fact]:
+    """Of the blob, or else of the agent with that handle. With 0, the options alone."""
+    fields = binding.collect(agent, blob, False)
+    return [Fact(*fields[i : i + 4]) for i in range(0, len(fields), 4)]
 
 
-def collect_metrics(agent: int) -> list[Metric]:
-    metrics: list[Metric] = []
-
-    def add(pointer: Any, _: None) -> None:
-        one = pointer.contents
-        name, engine, rail, peer = (t.decode() for t in (one.name, one.engine, one.rail, one.peer))
-        metrics.append(
-            Metric(name, engine, rail, peer, one.value, one.priority.decode(), one.bound_ns)
-        )
-
-    check(api.metrics(agent, MetricFunction(add), None))
-    return metrics
+def metrics_of(agent: int) -> list[Metric]:
+    fields = iter(binding.collect(agent, None, True))
+    return [
+        Metric(name, engine, rail, peer, int(value), priority, int(bound))
+        for name, engine, rail, peer, value, priority, bound in zip(*[fields] * 7, strict=True)
+    ]
 
 
 def describe_blob(blob: bytes) -> list[Fact]:
     """Checks a blob, and reports its contents without its secret."""
-    data = _arguments.data(blob, "a blob")
-    return collect_facts(lambda add: api.blob_describe(data, len(data), add, None))
+    return facts_of(0, _arguments.data(blob, "a blob"))
 
 
 _LEVELS = {1: logging.ERROR, 2: logging.WARNING, 3: logging.INFO, 4: logging.DEBUG}
@@ -83,11 +69,11 @@ def log_to(logger: logging.Logger | None) -> None:
         earlier = _log_sockets[:]
         if logger:
             sender, lines = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-            _log_sockets[:] = [sender]
+            _log_sockets.append(sender)
             threading.Thread(None, _forward, "haulway-log", (lines, logger), daemon=True).start()
-            check(api.log_callback(c.cast(native.hp_log_to_socket, POINTER), sender.fileno()))
+            binding.log_to_socket(sender.fileno())
         else:
-            _log_sockets.clear()
-            check(api.log_callback(None, None))
+            binding.log_to_socket(-1)
+        del _log_sockets[: len(earlier)]
         for sender in earlier:
             sender.close()  # which ends its thread

@@ -2,8 +2,6 @@
 
 import builtins
 
-from ._abi import api
-
 
 class Error(Exception):
     """Any failure of Haulway. `status` is the code of the C API, or 0 for one that is unknown."""
@@ -131,15 +129,4 @@ class TransportError(Error):
     status = -20
 
 
-_BY_STATUS = {kind.status: kind for kind in Error.__subclasses__()}
-
-
-def error_for(status: int, cause: str) -> Error:
-    return _BY_STATUS.get(status, Error)(cause)
-
-
-def check(status: int) -> int:
-    """Passes on the status that a call has just returned on this thread, or raises its failure."""
-    if status < 0:
-        raise error_for(status, api.last_error().decode(errors="replace"))
-    return status
+BY_STATUS = {kind.status: kind for kind in Error.__subclasses__()}

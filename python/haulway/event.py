@@ -1,15 +1,11 @@
 """What an agent hears: notifications, and the ends of peers and transfers."""
 
-import ctypes as c
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
 
-from .errors import Error, error_for
-
-if TYPE_CHECKING:
-    from .agent import Agent
-    from .peer import Peer
+from .errors import Error
+from .peer import Peer
 
 
 class EventType(enum.IntEnum):
@@ -31,28 +27,12 @@ class Event:
     error: Error | None
     tag: int  # the post's; for a stream that waited on a counter, the counter's address
     lease: int  # the id of the lease that ended, or 0
-    _agent: "Agent" = field(repr=False, compare=False)
     _peer_handle: int = field(repr=False, compare=False)
+    _find_peer: Callable[[int, str, int], Peer] = field(repr=False, compare=False)
 
     @property
-    def peer(self) -> "Peer | None":
+    def peer(self) -> Peer | None:
         """Whom it is about. This can answer a notification, also to an agent that is not loaded."""
         if not self._peer_handle:
             return None
-        return self._agent._peer_for(self._peer_handle, self.peer_name, self.peer_id)
-
-
-def copy_event(agent: "Agent", event: Any) -> Event:
-    """Copies a haul_event."""
-    reason = (event.reason or b"").decode(errors="replace")
-    return Event(
-        EventType(event.type),
-        c.string_at(event.message, event.message_length) if event.message_length else b"",
-        (event.peer_name or b"").decode(),
-        event.peer_id,
-        error_for(event.status, reason) if event.status < 0 else None,
-        event.user_data,
-        event.lease,
-        agent,
-        event.peer,
-    )
+        return self._find_peer(self._peer_handle, self.peer_name, self.peer_id)

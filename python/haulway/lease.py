@@ -1,17 +1,15 @@
 """Leases, with which the owner of memory stops the transfers of one request."""
 
-import ctypes as c
+import functools
 import hashlib
 from types import TracebackType
-from typing import TYPE_CHECKING
+from typing import Any, NoReturn
 
 from . import _arguments
-from ._abi import U64, LeaseParams, api, sized
-from ._waiting import Deadline, microseconds
-from .errors import BusyError, ClosedError, InvalidError, check
-
-if TYPE_CHECKING:
-    from .agent import Agent
+from ._arguments import Seconds
+from ._library import binding
+from ._waiting import Deadline, Stopping, refuse_pickling
+from .errors import InvalidError
 
 # Text, such as a request's id, stands for a 64-bit hash of it.
 LeaseId = int | str | bytes
@@ -28,10 +26,18 @@ def number_of(lease: LeaseId) -> int:
     return number
 
 
-def _duration_us(seconds: float | None) -> int:
-    if seconds is not None and not (isinstance(seconds, int | float) and seconds > 0):
+def _duration_us(seconds: Seconds) -> int:
+    if not _arguments.seconds(seconds, "a lease's duration") > 0:
         raise InvalidError(f"a lease lasts some seconds above 0, or None for ever, not {seconds!r}")
-    return max(1, microseconds(seconds))
+    return max(1, _arguments.microseconds(seconds))
+
+
+def _revoke(agent: binding.Agent, ids: list[int], timeout: Seconds = None) -> None:
+    deadline = Deadline(timeout)
+    for id in ids:
+        deadline.insist(
+            lambda id: agent._revoke_lease(id, min(deadline.left_us(), binding.SLICE_US)), id
+        )
 
 
 class Lease:
@@ -40,36 +46,40 @@ class Lease:
     Dropping it does not revoke it. Leaving a `with` block does.
     """
 
-    __slots__ = ("_agent", "id")
+    __slots__ = ("_agent", "_ids", "_undo")
 
-    def __init__(self, agent: "Agent", seconds: float | None, chosen: LeaseId | None) -> None:
-        params, number = sized(LeaseParams, duration_us=_duration_us(seconds)), U64()
-        if chosen is not None:
-            params.id = number_of(chosen)
-        check(api.lease_open(agent._handle, c.byref(params), c.byref(number)))
+    def __init__(self, agent: binding.Agent) -> None:
         self._agent = agent
-        self.id: int = number.value
+        self._ids: list[int] = []  # its id, once it is open
+        self._undo: Any = functools.partial(_revoke, agent, self._ids)
+
+    def _open(self, seconds: Seconds, chosen: LeaseId | None) -> None:
+        duration_us = _duration_us(seconds)
+        self._agent._open_lease(self._ids, 0 if chosen is None else number_of(chosen), duration_us)
+
+    @property
+    def id(self) -> int:
+        return self._ids[0]
 
     def __repr__(self) -> str:
         return f"<haulway.Lease {self.id}>"
 
-    def extend(self, seconds: float | None) -> None:
-        """Makes it last at least this long from now. RevokedError if it is not open any more."""
-        check(api.lease_extend(self._agent._handle, self.id, _duration_us(seconds)))
+    def __reduce__(self) -> NoReturn:
+        refuse_pickling(self, "send its `id`")
 
-    def revoke(self, timeout: float | None = None) -> None:
+    def extend(self, seconds: Seconds) -> None:
+        """Makes it last at least this long from now. RevokedError if it is not open any more."""
+        self._agent._check()
+        self._agent._extend_lease(self.id, _duration_us(seconds))
+
+    def revoke(self, timeout: Seconds = None) -> None:
         """Fails its transfers, running or future. Afterwards their pages can be reused.
 
         While a frozen peer could still be copying this waits: BusyError after `timeout`. A
         LEASE_ENDED event follows that error, and may follow a long wait.
         """
-
-        def poll(timeout_us: int) -> int:
-            return int(api.lease_revoke(self._agent._handle, self.id, timeout_us))
-
-        status = Deadline(timeout).wait(poll, BusyError.status)
-        if status != ClosedError.status:
-            check(status)
+        with Stopping(self._agent):
+            _revoke(self._agent, self._ids, timeout)
 
     def __enter__(self) -> "Lease":
         return self
@@ -77,4 +87,7 @@ class Lease:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.revoke()
+        if error:
+            _revoke(self._agent, self._ids)
+        else:
+            self.revoke()

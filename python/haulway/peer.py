@@ -1,104 +1,112 @@
 """Another agent, and the transfers to and from its memory."""
 
-import ctypes as c
 import math
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import _abi, _arguments, _pairing, _regions
-from ._abi import READ, U64, WRITE, PeerInfo, RegionInfo, XferParams, api, sized
-from ._waiting import insist
-from .errors import ClosedError, InvalidError, NotFoundError, check
-from .transfer import Add, Orphans, PostOptions, Set, Transfer
+from . import _arguments, _pairing, _regions
+from ._arguments import Seconds
+from ._library import binding
+from ._waiting import Deadline, Stopping, refuse_pickling
+from .errors import ClosedError, InvalidError, PeerLostError
+from .transfer import Add, PostOptions, Set, Transfer
 from .view import View
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-    from .agent import Agent
-
 Views = View | Sequence[View]
 Operation = Literal["read", "write"]
 State = Literal["connecting", "connected", "lost"]
-_OPERATIONS = {"read": READ, "write": WRITE}
-_STATES: dict[int, State] = {1: "connecting", 2: "connected", 3: "lost"}
+_OPERATIONS = {"read": binding.READ, "write": binding.WRITE}
 
 
-def _operation(op: str) -> int:
-    if op not in _OPERATIONS:
+def _settings(
+    op: str, one_sided: bool, network: bool, sm_budget: int | None
+) -> tuple[int, int, int]:
+    """The operation, flags and SM budget, as the binding takes them."""
+    if not isinstance(op, str) or op not in _OPERATIONS:
         raise InvalidError(f'the operation is {op!r}; it must be "read" or "write"')
-    return _OPERATIONS[op]
+    flags = (binding.XFER_ONE_SIDED if one_sided else 0) | (binding.XFER_NETWORK if network else 0)
+    budget = -1 if sm_budget is None else _arguments.unsigned(sm_budget, "sm_budget", 32)
+    return _OPERATIONS[op], flags, budget
 
 
 class Peer:
     """It comes from Agent.load(), Agent.connect() or an event."""
 
-    def __init__(self, agent: "Agent", handle: int, name: str, peer_id: int) -> None:
+    def __init__(self, agent: Any, handle: int, name: str, peer_id: int) -> None:
         self.agent = agent
         self.name = name
         self.id = peer_id  # random, and new after each restart
         self._handle = handle
-        self._orphans = agent._orphans.get(handle, Orphans())
 
     def __repr__(self) -> str:
         return f"<haulway.Peer {self.name!r}>"
 
-    def _info(self) -> Any:
-        info = sized(PeerInfo)
-        check(api.peer_info(self._handle, c.byref(info)))
-        return info
+    def __reduce__(self) -> NoReturn:
+        refuse_pickling(self, "send the peer's blob, and load() it with the other process's agent")
+
+    def _info(self) -> binding.PeerInfo:
+        self.agent._check()
+        return binding.PeerInfo(self._handle)
 
     @property
     def state(self) -> State:
-        return _STATES.get(self._info().state, "lost")
+        return self._info().state
 
     @property
     def reason(self) -> str:
         """Why it is lost, or ""."""
-        return str(self._info().reason.decode(errors="replace"))
+        return self._info().reason
 
     @property
     def same_host(self) -> bool:
-        return bool(self._info().flags & _abi.PEER_SAME_HOST)
+        return self._info().same_host
 
     @property
     def is_visitor(self) -> bool:
         """It loaded this agent, which has not loaded it. It can be notified and revoked only."""
-        return bool(self._info().flags & _abi.PEER_VISITOR)
+        return self._info().is_visitor
 
-    def lookup(self, name: str, timeout: float | None = 10) -> View:
+    def lookup(self, name: str, timeout: Seconds = 10) -> View:
         """A view of what the peer registered under this name, with its shape, strides and dtype.
 
         It asks the peer, and waits for the name to appear: NotFoundError after `timeout`.
         """
-        return View(self.agent, *_regions.look_up(self, name, timeout))
-
-    def _region_infos(self) -> Iterator[Any]:
-        for index in range(self._info().region_count):
-            info = sized(RegionInfo)
-            status = api.peer_region(self._handle, index, c.byref(info))
-            if status != NotFoundError.status and not check(status):
-                yield info
+        deadline = Deadline(timeout)
+        self.agent._check()
+        _regions.sync(self, deadline)
+        return self._view(_regions.look_up(self, name, deadline))
 
     def regions(self) -> list[View]:
-        """The peer's known memory, named or not, as views of bytes, the oldest first."""
-        prefix = _regions.PREFIX.encode()
-        return [
-            View(self.agent, _regions.Remote(self, i), _regions.bytes_layout(i.address, i.length))
-            for i in self._region_infos()
-            if not i.name.startswith(prefix) or i.name.count(b"/") > 1
-        ]
+        """The peer's known memory, named or not, the oldest first.
+
+        Each is a view of bytes. A slice with gaps, whose bytes are not all its own, has its shape.
+        """
+        self.agent._check()
+        known = binding.regions_of(self._handle)
+        return [self._view(_regions.Remote(self, region, False)) for region in known]
+
+    def _view(self, memory: _regions.Remote) -> View:
+        return View(self.agent, memory, memory.layout)
 
     def read(self, local: Views, remote: Views, **post: "Unpack[PostOptions]") -> Transfer:
         """Starts to copy `remote` into `local`. The keywords are those of Transfer.post()."""
-        return self.prepare("read", local, remote).post(**post)
+        transfer = Transfer(self)
+        if not transfer._prepare_again(binding.READ, 0, -1, local, remote):
+            transfer = self.prepare("read", local, remote)
+        return transfer.post(**post)
 
     def write(self, local: Views, remote: Views, **post: "Unpack[PostOptions]") -> Transfer:
         """Starts to copy `local` into `remote`. The keywords are those of Transfer.post()."""
-        return self.prepare("write", local, remote).post(**post)
+        transfer = Transfer(self)
+        if not transfer._prepare_again(binding.WRITE, 0, -1, local, remote):
+            transfer = self.prepare("write", local, remote)
+        return transfer.post(**post)
 
     def prepare(
         self,
@@ -120,23 +128,21 @@ class Peer:
         sm_budget: the GPU copy kernel's thread blocks, in place of the agent's option.
         layered:   the first axis is the layer, so that a Cue can release one after another.
         """
-        if type(local) is View is type(remote) and not layered:
-            self.agent._check_own(local)
-            owners: Any = (self._remote_owner(remote),)
-            params, _keep = _pairing.describe(local, remote, op == "write")
-        else:
-            pairs = self._pairs(local, remote)
-            owners = {theirs._owner for _, theirs in pairs}
-            params, _keep = _pairing.describe_many(pairs, op == "write", layered)
-        try:
-            transfer = self._prepare(op, params, one_sided, network, sm_budget)
-            if layered:
-                transfer._layers = math.gcd(*(len(mine) for mine, _ in pairs))
+        settings, transfer = _settings(op, one_sided, network, sm_budget), Transfer(self)
+        if not layered and transfer._prepare_again(*settings, local, remote):
             return transfer
-        finally:
-            # Also after a failure, which would blame an address and not the view.
-            for owner in owners:
-                owner.check_current()
+        pairs = self._pairs(local, remote)
+        transfer._memory = tuple({mine._owner for mine, _ in pairs if mine._owner.sources})
+        if isinstance(local, View) and isinstance(remote, View) and not layered:
+            groups, is_reusable = _pairing.describe(local, remote, op == "write")
+            transfer._prepare(*settings, groups)
+            if is_reusable:
+                transfer._remember(settings[0], local, remote, groups)
+        else:
+            transfer._prepare(*settings, _pairing.describe_many(pairs, op == "write", layered))
+        if layered:
+            transfer._layers = math.gcd(*(len(mine) for mine, _ in pairs))
+        return transfer
 
     def _pairs(self, local: Views, remote: Views) -> list[tuple[View, View]]:
         sides: list[Any] = [s if isinstance(s, list | tuple) else [s] for s in (local, remote)]
@@ -161,22 +167,9 @@ class Peer:
         table = np.asarray(blocks)
         if table.size and (table.ndim != 2 or table.shape[1] != 3 or table.dtype.kind not in "iu"):
             raise InvalidError(f"blocks are N x 3 integers, not {table.shape} of {table.dtype}")
-        table = np.ascontiguousarray(table, np.uint64)
-        params = sized(XferParams, blocks=_abi.address_of(table), block_count=table.size // 3)
-        return self._prepare(op, params, one_sided, network, sm_budget)
-
-    def _prepare(
-        self, op: str, params: Any, one_sided: bool, network: bool, sm_budget: int | None
-    ) -> Transfer:
-        params.op = _operation(op)
-        if one_sided or network:
-            params.flags = _abi.XFER_ONE_SIDED * one_sided | _abi.XFER_NETWORK * network
-        if sm_budget is not None:
-            params.flags |= _abi.XFER_SM_BUDGET
-            params.sm_budget = _arguments.unsigned(sm_budget, "sm_budget", 32)
-        handle = U64()
-        check(api.xfer_prepare(self._handle, c.byref(params), c.byref(handle)))
-        return Transfer(self, handle.value)
+        settings, transfer = _settings(op, one_sided, network, sm_budget), Transfer(self)
+        transfer._prepare_blocks(*settings, np.ascontiguousarray(table, np.uint64))
+        return transfer
 
     def _remote_owner(self, view: View) -> _regions.Remote:
         if not isinstance(view, View):
@@ -193,20 +186,26 @@ class Peer:
     def signal(
         self, signal: Add | Set | View, *, fence: bool = False, after: Any = None
     ) -> Transfer:
-        """Sends a signal without data."""
+        """Sends a signal without data. The keywords are those of Transfer.post()."""
         return self.prepare_blocks("write", []).post(signal=signal, fence=fence, after=after)
 
-    def notify(self, message: _arguments.Message) -> None:
-        """Queues a notification, and never waits. One thread's keep their order."""
-        data = _arguments.message(message)
-        check(api.notify(self._handle, data, len(data)))
+    def notify(self, message: _arguments.Message, *, after: Any = None) -> None:
+        """Queues a notification, and never waits. One thread's keep their order.
+
+        It leaves once the current CUDA streams of this agent's GPUs have done what is queued now.
+        `after` may be False, or a stream to follow in their place.
+        """
+        agent, data = self.agent, _arguments.message(message)
+        agent._check()
+        marks = () if after is False else agent._order.marks(agent, None, after, True)
+        binding.notify(self._handle, data, marks)
 
     def unload(self, blob: bytes) -> None:
         """Forgets the regions that this blob of the peer's describes."""
-        data = _arguments.data(blob, "a blob")
-        check(api.peer_unload(self._handle, data, len(data)))
+        self.agent._check()
+        binding.unload_peer(self._handle, _arguments.data(blob, "a blob"))
 
-    def revoke(self, timeout: float | None = None) -> None:
+    def revoke(self, timeout: Seconds = None) -> None:
         """As Agent.revoke()."""
         self.agent.revoke(self.id, timeout)
 
@@ -214,8 +213,15 @@ class Peer:
         """As Agent.restore()."""
         self.agent.restore(self.id)
 
-    def close(self, timeout: float | None = None) -> None:
-        """Sends queued notifications, cancels the peer's transfers and disconnects."""
-        insist(lambda: api.peer_remove(self._handle), timeout)
-        self._orphans.reap(True)
-        self.agent._orphans.pop(self._handle, None)
+    def close(self, timeout: Seconds = None) -> None:
+        """Sends queued notifications, cancels the peer's transfers and disconnects.
+
+        If the notifications cannot be delivered, it closes the peer and raises PeerLostError.
+        """
+        deadline = Deadline(timeout)
+        with Stopping(self.agent):
+            try:
+                deadline.insist(binding.remove_peer, self._handle)
+            except PeerLostError:
+                deadline.insist(binding.remove_peer, self._handle)
+                raise

@@ -18,6 +18,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NamedTuple
 
+from ._arguments import Seconds
 from ._waiting import Deadline
 from .errors import InvalidError, NotFoundError
 from .peer import Peer
@@ -136,12 +137,14 @@ class Plan:
         self,
         wanted: Mapping[str, tuple[View, Slices]],
         held: Mapping[Peer, Mapping[str, Slices]],
-        timeout: float | None = 10,
+        timeout: Seconds = 10,
     ) -> None:
         self.bytes_from: dict[Peer, int] = dict.fromkeys(held, 0)
         self._transfers: list[Transfer] = []
         pairs: dict[Peer, list[tuple[View, View]]] = {peer: [] for peer in held}
         for name, (view, slices) in wanted.items():
+            if not view.size:  # FSDP gives the last ranks empty shards
+                continue
             mine = _shard(view, _listed(slices, repr(name)), repr(name))
             theirs = self._look_up(name, mine, held, timeout)
             for cell in _cells(mine.box, list(theirs.values())):
@@ -162,7 +165,7 @@ class Plan:
 
     @staticmethod
     def _look_up(
-        name: str, mine: _Shard, held: Mapping[Peer, Mapping[str, Slices]], timeout: float | None
+        name: str, mine: _Shard, held: Mapping[Peer, Mapping[str, Slices]], timeout: Seconds
     ) -> dict[Peer, _Shard]:
         """The senders' shards of one tensor, but for those that are known to lie outside ours."""
         shards = {}
@@ -181,14 +184,15 @@ class Plan:
                     f"{what} is {view.shape} of {view.dtype}, and this rank's is "
                     f"{mine.view.shape} of {mine.view.dtype}"
                 )
-            shards[peer] = _shard(view, slices, what)
+            if view.size:
+                shards[peer] = _shard(view, slices, what)
         return shards
 
     @property
     def nbytes(self) -> int:
         return sum(self.bytes_from.values())
 
-    def run(self, timeout: float | None = None) -> None:
+    def run(self, timeout: Seconds = None) -> None:
         """Reads from all senders at once, and returns when every byte is placed.
 
         If that fails, times out or is interrupted, all reads are stopped before it raises.
@@ -199,7 +203,7 @@ class Plan:
                 on_failure.callback(transfer.cancel)
                 transfer.post()
             for transfer in self._transfers:
-                transfer.wait(None if timeout is None else deadline.left_us() / 1e6)
+                transfer.wait(None if timeout is None else deadline.left())
             on_failure.pop_all()
 
     def close(self) -> None:

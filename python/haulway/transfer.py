@@ -1,26 +1,20 @@
 """A prepared transfer, and what can follow its data."""
 
-import collections
-import ctypes as c
-import logging
 from collections.abc import Generator
 from types import TracebackType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
+from typing import Any, Literal, NamedTuple, NoReturn, TypedDict
 
-from . import _abi, _arguments
-from ._abi import OK, PENDING, PostParams, XferInfo, api, sized
-from ._waiting import SLICE_US, Deadline, insist, until_done
-from .errors import FenceError, InvalidError, StateError, TimeoutError, check
+from . import _arguments, _awaiting
+from ._arguments import Seconds
+from ._library import binding
+from ._waiting import Deadline, Stopping, refuse_pickling
+from .errors import InvalidError, TimeoutError
 from .lease import LeaseId, number_of
 from .view import View
 
-if TYPE_CHECKING:
-    from .peer import Peer
-
 Priority = Literal["urgent", "normal", "background"]
 
-_POST_SIZE = c.sizeof(PostParams)
-_PRIORITIES = {"urgent": _abi.POST_URGENT, "normal": 0, "background": _abi.POST_BACKGROUND}
+_PRIORITIES = {"urgent": binding.POST_URGENT, "normal": 0, "background": binding.POST_BACKGROUND}
 
 
 class Add(NamedTuple):
@@ -49,70 +43,28 @@ class PostOptions(TypedDict, total=False):
     lease: LeaseId | None
 
 
-class TransferInfo(NamedTuple):
+class _Info(NamedTuple):
     nbytes: int
     segments: int  # blocks, after adjacent ones were merged
     path: str  # such as "local/cuda-ipc"; "" until a post has chosen it
     why: str  # each faster path that was refused, with its reason
 
 
-def _peek(handle: int) -> Any:
-    """Unlike a check, this does not count as having learnt of a failure."""
-    info = sized(XferInfo)
-    status = api.xfer_info(handle, c.byref(info))
-    info.status = status or info.status
-    return info
+class TransferInfo(_Info):
+    """A tuple of `nbytes`, `segments`, `path` and `why`, with two more attributes."""
+
+    duration: float  # the seconds from the last post to its end
+    # "on" or "off" across a network, "local" within a host; None until a post has chosen a path
+    encryption: str | None
 
 
-class Orphans:
-    """One peer's transfers that the program dropped without having seen them end.
-
-    They run on. One that failed must still fail the next fenced transfer, so it is kept until then.
-    """
-
-    def __init__(self) -> None:
-        self.handles: collections.deque[int] = collections.deque()
-        self._failed: collections.deque[int] = collections.deque()
-
-    def reap(self, fenced: bool) -> None:
-        """Follows a post. It looks at two for each post, which keeps up with any program."""
-        for _ in range(len(self.handles) if fenced else 2):
-            try:
-                handle = self.handles.popleft()
-            except IndexError:
-                break
-            status = _peek(handle).status
-            if status == PENDING:
-                self.handles.append(handle)
-            elif status in (OK, StateError.status):
-                api.xfer_release(handle)
-            else:
-                name = api.status_name(status).decode()
-                logging.getLogger("haulway").warning("a transfer that nobody awaited: %s", name)
-                self._failed.append(handle)
-        while len(self._failed) > (0 if fenced else 1):
-            try:
-                api.xfer_release(self._failed.popleft())
-            except IndexError:
-                break
-
-    def __bool__(self) -> bool:
-        return bool(self.handles or self._failed)
-
-
-class Transfer:
+class Transfer(binding.Transfer):
     """It comes from a Peer. Wait for it or await it; once it has ended it can be posted again.
 
     Dropping it does not stop it. Leaving a `with` block does.
     """
 
-    __slots__ = ("_handle", "_layers", "_peer", "_unseen")
-
-    def __init__(self, peer: "Peer", handle: int) -> None:
-        self._peer = peer
-        self._handle = handle
-        self._layers = 1  # into how many a cue may cut it
-        self._unseen = False  # it was posted, and the program has not seen it end
+    __slots__ = ()
 
     def post(
         self,
@@ -131,96 +83,86 @@ class Transfer:
         notify: a message that the peer gets as an event, after the data and the signal.
         signal: changes a counter of the peer's after the data. A view alone adds 1.
         fence:  start after all earlier transfers to this peer are placed, or fail if one failed.
-        after:  a CUDA event; start once the GPU has done what it recorded.
+        after:  by default it starts once the current CUDA stream of the memory's GPU has done what
+                is queued now. False starts at once. A CUDA stream or event takes that one's place.
         tag:    a number that comes back in a TRANSFER_DONE event of this agent's.
         priority: "urgent" passes the other transfers to this peer; "background" gives way to them.
         lease:  the id of a lease of the peer's. The transfer fails once that has ended.
         """
-        params = PostParams(_POST_SIZE)
-        flags = _abi.POST_FENCE if fence else 0
+        flags, event, counter = binding.POST_FENCE if fence else 0, 0, None
+        marks: list[int] | tuple[()] = ()
         if priority != "normal":
             if not isinstance(priority, str) or priority not in _PRIORITIES:
                 raise InvalidError(f"the priority is {priority!r}, not one of {list(_PRIORITIES)}")
             flags |= _PRIORITIES[priority]
-        if notify is not None:
-            params.message = message = _arguments.message(notify)
-            params.message_length = len(message)
-            flags |= _abi.POST_NOTIFY
         if signal is not None:
-            counter, value = signal if isinstance(signal, Add | Set) else Add(signal)
-            self._peer._remote_owner(counter).check_current()
-            params.signal_address = counter._counter_address()
-            params.signal_value = _arguments.unsigned(value, "the signal's value")
-            flags |= _abi.POST_SIGNAL_SET if isinstance(signal, Set) else _abi.POST_SIGNAL_ADD
-        if after is not None:
-            params.cuda_event = _arguments.cuda_event(after)
-        if lease is not None:
-            params.lease = number_of(lease)
+            flags |= binding.POST_SIGNAL_SET if isinstance(signal, Set) else binding.POST_SIGNAL_ADD
+            counter = self._aim(signal if isinstance(signal, Add | Set) else Add(signal))
+        message = None if notify is None else _arguments.message(notify)
         if tag is not None:
-            params.user_data = _arguments.unsigned(tag, "the tag")
-            flags |= _abi.POST_EVENT
-        params.flags = flags
-
-        was_unseen, self._unseen = self._unseen, True
-        if _round:  # the handles of a cue and a stream
-            status = api.cue_post(*_round, self._handle, c.byref(params))
-        else:
-            status = api.xfer_post(self._handle, c.byref(params))
-        try:
-            if status != PENDING:
-                self._unseen = was_unseen
-                check(status)
-        finally:
-            if orphans := self._peer._orphans:
-                orphans.reap(fence and (status >= 0 or status == FenceError.status))
+            tag = _arguments.unsigned(tag, "the tag")
+        number = 0 if lease is None else number_of(lease)
+        if after is None or after is True or (after is not False and _arguments.is_stream(after)):
+            agent = self._peer.agent
+            announces = notify is not None or signal is not None
+            marks = agent._order.marks(agent, self._memory, after, announces)
+        elif after is not False:
+            event = _arguments.cuda_event(after)
+        self._post(flags, message, counter, tag, number, event, marks, _round)
         return self
 
-    def _poll(self, timeout_us: int) -> int:
-        status: int = api.xfer_wait(self._handle, timeout_us)
-        self._unseen = status == PENDING
-        return status
+    def _aim(self, signal: Add | Set) -> tuple[int, int, int]:
+        owner = self._peer._remote_owner(signal.counter)
+        address = signal.counter._counter_address()
+        value = _arguments.unsigned(signal.value, "the signal's value")
+        return owner.region_id(address), address, value
 
     def done(self) -> bool:
         """Whether every byte is placed. Raises if it failed."""
-        return check(self._poll(0)) == OK
+        return self._wait(0)
 
-    def wait(self, timeout: float | None = None) -> "Transfer":
+    def wait(self, timeout: Seconds = None) -> "Transfer":
         """Returns once every byte is placed. After TimeoutError or Ctrl-C the transfer goes on."""
-        if timeout is None and self._poll(SLICE_US) == OK:
+        if timeout is None and self._wait(binding.SLICE_US):
             return self
-        if check(Deadline(timeout).wait(self._poll)) == PENDING:
+        if not Deadline(timeout).wait(self._wait):
             raise TimeoutError(f"the transfer has not ended within {timeout} s")
         return self
 
     def __await__(self) -> Generator[Any, None, "Transfer"]:
         """As wait(). When the awaiting task is cancelled, the transfer goes on."""
-        yield from until_done(self._poll).__await__()
+        yield from _awaiting.until_done(self).__await__()
         return self
 
     def hold(self, stream: Any) -> "Transfer":
         """Makes later work on a CUDA stream wait for it. The caller does not wait.
 
-        If it fails, a STREAM_FAILED event is queued, and then the stream is released.
+        If it fails, the stream goes on, and the agent's next call raises that failure: unless the
+        program has got it from this transfer, or as a STREAM_FAILED event.
         """
-        check(api.stream_wait_xfer(self._handle, _arguments.cuda_stream(stream)))
+        where = _arguments.gpu_of_stream(stream), _arguments.cuda_stream(stream)
+        self._peer.agent._hold(binding.Hold(), *where, self._handle, 0, 0, 0)
         return self
 
-    def cancel(self, timeout: float | None = None) -> None:
+    def cancel(self, timeout: Seconds = None) -> None:
         """Stops it: afterwards it touches no memory on either side. BusyError after `timeout`."""
-        insist(lambda: api.xfer_cancel(self._handle), timeout)
-        self._unseen = False
+        with Stopping(self._peer.agent):
+            Deadline(timeout).insist(self._cancel)
 
-    def close(self, timeout: float | None = None) -> None:
+    def close(self, timeout: Seconds = None) -> None:
         """Cancels it, and frees it."""
-        insist(lambda: api.xfer_release(self._handle), timeout)
-        self._handle, self._unseen = 0, False
+        with Stopping(self._peer.agent):
+            Deadline(timeout).insist(self._release)
 
     @property
     def info(self) -> TransferInfo:
-        info = sized(XferInfo)
-        check(api.xfer_info(self._handle, c.byref(info)))
-        path, why = (text.decode(errors="replace") for text in (info.path, info.why))
-        return TransferInfo(info.bytes, info.segments, path, why)
+        nbytes, segments, path, why, duration, encryption = self._info()
+        info = TransferInfo(nbytes, segments, path, why)
+        info.duration, info.encryption = duration, encryption
+        return info
+
+    def __reduce__(self) -> NoReturn:
+        refuse_pickling(self, "post it with notify= to tell another process of its end")
 
     def __enter__(self) -> "Transfer":
         return self
@@ -228,11 +170,7 @@ class Transfer:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.close()
-
-    def __del__(self, release: Any = api.xfer_release) -> None:
-        """`release` is bound early, since the module may be gone when Python exits."""
-        if self._unseen:
-            self._peer._orphans.handles.append(self._handle)
-        elif self._handle:
-            release(self._handle)
+        if error:
+            Deadline(None).insist(self._release)
+        else:
+            self.close()

@@ -3,19 +3,16 @@
 import math
 from collections.abc import Sequence
 from types import TracebackType
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 import numpy as np
 
-from . import _layout, _memory
-from ._layout import Layout, Pages, Place
+from . import _layout, _memory, _regions
+from ._arguments import Seconds
+from ._layout import Layout, Place
+from ._library import binding
+from ._waiting import Deadline, Stopping, refuse_pickling
 from .errors import InvalidError
-
-if TYPE_CHECKING:
-    from ._regions import Local, Remote
-    from .agent import Agent
-
-_ALL = slice(None)
 
 
 def _numbers(arguments: tuple[Any, ...]) -> Sequence[int]:
@@ -26,27 +23,14 @@ def _numbers(arguments: tuple[Any, ...]) -> Sequence[int]:
     return [int(number) for number in numbers]
 
 
-class View:
+class View(binding.View):
     """It holds no data, and comes from Agent.register() or Peer.lookup().
 
     It is indexed as in NumPy, with integers, slices and at most one array of page numbers.
     """
 
-    __slots__ = ("_agent", "_layout", "_owner", "_page_axis", "_pages")
-
-    def __init__(
-        self,
-        agent: "Agent",
-        owner: "Local | Remote",
-        layout: Layout,
-        page_axis: int = -1,
-        pages: Pages | None = None,
-    ) -> None:
-        self._agent = agent  # an agent lives for as long as one of its views does
-        self._owner = owner
-        self._layout = layout  # on the page axis, its size is the number of pages to choose from
-        self._page_axis = page_axis
-        self._pages = pages
+    __slots__ = ()
+    _layout: Layout  # on the page axis, its size is the number of pages to choose from
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -83,7 +67,8 @@ class View:
 
     @property
     def name(self) -> str | None:
-        return self._owner.name
+        name: str | None = self._owner.name
+        return name
 
     @property
     def device(self) -> str:
@@ -92,7 +77,7 @@ class View:
 
     @property
     def read_only(self) -> bool:
-        return self._owner.read_only
+        return bool(self._owner.read_only)
 
     @property
     def address(self) -> int:
@@ -112,24 +97,15 @@ class View:
     def __repr__(self) -> str:
         return f"<haulway.View {self.name!r} {self.shape} {self.dtype} on {self.device}>"
 
-    def __getitem__(self, key: Any) -> "View":
-        if type(key) is not tuple:
-            key = (key,)
-        # A server does view[:, pages] for each request, and that leaves the layout as it is.
-        axis, layout = len(key) - 1, self._layout
-        if (
-            self._pages is None
-            and 0 <= axis < len(layout.shape)
-            and axis != layout.layer_axis
-            and (type(key[axis]) is list or getattr(key[axis], "ndim", 0) == 1)
-        ):
-            for item in key[:axis]:
-                if type(item) is not slice or item != _ALL:
-                    break
-            else:
-                pages = _layout.checked_pages(key[axis], axis, layout.shape[axis])
-                return View(self._agent, self._owner, layout, axis, pages)
-        return self._at(_layout.index(self._place(), key))
+    def __copy__(self) -> "View":
+        return self
+
+    def __reduce__(self) -> NoReturn:
+        refuse_pickling(
+            self,
+            "register the memory under a name and send agent.blob(); the other process then calls "
+            "load() and lookup()",
+        )
 
     def transpose(self, *axes: int | Sequence[int]) -> "View":
         """Reorders the axes as NumPy does: it takes all of them, or none to reverse them."""
@@ -145,26 +121,32 @@ class View:
         place = _layout.retype(self._place(), self.itemsize, itemsize)
         return View(self._agent, self._owner, *place.pack(name, itemsize))
 
-    def close(self, timeout: float | None = None) -> None:
+    def close(self, timeout: Seconds = None) -> None:
         """Deregisters all of the memory that this view was made from, and lets go of it.
 
         Transfers that use it fail, the peers' too, and nothing touches it afterwards. While a
         frozen peer is in the middle of a copy this waits, and raises BusyError after `timeout`.
         For a peer's memory it does nothing.
         """
-        self._owner.close(timeout)
+        if isinstance(self._owner, _regions.Local):
+            with Stopping(self._agent):
+                self._owner.close(timeout)
 
-    def suspend(self, timeout: float | None = None) -> None:
+    def suspend(self, timeout: Seconds = None) -> None:
         """Stops all access to the memory that this view was made from, so that it can be unmapped.
 
         Peers and NICs let go of it. Until resume(), transfers that use it raise RevokedError.
         Views, blobs and prepared transfers stay good. `timeout` is as for close().
         """
-        self._agent._check_own(self).suspend(timeout)
+        with Stopping(self._agent):
+            self._agent._check_own(self).suspend(Deadline(timeout))
 
     def resume(self) -> None:
         """Allows access again, once memory of the same kind is mapped at the same address."""
-        self._agent._check_own(self).resume()
+        self._agent._check()
+        owner = self._agent._check_own(self)
+        self._agent._order.wait(self._agent, owner.sources)
+        owner.resume()
 
     def __enter__(self) -> "View":
         return self
@@ -172,7 +154,17 @@ class View:
     def __exit__(
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
-        self.close()
+        if not error:
+            self.close()
+        elif isinstance(self._owner, _regions.Local):
+            self._owner.close()
+
+    @staticmethod
+    def _as_array(numbers: Any) -> Any:
+        return _layout.index_array(numbers, "page numbers")
+
+    def _index(self, key: tuple[Any, ...]) -> "View":
+        return self._at(_layout.index(self._place(), key))
 
     def _place(self) -> Place:
         return Place.of(self._layout, self._page_axis, self._pages)

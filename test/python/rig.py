@@ -1,5 +1,8 @@
 """Pairs of agents, in this process or with the target in another."""
 
+import contextlib
+import ctypes
+import gc
 import os
 import signal
 import subprocess
@@ -38,9 +41,48 @@ def noise(*shape, dtype=np.int32, seed=1):
     return np.random.default_rng(seed).integers(1, 127, shape).astype(dtype)
 
 
+class _MallocInfo(ctypes.Structure):
+    _fields_ = [(f"field{i}", ctypes.c_int) for i in range(10)]
+
+
+def heap_size():
+    """The bytes that C and Python have allocated."""
+    gc.collect()
+    info = ctypes.CFUNCTYPE(_MallocInfo)(("mallinfo", ctypes.CDLL(None)))()
+    return info.field4 + info.field7 + 16 * sys.getallocatedblocks()  # mapped, and in use
+
+
 def run_python(program, **keywords):
     command = [sys.executable, "-c", textwrap.dedent(program)]
     return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **keywords)
+
+
+class Interrupt(BaseException):
+    """Stands for KeyboardInterrupt, which would end the test run."""
+
+
+class Interrupts:
+    """Raises an Interrupt in the main thread, at a random moment after each arm()."""
+
+    def __init__(self, case, random):
+        gc.collect()  # the destructors of earlier tests' threads would swallow one
+        self.random, self.armed, self.raised = random, False, 0
+        case.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, self._fire))
+        case.addCleanup(self.disarm)
+
+    def _fire(self, number, frame):
+        if self.armed:
+            self.armed = False
+            self.raised += 1
+            raise Interrupt
+
+    def arm(self, longest):
+        self.armed = True
+        signal.setitimer(signal.ITIMER_REAL, self.random.uniform(1e-6, longest))
+
+    def disarm(self):
+        self.armed = False
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 class Apart:
@@ -90,7 +132,18 @@ class Case(unittest.TestCase):
         self.far = self.peer.lookup("kv")
         self.memory = np.zeros(self.far.shape, np.uint8)
         self.near = self.a.register(self.memory)
+        with self.a.register(np.zeros(8, np.uint8)) as scratch:  # which sets the path up
+            self.peer.read(scratch, self.far[0, :8]).wait()
         self.target.freeze()
 
     def assert_same(self, actual, expected):
         np.testing.assert_array_equal(actual, expected)
+
+    def assert_keeps_less(self, work, limit):
+        """A second round of `work` leaves fewer bytes than that, once its peers are gone."""
+        work()
+        before = heap_size()
+        work()
+        with contextlib.suppress(TimeoutError):
+            until(lambda: heap_size() - before < limit)
+        self.assertLess(heap_size() - before, limit)

@@ -3,6 +3,7 @@
 import logging
 import queue
 import select
+from datetime import timedelta
 
 import numpy as np
 
@@ -70,17 +71,52 @@ class Events(Case):
         self.a.load(self.b.blob([gone]))
         doomed = self.peer.prepare("write", near, self.peer.regions()[-1].view("int32"))
         gone.close()
-        with self.assertLogs("haulway", "WARNING"):
-            doomed.post(tag=1)  # with a tag, the post itself never reports the failure
-            self.assertTrue(select.select([self.a], [], [], 5)[0])
-            del doomed
-            for _ in range(3):
-                self.peer.read(self.a.register(noise(8)), far).wait()
+        doomed.post(tag=1)  # with a tag, the post itself never reports the failure
+        self.assertTrue(select.select([self.a], [], [], 5)[0])
+        del doomed
+        for _ in range(3):
+            self.peer.read(self.a.register(noise(8)), far).wait()
         with self.assertRaises(haulway.FenceError):
             self.peer.write(near, far, fence=True).wait()
         self.assertFalse(theirs.any())
         self.peer.write(near, far, fence=True).wait()
         self.assert_same(theirs, noise(8))
+
+    def test_no_fence_passes_a_dropped_failure_that_nobody_has_learnt_of(self):
+        self.frozen_target()
+        doomed, near, far = self.a.register(noise(65536, dtype=np.uint8)), self.near[0], self.far[0]
+        self.addCleanup(haulway.log_to, None)
+        with self.assertLogs("test", "WARNING") as log:
+            haulway.log_to(logging.getLogger("test"))
+            self.peer.read(doomed, far)
+            dropped_too = self.peer.read(near, far, fence=True)
+            closed_unseen = self.peer.read(near, far, fence=True)
+            doomed.close()
+            until(lambda: any("nobody awaited" in line for line in log.output))
+        del dropped_too
+        closed_unseen.close()
+        self.target.thaw()
+        with self.assertRaises(haulway.FenceError):
+            self.peer.read(near, far, fence=True).wait()
+        self.assertFalse(self.memory.any())
+        self.peer.read(near, far, fence=True).wait()
+
+    def test_the_event_of_a_dropped_failure_lets_the_next_fence_pass(self):
+        self.pair()
+        near, far = self.a.register(noise(8)), self.share(noise(8))
+        self.peer.read(near, far, lease="never opened", tag=1)
+        self.assertIsInstance(self.a.next_event(5).error, haulway.RevokedError)
+        self.peer.read(near, far, fence=True).wait()
+
+    def test_timeouts_take_any_number(self):
+        self.pair(timeout=np.float32(20))
+        near, far = self.a.register(noise(8)), self.share(noise(8))
+        for timeout in np.float32(5), np.int64(5), np.array(5.0), timedelta(seconds=5), 10**400:
+            self.assertTrue(self.peer.read(near, far).wait(timeout).done())
+            self.b.lease(timeout).revoke(timeout)
+        self.assertIsNone(self.a.next_event(np.float16(0.001)))
+        for timeout in "5", np.nan, [5], np.ones(2):
+            self.assertRaisesRegex(haulway.InvalidError, "seconds", self.a.next_event, timeout)
 
     def test_back_pressure(self):
         self.pair(notify_window="64K")

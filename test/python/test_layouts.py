@@ -109,12 +109,14 @@ class Forms(Case):
         self.peer.read(near[0], far[1].T).wait()
         self.assert_same(mine[0], theirs[1].T)
 
-    def test_a_newer_region_over_some_rows_revokes_the_transfer(self):
+    def test_a_newer_region_over_some_rows_revokes_blocks_but_no_view(self):
         mine, theirs = np.zeros((4, 8), np.int32), noise(8, 4)
         near, far = self.a.register(mine), self.share(theirs)
         newer = self.a.register(mine[2])
         transfer = self.peer.read(near, far.T).wait()
         self.assert_same(mine, theirs.T)
+        blocks = self.peer.prepare_blocks("read", [(newer.address, far.address, 4)])
         newer.close()
+        transfer.post().wait()
         with self.assertRaises(haulway.RevokedError):
-            transfer.post().wait()
+            blocks.post().wait()

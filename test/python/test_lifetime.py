@@ -2,6 +2,7 @@
 
 import gc
 import os
+import pickle
 import signal
 import threading
 import time
@@ -115,12 +116,123 @@ class Lifetime(Case):
         gc.collect()
         self.target.thaw()
         until(lambda: (self.memory == 7).all())
-        for _ in range(1000):
-            self.peer.read(self.near[0, :8], self.far[0, :8])
-        self.peer.read(self.near[0], self.far[0], fence=True).wait()
-        for _ in range(600):
-            self.peer.read(self.near[0, :8], self.far[0, :8]).wait()
-        self.assertFalse(self.peer._orphans)
+        near, far = self.near[0, :8], self.far[0, :8]
+
+        def drop():
+            for _ in range(20):
+                for _ in range(250):
+                    self.peer.read(near, far)
+                self.peer.read(near, far, fence=True).wait()
+
+        self.assert_keeps_less(drop, 5000 * 64)
+
+    def test_rounds_of_peers_leak_nothing(self):
+        agent, other = self.agent(), self.agent()
+        other.register(noise(8), "kv")
+        near, blob = agent.register(noise(8)), other.blob()
+
+        def rounds():
+            for _ in range(100):
+                peer = agent.load(blob)
+                peer.read(near, peer.lookup("kv")).wait()
+                peer.close()
+
+        self.assert_keeps_less(rounds, 100 * 500)
+        self.assertFalse(agent._peers)
+
+    def test_overlapping_views_stop_their_own_transfers(self):
+        for engine in "local", "tcp":
+            for stop in haulway.View.close, haulway.View.suspend:
+                self.pair(engine=engine)
+                cache, ours = np.zeros((8, 2, 64), np.int64), np.ones((8, 2, 64), np.int64)
+                far, keys = self.share(cache[:, 0]), self.owned
+                values = self.share(cache[:, 1])
+                near, other = self.a.register(ours[:, 0]), self.a.register(ours[:, 1])
+                write = self.peer.prepare("write", near[[3, 5]], far[[3, 5]])
+                stop(self.owned)
+                stop(other)
+                write.post(signal=far[1, 1]).wait()
+                self.assertEqual(cache.sum(axis=(0, 2)).tolist(), [129, 0])
+                cache[:] = 0
+                again = self.share(cache[:, 1])
+                both = self.peer.prepare("write", [near, near], [again, far])
+                stop(keys)
+                for attempt in (
+                    write.post,
+                    both.post,
+                    lambda: self.peer.signal(far[1, 1]),  # noqa: B023
+                    lambda: self.peer.write(near, values),  # noqa: B023
+                ):
+                    with self.assertRaises(haulway.RevokedError):
+                        attempt().wait()
+                self.assertFalse(cache[:, 0].any())
+
+    def test_a_second_registration_expands_no_rows(self):
+        self.pair()
+        weights = np.zeros((2048, 4096), np.float16)
+        far, near = self.share(weights), self.a.register(weights.T.copy())
+        self.share(weights[0, :4])
+        kept = []
+        self.assert_keeps_less(lambda: kept.append(self.peer.prepare("read", near, far.T)), 1 << 20)
+
+    def test_a_name_takes_no_region_of_its_own(self):
+        """A NIC would keep that one's page of Python's heap from forked children."""
+        agent, layers = self.agent(), [noise(8), noise(8)]
+        agent.register(layers, "kv")
+        facts = haulway.describe_blob(agent.blob())
+        addresses = {int(f.value, 0) for f in facts if (f.section, f.key) == ("region", "address")}
+        self.assertEqual(addresses, {layer.ctypes.data for layer in layers})
+
+    def test_a_post_does_not_wait_for_a_peer_that_reconnects(self):
+        self.frozen_target(engine="tcp", timeout=1)
+        with self.assertRaises(haulway.PeerLostError):
+            self.peer.read(self.near, self.far).wait()
+        self.a.load(self.target.blob)
+        transfer = self.peer.read(self.near, self.far)
+        self.assertEqual(self.peer.state, "connecting")
+        self.target.thaw()
+        transfer.wait()
+        self.assertTrue((self.memory == 7).all())
+
+    def test_a_lookup_that_timed_out_fails_no_fence(self):
+        self.frozen_target()
+        self.assertRaises(haulway.TimeoutError, self.peer.lookup, "kv", 0)
+        self.target.thaw()
+        self.peer.read(self.near, self.far, fence=True).wait()
+        self.assertTrue((self.memory == 7).all())
+
+    def test_pickling_says_what_to_do(self):
+        self.pair()
+        near, far = self.a.register(noise(8)), self.share(noise(8))
+        for thing, remedy in (
+            (near, "lookup"),
+            (far[[1]], "lookup"),
+            (self.a, "blob"),
+            (self.peer, "load"),
+            (self.peer.prepare("read", near, far), "notify"),
+            (self.a.lease(1), "id"),
+        ):
+            self.assertRaisesRegex(TypeError, f"cannot be pickled.*{remedy}", pickle.dumps, thing)
+
+    def test_a_forked_child_is_told_to_make_its_own_agent(self):
+        run = run_python("""
+            import haulway, os
+            agent = haulway.Agent()
+            near, peer = agent.register(bytearray(8), "x"), agent.load(agent.blob())
+            transfer = peer.read(near, far := peer.lookup("x"))
+            if not os.fork():
+                read = lambda: peer.read(near, far)
+                for call in agent.blob, agent.next_event, transfer.wait, read:
+                    try:
+                        call()
+                    except haulway.ClosedError as error:
+                        print("create a new Agent" in str(error))
+                agent.close()
+                with haulway.Agent() as own:
+                    own.register(bytearray(8))
+                raise SystemExit
+            print(os.wait()[1], transfer.wait().done())""")
+        self.assertEqual(run.stdout.split(), ["True"] * 4 + ["0", "True"], run.stderr)
 
     def test_a_cancelled_read_stops_without_its_frozen_target(self):
         self.frozen_target()

@@ -215,7 +215,6 @@ class Refusals(Case):
         for memory, words in (
             ("text", "str"),
             ([], "empty"),
-            (np.zeros((0, 4)), "empty"),
             (np.array([None]), "object"),
             (noise(4)[::-1], "is negative"),
             ([noise(4), noise(5)], r"layer 1 has the shape \(5,\)"),

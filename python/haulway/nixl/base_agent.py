@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from .. import _abi, errors
+from .. import errors
 from . import config, exchange, prepped
 from .config import DEFAULT_COMM_PORT, nixlAgentConfig
 from .descs import integer_table, nixl_mem_t, nixlRegDList, nixlXferDList, require_list
@@ -231,7 +231,7 @@ class nixlAgent:
         skip_desc_merg: bool = False,
         rearrange: prepped.Rearrangement | None = None,
     ) -> nixl_xfer_handle:
-        op = _abi.READ if _IS_READ[operation] else _abi.WRITE
+        is_read = _IS_READ[operation]
         contact, lists = remote_side.contact, (local_side, remote_side)
         if local_side.contact or not contact:
             raise nixlInvalidParamError("the first list must be local, and the second a peer's")
@@ -239,7 +239,7 @@ class nixlAgent:
             raise nixlInvalidParamError("a list was prepared by another agent")
         try:
             made = prepped.prepare(
-                contact.peer, op, lists, local_indices, remote_indices, rearrange
+                contact.peer, is_read, lists, local_indices, remote_indices, rearrange
             )
             return nixl_xfer_handle(*made, notif_msg, contact)
         except errors.Error as error:

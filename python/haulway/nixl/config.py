@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from .. import diagnostics
-from .._abi import api
 from .errors import nixlNotFoundError
 
 DEFAULT_COMM_PORT = 8888
@@ -89,7 +88,7 @@ def check_backend(name: str) -> None:
 
 
 def option_names() -> list[str]:
-    facts = diagnostics.collect_facts(lambda add: api.describe(0, add, None))
+    facts = diagnostics.facts_of(0)
     return list(dict.fromkeys(fact.item for fact in facts if fact.section == "option"))
 
 

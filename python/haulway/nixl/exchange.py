@@ -135,7 +135,7 @@ class Exchange:
                 del self._answered[next(iter(self._answered))]
         try:
             if caller:
-                caller.notify(tag + answer)
+                caller.notify(tag + answer, after=False)
         except errors.PeerLostError:
             self._directory.find(event.peer_name).reconnect()
         finally:
@@ -196,7 +196,7 @@ class Exchange:
                     raise nixlRemoteDisconnectError(f"the agent at {address} did not answer")
                 if time.monotonic() > due:
                     with contextlib.suppress(errors.AgainError):
-                        peer.notify(message)
+                        peer.notify(message, after=False)
                     due, pause = time.monotonic() + pause, 2 * pause
                 time.sleep(_POLL_SECONDS)
 
@@ -206,7 +206,7 @@ class Exchange:
         mine = self._agent.register(password)
         block = mine.address, theirs.address, _SECRET_BYTES
         with contextlib.closing(mine), peer.prepare_blocks("read", [block]) as transfer:
-            transfer.post().wait(_left(deadline))
+            transfer.post(after=False).wait(_left(deadline))
         return bytes(password)
 
 

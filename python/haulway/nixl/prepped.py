@@ -1,46 +1,23 @@
 """Prepared descriptor lists, and requests that select from two of them by index."""
 
-import ctypes as c
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .._abi import API_ADDRESS, POINTER, U64, address_of, native, struct
 from .._layout import index_array
+from .._library import binding
 from .._pairing import Form, describe_forms
-from ..errors import check
 from ..peer import Peer
 from ..transfer import Transfer
 from .errors import nixlBackendError, nixlInvalidParamError, nixlNotFoundError
-
-if TYPE_CHECKING:
-    from .directory import Contact
 
 Table = NDArray[np.uint64]
 # Says what to read in place of blocks, which it gets as rows of (local, remote, length).
 Rearrangement = Callable[[Table], Iterable[Form]]
 
-# python/native/native.h. A run is a row of (first, count, address, length, stride).
-_Request = struct(
-    "hp_request",
-    local_runs=POINTER,
-    local_run_count=U64,
-    local_indices=POINTER,
-    local_width=U64,
-    remote_runs=POINTER,
-    remote_run_count=U64,
-    remote_indices=POINTER,
-    remote_width=U64,
-    count=U64,
-    op=U64,
-    xfer=U64,
-    bytes=U64,
-    layers=U64,
-    fault=U64,
-    position=U64,
-)
+# As in python/binding/indices.h, where a run is a row of (first, count, address, length, stride).
 _BAD_LOCAL, _BAD_REMOTE, _UNEQUAL_LENGTHS = 1, 2, 3
 
 
@@ -67,10 +44,7 @@ class Coverage:
 def runs_of_blocks(table: Table, coverage: Coverage, whose: str) -> Table:
     """From rows of (address, length, device)."""
     regions = coverage.regions_of(table[:, 0], table[:, 1], whose)
-    given = address_of(table), address_of(regions), len(table)
-    runs = np.empty((native.hp_find_runs(*given, None), 5), np.uint64)
-    native.hp_find_runs(*given, address_of(runs))
-    return runs
+    return binding.find_runs(np.ascontiguousarray(table), regions)
 
 
 def runs_of_strides(table: Table, coverage: Coverage, whose: str) -> Table:
@@ -88,31 +62,29 @@ def runs_of_strides(table: Table, coverage: Coverage, whose: str) -> Table:
 class nixl_prepped_dlist_handle:
     """`contact` owns the memory; it is None for a list of the local side."""
 
-    def __init__(self, runs: Table, contact: "Contact | None", agent: object) -> None:
+    def __init__(self, runs: Table, contact: Any, agent: object) -> None:
         self.contact = contact
         self.agent = agent
         self._runs: Table | None = runs
-        self._where = address_of(runs), len(runs)
         self._count = int(runs[:, 1].sum())
 
     def release(self) -> None:
         self._runs = None
 
 
-def _explain(request: Any, lists: Any, indices: Any) -> Exception:
-    at = request.position
-    if request.fault == _UNEQUAL_LENGTHS:
+def _explain(fault: int, at: int, lists: Any, indices: Any) -> Exception:
+    if fault == _UNEQUAL_LENGTHS:
         return nixlInvalidParamError(
             f"at position {at}, the local descriptor {indices[0][at]} and the remote one "
             f"{indices[1][at]} differ in length"
         )
-    if request.fault in (_BAD_LOCAL, _BAD_REMOTE):
-        side = request.fault == _BAD_REMOTE
+    if fault in (_BAD_LOCAL, _BAD_REMOTE):
+        side = fault == _BAD_REMOTE
         return nixlInvalidParamError(
             f"the {'remote' if side else 'local'} index {indices[side][at]}, at position {at}, "
             f"is outside its list of {lists[side]._count} descriptors"
         )
-    return nixlBackendError(f"out of memory for a list of {request.count} blocks")
+    return nixlBackendError(f"out of memory for a list of {len(indices[0])} blocks")
 
 
 def _blocks(runs: Table, indices: NDArray[Any]) -> tuple[Table, Table]:
@@ -132,13 +104,15 @@ def _prepare_rearranged(
     (local, lengths), (remote, remote_lengths) = map(_blocks, runs, indices)
     if (lengths != remote_lengths).any():
         raise nixlInvalidParamError("a local descriptor and its remote one differ in length")
-    params, _keep = describe_forms(rearrange(np.stack([local, remote, lengths], axis=1)))
-    return peer._prepare("read", params, False, False, None), len(local), int(lengths.sum()), 0
+    groups = describe_forms(rearrange(np.stack([local, remote, lengths], axis=1)))
+    transfer = Transfer(peer)
+    transfer._prepare(binding.READ, 0, -1, groups)
+    return transfer, len(local), int(lengths.sum()), 0
 
 
 def prepare(
     peer: Peer,
-    op: int,
+    is_read: bool,
     lists: tuple[nixl_prepped_dlist_handle, nixl_prepped_dlist_handle],
     local_indices: Any,
     remote_indices: Any,
@@ -154,18 +128,8 @@ def prepare(
         raise nixlInvalidParamError(f"{len(mine)} local indices and {len(theirs)} remote ones")
     if rearrange:
         return _prepare_rearranged(peer, (held[0], held[1]), (mine, theirs), rearrange)
-    request = _Request(
-        *lists[0]._where,
-        address_of(mine),
-        mine.itemsize,
-        *lists[1]._where,
-        address_of(theirs),
-        theirs.itemsize,
-        len(mine),
-        op,
-    )
-    status = native.hp_prepare_request(API_ADDRESS, peer._handle, c.byref(request))
-    if request.fault:
-        raise _explain(request, lists, (mine, theirs))
-    check(status)
-    return Transfer(peer, request.xfer), len(mine), request.bytes, request.layers
+    transfer, op = Transfer(peer), binding.READ if is_read else binding.WRITE
+    nbytes, layers, fault, at = transfer._prepare_indices(op, held[0], mine, held[1], theirs)
+    if fault:
+        raise _explain(fault, at, lists, (mine, theirs))
+    return transfer, len(mine), nbytes, layers

@@ -51,7 +51,7 @@ class nixl_xfer_handle:
     _state = "NEW"
     _failure: nixlError | None = None
     _revoked_at = 0.0
-    _times = 0, 0, 0  # when its post began and returned, and when it was seen done
+    _times = 0, 0  # when its post began and returned
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class nixl_xfer_handle:
             try:
                 return self._advance()
             finally:
-                self._times = began, time.monotonic_ns(), 0
+                self._times = began, time.monotonic_ns()
 
     def check(self) -> str:
         with self._lock:
@@ -95,10 +95,10 @@ class nixl_xfer_handle:
     def _start(self) -> None:
         self._state = "STARTING"
         try:
-            self.transfer.post(notify=self._message or None, lease=self.lease)
+            self.transfer.post(notify=self._message or None, lease=self.lease, after=False)
         except errors.PeerLostError:
             self._contact.reconnect()
-            self.transfer.post(notify=self._message or None, lease=self.lease)
+            self.transfer.post(notify=self._message or None, lease=self.lease, after=False)
         self._state = "PROC"
 
     def _advance(self) -> str:
@@ -110,7 +110,6 @@ class nixl_xfer_handle:
         try:
             if self._state == "PROC":
                 if self.transfer.done():
-                    self._times = *self._times[:2], time.monotonic_ns()
                     self._state = "DONE"
             elif self._state == "DEFERRED":
                 self._start()
@@ -146,8 +145,10 @@ class nixl_xfer_handle:
         with self._lock:
             if self._advance() != "DONE":
                 raise nixlRepostActiveError("the request is still in progress")
-            began, posted, ended = self._times
-        posting, moving = (max(1, (end - began) // 1000) for end in (posted, ended))
+            began, posted = self._times
+            with translated:
+                ended = began + int(self.transfer.info.duration * 1e9)
+        posting, moving = (max(1, (end - began) // 1000) for end in (posted, max(posted, ended)))
         return nixlXferTelemetry(began // 1000, posting, moving, *self._size)
 
     def release(self) -> None:

@@ -1,0 +1,135 @@
+"""Teams, with which the program's own kernels put and signal through haulway_device.cuh."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from types import TracebackType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from . import _arguments
+from ._arguments import Seconds
+from ._endpoint import Endpoint
+from ._library import binding
+from ._regions import Owner
+from ._waiting import Deadline, Stopping
+from .errors import Error, InvalidError, TimeoutError
+from .peer import Peer
+from .view import View
+
+Spans = View | Sequence[View | None]
+
+
+class TeamInfo(NamedTuple):
+    """One span of one peer."""
+
+    direct: bool  # kernels store into it themselves
+    path: str  # of a queued put
+    why: str  # each faster path that was refused, with its reason
+    error: Error | None  # what the peer has failed with
+
+
+def _listed(spans: Spans) -> list[Any]:
+    return list(spans) if isinstance(spans, list | tuple) else [spans]
+
+
+def _span(view: View, owner: Owner) -> tuple[int, int, int]:
+    """Its address, length and region."""
+    if not view.nbytes:
+        return 0, 0, 0
+    if view._pages is not None or view._layout.layers or view._layout.span() != view.nbytes:
+        raise InvalidError(f"a team's span is one contiguous range, and {view} is not")
+    return view.address, view.nbytes, owner.region_id(view.address)
+
+
+def _close(handles: list[int], timeout: Seconds = None) -> None:
+    for handle in handles:
+        Deadline(timeout).insist(binding.team_close, handle)
+
+
+class Team:
+    """It comes from Agent.team(), and lives until it or its agent is closed.
+
+    Kernels name a peer by its position in `peers`, and a place by a span's position and an offset.
+    """
+
+    __slots__ = ("_agent", "_handles", "_undo", "peers")
+
+    def __init__(self, agent: Endpoint, peers: Sequence[Peer]) -> None:
+        for peer in peers:
+            if not isinstance(peer, Peer):
+                raise InvalidError(f"expected a Peer, not {type(peer).__name__}")
+        self._agent = agent
+        self._handles: list[int] = []  # its handle, once it is open
+        self._undo: Any = functools.partial(_close, self._handles)
+        self.peers = tuple(peers)
+
+    def _open(
+        self,
+        local: Spans,
+        remote: Mapping[Peer, Spans],
+        settings: tuple[int, int, int],
+        timeout: Seconds,
+    ) -> None:
+        agent = self._agent
+        spans = [_span(view, agent._check_own(view)) for view in _listed(local)]
+        local_count, count = len(spans), max((len(_listed(s)) for s in remote.values()), default=0)
+        for peer in self.peers:
+            for view in (_listed(remote[peer]) + [None] * count)[:count]:
+                spans.append((0, 0, 0) if view is None else _span(view, peer._remote_owner(view)))
+        binding.open_team(
+            agent,
+            self._handles,
+            [peer._handle for peer in self.peers],
+            local_count,
+            [number for span in spans for number in span[:2]],
+            [span[2] for span in spans],
+            *settings,
+            0 if timeout is None else max(1, _arguments.microseconds(timeout)),
+        )
+
+    @property
+    def _handle(self) -> int:
+        self._agent._check()
+        return self._handles[0]
+
+    def __repr__(self) -> str:
+        return f"<haulway.Team of {len(self.peers)} peers>"
+
+    @property
+    def handle(self) -> np.void:
+        """A kernel's argument of the type haul_device_team, as CuPy passes it. bytes() takes it."""
+        data = binding.team_handle(self._handle)
+        handle: np.void = np.frombuffer(data, [("words", np.uint64, len(data) // 8)]).copy()[0]
+        return handle
+
+    def arm(self) -> None:
+        """From now on a thread of the library's polls the team's queues, and so takes a core."""
+        binding.team_arm(self._handle)
+
+    def disarm(self, timeout: Seconds = None) -> None:
+        """Waits until the commands of the kernels that have run are done, and rests that thread."""
+        if not Deadline(timeout).wait(functools.partial(binding.team_disarm, self._handle)):
+            raise TimeoutError(f"the team's commands have not ended within {timeout} s")
+
+    def info(self, peer: Peer, span: int = 0) -> TeamInfo:
+        if peer not in self.peers:
+            raise InvalidError(f"{peer!r} is not in the team")
+        place = self.peers.index(peer), _arguments.unsigned(span, "the span", 32)
+        return TeamInfo(*binding.team_info(self._handle, *place))
+
+    def close(self, timeout: Seconds = None) -> None:
+        """Fails the calls of kernels that still run. No kernel may be launched with it later."""
+        with Stopping(self._agent):
+            _close(self._handles, timeout)
+
+    def __enter__(self) -> "Team":
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        if error:
+            _close(self._handles)
+        else:
+            self.close()
