@@ -1,6 +1,6 @@
 """Behind a nixl_agent: one Haulway agent, its registered ranges and its peers by name."""
 
-import contextlib
+import logging
 import secrets
 import threading
 import time
@@ -23,6 +23,8 @@ from .errors import (
     translated,
 )
 from .prepped import Coverage
+
+logger = logging.getLogger("haulway.nixl")
 
 Range = tuple[nixl_mem_t, int, int]
 # How long a standalone notification waits for a peer that has stopped reading them.
@@ -82,12 +84,27 @@ def _check_memory(kind: nixl_mem_t) -> None:
         raise nixlNotSupportedError(f"haulway.nixl moves DRAM and VRAM, and no {kind.name}")
 
 
+def _try_to_close(peer: Peer) -> bool:
+    with translated:
+        try:
+            peer.close(0)
+        except errors.BusyError:
+            return False
+        except errors.PeerLostError as error:
+            logger.warning("notifications to %r may be lost: %s", peer.name, error)
+            return False
+        except errors.ClosedError:
+            pass
+    return True
+
+
 class Directory:
     def __init__(self, name: str, options: dict[str, str]) -> None:
         self.agent = Agent(name, **options)  # type: ignore[arg-type]
-        self._lock = threading.RLock()  # for the three below
+        self._lock = threading.RLock()  # for the two below
         self._registrations: dict[Range, _Registration] = {}
         self._coverages: dict[nixl_mem_t, Coverage] = {}
+        self._contacts_lock = threading.RLock()
         self._contacts: dict[str, Contact] = {}
 
     # This agent's memory
@@ -157,7 +174,7 @@ class Directory:
         with translated:
             dead = None
             while True:
-                with self._lock:
+                with self._contacts_lock:
                     contact = Contact(self.agent.load(blob), bytes(blob))
                     name, number = contact.peer.name, contact.peer.id
                     earlier = self._contacts.get(name)
@@ -186,21 +203,20 @@ class Directory:
 
     def withdraw(self, name: str, number: int) -> Contact | None:
         """Takes the name from the agent with this id, if it has it. The connection stays."""
-        with self._lock:
+        with self._contacts_lock:
             contact = self._contacts.get(name)
             return self._contacts.pop(name) if contact and contact.peer.id == number else None
 
     def close_if_unused(self, peer: Peer) -> None:
-        """Disconnects, unless that agent's metadata is loaded."""
-        with translated, contextlib.suppress(errors.ClosedError):
-            while True:
-                # Each try has the lock, or it could close what another thread has just loaded.
-                with self._lock, contextlib.suppress(errors.BusyError):
-                    contact = self._contacts.get(peer.name)
-                    if not contact or contact.peer.id != peer.id:
-                        peer.close(0)
-                    return
-                time.sleep(0.001)
+        """Disconnects, unless that agent's metadata is loaded. It waits until the peer has taken
+        the notifications that were sent to it, or is lost."""
+        # After the first try, a load gets a new connection. Before it, a load would get this one.
+        with self._contacts_lock:
+            contact = self._contacts.get(peer.name)
+            if (contact and contact.peer.id == peer.id) or _try_to_close(peer):
+                return
+        while not _try_to_close(peer):
+            time.sleep(0.001)
 
     def remove(self, name: str | bytes) -> None:
         peer = self.find(name).peer
