@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include "plugin/gpu/rdma_buffer.h"
 #include "plugin/topo/numa.h"
@@ -24,7 +26,7 @@ static int node_for(const struct hv_engine *engine)
 {
     unsigned node;
 
-    if (!getcpu(NULL, &node))
+    if (!syscall(SYS_getcpu, NULL, &node, NULL)) /* glibc 2.28 has no getcpu() */
         for (unsigned i = 0; i < engine->rail_count; i++)
             if (engine->rails[i]->place.node == (int)node)
                 return (int)node;
