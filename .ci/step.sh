@@ -44,6 +44,16 @@ environment() {
     uv pip install --python "$python" "${@:3}"
 }
 
+# Installs packages, without what they ask for, in this step's folder. Sets PYTHONPATH to that, and
+# `python` to that of the step `vllm`.
+beside_vllm() {
+    python=$work/vllm/bin/python
+    [[ -x $python ]] || { echo "run the step vllm first" && exit 1; }
+    rm -rf "${work:?}/$step"
+    uv pip install --python "$python" --target "$work/$step" --no-deps "$@"
+    export PYTHONPATH=$work/$step
+}
+
 # Configures this step's own build tree, and goes there.
 configure() {
     [[ -x configure ]] || autoreconf -i
