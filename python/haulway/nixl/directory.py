@@ -58,7 +58,7 @@ class Contact:
                 self.reconnect()
             # Only the peer can say that it never opened this lease.
             with self.peer.prepare_blocks("write", []) as question:
-                question.post(lease=secrets.token_hex(16)).wait(patience)
+                question.post(lease=secrets.token_hex(16), after=False).wait(patience)
         except (errors.RevokedError, errors.DeniedError):
             pass
         except (errors.PeerLostError, errors.TimeoutError):
@@ -92,7 +92,6 @@ def _try_to_close(peer: Peer) -> bool:
             return False
         except errors.PeerLostError as error:
             logger.warning("notifications to %r may be lost: %s", peer.name, error)
-            return False
         except errors.ClosedError:
             pass
     return True
@@ -130,7 +129,9 @@ class Directory:
             view = None
             if length:
                 on_gpu = kind == VRAM_SEG
-                view = self.agent.register_address(address, length, on_gpu=on_gpu, keep=tensors)
+                view = self.agent.register_address(
+                    address, length, on_gpu=on_gpu, keep=tensors, after=False
+                )
             self._registrations[each] = _Registration(view)
             self._coverages.clear()
 
@@ -161,7 +162,8 @@ class Directory:
 
     def metadata(self, descs: nixlRegDList | None = None) -> bytes:
         with self._lock, translated:
-            return self.agent.blob(None if descs is None else self._find(_ranges(descs)))
+            views = None if descs is None else self._find(_ranges(descs))
+            return self.agent.blob(views, after=False)
 
     # Peers
 
@@ -244,7 +246,7 @@ class Directory:
         with translated:
             while True:
                 try:
-                    return contact.peer.notify(message)
+                    return contact.peer.notify(message, after=False)
                 except errors.AgainError:
                     if time.monotonic() > deadline:
                         raise

@@ -93,7 +93,8 @@ class Exchange:
         self._answered: dict[bytes, bytes] = {}  # the latest answers, by tag
         self.inbox = Inbox(self._agent, self._mail.intercept)
         if self._agent.listen_port:
-            self._agent.register(bytearray(self._mail.password), _PASSWORD_NAME, read_only=True)
+            password = bytearray(self._mail.password)
+            self._agent.register(password, _PASSWORD_NAME, read_only=True, after=False)
             self._mail.bell, bell = socket.socketpair()
             weakref.finalize(self, self._mail.bell.close)
             arguments = weakref.ref(self), os.dup(self._agent.fileno()), bell
@@ -203,7 +204,7 @@ class Exchange:
     def _read_password(self, peer: Peer, deadline: float) -> bytes:
         password = bytearray(_SECRET_BYTES)
         theirs = peer.lookup(_PASSWORD_NAME, _left(deadline))
-        mine = self._agent.register(password)
+        mine = self._agent.register(password, after=False)
         block = mine.address, theirs.address, _SECRET_BYTES
         with contextlib.closing(mine), peer.prepare_blocks("read", [block]) as transfer:
             transfer.post(after=False).wait(_left(deadline))
