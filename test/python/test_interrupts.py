@@ -1,7 +1,6 @@
 """An exception from a signal handler loses nothing, leaves nothing and is never swallowed."""
 
 import contextlib
-import gc
 import queue
 import random
 import signal

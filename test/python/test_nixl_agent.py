@@ -3,6 +3,7 @@
 import os
 import pickle
 import random
+import time
 from unittest import mock
 
 import numpy as np
@@ -149,6 +150,18 @@ class Requests(Case):
         self.open()
         with self.assertRaises(nixl.nixlNoTelemetryError):
             self.agent.get_xfer_telemetry(self.read([0], [0]))
+
+    def test_telemetry_times_the_transfer_and_not_the_wait_for_a_check(self):
+        with mock.patch.dict(os.environ, HAULWAY_NOTIFY="tcp"):
+            self.open(capture_telemetry=True)
+        request = self.read([0], [0])
+        began = time.monotonic()
+        self.agent.transfer(request, b"placed")
+        until(self.b.agent.get_new_notifs)
+        time.sleep(0.3)
+        until(lambda: self.agent.check_xfer_state(request) == "DONE")
+        seconds = self.agent.get_xfer_telemetry(request).xferDuration / 1e6
+        self.assertLess(seconds, time.monotonic() - began - 0.2)
 
     def test_the_environment_only_turns_telemetry_on(self):
         for word, asked in ("n", True), ("y", False):

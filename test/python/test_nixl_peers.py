@@ -148,6 +148,13 @@ class Exchange(Case):
         for memory in memories:
             self.assert_same(read(listener, "caller", memory.ctypes.data), memory)
 
+    def test_partial_metadata_does_not_reach_the_password(self):
+        listener, memory = start("listener", 0), noise(8)
+        partial = listener.get_partial_agent_metadata(register(listener, memory))
+        whole = self.agent().load(listener.get_agent_metadata())
+        (name,) = (view.name for view in whole.regions() if view.name)
+        self.assertRaises(haulway.NotFoundError, self.agent().load(partial).lookup, name, 0.2)
+
     def test_both_ways_at_once(self):
         agents = start("a", 0), start("b", 0)
 

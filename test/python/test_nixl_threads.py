@@ -3,8 +3,10 @@
 import contextlib
 import itertools
 import os
+import signal
 import sys
 import threading
+import unittest
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -119,3 +121,27 @@ class Once(Case):
             if not raised:
                 break
         self.assertGreater(step, 10)
+
+    @unittest.skipIf(sys.version_info < (3, 11), "Python 3.10 handles signals at each return")
+    def test_signals_lose_nothing(self):
+        """They also fall inside calls of the library, where a trace function sees no step."""
+        messages, heard, interrupts = [b"%d" % number for number in range(5000)], [], 0
+
+        def interrupt(number, frame):
+            while frame and frame.f_code is not nixl.nixl_agent.get_new_notifs.__code__:
+                frame = frame.f_back
+            if frame:
+                raise KeyboardInterrupt
+
+        self.addCleanup(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, interrupt))
+        self.addCleanup(signal.setitimer, signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+        for number, message in enumerate(messages):
+            self.sender.send_notif("owner", message)
+            try:
+                heard += self.owner.get_new_notifs().get("sender", []) if number % 5 == 0 else []
+            except KeyboardInterrupt:
+                interrupts += 1
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        self.assertEqual(heard + self.heard(), messages)
+        self.assertGreater(interrupts, 0)
