@@ -71,6 +71,94 @@ T_PAIR(order_transfer_waits_for_an_event)
     CHECK_FILLED(link.buf, 7);
 }
 
+static haul_mark_t mark_of(haul_agent_t agent, CUstream stream)
+{
+    haul_mark_t mark;
+
+    CHECK_OK(haul->stream_mark(agent, 0, stream, &mark));
+    return mark;
+}
+
+T_PAIR(order_transfers_and_notifications_follow_marks)
+{
+    struct t_link link = begin(NULL);
+
+    if (!t_initiator) {
+        t_barrier(t_other);
+        EXPECT_NO_EVENT(link.agent, GRACE);
+        t_barrier(t_other);
+        EXPECT_MESSAGE(link.agent, "first");
+        EXPECT_MESSAGE(link.agent, "second");
+        t_barrier(t_other);
+        CHECK_FILLED(link.buf, 7);
+        return;
+    }
+
+    struct t_buf *fresh = t_buf(T_CUDA, SIZE, 7);
+    haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, SIZE);
+    CUstream stream = g_stream();
+    haul_mark_t marks[2] = {mark_of(link.agent, stream)};
+    struct g_gate *gate = g_gate(stream);
+
+    CHECK_EQ(marks[0], 0);
+    copy_in(stream, link.buf, fresh);
+    marks[1] = mark_of(link.agent, stream);
+    CHECK_STATUS(haul->mark_wait(link.agent, 12345, 0), HAUL_EINVAL);
+    CHECK_STATUS(haul->xfer_post(xfer, T_POST(.mark_count = 1)), HAUL_EINVAL);
+    CHECK_STATUS(haul->xfer_post(xfer, T_POST(.marks = marks, .mark_count = 2)), HAUL_PENDING);
+    CHECK_OK(haul->notify_after(link.peer, "first", 5, marks, 2));
+    CHECK_OK(haul->notify(link.peer, "second", 6));
+    t_barrier(t_other);
+    CHECK_STATUS(haul->mark_wait(link.agent, marks[1], GRACE), HAUL_PENDING);
+    CHECK_STATUS(haul->xfer_check(xfer), HAUL_PENDING);
+    t_barrier(t_other);
+    g_open(gate);
+    CHECK_OK(haul->mark_wait(link.agent, marks[1], t_patience()));
+    CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+    t_barrier(t_other);
+}
+
+static void store_status(int status, const char *reason, void *word)
+{
+    __atomic_store_n((int *)word, status, __ATOMIC_RELEASE);
+}
+
+T_CASE(order_failed_hold_fails_only_the_marks_behind_it)
+{
+    static int outcome;
+
+    g_enter();
+
+    haul_agent_t agent = t_agent(NULL, 0, NULL);
+    struct t_buf *counter = t_buf(T_HOST, 8, 0);
+    CUstream stream = g_stream();
+    struct haul_hold_params hold = {sizeof(hold),
+                                    HAUL_HOLD_DEVICE,
+                                    stream,
+                                    .counter = (void *)(uintptr_t)counter->address,
+                                    .value = UINT64_MAX,
+                                    .timeout_us = HAUL_FOREVER,
+                                    .fn = store_status,
+                                    .arg = &outcome};
+    haul_region_t region = t_region(agent, counter);
+
+    CHECK_EQ(mark_of(agent, stream), 0);
+
+    struct g_gate *gate = g_gate(stream);
+    haul_mark_t ahead = mark_of(agent, stream);
+
+    CHECK_OK(haul->stream_hold(agent, &hold));
+
+    haul_mark_t behind = mark_of(agent, stream);
+
+    CHECK_OK(haul->region_deregister(region));
+    EXPECT_EVENT(agent, HAUL_EVENT_STREAM_FAILED);
+    CHECK_EQ(__atomic_load_n(&outcome, __ATOMIC_ACQUIRE), HAUL_EREVOKED);
+    g_open(gate);
+    CHECK_OK(haul->mark_wait(agent, ahead, t_patience()));
+    CHECK_STATUS(haul->mark_wait(agent, behind, t_patience()), HAUL_EFENCE);
+}
+
 T_PAIR(order_event_may_be_recorded_again)
 {
     struct t_link link = begin(NULL);
