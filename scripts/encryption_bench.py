@@ -2,7 +2,9 @@
 """What encryption costs the TCP engine: haulway-bench with it on and off in turn, over loopback."""
 
 import argparse
+import itertools
 import json
+import math
 import statistics
 import subprocess
 from collections import defaultdict
@@ -19,15 +21,14 @@ def main() -> None:
     rounds: dict[tuple[int, str, str], dict[str, list[float]]] = defaultdict(
         lambda: defaultdict(list)
     )
-    for run in range(args.runs):
+    for op, run in itertools.product(("write", "read"), range(args.runs)):
         for encryption in ("off", "on") if run % 2 else ("on", "off"):
             flags = "--json --no-limit --engine tcp --option notify=tcp --option encryption="
-            command = [*args.bench, *(flags + encryption).split()]
+            command = [*args.bench, *(flags + encryption).split(), "--op", op]
             output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
             for row in map(json.loads, output.splitlines()):
-                shape = f"{row['blocks']}x{row['block_bytes']}"
-                size = row["blocks"] * row["block_bytes"]
-                rounds[size, shape, row["op"]][encryption].append(row["round_us"])
+                size = math.prod(map(int, row["shape"].split("x")))
+                rounds[size, row["shape"], op][encryption].append(row["round_us"])
 
     for (size, shape, op), times in rounds.items():
         on, off = (statistics.median(times[key]) for key in ("on", "off"))
