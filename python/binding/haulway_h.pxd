@@ -12,6 +12,7 @@ cdef extern from "haulway.h" nogil:
         HAUL_POST_NOTIFY, HAUL_POST_FENCE, HAUL_POST_SIGNAL_ADD, HAUL_POST_SIGNAL_SET
         HAUL_POST_EVENT, HAUL_POST_URGENT, HAUL_POST_BACKGROUND
         HAUL_HOLD_DEVICE, HAUL_TEAM_HOST, HAUL_TEAM_DIRECT, HAUL_EVENT_STREAM_FAILED
+        HAUL_ENCRYPTION_ON, HAUL_ENCRYPTION_OFF, HAUL_ENCRYPTION_LOCAL
     const uint32_t HAUL_SM_UNLIMITED
 
     struct haul_option:
@@ -75,7 +76,7 @@ cdef extern from "haulway.h" nogil:
         void *cuda_event
         const uint64_t *marks
     struct haul_xfer_info:
-        uint32_t size
+        uint32_t size, encryption
         uint64_t bytes, segments, duration_ns
         char *path
         char *why

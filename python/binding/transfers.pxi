@@ -26,6 +26,9 @@ cdef enum:
 
 cdef object ndarray = numpy.ndarray
 cdef object everything = slice(None)
+cdef dict encryptions = {
+    HAUL_ENCRYPTION_ON: "on", HAUL_ENCRYPTION_OFF: "off", HAUL_ENCRYPTION_LOCAL: "local"
+}
 cdef uint64_t views_made = 0
 
 
@@ -327,7 +330,8 @@ cdef class Transfer:
         with nogil:
             status = api.xfer_info(self._handle, &info)
         check(status)
-        return info.bytes, info.segments, text(info.path), text(info.why), info.duration_ns / 1e9, None
+        return (info.bytes, info.segments, text(info.path), text(info.why), info.duration_ns / 1e9,
+                encryptions.get(info.encryption))
 
 
 def find_runs(descriptors, regions):

@@ -162,6 +162,28 @@ class Peers(Case):
             self.b.restore(self.a.id)
             self.peer.write(near, far).wait()
 
+    def test_revoked_blobs_reach_nothing(self):
+        self.pair()
+        old, near, far = self.b.blob(), self.a.register(noise(8)), self.share(noise(8))
+        self.b.revoke_blobs()
+        self.assertRaises(haulway.Error, lambda: self.peer.write(near, far).wait())
+        self.assertRaises(haulway.DeniedError, lambda: self.agent().load(old).lookup(far.name))
+        until(lambda: self.peer.state == "lost")
+        self.a.load(self.b.blob()).write(near, far).wait()
+
+    def test_info_says_whether_a_path_is_encrypted(self):
+        network = {"engine": "tcp", "notify": "tcp"}
+        for word, options in {
+            "local": {},
+            "on": network,
+            "off": network | {"encryption": False},
+        }.items():
+            self.pair(**options)
+            transfer = self.peer.prepare("read", self.a.register(noise(8)), self.share(noise(8)))
+            self.assertIsNone(transfer.info.encryption)
+            self.assertEqual(transfer.post().wait().info.encryption, word)
+            self.assertGreater(transfer.info.duration, 0)
+
     def test_a_killed_peer(self):
         self.frozen_target()
         transfer = self.peer.read(self.near, self.far)
