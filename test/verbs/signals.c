@@ -111,12 +111,12 @@ T_PAIR(signal_many_in_flight)
 }
 
 /* The add lands and the target reuses the buffer, but nothing that it sends gets back. */
-static void lose_the_answer(const char *options, int outcome)
+static void lose_the_answer(const char *options, size_t blocks, int outcome)
 {
     v_own_rails();
 
     struct t_link link = with_counter(v_on_rails(1, options));
-    haul_xfer_t xfer = v_scatter(&link, HAUL_WRITE, 4, DATA / 4);
+    haul_xfer_t xfer = v_scatter(&link, HAUL_WRITE, blocks, DATA / 4);
 
     if (t_initiator) {
         CHECK_OK(t_run(xfer, ADD(&link, 1)));
@@ -143,10 +143,11 @@ static void lose_the_answer(const char *options, int outcome)
 
 T_PAIR(signal_immediate_survives_a_lost_answer)
 {
-    lose_the_answer(V_RDMA " verbs_signal=immediate", HAUL_OK);
+    lose_the_answer(V_RDMA " verbs_signal=immediate", 4, HAUL_OK);
 }
 
+/* Behind writes, the add would not leave before their answer has come. */
 T_PAIR(signal_atomic_is_not_repeated)
 {
-    lose_the_answer(V_RDMA " verbs_signal=atomic", HAUL_EIO);
+    lose_the_answer(V_RDMA " verbs_signal=atomic", 0, HAUL_EIO);
 }
