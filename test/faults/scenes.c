@@ -256,4 +256,6 @@ void scene_bystander(const struct fault *fault)
     ASK(bystander, expect_done, 0);
     mend(fault, victim);
     ASK(survivor, expect_end, fault->mend ? HAUL_OK : HAUL_ELOST);
+    /* Its notifications must leave while the others are still there. */
+    insist(survivor, call_destroy, 0);
 }

@@ -1,4 +1,4 @@
-/* A live agent talks with the stored frames and staged requests of format 1, in both roles. */
+/* A live agent talks with the stored frames and staged requests of protocol 2, in both roles. */
 #include "plugin/core/entry/events.h"
 #include "plugin/core/entry/lookup.h"
 #include "plugin/core/entry/notify.h"

@@ -44,6 +44,8 @@ static bool go_on_leaving(struct hw_session *session)
     if (has_transfers(session))
         return false;
     if (!session->said_goodbye) {
+        /* What is sent from here on may be dropped. */
+        session->has_notified = hw_message_any_undelivered(session);
         hw_channels_tell_landed(session);
         nt_link_say_goodbye(&session->link);
     }
