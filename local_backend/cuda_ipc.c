@@ -7,9 +7,9 @@
 #include <stdlib.h>
 
 #include "plugin/base/error.h"
-#include "plugin/gpu/device.h"
+#include "plugin/gpu/copy/job.h"
+#include "plugin/gpu/device/device.h"
 #include "plugin/gpu/gpu.h"
-#include "plugin/gpu/job.h"
 
 /* The target is warned of copies this long. A shorter one is over before it would fall asleep. */
 #define WARNING_BYTES (16 * HW_MIB)

@@ -6,8 +6,8 @@
 
 #include "local_backend/local.h"
 #include "plugin/base/util.h"
-#include "plugin/gpu/device.h"
-#include "plugin/gpu/share.h"
+#include "plugin/gpu/device/device.h"
+#include "plugin/gpu/memory/share.h"
 
 #define CUDA_TO_CUDA HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA)
 #define CUDA_TO_HOST HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_HOST)
@@ -36,7 +36,8 @@ static inline bool cuda_vigil_lasts(const struct cuda_vigil *vigil)
     return vigil->until && hw_now() < vigil->until;
 }
 
-/* The samples (see plugin/gpu/sample.h) that one lane has sent and got. It starts as zeros. */
+/* The samples (see plugin/gpu/memory/p2p_probe.h) that one lane has sent and got. It starts as
+ * zeros. */
 struct cuda_samples {
     uint64_t sent;                                   /* a bit for each of our GPUs */
     struct hw_gpu_trial *trials[HW_GPU_MAX_DEVICES]; /* for each of the peer's */

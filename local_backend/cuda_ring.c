@@ -10,7 +10,7 @@
 #include "local_backend/cuda_lanes.h"
 #include "local_backend/slot_copy.h"
 #include "plugin/base/sys.h"
-#include "plugin/gpu/buffer.h"
+#include "plugin/gpu/memory/buffer.h"
 
 /* A slot is long enough to be worth waking the copy threads, and waiting for a model's kernel. */
 #define HOST_WINDOW_SIZE (64 * HW_MIB)

@@ -16,7 +16,7 @@
 #include "plugin/core/progress/wait.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
-#include "plugin/gpu/range.h"
+#include "plugin/gpu/nvtx.h"
 
 /* A transfer up to this size that has the session to itself is copied by the posting thread. */
 #define INLINE_BYTES (32 * HW_KIB)

@@ -9,7 +9,7 @@
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
-#include "plugin/gpu/range.h"
+#include "plugin/gpu/nvtx.h"
 
 bool hw_finish_put(const struct hw_xfer *xfer, struct hw_writer *out)
 {

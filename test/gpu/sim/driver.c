@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "plugin/gpu/driver.h"
+#include "plugin/gpu/device/driver.h"
 
 #define MAX_DEPTH 8
 

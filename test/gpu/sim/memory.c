@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "plugin/base/util.h"
-#include "plugin/gpu/driver.h"
+#include "plugin/gpu/device/driver.h"
 
 #define SPACE (32 * HW_GIB)
 #define GRANULE (2 * HW_MIB)

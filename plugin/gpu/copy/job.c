@@ -1,0 +1,350 @@
+/*
+ * A batch becomes a program: a description on the GPU that one launch carries out. A repost is only
+ * that launch. The first post of a long list builds it in slices, and launches each slice at once.
+ */
+#include "plugin/gpu/copy/job.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "plugin/base/util.h"
+#include "plugin/gpu/copy/launch.h"
+#include "plugin/gpu/copy/pages.h"
+#include "plugin/gpu/copy/sort.h"
+#include "plugin/gpu/copy/tiles.h"
+#include "plugin/gpu/memory/buffer.h"
+#include "plugin/gpu/memory/share.h"
+
+#define SLICE_ENTRIES 16384
+#define STEP_MEMCPYS 256
+
+struct hw_gpu_program {
+    struct hw_cursor stretch;
+    struct hw_gpu_buffer *buffer;
+    struct hw_gpu_copy copy;
+};
+
+static int launch(struct hw_gpu_job *job, const struct hw_gpu_copy *copy)
+{
+    return hw_gpu_launch(&job->way, copy);
+}
+
+static int upload(struct hw_gpu_job *job, const struct hw_gpu_step *step, uint64_t to,
+                  uint64_t size)
+{
+    return hw_gpu_upload(&job->way, to, step->upload->address, size);
+}
+
+static struct hw_piece piece_of(const struct hw_gpu_job *job, const struct hw_seg *seg)
+{
+    uint64_t remote = seg->remote + job->shifts[seg->remote_index];
+
+    return job->batch->write ? (struct hw_piece){remote, seg->local, seg->length}
+                             : (struct hw_piece){seg->local, remote, seg->length};
+}
+
+static int start_memcpys(struct hw_gpu_job *job)
+{
+    struct hw_piece pieces[STEP_MEMCPYS];
+    struct hw_seg seg;
+    size_t count = 0;
+
+    while (count < STEP_MEMCPYS && hw_cursor_next(&job->cursor, UINT64_MAX, &seg))
+        pieces[count++] = piece_of(job, &seg);
+    return hw_gpu_memcpy(&job->way, pieces, count);
+}
+
+/* ---- Lists ---- */
+
+static uint64_t most_entries(const struct hw_batch *batch)
+{
+    return batch->segments + batch->cursor.left / HW_GPU_MAX_ENTRY;
+}
+
+static void fill_list(struct hw_gpu_job *job, struct hw_gpu_copy *copy,
+                      struct hw_gpu_entry *entries, uint64_t most)
+{
+    /* Copies that the stores to `entries` cannot alias, so that they stay in registers. */
+    struct hw_cursor cursor = job->cursor;
+    struct hw_gpu_copy list = *copy;
+    struct hw_seg seg;
+
+    while (list.entry_count < most && hw_cursor_next(&cursor, HW_GPU_MAX_ENTRY, &seg)) {
+        struct hw_piece piece = piece_of(job, &seg);
+
+        hw_gpu_copy_add(&list, entries, piece.to, piece.from, piece.length);
+    }
+    job->cursor = cursor;
+    copy->entry_count = list.entry_count;
+    copy->row_count = list.row_count;
+    copy->block_rows = list.block_rows;
+}
+
+static int start_few(struct hw_gpu_job *job)
+{
+    struct hw_gpu_copy copy;
+
+    hw_gpu_copy_init(&copy, job->cursor.left / hw_max(job->batch->segments, 1));
+    fill_list(job, &copy, copy.few, HW_GPU_FEW);
+    return launch(job, &copy);
+}
+
+static int begin_program(struct hw_gpu_job *job, uint64_t size, uint64_t mean_length)
+{
+    struct hw_gpu_program *program = calloc(1, sizeof(*program));
+
+    if (!program)
+        return hw_no_memory("a GPU transfer");
+    job->program = program;
+    hw_gpu_copy_init(&program->copy, mean_length);
+
+    int status = hw_gpu_buffer_fit(job->device, HW_GPU_ON_DEVICE, size, &program->buffer);
+
+    if (!status)
+        program->copy.entries = hw_pointer(program->buffer->address);
+    return status;
+}
+
+static int start_slice(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    uint64_t total = most_entries(job->batch);
+    int status = HAUL_OK;
+
+    if (!job->program)
+        status = begin_program(job, total * sizeof(struct hw_gpu_entry), job->cursor.left / total);
+    if (status)
+        return status;
+
+    struct hw_gpu_copy *whole = &job->program->copy;
+    struct hw_gpu_copy slice = {.entries = whole->entries + whole->entry_count,
+                                .first_row = whole->row_count,
+                                .group_shift = whole->group_shift};
+    uint64_t most = hw_min(total - whole->entry_count, SLICE_ENTRIES);
+
+    if (!most)
+        return hw_fail(HAUL_EIO, "a batch has more segments than it says");
+    status =
+        hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, most * sizeof(*slice.entries), &step->upload);
+    if (status)
+        return status;
+    fill_list(job, &slice, hw_pointer(step->upload->address), most);
+    if (slice.block_rows != whole->block_rows)
+        whole->block_rows = whole->entry_count ? 0 : slice.block_rows;
+    whole->entry_count += slice.entry_count;
+    whole->row_count += slice.row_count;
+    status =
+        upload(job, step, (uintptr_t)slice.entries, slice.entry_count * sizeof(*slice.entries));
+    return status ? status : launch(job, &slice);
+}
+
+/* ---- Pages ---- */
+
+static void fill_bases(struct hw_gpu_job *job, struct hw_gpu_entry *entries, uint32_t layers)
+{
+    for (uint32_t i = 0; i < layers; i++) {
+        struct hw_piece bases = piece_of(job, &job->cursor.plan->segs[job->cursor.seg + i]);
+
+        entries[i] = (struct hw_gpu_entry){bases.to, bases.from};
+    }
+    job->cursor.left = 0;
+}
+
+static void fill_pages(struct hw_gpu_job *job, struct hw_gpu_copy *copy,
+                       struct hw_gpu_entry *entries)
+{
+    const struct hw_cursor *at = &job->cursor;
+    const struct hw_plan *plan = at->plan;
+    struct hw_gpu_side local = {plan->local_pages, plan->local_stride};
+    struct hw_gpu_side remote = {plan->remote_pages, plan->remote_stride};
+    bool write = job->batch->write;
+
+    hw_gpu_pages_fill(copy, entries, at, write ? remote : local, write ? local : remote);
+    hw_gpu_pages_cut(copy, at, plan->rows, write);
+    fill_bases(job, entries, copy->entry_count);
+}
+
+static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    uint64_t length = job->cursor.plan->segs[0].length;
+    uint64_t size = hw_gpu_pages_size(&job->cursor);
+    struct hw_gpu_tiles tiles = hw_gpu_tiles_of(job);
+    struct hw_gpu_short_tiles packed;
+    struct hw_gpu_short_copy args;
+
+    if (tiles.layer_vectors && hw_gpu_tiles_pack(job, &tiles, &packed)) {
+        job->cursor.left = 0;
+        return hw_gpu_launch_short_tiles(&job->way, &packed);
+    }
+    if (size <= sizeof(args.description)) {
+        hw_gpu_copy_init(&args.copy, length);
+        args.copy.entries = args.description;
+        fill_pages(job, &args.copy, args.description);
+        return hw_gpu_launch_short(&job->way, &args);
+    }
+
+    int status = begin_program(job, size, length);
+
+    if (!status)
+        status = hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, size, &step->upload);
+    if (status)
+        return status;
+    job->program->copy.tiles = tiles;
+    fill_pages(job, &job->program->copy, hw_pointer(step->upload->address));
+    status = upload(job, step, job->program->buffer->address, size);
+    return status ? status : launch(job, &job->program->copy);
+}
+
+/* Whether the batch has other whole layers than that program, and so can use its page numbers. */
+static bool has_other_layers(const struct hw_gpu_job *job, const struct hw_gpu_program *program)
+{
+    return program && program->copy.pages.to && program->stretch.plan == job->cursor.plan &&
+           hw_cursor_has_whole_layers(&program->stretch) &&
+           hw_cursor_has_whole_layers(&job->cursor) && hw_cursor_layers(&job->cursor) <= HW_GPU_FEW;
+}
+
+static int start_other_layers(struct hw_gpu_job *job, const struct hw_gpu_program *program)
+{
+    struct hw_gpu_copy copy = program->copy;
+
+    copy.entries = NULL;
+    copy.entry_count = (uint32_t)hw_cursor_layers(&job->cursor);
+    copy.row_count = program->copy.row_count / program->copy.entry_count * copy.entry_count;
+    copy.pages.end = job->cursor.left;
+    copy.tiles = hw_gpu_tiles_of(job);
+    fill_bases(job, copy.few, copy.entry_count);
+    return launch(job, &copy);
+}
+
+/* ---- Steps ---- */
+
+static enum hw_gpu_link link_of(const struct hw_gpu_job *job)
+{
+    const struct hw_plan *plan = job->batch->cursor.plan;
+
+    if (plan->local[0]->memory == HAUL_MEMORY_HOST)
+        return job->batch->write ? HW_GPU_FROM_HOST : HW_GPU_TO_HOST;
+    if (plan->remote[0]->memory == HAUL_MEMORY_HOST)
+        return job->batch->write ? HW_GPU_TO_HOST : HW_GPU_FROM_HOST;
+    return job->traits & HW_GPU_OTHER_GPU ? HW_GPU_TO_PEER : HW_GPU_WITHIN;
+}
+
+/* A job may go over from copy engines to the kernel, when a stream begins to wait; never back. */
+static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    const struct hw_batch *batch = job->batch;
+    struct hw_gpu_demand demand = {link_of(job), batch->sm_budget,
+                                   batch->cursor.left / hw_max(batch->segments, 1),
+                                   .urgent = batch->urgent};
+
+    if (job->program)
+        return start_slice(job, step);
+    job->way = hw_gpu_way_for(job->device, &demand);
+    if (job->way.engines)
+        return start_memcpys(job);
+
+    const struct hw_gpu_program *cached = batch->cache ? *batch->cache : NULL;
+    struct hw_cursor stretch = job->cursor;
+
+    if (cached && !memcmp(&cached->stretch, &stretch, sizeof(stretch))) {
+        job->cursor.left = 0;
+        return launch(job, &cached->copy);
+    }
+    if (has_other_layers(job, cached))
+        return start_other_layers(job, cached);
+    if (most_entries(batch) <= HW_GPU_FEW)
+        return start_few(job);
+    if (job->traits & HW_GPU_SMALL_PAGES)
+        job->sorted = hw_gpu_sort(&job->cursor, batch->segments);
+
+    int status = hw_gpu_pages_suit(&job->cursor, batch->segments) ? start_pages(job, step)
+                                                                  : start_slice(job, step);
+
+    if (job->program)
+        job->program->stretch = stretch;
+    return status;
+}
+
+static void clear_step(struct hw_gpu_step *step)
+{
+    hw_gpu_buffer_put(&step->upload);
+    hw_gpu_flag_put(step->done);
+    step->done = NULL;
+}
+
+static int start_step(struct hw_gpu_job *job)
+{
+    struct hw_gpu_step *step = &job->steps[job->started % HW_GPU_JOB_STEPS];
+    struct hw_gpu_scope scope;
+    int status = hw_gpu_flag_get(job->device, &step->done);
+
+    if (!status)
+        status = hw_gpu_enter(job->device, &scope);
+    if (!status) {
+        status = start_copies(job, step);
+        status = hw_gpu_conclude(step->done, job->way.stream, status);
+        hw_gpu_exit(&scope);
+    }
+    if (status)
+        clear_step(step);
+    else
+        job->started++;
+    return status;
+}
+
+static void note(struct hw_gpu_job *job, int status)
+{
+    if (!status || job->status)
+        return;
+    job->status = status;
+    snprintf(job->error, sizeof(job->error), "%s", hw_error());
+}
+
+static int finish(struct hw_gpu_job *job)
+{
+    void **cache = job->batch->cache;
+
+    if (job->cursor.left)
+        note(job, hw_fail(HAUL_ECANCELED, "the transfer was stopped"));
+    if (!job->status && job->program && cache && !*cache)
+        *cache = job->program;
+    else
+        hw_gpu_program_free(job->program);
+    free(job->sorted);
+    return job->status ? hw_fail(job->status, "%s", job->error) : HAUL_OK;
+}
+
+int hw_gpu_job_init(struct hw_gpu_job *job, int device, struct hw_batch *batch,
+                    const uint64_t *shifts, unsigned traits)
+{
+    *job = (struct hw_gpu_job){
+        .batch = batch, .shifts = shifts, .traits = traits, .cursor = batch->cursor};
+    return hw_gpu_device(device, &job->device);
+}
+
+int hw_gpu_job_advance(struct hw_gpu_job *job, bool stop, bool *moved)
+{
+    for (; job->finished < job->started; job->finished++) {
+        struct hw_gpu_step *step = &job->steps[job->finished % HW_GPU_JOB_STEPS];
+        int status = hw_gpu_flag_poll(step->done);
+
+        if (status == HAUL_PENDING)
+            break;
+        note(job, status);
+        clear_step(step);
+        *moved = true;
+    }
+    if (job->cursor.left && !stop && !job->status &&
+        job->started - job->finished < HW_GPU_JOB_STEPS) {
+        note(job, start_step(job));
+        *moved = true;
+    }
+    return job->finished < job->started ? HAUL_PENDING : finish(job);
+}
+
+void hw_gpu_program_free(struct hw_gpu_program *program)
+{
+    if (program)
+        hw_gpu_buffer_put(&program->buffer);
+    free(program);
+}

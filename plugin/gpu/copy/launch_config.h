@@ -1,0 +1,30 @@
+/* Chooses how a copy runs: in which stream, and on how many SMs or on copy engines. */
+#ifndef HW_GPU_WAY_H
+#define HW_GPU_WAY_H
+
+#include "plugin/gpu/device/device.h"
+
+/* What the choice depends on. */
+struct hw_gpu_demand {
+    enum hw_gpu_link link;
+    uint32_t sm_budget;
+    uint64_t block_length; /* the mean */
+    bool staged;
+    bool urgent;
+    /* It runs for another process, which a kernel would keep off a shared GPU for as long. */
+    bool for_peer;
+};
+
+struct hw_gpu_way {
+    struct hw_gpu_device *device;
+    enum hw_gpu_link link;
+    CUstream stream;
+    uint32_t blocks;  /* the most thread blocks of a kernel; 0 if none may run */
+    uint32_t threads; /* in each, or 0 to suit the copy */
+    bool engines;     /* the driver's copies are the better choice, or the only one */
+};
+
+/* In a scope. */
+struct hw_gpu_way hw_gpu_way_for(struct hw_gpu_device *device, const struct hw_gpu_demand *demand);
+
+#endif

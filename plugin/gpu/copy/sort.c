@@ -1,0 +1,99 @@
+/* A counting sort of a list's segments, or of a paged plan's pages. */
+#include "plugin/gpu/copy/sort.h"
+
+#include <stdlib.h>
+
+#include "plugin/base/util.h"
+#include "plugin/gpu/copy/pages.h"
+
+#define GROUP_SPAN (16 * HW_MIB)
+#define GROUPS 4096
+#define MIN_GROUPS 4
+#define MIN_SEGMENTS 4096
+#define MAX_BLOCK (32 * HW_KIB)
+
+static size_t group_of(uint64_t address)
+{
+    return address / GROUP_SPAN % GROUPS;
+}
+
+/* Turns the groups' sizes into their first positions. False if so few have any that all is near. */
+static bool lay_out(uint32_t *groups)
+{
+    uint32_t position = 0;
+    unsigned used = 0;
+
+    for (size_t i = 0; i < GROUPS; i++) {
+        uint32_t size = groups[i];
+
+        groups[i] = position;
+        position += size;
+        used += size > 0;
+    }
+    return used >= MIN_GROUPS;
+}
+
+static struct hw_plan *sort_pages(struct hw_cursor *at)
+{
+    const struct hw_plan *old = at->plan;
+    uint64_t count = old->page_count;
+    uint32_t groups[GROUPS] = {0};
+
+    for (uint64_t i = 0; i < count; i++)
+        groups[group_of(old->remote_pages[i] * old->remote_stride)]++;
+
+    struct hw_plan *plan =
+        lay_out(groups) ? malloc(sizeof(*plan) + 2 * count * sizeof(uint32_t)) : NULL;
+
+    if (!plan)
+        return NULL;
+
+    uint32_t *pages = (uint32_t *)(plan + 1);
+
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t position = groups[group_of(old->remote_pages[i] * old->remote_stride)]++;
+
+        pages[position] = old->local_pages[i];
+        pages[count + position] = old->remote_pages[i];
+    }
+    *plan = *old;
+    plan->local_pages = pages;
+    plan->remote_pages = pages + count;
+    at->plan = plan;
+    return plan;
+}
+
+static struct hw_plan *sort_segments(struct hw_cursor *at)
+{
+    uint32_t groups[GROUPS] = {0};
+    uint64_t count = 0;
+    struct hw_seg seg;
+
+    for (struct hw_cursor walk = *at; hw_cursor_next(&walk, UINT64_MAX, &seg); count++)
+        groups[group_of(seg.remote)]++;
+
+    struct hw_plan *plan = lay_out(groups) ? malloc(sizeof(*plan) + count * sizeof(seg)) : NULL;
+
+    if (!plan)
+        return NULL;
+    *plan = (struct hw_plan){.segs = (struct hw_seg *)(plan + 1),
+                             .seg_count = count,
+                             .segments = count,
+                             .bytes = at->left};
+    while (hw_cursor_next(at, UINT64_MAX, &seg))
+        plan->segs[groups[group_of(seg.remote)]++] = seg;
+    *at = hw_cursor_start(plan);
+    return plan;
+}
+
+struct hw_plan *hw_gpu_sort(struct hw_cursor *at, uint64_t segments)
+{
+    const struct hw_plan *plan = at->plan;
+
+    if (segments < MIN_SEGMENTS || at->left / segments > MAX_BLOCK)
+        return NULL;
+    /* Other page numbers suit only whole layers. */
+    if (hw_gpu_pages_suit(at, segments) && hw_cursor_has_whole_layers(at))
+        return sort_pages(at);
+    return plan->rows ? NULL : sort_segments(at);
+}

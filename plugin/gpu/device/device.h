@@ -1,0 +1,87 @@
+/* What the library keeps for each GPU that it uses. It works in the primary context. */
+#ifndef HW_GPU_DEVICE_H
+#define HW_GPU_DEVICE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "plugin/base/index.h"
+#include "plugin/gpu/device/activity.h"
+#include "plugin/gpu/device/nvml.h"
+#include "plugin/gpu/device/queues.h"
+#include "plugin/gpu/device/scope.h"
+#include "plugin/gpu/device/worker.h"
+#include "plugin/gpu/memory/p2p_probe.h"
+
+#define HW_GPU_MAX_DEVICES 64
+#define HW_GPU_MARK_STREAMS 2
+
+/* What a copy crosses. */
+enum hw_gpu_link { HW_GPU_WITHIN, HW_GPU_TO_PEER, HW_GPU_TO_HOST, HW_GPU_FROM_HOST, HW_GPU_LINKS };
+
+/* Our streams on each GPU. A stream takes one of the few hardware queues only while it has work. */
+enum hw_gpu_stream {
+    HW_GPU_STREAM_DIRECT, /* one for each link, so that they work at the same time */
+    HW_GPU_STREAM_URGENT = HW_GPU_STREAM_DIRECT + HW_GPU_LINKS, /* likewise */
+    HW_GPU_STREAM_STAGED = HW_GPU_STREAM_URGENT + HW_GPU_LINKS, /* likewise */
+    HW_GPU_STREAM_COUNTER = HW_GPU_STREAM_STAGED + HW_GPU_LINKS,
+    HW_GPU_STREAM_READ, /* small reads that must not queue behind a signal */
+    HW_GPU_STREAM_DOOR, /* stores that must not queue behind any kernel */
+    HW_GPU_STREAM_MARK, /* the first of HW_GPU_MARK_STREAMS */
+    HW_GPU_STREAMS = HW_GPU_STREAM_MARK + HW_GPU_MARK_STREAMS
+};
+
+struct hw_gpu_device {
+    int ordinal;
+    CUdevice handle;
+    CUcontext context;
+    CUmodule module;
+    CUfunction copy_kernel; /* all are NULL if the driver could not load them */
+    CUfunction short_kernel;
+    CUfunction tile_kernel;
+    CUfunction short_tile_kernel;
+    CUfunction counter_kernel;
+    CUfunction cue_kernel;
+    CUstream streams[HW_GPU_STREAMS];
+    unsigned queues; /* how many hardware queues the context has */
+    struct hw_gpu_sample sample;
+    struct hw_nvml_gpu nvml;
+
+    atomic_uint unfinished; /* open scopes, and work in our streams that waits for no event */
+    atomic_uint finished;   /* how much of that work has ended; hold.c watches both */
+
+    /* Only the worker touches these. */
+    struct hw_index imports_by_handle; /* open IPC handles */
+    struct hw_index imports_by_address;
+    struct hw_gpu_activity activity;
+
+    pthread_mutex_t counter_lock; /* keeps what follows in the order of HW_GPU_STREAM_COUNTER */
+    LIST_HEAD(, hw_gpu_watch) watches;
+    struct hw_gpu_signal *turn; /* without kernels: the one signal that may touch a counter */
+
+    pthread_mutex_t wait_lock; /* held while a stream is made to wait; covers these two */
+    CUstream tester;           /* never gets work; see mark.c */
+    struct hw_gpu_moment behind_holds[HW_GPU_MARK_STREAMS]; /* see queues.h */
+
+    pthread_mutex_t lock; /* covers the fields below; never held over a call of the driver */
+    LIST_HEAD(, hw_gpu_buffer) idle_buffers;
+    uint64_t idle_bytes;
+    struct hw_gpu_task trim;
+    bool trimming; /* the worker has `trim` */
+    SLIST_HEAD(, hw_gpu_flag) idle_flags;
+    SLIST_HEAD(, hw_gpu_flag_page) flag_pages;
+    LIST_HEAD(, hw_gpu_hold) holds;
+    unsigned held_streams;
+};
+
+/*
+ * Finds a GPU. The first call opens it, which waits for the GPU. It lasts until the last
+ * hw_gpu_leave().
+ */
+int hw_gpu_device(int ordinal, struct hw_gpu_device **device);
+
+/* hw_gpu_device(), then hw_gpu_enter(). */
+int hw_gpu_enter_ordinal(int ordinal, struct hw_gpu_scope *scope);
+
+#endif

@@ -1,0 +1,31 @@
+/* Makes a GPU's context current for a stretch of code, and gives the thread its own back after. */
+#include "plugin/gpu/device/scope.h"
+
+#include "plugin/gpu/device/device.h"
+
+int hw_gpu_enter(struct hw_gpu_device *device, struct hw_gpu_scope *scope)
+{
+    device->unfinished++;
+
+    int status = HW_CUDA(CtxPushCurrent, device->context);
+
+    if (status) {
+        device->unfinished--;
+        return status;
+    }
+    /*
+     * In the default mode, our calls would spoil a graph that any thread of the host is capturing.
+     */
+    *scope = (struct hw_gpu_scope){device, CU_STREAM_CAPTURE_MODE_RELAXED};
+    hw_cuda.ThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    return HAUL_OK;
+}
+
+void hw_gpu_exit(struct hw_gpu_scope *scope)
+{
+    CUcontext ours;
+
+    hw_cuda.ThreadExchangeStreamCaptureMode(&scope->capture_mode);
+    hw_cuda.CtxPopCurrent(&ours);
+    scope->device->unfinished--;
+}
