@@ -26,7 +26,7 @@
  */
 enum nt_state { NT_CLOSED, NT_CONNECTING, NT_UP, NT_DOWN };
 
-/* Shared words that the link leaves to core. plugin/core/channel/gate.h explains them. */
+/* Shared words that the link leaves to core. plugin/core/channel/host_guard.h explains them. */
 struct nt_gate {
     _Alignas(2 * HW_CACHE_LINE) _Atomic uint32_t epoch;
     _Alignas(2 * HW_CACHE_LINE) _Atomic uint32_t inside;

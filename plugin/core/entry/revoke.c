@@ -4,9 +4,9 @@
 #include <inttypes.h>
 
 #include "plugin/base/error.h"
-#include "plugin/core/progress/sweep.h"
+#include "plugin/core/progress/revocation.h"
 #include "plugin/core/progress/wait.h"
-#include "plugin/core/state/strays.h"
+#include "plugin/core/state/stale_rkeys.h"
 #include "plugin/core/target/lease_end.h"
 
 static int run(struct hw_sweep *sweep)

@@ -1,6 +1,6 @@
 /* Takes back a batch that its lane has finished. */
 #include "plugin/base/error.h"
-#include "plugin/core/channel/gate.h"
+#include "plugin/core/channel/host_guard.h"
 #include "plugin/core/initiator/xfer.h"
 
 static void on_failure(struct hw_flight *flight, int status)

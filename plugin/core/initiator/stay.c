@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "plugin/base/error.h"
-#include "plugin/core/channel/gate.h"
+#include "plugin/core/channel/host_guard.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 

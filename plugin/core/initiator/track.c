@@ -2,7 +2,7 @@
 #include "plugin/core/initiator/track.h"
 
 #include "plugin/base/error.h"
-#include "plugin/core/channel/gate.h"
+#include "plugin/core/channel/host_guard.h"
 #include "plugin/core/channel/stage.h"
 #include "plugin/core/initiator/check.h"
 #include "plugin/core/initiator/layers.h"

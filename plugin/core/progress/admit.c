@@ -3,9 +3,9 @@
 
 #include "plugin/base/error.h"
 #include "plugin/core/progress/admit_data.h"
-#include "plugin/core/state/strays.h"
+#include "plugin/core/state/stale_rkeys.h"
 #include "plugin/core/state/wake.h"
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/revoke.h"
 
 static int meet(struct hw_agent *agent, struct nt_arrival *arrival)
 {

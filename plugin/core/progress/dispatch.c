@@ -13,11 +13,11 @@
 #include "plugin/core/state/deadline.h"
 #include "plugin/core/state/message.h"
 #include "plugin/core/target/access.h"
-#include "plugin/core/target/arrive.h"
 #include "plugin/core/target/export.h"
+#include "plugin/core/target/finish.h"
 #include "plugin/core/target/publish.h"
-#include "plugin/core/target/reach.h"
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/revoke.h"
+#include "plugin/core/target/scope.h"
 
 static void at_target(struct hw_session *session, const struct nt_frame *frame,
                       struct hw_reader *in)

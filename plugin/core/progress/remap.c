@@ -1,7 +1,7 @@
 /* Looks at the watched regions now and then, and renews those whose memory has changed. */
 #include "plugin/core/progress/remap.h"
 
-#include "plugin/core/progress/sweep.h"
+#include "plugin/core/progress/revocation.h"
 
 #define LOOK_GAP (150 * HW_MS)
 

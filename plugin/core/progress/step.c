@@ -10,8 +10,8 @@
 #include "plugin/core/state/message.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
-#include "plugin/core/target/arrive.h"
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/finish.h"
+#include "plugin/core/target/revoke.h"
 #include "plugin/core/target/stage_target.h"
 
 #define IDLE_AFTER HW_SECOND

@@ -1,4 +1,4 @@
-/* Takes leases through their states. Nothing here stops a peer: that is target/shut_out.c. */
+/* Takes leases through their states. Nothing here stops a peer: that is target/revoke.c. */
 #include "plugin/core/state/lease.h"
 
 #include <inttypes.h>

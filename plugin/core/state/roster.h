@@ -37,7 +37,7 @@ struct hw_roster {
     uint64_t last_serial;
     unsigned counts[2];     /* of the sessions as a target, and as an initiator */
     struct hw_array barred; /* the ids of the agents that peer_revoke() has shut out, sorted */
-    struct hw_index strays; /* see strays.h */
+    struct hw_index strays; /* see stale_rkeys.h */
     /* The tallies of ended sessions by engine. The last counts transfers that no engine moved. */
     struct hw_tally past[HW_ENGINES + 1];
     struct hw_latencies past_latencies;

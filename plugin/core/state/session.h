@@ -130,7 +130,7 @@ struct hw_deadline {
 };
 
 struct hw_target {
-    /* See target/reach.h. */
+    /* See target/scope.h. */
     uint32_t generation; /* of the blob with which the peer has connected */
     bool reaches_all;
     struct hw_index proved; /* bare nodes, by hw_proof_key() */
@@ -143,11 +143,11 @@ struct hw_target {
     int64_t paused_at;     /* since when such a one has been unacknowledged, or 0 */
     uint32_t barred_epoch; /* the epoch of the last peer_revoke(); older requests are refused */
     bool barred;           /* from peer_revoke() to peer_restore() */
-    bool left_strays;      /* it was lost while the peer could still use its keys; see strays.h */
-    bool subscribed;       /* the peer wants to hear of named regions */
+    bool left_strays; /* it was lost while the peer could still use its keys; see stale_rkeys.h */
+    bool subscribed;  /* the peer wants to hear of named regions */
     struct hw_region_ref *recent;       /* the region that the peer named last */
     unsigned signalling;                /* its signals that a GPU has yet to apply */
-    STAILQ_HEAD(, hw_late_finish) late; /* see target/arrive.c; set up when it is found empty */
+    STAILQ_HEAD(, hw_late_finish) late; /* see target/finish.c; set up when it is found empty */
     unsigned relayed;                   /* how many of those came by hw_conn_signal() */
     int64_t signalled_at;
     struct hw_deadline deadline;

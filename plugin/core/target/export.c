@@ -4,7 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/channel/channel.h"
 #include "plugin/core/target/access.h"
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/revoke.h"
 
 static int export(struct hw_track *track, struct hw_region *region, struct hw_parcel *parcel)
 {

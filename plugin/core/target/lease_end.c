@@ -7,7 +7,7 @@
  */
 #include "plugin/core/target/lease_end.h"
 
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/revoke.h"
 
 /* Nothing says that a holder has left. The longer it takes, the less often the loop looks. */
 #define SHORTEST_GAP (100 * HW_US)

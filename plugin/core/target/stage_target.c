@@ -11,7 +11,7 @@
 #include "plugin/core/state/deadline.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
-#include "plugin/core/target/arrive.h"
+#include "plugin/core/target/finish.h"
 #include "plugin/gpu/gpu.h"
 
 /* Requests that are in hand at once: one arrives while the GPU or the pipe works on the others. */

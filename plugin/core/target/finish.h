@@ -1,6 +1,6 @@
 /* What a transfer does at its target after its data. Everything here needs the session's lock. */
-#ifndef HW_TARGET_ARRIVE_H
-#define HW_TARGET_ARRIVE_H
+#ifndef HW_TARGET_FINISH_H
+#define HW_TARGET_FINISH_H
 
 #include "plugin/core/state/session.h"
 

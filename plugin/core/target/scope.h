@@ -3,8 +3,8 @@
  * connects with a selecting blob reaches none, until it shows the proofs of its blobs.
  * hw_access_reaches() gives the result.
  */
-#ifndef HW_TARGET_REACH_H
-#define HW_TARGET_REACH_H
+#ifndef HW_TARGET_SCOPE_H
+#define HW_TARGET_SCOPE_H
 
 #include "plugin/core/state/session.h"
 

@@ -1,6 +1,6 @@
 /* One revocation, which is tried on every session until all are clear. */
-#ifndef HW_PROGRESS_SWEEP_H
-#define HW_PROGRESS_SWEEP_H
+#ifndef HW_PROGRESS_REVOCATION_H
+#define HW_PROGRESS_REVOCATION_H
 
 #include "plugin/core/state/region.h"
 

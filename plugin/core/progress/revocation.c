@@ -1,8 +1,8 @@
 /* Applies a revocation to each of an agent's sessions. */
-#include "plugin/core/progress/sweep.h"
+#include "plugin/core/progress/revocation.h"
 
 #include "plugin/core/initiator/order.h"
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/revoke.h"
 
 static bool session_is_clear(struct hw_sweep *sweep, struct hw_session *session)
 {

@@ -1,5 +1,5 @@
 /* Keeps the stray keys, in an index by the peer's id and then the region's. */
-#include "plugin/core/state/strays.h"
+#include "plugin/core/state/stale_rkeys.h"
 
 void hw_strays_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *exports)
 {

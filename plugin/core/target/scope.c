@@ -1,5 +1,5 @@
 /* Checks the proofs that a peer shows, and publishes to it what they reach. */
-#include "plugin/core/target/reach.h"
+#include "plugin/core/target/scope.h"
 
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/publish.h"

@@ -1,5 +1,5 @@
 /* Flushes the GPU, applies the signal and delivers the notification of a transfer. */
-#include "plugin/core/target/arrive.h"
+#include "plugin/core/target/finish.h"
 
 #include <inttypes.h>
 #include <stdio.h>

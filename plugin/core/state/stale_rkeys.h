@@ -6,8 +6,8 @@
  *
  * These take the roster's lock.
  */
-#ifndef HW_STATE_STRAYS_H
-#define HW_STATE_STRAYS_H
+#ifndef HW_STATE_STALE_RKEYS_H
+#define HW_STATE_STALE_RKEYS_H
 
 #include "plugin/core/state/agent.h"
 

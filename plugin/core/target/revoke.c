@@ -1,12 +1,12 @@
 /* Shuts a peer out of a region, a lease or everything, and finds out when that has taken effect. */
-#include "plugin/core/target/shut_out.h"
+#include "plugin/core/target/revoke.h"
 
 #include "plugin/base/error.h"
 #include "plugin/core/channel/channel.h"
-#include "plugin/core/state/strays.h"
+#include "plugin/core/state/stale_rkeys.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
-#include "plugin/core/target/arrive.h"
+#include "plugin/core/target/finish.h"
 #include "plugin/core/target/stage_target.h"
 
 /* A killed process loses its socket a moment before the driver has stopped its GPU work. */

@@ -1,9 +1,9 @@
 /*
- * Revocation as the owner of the memory sees it, for one session. channel/gate.h describes the
- * protocol. Everything here needs the session's lock.
+ * Revocation as the owner of the memory sees it, for one session. channel/host_guard.h describes
+ * the protocol. Everything here needs the session's lock.
  */
-#ifndef HW_TARGET_SHUT_OUT_H
-#define HW_TARGET_SHUT_OUT_H
+#ifndef HW_TARGET_REVOKE_H
+#define HW_TARGET_REVOKE_H
 
 #include "plugin/core/state/region.h"
 #include "plugin/core/state/session.h"

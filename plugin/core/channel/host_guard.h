@@ -13,8 +13,8 @@
  * it inside and waits. A peer that is frozen outside a batch therefore holds nothing up, and can
  * land nothing when it wakes.
  */
-#ifndef HW_CHANNEL_GATE_H
-#define HW_CHANNEL_GATE_H
+#ifndef HW_CHANNEL_HOST_GUARD_H
+#define HW_CHANNEL_HOST_GUARD_H
 
 #include "notify/link.h"
 
