@@ -3,6 +3,7 @@
 #include "plugin/core/entry/lifecycle.h"
 #include "plugin/core/entry/notify.h"
 #include "plugin/core/entry/report.h"
+#include "plugin/core/entry/team.h"
 #include "plugin/core/progress/wait.h"
 
 int hw_call_agent_create(const struct haul_agent_params *given, haul_agent_t *handle)
@@ -29,7 +30,7 @@ int hw_call_agent_destroy(haul_agent_t handle)
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
     int status = agent ? hw_notify_flush(agent, &agent->streams.delayed.count) : HAUL_ESTALE;
 
-    return hw_done(agent, status ? status : hw_agent_destroy(agent));
+    return hw_done(agent, status ? status : hw_agent_destroy(agent, hw_teams_close));
 }
 
 int hw_call_agent_info(haul_agent_t handle, struct haul_agent_info *info)

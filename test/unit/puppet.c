@@ -8,6 +8,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/entry/lifecycle.h"
 #include "plugin/core/entry/register.h"
+#include "plugin/core/entry/team.h"
 #include "plugin/core/progress/admit.h"
 #include "plugin/core/progress/step.h"
 
@@ -246,7 +247,7 @@ void puppet_close(void)
     puppet.pipe_in_length = 0;
     hw_session_leave(puppet.session, true);
     puppet_run();
-    must(!hw_agent_destroy(puppet.agent), "destroy the agent");
+    must(!hw_agent_destroy(puppet.agent, hw_teams_close), "destroy the agent");
     hw_session_put(puppet.session);
     hw_object_put(&puppet.agent->object);
     close(puppet.fd);

@@ -14,7 +14,6 @@
 #include "plugin/core/entry/post.h"
 #include "plugin/core/entry/register.h"
 #include "plugin/core/entry/report.h"
-#include "plugin/core/entry/team.h"
 #include "plugin/core/progress/loop.h"
 #include "plugin/core/progress/remap.h"
 #include "plugin/core/progress/step.h"
@@ -228,7 +227,7 @@ static int busy(struct hw_agent *agent)
     return HAUL_EBUSY;
 }
 
-static int destroy(struct hw_agent *agent)
+static int destroy(struct hw_agent *agent, hw_close_teams_fn close_teams)
 {
     if (agent->loop.stopped)
         return hw_fail(HAUL_ESTALE, "the agent handle is stale");
@@ -240,7 +239,7 @@ static int destroy(struct hw_agent *agent)
 
     int status = hw_cues_close(agent);
 
-    if (hw_teams_close(agent) || status)
+    if (close_teams(agent) || status)
         return HAUL_EBUSY;
 
     bool gone = wait_for_sessions(agent, agent->config.busy_ns);
@@ -255,12 +254,12 @@ static int destroy(struct hw_agent *agent)
     return HAUL_OK;
 }
 
-int hw_agent_destroy(struct hw_agent *agent)
+int hw_agent_destroy(struct hw_agent *agent, hw_close_teams_fn close_teams)
 {
     if (hw_events_in_callback(agent))
         return hw_fail(HAUL_ESTATE, "an agent cannot be destroyed from its own callback");
     pthread_mutex_lock(&agent->destroy_lock);
-    int status = destroy(agent);
+    int status = destroy(agent, close_teams);
 
     pthread_mutex_unlock(&agent->destroy_lock);
     return status;

@@ -6,7 +6,9 @@
 
 /* The caller gets a reference, beside the one that the handle holds. */
 int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **out);
+/* The type of hw_teams_close(), which lies in the layer above and so is passed in. */
+typedef int (*hw_close_teams_fn)(struct hw_agent *agent);
 /* After HAUL_EBUSY the agent takes no new work, and the call can be repeated. */
-int hw_agent_destroy(struct hw_agent *agent);
+int hw_agent_destroy(struct hw_agent *agent, hw_close_teams_fn close_teams);
 
 #endif
