@@ -3,8 +3,8 @@
 #include "plugin/core/entry/lifecycle.h"
 #include "plugin/core/entry/notify.h"
 #include "plugin/core/entry/report.h"
-#include "plugin/core/entry/team.h"
 #include "plugin/core/progress/wait.h"
+#include "plugin/core/team/team.h"
 
 int hw_call_agent_create(const struct haul_agent_params *given, haul_agent_t *handle)
 {

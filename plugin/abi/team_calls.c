@@ -1,6 +1,6 @@
 /* The table's calls on teams. */
 #include "plugin/abi/calls.h"
-#include "plugin/core/entry/team.h"
+#include "plugin/core/team/team.h"
 
 int hw_call_team_open(haul_agent_t handle, const struct haul_team_params *given, haul_team_t *team)
 {

@@ -8,9 +8,9 @@
 #include "plugin/base/error.h"
 #include "plugin/core/entry/lifecycle.h"
 #include "plugin/core/entry/register.h"
-#include "plugin/core/entry/team.h"
 #include "plugin/core/progress/admit.h"
 #include "plugin/core/progress/step.h"
+#include "plugin/core/team/team.h"
 
 struct puppet puppet;
 

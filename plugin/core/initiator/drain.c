@@ -5,7 +5,7 @@
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/keys.h"
 #include "plugin/core/initiator/proofs.h"
-#include "plugin/core/initiator/stay.h"
+#include "plugin/core/initiator/team_access.h"
 #include "plugin/core/initiator/uses.h"
 #include "plugin/core/state/region.h"
 #include "plugin/gpu/gpu.h"

@@ -7,7 +7,7 @@
 #include "plugin/core/initiator/keys.h"
 #include "plugin/core/initiator/route.h"
 #include "plugin/core/initiator/stage_initiator.h"
-#include "plugin/core/initiator/stay.h"
+#include "plugin/core/initiator/team_access.h"
 #include "plugin/core/state/deadline.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/stage_target.h"

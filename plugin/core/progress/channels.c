@@ -4,7 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/channel/stage.h"
 #include "plugin/core/initiator/keys.h"
-#include "plugin/core/initiator/track.h"
+#include "plugin/core/initiator/lane_queue.h"
 #include "plugin/core/progress/channel_life.h"
 
 #define CLOSE_POLL (200 * HW_US)

@@ -4,7 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/drain.h"
 #include "plugin/core/initiator/order.h"
-#include "plugin/core/initiator/stay.h"
+#include "plugin/core/initiator/team_access.h"
 #include "plugin/core/progress/channels.h"
 #include "plugin/core/progress/dispatch.h"
 #include "plugin/core/state/message.h"

@@ -25,7 +25,7 @@
 #include "plugin/core/state/lease.h"
 #include "plugin/core/state/loop_state.h"
 #include "plugin/core/state/metrics_file.h"
-#include "plugin/core/state/roster.h"
+#include "plugin/core/state/peer_table.h"
 #include "plugin/core/state/secrets.h"
 #include "plugin/core/state/settings.h"
 #include "plugin/core/state/stream.h"

@@ -78,7 +78,7 @@ struct hw_initiator {
     /* Which transfers name a local, and a remote, region. See initiator/uses.h. */
     struct hw_index uses[2];
     LIST_HEAD(, hw_xfer) unindexed;
-    LIST_HEAD(, hw_stay) stays; /* see initiator/stay.h */
+    LIST_HEAD(, hw_stay) stays; /* see initiator/team_access.h */
     unsigned unseen_failures;   /* failed transfers that the program has not learnt of */
     /* Those that were detached count apart, since a fence's failure tells of them all. */
     unsigned detached_failures;

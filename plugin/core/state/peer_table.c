@@ -1,5 +1,5 @@
 /* Keeps the list of an agent's sessions, and reports peers that arrive or are lost. */
-#include "plugin/core/state/roster.h"
+#include "plugin/core/state/peer_table.h"
 
 #include "plugin/base/error.h"
 #include "plugin/core/state/wake.h"

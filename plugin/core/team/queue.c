@@ -2,7 +2,7 @@
  * Turns commands into ordinary transfers. The puts of several bundles move at once. A bundle's
  * signals wait for its puts and for all earlier bundles, so a failure lets no later signal through.
  */
-#include "plugin/core/entry/team_queue.h"
+#include "plugin/core/team/queue.h"
 
 #include <inttypes.h>
 

@@ -3,8 +3,8 @@
  * a peer's session in which this agent is the target. Each function takes the roster's lock unless
  * it says otherwise.
  */
-#ifndef HW_STATE_ROSTER_H
-#define HW_STATE_ROSTER_H
+#ifndef HW_STATE_PEER_TABLE_H
+#define HW_STATE_PEER_TABLE_H
 
 #include "notify/listener.h"
 #include "plugin/base/array.h"

@@ -5,8 +5,8 @@
  * left. One that has the peer's memory mapped is inside the session's gate all that time, and holds
  * its channel and so its keys. Everything here needs the session's lock.
  */
-#ifndef HW_INITIATOR_STAY_H
-#define HW_INITIATOR_STAY_H
+#ifndef HW_INITIATOR_TEAM_ACCESS_H
+#define HW_INITIATOR_TEAM_ACCESS_H
 
 #include "plugin/core/initiator/xfer.h"
 

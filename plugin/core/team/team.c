@@ -1,14 +1,14 @@
 /* The program's calls on a team, and the thread that serves its queues. */
-#include "plugin/core/entry/team.h"
+#include "plugin/core/team/team.h"
 
 #include <stdio.h>
 
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
-#include "plugin/core/entry/team_queue.h"
-#include "plugin/core/entry/team_setup.h"
 #include "plugin/core/progress/wait.h"
 #include "plugin/core/state/wake.h"
+#include "plugin/core/team/queue.h"
+#include "plugin/core/team/setup.h"
 #include "plugin/gpu/gpu.h"
 
 /*

@@ -1,6 +1,6 @@
 /* Feeds the lanes with the batches of routed parts. Everything here needs the session's lock. */
-#ifndef HW_INITIATOR_TRACK_H
-#define HW_INITIATOR_TRACK_H
+#ifndef HW_INITIATOR_LANE_QUEUE_H
+#define HW_INITIATOR_LANE_QUEUE_H
 
 #include "plugin/core/initiator/xfer.h"
 

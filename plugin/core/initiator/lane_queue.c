@@ -1,5 +1,5 @@
 /* Cuts parts into batches, and hands them to the lanes in turn. */
-#include "plugin/core/initiator/track.h"
+#include "plugin/core/initiator/lane_queue.h"
 
 #include "plugin/base/error.h"
 #include "plugin/core/channel/host_guard.h"

@@ -1,5 +1,5 @@
 /* Checks a team's description, lays its words out, and finds the way to each span of each peer. */
-#include "plugin/core/entry/team_setup.h"
+#include "plugin/core/team/setup.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -7,9 +7,9 @@
 #include "plugin/base/error.h"
 #include "plugin/core/entry/post.h"
 #include "plugin/core/entry/register.h"
-#include "plugin/core/entry/team_queue.h"
 #include "plugin/core/progress/wait.h"
 #include "plugin/core/state/wake.h"
+#include "plugin/core/team/queue.h"
 #include "plugin/gpu/gpu.h"
 
 #define DEFAULT_DEPTH 4096

@@ -1,8 +1,8 @@
 /* Carries out the commands in one peer's queue. Call these without a session's lock. */
-#ifndef HW_ENTRY_TEAM_QUEUE_H
-#define HW_ENTRY_TEAM_QUEUE_H
+#ifndef HW_TEAM_QUEUE_H
+#define HW_TEAM_QUEUE_H
 
-#include "plugin/core/entry/team.h"
+#include "plugin/core/team/team.h"
 
 /* Takes new commands and moves the earlier ones on. It never waits. True if any is under way. */
 bool hw_member_step(struct hw_team *team, struct hw_member *member);

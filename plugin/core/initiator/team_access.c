@@ -1,5 +1,5 @@
 /* Begins, evicts and ends the stays of a session. */
-#include "plugin/core/initiator/stay.h"
+#include "plugin/core/initiator/team_access.h"
 
 #include <stdio.h>
 

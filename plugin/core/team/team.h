@@ -1,13 +1,13 @@
 /*
  * A team is some peers and some memory that kernels may use. haulway_device.cuh has their side.
- * team_setup.c makes one, team_queue.c carries out its commands, and team.c has its thread and the
+ * setup.c makes one, queue.c carries out its commands, and team.c has its thread and the
  * program's calls.
  */
-#ifndef HW_ENTRY_TEAM_H
-#define HW_ENTRY_TEAM_H
+#ifndef HW_TEAM_TEAM_H
+#define HW_TEAM_TEAM_H
 
 #include "haulway_device.cuh"
-#include "plugin/core/initiator/stay.h"
+#include "plugin/core/initiator/team_access.h"
 
 #define HW_TEAM_BUNDLES 4   /* that one peer can have under way */
 #define HW_TEAM_COUNTERS 32 /* that one bundle can change */

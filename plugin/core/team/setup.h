@@ -1,8 +1,8 @@
 /* Makes what a team consists of, and takes it apart. */
-#ifndef HW_ENTRY_TEAM_SETUP_H
-#define HW_ENTRY_TEAM_SETUP_H
+#ifndef HW_TEAM_SETUP_H
+#define HW_TEAM_SETUP_H
 
-#include "plugin/core/entry/team.h"
+#include "plugin/core/team/team.h"
 
 /* The team is zeroed but for its agent. After a failure it must be taken apart too. */
 int hw_team_set_up(struct hw_team *team, const struct haul_team_params *params);
