@@ -43,8 +43,8 @@ static int reach(struct hw_lane *lane, const struct hw_extent *local, void *mem)
 
     if (status)
         return status;
-    if (ipc->blind_devices & device_bit(device))
-        return hw_fail(HAUL_ENOPATH, "%s", ipc->blind_why);
+    if (ipc->unmappable_devices & device_bit(device))
+        return hw_fail(HAUL_ENOPATH, "%s", ipc->unmappable_why);
     ipc->device = device;
     return HAUL_OK;
 }
@@ -59,10 +59,10 @@ static int start(struct cuda_ipc *ipc, struct cuda_run *run)
     if (status)
         return status;
     for (uint32_t i = 0; !status && i < plan->remote_count; i++)
-        status = cuda_key_reach(run->batch->keys[i], device, &run->shifts[i], &traits);
+        status = cuda_key_map(run->batch->keys[i], device, &run->shifts[i], &traits);
     if (status == HAUL_EIO || status == HAUL_ENOPATH) {
-        ipc->blind_devices |= device_bit(device);
-        snprintf(ipc->blind_why, sizeof(ipc->blind_why), "%s", hw_error());
+        ipc->unmappable_devices |= device_bit(device);
+        snprintf(ipc->unmappable_why, sizeof(ipc->unmappable_why), "%s", hw_error());
     }
     if (!status)
         status = hw_gpu_job_init(&run->job, device, run->batch, run->shifts, traits);
@@ -143,13 +143,13 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
 
 static int key_map(struct hw_key *key, int device, struct hw_mapping *mapping)
 {
-    const struct cuda_samples *samples = &cuda_ipc_of(key->lane)->samples;
+    const struct cuda_probes *probes = &cuda_ipc_of(key->lane)->probes;
     unsigned traits = 0;
-    int status = cuda_key_reach(key, device, &mapping->shift, &traits);
+    int status = cuda_key_map(key, device, &mapping->shift, &traits);
 
     mapping->same_gpu = !(traits & HW_GPU_OTHER_GPU);
-    hw_gpu_trial_uuid(
-        cuda_samples_find(samples, &(struct hw_gpu_share){.device = key->region->device}),
+    hw_gpu_peer_probe_uuid(
+        cuda_probes_find(probes, &(struct hw_gpu_share){.device = key->region->device}),
         mapping->gpu);
     return status;
 }
@@ -191,7 +191,7 @@ static int ipc_open(struct hw_conn *conn, struct hw_lane **lane)
     };
     ipc->device = -1;
     TAILQ_INIT(&ipc->mapping);
-    cuda_vigil_init(&ipc->vigil, conn);
+    cuda_busy_poll_init(&ipc->busy_poll, conn);
     *lane = &ipc->lane;
     return HAUL_OK;
 }
@@ -205,7 +205,8 @@ static bool ipc_progress(struct hw_lane *lane)
     if (ipc->warned && !ipc->run_count)
         warn(ipc, false);
     /* Nobody would sleep anyway, and getting ready to would make the end of the copy seen later. */
-    return worked || (ipc->run_count && ipc->vigil.length_ns && !hw_gpu_nap(ipc->moved_at));
+    return worked ||
+           (ipc->run_count && ipc->busy_poll.length_ns && !hw_gpu_poll_interval(ipc->moved_at));
 }
 
 static int ipc_message(struct hw_lane *lane, const struct hw_parcel *message)
@@ -218,12 +219,12 @@ static int ipc_message(struct hw_lane *lane, const struct hw_parcel *message)
         return cuda_keys_answer(lane, &in);
     if (verb == CUDA_IPC_CHUNKS || verb == CUDA_IPC_FABRIC)
         return cuda_keys_take(ipc, &in, message, verb == CUDA_IPC_FABRIC);
-    if (verb == CUDA_SAMPLE)
-        return cuda_samples_take(&ipc->samples, &in, message);
+    if (verb == CUDA_P2P_PROBE)
+        return cuda_probes_take(&ipc->probes, &in, message);
     if (verb == CUDA_IPC_COPYING)
-        cuda_vigil_keep(&ipc->vigil);
+        cuda_busy_poll_extend(&ipc->busy_poll);
     else if (verb == CUDA_IPC_COPIED)
-        ipc->vigil.until = 0;
+        ipc->busy_poll.until = 0;
     return HAUL_OK;
 }
 
@@ -232,11 +233,11 @@ static int64_t ipc_arm(struct hw_lane *lane)
 {
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
 
-    if (cuda_vigil_lasts(&ipc->vigil))
+    if (cuda_busy_poll_is_active(&ipc->busy_poll))
         return 0;
     if (ipc->run_count)
-        return hw_gpu_nap(ipc->moved_at);
-    return TAILQ_EMPTY(&ipc->mapping) || ipc->asked ? HW_SLEEP_FOREVER : CUDA_MAPPING_NAP_NS;
+        return hw_gpu_poll_interval(ipc->moved_at);
+    return TAILQ_EMPTY(&ipc->mapping) || ipc->asked ? HW_SLEEP_FOREVER : CUDA_MAPPING_POLL_NS;
 }
 
 static int ipc_close(struct hw_lane *lane)
@@ -253,7 +254,7 @@ static void ipc_free(struct hw_lane *lane)
 
     for (unsigned i = 0; i < CUDA_IPC_DEPTH; i++)
         free(ipc->runs[i]);
-    cuda_samples_free(&ipc->samples);
+    cuda_probes_free(&ipc->probes);
     free(ipc);
 }
 

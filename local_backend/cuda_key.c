@@ -61,7 +61,7 @@ static int share_gpu(struct hw_lane *lane, const struct hw_extent *region,
 
     status = local_check_exposure(lane->conn, region, base,
                                   hw_round_up(share->base + share->size, GPU_PAGE) - base);
-    return status ? status : cuda_samples_send(&cuda_ipc_of(lane)->samples, lane, region->device);
+    return status ? status : cuda_probes_send(&cuda_ipc_of(lane)->probes, lane, region->device);
 }
 
 static int share_region(struct hw_lane *lane, const struct hw_extent *region,
@@ -85,10 +85,10 @@ int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *
     return HAUL_OK;
 }
 
-int cuda_key_reach(struct hw_key *key, int device, uint64_t *shift, unsigned *traits)
+int cuda_key_map(struct hw_key *key, int device, uint64_t *shift, unsigned *traits)
 {
     struct cuda_key *ours = key->priv;
-    int status = cuda_memory_reach(&ours->memory, device, shift, traits);
+    int status = cuda_memory_map(&ours->memory, device, shift, traits);
 
     if (status == HAUL_PENDING && !ours->listed) {
         TAILQ_INSERT_TAIL(&cuda_ipc_of(key->lane)->mapping, ours, in_list);
@@ -116,10 +116,10 @@ int cuda_key_import(struct hw_key *key, const struct hw_parcel *in)
 
     if (!ours)
         return hw_no_memory("a key");
-    *ours = (struct cuda_key){key, {share, cuda_samples_find(&ipc->samples, &share)}, ipc->device};
+    *ours = (struct cuda_key){key, {share, cuda_probes_find(&ipc->probes, &share)}, ipc->device};
     key->priv = ours;
     if (ours->first_device >= 0)
-        status = cuda_key_reach(key, ours->first_device, &shift, &traits);
+        status = cuda_key_map(key, ours->first_device, &shift, &traits);
     if (status < 0)
         cuda_key_close(key);
     return status;

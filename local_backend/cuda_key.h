@@ -13,7 +13,7 @@ enum {
     CUDA_IPC_CHUNKS,
     CUDA_IPC_COPYING,
     CUDA_IPC_COPIED,
-    CUDA_IPC_FABRIC = CUDA_SAMPLE + 1
+    CUDA_IPC_FABRIC = CUDA_P2P_PROBE + 1
 };
 
 struct cuda_key;
@@ -29,15 +29,15 @@ struct cuda_ipc {
     struct cuda_key *asker;         /* the key that they are for; NULL if it was closed since */
     struct hw_gpu_view *asker_view;
     unsigned worker_steps; /* as last seen while keys were being mapped */
-    struct cuda_samples samples;
+    struct cuda_probes probes;
 
     struct cuda_run *runs[CUDA_IPC_DEPTH]; /* the first `run_count` have a batch, oldest first */
     unsigned run_count;
     int64_t moved_at;
-    bool warned;             /* the target has heard that a copy runs */
-    struct cuda_vigil vigil; /* at the target: keeps it awake during that copy */
-    uint64_t blind_devices;  /* bits: GPUs that failed to map a key that another had mapped */
-    char blind_why[LOCAL_WHY_SIZE];
+    bool warned;                     /* the target has heard that a copy runs */
+    struct cuda_busy_poll busy_poll; /* at the target: keeps it awake during that copy */
+    uint64_t unmappable_devices; /* bits: GPUs that failed to map a key that another had mapped */
+    char unmappable_why[LOCAL_WHY_SIZE];
 };
 
 static inline struct cuda_ipc *cuda_ipc_of(struct hw_lane *lane)
@@ -50,9 +50,9 @@ int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *
 int cuda_key_import(struct hw_key *key, const struct hw_parcel *in);
 void cuda_key_close(struct hw_key *key);
 /*
- * cuda_memory_reach() for a key. While it is pending, cuda_keys_progress() carries the mapping on.
+ * cuda_memory_map() for a key. While it is pending, cuda_keys_progress() carries the mapping on.
  */
-int cuda_key_reach(struct hw_key *key, int device, uint64_t *shift, unsigned *traits);
+int cuda_key_map(struct hw_key *key, int device, uint64_t *shift, unsigned *traits);
 /*
  * The target handles CUDA_IPC_ASK with the first, and the initiator the answer, CUDA_IPC_CHUNKS or
  * CUDA_IPC_FABRIC, with the second.

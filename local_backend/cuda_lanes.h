@@ -13,47 +13,47 @@
 #define CUDA_TO_HOST HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_HOST)
 #define HOST_TO_CUDA HW_PAIR(HAUL_MEMORY_HOST, HAUL_MEMORY_CUDA)
 /* How long core may sleep while the GPU layer's thread maps memory. */
-#define CUDA_MAPPING_NAP_NS 100000
+#define CUDA_MAPPING_POLL_NS 100000
 
 /*
  * A sleeping CPU can take 200 us to wake, which is a fifth of a 1 GiB copy. So an end that expects
  * word from the other's GPU polls for a moment, unless the option spin forbids all polling.
  */
-struct cuda_vigil {
+struct cuda_busy_poll {
     int64_t length_ns;
     int64_t until;
 };
 
-void cuda_vigil_init(struct cuda_vigil *vigil, const struct hw_conn *conn);
+void cuda_busy_poll_init(struct cuda_busy_poll *busy_poll, const struct hw_conn *conn);
 
-static inline void cuda_vigil_keep(struct cuda_vigil *vigil)
+static inline void cuda_busy_poll_extend(struct cuda_busy_poll *busy_poll)
 {
-    vigil->until = hw_now() + vigil->length_ns;
+    busy_poll->until = hw_now() + busy_poll->length_ns;
 }
 
-static inline bool cuda_vigil_lasts(const struct cuda_vigil *vigil)
+static inline bool cuda_busy_poll_is_active(const struct cuda_busy_poll *busy_poll)
 {
-    return vigil->until && hw_now() < vigil->until;
+    return busy_poll->until && hw_now() < busy_poll->until;
 }
 
 /* The samples (see plugin/gpu/memory/p2p_probe.h) that one lane has sent and got. It starts as
  * zeros. */
-struct cuda_samples {
-    uint64_t sent;                                   /* a bit for each of our GPUs */
-    struct hw_gpu_trial *trials[HW_GPU_MAX_DEVICES]; /* for each of the peer's */
+struct cuda_probes {
+    uint64_t sent;                                             /* a bit for each of our GPUs */
+    struct hw_gpu_peer_probe *peer_probes[HW_GPU_MAX_DEVICES]; /* for each of the peer's */
 };
 
 /* The kind of their messages, on every CUDA lane. */
-#define CUDA_SAMPLE 5
+#define CUDA_P2P_PROBE 5
 
 /* Call it before sharing memory of that GPU. It sends each sample once. */
-int cuda_samples_send(struct cuda_samples *samples, struct hw_lane *lane, int device);
-int cuda_samples_take(struct cuda_samples *samples, struct hw_reader *in,
-                      const struct hw_parcel *message);
+int cuda_probes_send(struct cuda_probes *probes, struct hw_lane *lane, int device);
+int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in,
+                     const struct hw_parcel *message);
 /* NULL if the peer has sent none for the GPU that holds the share. */
-struct hw_gpu_trial *cuda_samples_find(const struct cuda_samples *samples,
-                                       const struct hw_gpu_share *share);
-void cuda_samples_free(struct cuda_samples *samples);
+struct hw_gpu_peer_probe *cuda_probes_find(const struct cuda_probes *probes,
+                                           const struct hw_gpu_share *share);
+void cuda_probes_free(struct cuda_probes *probes);
 
 struct cuda_view {
     struct hw_gpu_view *view;
@@ -64,8 +64,8 @@ struct cuda_view {
 /* Memory that a process has shared, mapped once for each of our GPUs that uses it. */
 struct cuda_memory {
     struct hw_gpu_share share;
-    struct hw_gpu_trial *trial; /* the lane's, or NULL */
-    const int *fd;              /* the descriptor of its one chunk; NULL if the views must be fed */
+    struct hw_gpu_peer_probe *peer_probe; /* the lane's, or NULL */
+    const int *fd; /* the descriptor of its one chunk; NULL if the views must be fed */
     SLIST_HEAD(, cuda_view) views;
 };
 
@@ -73,7 +73,7 @@ struct cuda_memory {
  * HAUL_PENDING until `device` has it mapped; the first call starts that. Adding `*shift` to the
  * owner's address then gives ours, and the view's traits are added to `*traits`.
  */
-int cuda_memory_reach(struct cuda_memory *memory, int device, uint64_t *shift, unsigned *traits);
+int cuda_memory_map(struct cuda_memory *memory, int device, uint64_t *shift, unsigned *traits);
 void cuda_memory_close(struct cuda_memory *memory);
 
 /*

@@ -6,63 +6,64 @@
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
-void cuda_vigil_init(struct cuda_vigil *vigil, const struct hw_conn *conn)
+void cuda_busy_poll_init(struct cuda_busy_poll *busy_poll, const struct hw_conn *conn)
 {
-    *vigil = (struct cuda_vigil){hw_option_number(conn->engine->options, "spin") ? 2 * HW_MS : 0};
+    *busy_poll =
+        (struct cuda_busy_poll){hw_option_number(conn->engine->options, "spin") ? 2 * HW_MS : 0};
 }
 
-int cuda_samples_send(struct cuda_samples *samples, struct hw_lane *lane, int device)
+int cuda_probes_send(struct cuda_probes *probes, struct hw_lane *lane, int device)
 {
     uint8_t data[1 + 1 + 16 + 8];
     struct hw_writer out = hw_writer_on(data, sizeof(data));
     struct hw_gpu_device *gpu;
     int status = hw_gpu_device(device, &gpu);
 
-    if (status || samples->sent >> device & 1)
+    if (status || probes->sent >> device & 1)
         return status;
-    hw_put_int(&out, CUDA_SAMPLE, 1);
+    hw_put_int(&out, CUDA_P2P_PROBE, 1);
     hw_put_int(&out, (uint64_t)device, 1);
-    hw_put(&out, gpu->sample.uuid, sizeof(gpu->sample.uuid));
-    hw_put_int(&out, gpu->sample.secret, 8);
+    hw_put(&out, gpu->probe.uuid, sizeof(gpu->probe.uuid));
+    hw_put_int(&out, gpu->probe.secret, 8);
     status =
-        local_send(lane, &(struct hw_parcel){data, out.used, &gpu->sample.fd, gpu->sample.fd >= 0});
-    samples->sent |= (uint64_t)!status << device;
+        local_send(lane, &(struct hw_parcel){data, out.used, &gpu->probe.fd, gpu->probe.fd >= 0});
+    probes->sent |= (uint64_t)!status << device;
     return status;
 }
 
-int cuda_samples_take(struct cuda_samples *samples, struct hw_reader *in,
-                      const struct hw_parcel *message)
+int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in,
+                     const struct hw_parcel *message)
 {
     uint64_t device = hw_get_int(in, 1);
-    struct hw_gpu_sample sample = {.fd = message->fd_count ? message->fds[0] : -1};
+    struct hw_gpu_p2p_probe probe = {.fd = message->fd_count ? message->fds[0] : -1};
 
-    hw_get(in, sample.uuid, sizeof(sample.uuid));
-    sample.secret = hw_get_int(in, 8);
-    if (in->bad || device >= HW_GPU_MAX_DEVICES || samples->trials[device])
+    hw_get(in, probe.uuid, sizeof(probe.uuid));
+    probe.secret = hw_get_int(in, 8);
+    if (in->bad || device >= HW_GPU_MAX_DEVICES || probes->peer_probes[device])
         return hw_fail(HAUL_EIO, "the peer sent a malformed sample of its GPU");
-    if (sample.fd < 0 && sample.secret)
+    if (probe.fd < 0 && probe.secret)
         return hw_fail(HAUL_ERESOURCE, "no descriptor was free for the peer's GPU memory");
-    samples->trials[device] = hw_gpu_trial_new(&sample);
-    if (!samples->trials[device])
+    probes->peer_probes[device] = hw_gpu_peer_probe_new(&probe);
+    if (!probes->peer_probes[device])
         return hw_no_memory("a sample of the peer's GPU");
     if (message->fd_count)
         message->fds[0] = -1;
     return HAUL_OK;
 }
 
-struct hw_gpu_trial *cuda_samples_find(const struct cuda_samples *samples,
-                                       const struct hw_gpu_share *share)
+struct hw_gpu_peer_probe *cuda_probes_find(const struct cuda_probes *probes,
+                                           const struct hw_gpu_share *share)
 {
-    return (unsigned)share->device < HW_GPU_MAX_DEVICES ? samples->trials[share->device] : NULL;
+    return (unsigned)share->device < HW_GPU_MAX_DEVICES ? probes->peer_probes[share->device] : NULL;
 }
 
-void cuda_samples_free(struct cuda_samples *samples)
+void cuda_probes_free(struct cuda_probes *probes)
 {
-    for (size_t i = 0; i < HW_COUNT(samples->trials); i++)
-        hw_gpu_trial_put(samples->trials[i]);
+    for (size_t i = 0; i < HW_COUNT(probes->peer_probes); i++)
+        hw_gpu_peer_probe_put(probes->peer_probes[i]);
 }
 
-int cuda_memory_reach(struct cuda_memory *memory, int device, uint64_t *shift, unsigned *traits)
+int cuda_memory_map(struct cuda_memory *memory, int device, uint64_t *shift, unsigned *traits)
 {
     struct cuda_view *entry;
 
@@ -76,7 +77,7 @@ int cuda_memory_reach(struct cuda_memory *memory, int device, uint64_t *shift, u
     if (!entry)
         return hw_no_memory("a view of GPU memory");
 
-    int status = hw_gpu_view_open(device, &memory->share, memory->trial, &entry->view);
+    int status = hw_gpu_view_open(device, &memory->share, memory->peer_probe, &entry->view);
 
     if (status) {
         free(entry);

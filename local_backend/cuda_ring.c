@@ -28,11 +28,11 @@ struct cuda_ring {
     int fd;                       /* of the window's memory, or -1 */
     struct hw_gpu_buffer *buffer; /* at the initiator, in place of that */
     void *host;                   /* where the CPU finds a window in host memory, or NULL */
-    struct cuda_samples samples;
+    struct cuda_probes probes;
     struct local_slot_copies copies;
     bool offered; /* not yet TAKEN: a request could overtake the offer, and find an older window */
     bool mapping; /* core waits for the window, and nothing will wake it */
-    struct cuda_vigil vigil;
+    struct cuda_busy_poll busy_poll;
     char why[LOCAL_WHY_SIZE];
 };
 
@@ -111,9 +111,9 @@ static int make_window(struct cuda_ring *ring, int device, struct hw_gpu_share *
         status = hw_gpu_device(device, &gpu);
         if (status)
             return status;
-        if (gpu->sample.fd < 0)
+        if (gpu->probe.fd < 0)
             return make_plain_window(ring, gpu, share);
-        status = cuda_samples_send(&ring->samples, lane, device);
+        status = cuda_probes_send(&ring->probes, lane, device);
         if (!status)
             status = hw_gpu_chunk_create(gpu, WINDOW_SIZE, &ring->fd);
     }
@@ -144,7 +144,7 @@ static int reach_window(struct cuda_ring *ring, int device, uint64_t *address)
     int status = HAUL_OK;
 
     if (device >= 0)
-        status = cuda_memory_reach(&ring->window, device, &shift, &traits);
+        status = cuda_memory_map(&ring->window, device, &shift, &traits);
     else if (!ring->host)
         status = hw_shm_map(ring->fd, 0, HOST_WINDOW_SIZE, &ring->host);
     *address = device >= 0 ? ring->window.share.base + shift : (uintptr_t)ring->host;
@@ -169,9 +169,9 @@ static int window(struct hw_lane *lane, int device, uint64_t *address)
     return !status && ring->offered ? HAUL_PENDING : status;
 }
 
-static int copy_start(struct hw_lane *lane, unsigned slot, struct hw_gpu_move *move)
+static int copy_start(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op)
 {
-    return local_slot_copy_start(&ring_of(lane)->copies, lane->conn, slot, move);
+    return local_slot_copy_start(&ring_of(lane)->copies, lane->conn, slot, op);
 }
 
 static int copy_poll(struct hw_lane *lane, unsigned slot)
@@ -182,13 +182,13 @@ static int copy_poll(struct hw_lane *lane, unsigned slot)
 /* Whatever passes through the pipe is soon followed by more, so these two keep the vigil. */
 static void commit(struct hw_lane *lane, size_t length)
 {
-    cuda_vigil_keep(&ring_of(lane)->vigil);
+    cuda_busy_poll_extend(&ring_of(lane)->busy_poll);
     local_pipe_commit(lane, length);
 }
 
 static void consume(struct hw_lane *lane, size_t length)
 {
-    cuda_vigil_keep(&ring_of(lane)->vigil);
+    cuda_busy_poll_extend(&ring_of(lane)->busy_poll);
     local_pipe_consume(lane, length);
 }
 
@@ -220,7 +220,7 @@ static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct
         (share.kind == HW_GPU_SHARE_HOST) != is_host(ring) ||
         share.size < ring->pipe.lane.window_size)
         return hw_fail(HAUL_EIO, "the peer offered a window that does not fit");
-    ring->window = (struct cuda_memory){share, cuda_samples_find(&ring->samples, &share)};
+    ring->window = (struct cuda_memory){share, cuda_probes_find(&ring->probes, &share)};
     if (share.kind == HW_GPU_SHARE_CHUNKS || share.kind == HW_GPU_SHARE_HOST)
         ring->window.fd = &ring->fd;
     if (message->fd_count) {
@@ -242,8 +242,8 @@ static int ring_message(struct hw_lane *lane, const struct hw_parcel *message)
         return local_pipe_message(lane, message);
     if (verb == OFFER && !initiator)
         return take_offer(ring, &in, message);
-    if (verb == CUDA_SAMPLE)
-        return cuda_samples_take(&ring->samples, &in, message);
+    if (verb == CUDA_P2P_PROBE)
+        return cuda_probes_take(&ring->probes, &in, message);
     if (verb == DROP && !initiator) {
         drop_window(ring);
     } else if (verb == TAKEN && initiator) {
@@ -259,9 +259,9 @@ static int ring_message(struct hw_lane *lane, const struct hw_parcel *message)
 
 static int64_t ring_arm(struct hw_lane *lane)
 {
-    if (cuda_vigil_lasts(&ring_of(lane)->vigil))
+    if (cuda_busy_poll_is_active(&ring_of(lane)->busy_poll))
         return 0;
-    return ring_of(lane)->mapping ? CUDA_MAPPING_NAP_NS : HW_SLEEP_FOREVER;
+    return ring_of(lane)->mapping ? CUDA_MAPPING_POLL_NS : HW_SLEEP_FOREVER;
 }
 
 static void ring_idle(struct hw_lane *lane)
@@ -286,7 +286,7 @@ static int open_as(struct hw_conn *conn, struct hw_lane model, struct hw_lane **
     ring->pipe.lane.conn = conn;
     ring->pipe.lane.pipe = &ops;
     ring->fd = -1;
-    cuda_vigil_init(&ring->vigil, conn);
+    cuda_busy_poll_init(&ring->busy_poll, conn);
     *lane = &ring->pipe.lane;
     return HAUL_OK;
 }
@@ -328,7 +328,7 @@ static int host_open(struct hw_conn *conn, struct hw_lane **lane)
 static void ring_free(struct hw_lane *lane)
 {
     drop_window(ring_of(lane));
-    cuda_samples_free(&ring_of(lane)->samples);
+    cuda_probes_free(&ring_of(lane)->probes);
     local_slot_copies_trim(&ring_of(lane)->copies);
     local_pipe_unmap(lane);
     free(ring_of(lane));

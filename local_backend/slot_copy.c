@@ -40,7 +40,7 @@ static void run_next(struct local_slot_copies *copies)
 }
 
 int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn, unsigned slot,
-                          struct hw_gpu_move *move)
+                          struct hw_gpu_pack_op *op)
 {
     struct local_slot_copy *copy = &copies->slots[slot];
     struct hw_plan *plan = &copy->plan;
@@ -49,11 +49,10 @@ int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn
 
     if (copy->status == HAUL_PENDING)
         return hw_fail(HAUL_EIO, "the peer named a slot that is in use");
-    if (!hw_array_reserve(&copy->segs, move->count, sizeof(struct hw_seg)))
+    if (!hw_array_reserve(&copy->segs, op->count, sizeof(struct hw_seg)))
         return hw_no_memory("a staged copy");
     *plan = (struct hw_plan){.segs = copy->segs.items};
-    while (
-        (count = move->next(move, pieces, hw_min(SLICE_SEGMENTS, move->count - plan->seg_count)))) {
+    while ((count = op->next(op, pieces, hw_min(SLICE_SEGMENTS, op->count - plan->seg_count)))) {
         for (size_t i = 0; i < count; i++) {
             plan->segs[plan->seg_count++] =
                 (struct hw_seg){pieces[i].to, pieces[i].from, pieces[i].length};

@@ -22,7 +22,7 @@ struct local_slot_copies {
 
 /* As hw_pipe_ops.copy_start and copy_poll. */
 int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn, unsigned slot,
-                          struct hw_gpu_move *move);
+                          struct hw_gpu_pack_op *op);
 int local_slot_copy_poll(struct local_slot_copies *copies, unsigned slot);
 /* None may be under way. */
 void local_slot_copies_trim(struct local_slot_copies *copies);

@@ -14,7 +14,7 @@
 #include "plugin/engine/plan.h"
 
 struct hw_conn;
-struct hw_gpu_move;
+struct hw_gpu_pack_op;
 struct hw_lane;
 
 /* Bits for hw_lane.pairs: the initiator's memory, then the target's. */
@@ -186,7 +186,7 @@ struct hw_pipe_ops {
      * With HW_LANE_HOST_WINDOW, for an end with host memory, whose `device` is -1: these take the
      * place of a GPU's mover. Core polls each copy until its status is not HAUL_PENDING.
      */
-    int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_move *move);
+    int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op);
     int (*copy_poll)(struct hw_lane *lane, unsigned slot);
 };
 

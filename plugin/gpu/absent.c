@@ -9,9 +9,9 @@ static int absent(void)
     return hw_fail(HAUL_ENOPATH, REASON);
 }
 
-int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_site *site)
+int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_location *location)
 {
-    *site = (struct hw_gpu_site){.device = -1};
+    *location = (struct hw_gpu_location){.device = -1};
     return HAUL_OK;
 }
 
@@ -33,22 +33,22 @@ void hw_gpu_describe(const struct hw_facts *facts)
               facts->arg);
 }
 
-int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce)
+int hw_gpu_packer_get(int device, size_t bounce_size, struct hw_gpu_packer **packer, void **bounce)
 {
     return absent();
 }
 
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, struct hw_gpu_move *move)
+int hw_gpu_packer_start(struct hw_gpu_packer *packer, struct hw_gpu_pack_op *op)
 {
     return absent();
 }
 
-int hw_gpu_mover_poll(struct hw_gpu_mover *mover)
+int hw_gpu_packer_poll(struct hw_gpu_packer *packer)
 {
     return absent();
 }
 
-void hw_gpu_mover_put(struct hw_gpu_mover *mover)
+void hw_gpu_packer_put(struct hw_gpu_packer *packer)
 {
 }
 
@@ -88,17 +88,18 @@ int hw_gpu_mark_stream(int device, void *stream, haul_mark_t *mark)
     return absent();
 }
 
-int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count, struct hw_gpu_mark **mark)
+int hw_gpu_event_create(void *event, const haul_mark_t *marks, size_t count,
+                        struct hw_gpu_event **gpu_event)
 {
     return absent();
 }
 
-int hw_gpu_mark_poll(struct hw_gpu_mark *mark)
+int hw_gpu_event_poll(struct hw_gpu_event *gpu_event)
 {
     return absent();
 }
 
-void hw_gpu_mark_free(struct hw_gpu_mark *mark)
+void hw_gpu_event_free(struct hw_gpu_event *gpu_event)
 {
 }
 
@@ -107,7 +108,7 @@ int hw_gpu_hold_stream(int device, void *stream, struct hw_gpu_hold **hold)
     return absent();
 }
 
-int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now)
+int64_t hw_gpu_hold_stalled_ns(struct hw_gpu_hold *hold, int64_t now)
 {
     return 0;
 }
@@ -116,35 +117,38 @@ void hw_gpu_hold_release(struct hw_gpu_hold *hold, bool failed)
 {
 }
 
-int hw_gpu_board_open(int device, size_t gpu_size, size_t host_size, struct hw_gpu_board **board)
+int hw_gpu_sync_buffer_open(int device, size_t gpu_size, size_t host_size,
+                            struct hw_gpu_sync_buffer **sync_buffer)
 {
     return absent();
 }
 
-int hw_gpu_board_write(struct hw_gpu_board *board, uint64_t offset, const void *data, size_t length)
+int hw_gpu_sync_buffer_write(struct hw_gpu_sync_buffer *sync_buffer, uint64_t offset,
+                             const void *data, size_t length)
 {
     return absent();
 }
 
-void hw_gpu_serve_kernels(bool on)
+void hw_gpu_set_kernels_spinning(bool on)
 {
 }
 
-void hw_gpu_board_close(struct hw_gpu_board *board)
+void hw_gpu_sync_buffer_close(struct hw_gpu_sync_buffer *sync_buffer)
 {
 }
 
-int hw_gpu_door_open(struct hw_gpu_board *board, uint64_t address, struct hw_gpu_door **door)
+int hw_gpu_device_guard_open(struct hw_gpu_sync_buffer *sync_buffer, uint64_t address,
+                             struct hw_gpu_device_guard **guard)
 {
     return absent();
 }
 
-bool hw_gpu_door_shut(struct hw_gpu_door *door, int status)
+bool hw_gpu_device_guard_revoke(struct hw_gpu_device_guard *guard, int status)
 {
     return true;
 }
 
-void hw_gpu_door_free(struct hw_gpu_door *door)
+void hw_gpu_device_guard_free(struct hw_gpu_device_guard *guard)
 {
 }
 
@@ -158,12 +162,13 @@ int hw_gpu_cue_check(int device)
     return absent();
 }
 
-int hw_gpu_cue_begin(const struct hw_gpu_board *board, void *stream, uint32_t round)
+int hw_gpu_cue_begin(const struct hw_gpu_sync_buffer *sync_buffer, void *stream, uint32_t round)
 {
     return absent();
 }
 
-int hw_gpu_cue_launch(const struct hw_gpu_board *board, void *stream, struct hw_gpu_cue_args args)
+int hw_gpu_cue_launch(const struct hw_gpu_sync_buffer *sync_buffer, void *stream,
+                      struct hw_gpu_cue_args args)
 {
     return absent();
 }
@@ -193,11 +198,11 @@ int hw_gpu_pci_address(int device, char out[16])
     return absent();
 }
 
-void hw_gpu_join(void)
+void hw_gpu_ref(void)
 {
 }
 
-void hw_gpu_leave(void)
+void hw_gpu_unref(void)
 {
 }
 

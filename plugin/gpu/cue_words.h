@@ -43,7 +43,7 @@ HW_GPU_INLINE uint32_t hw_cue_layers(uint64_t word, uint32_t round)
 }
 
 /* What a wait for that many layers comes to, given the slot's `arrived`. */
-HW_GPU_INLINE int hw_cue_verdict(uint64_t word, uint32_t round, uint32_t layers)
+HW_GPU_INLINE int hw_cue_wait_status(uint64_t word, uint32_t round, uint32_t layers)
 {
     int status = -(int)(word >> 24 & 0xff);
 

@@ -12,7 +12,7 @@
 #include "plugin/gpu/cue_words.h"
 
 /* What lies behind a range of addresses. */
-struct hw_gpu_site {
+struct hw_gpu_location {
     int device;   /* the GPU that holds it, or -1 for host memory */
     bool movable; /* GPU memory that its owner can unmap, and replace at the same address */
     bool pinned;  /* host memory that a GPU of this process can address */
@@ -22,7 +22,7 @@ struct hw_gpu_site {
  * Fails if GPU memory does not cover all of the range. It neither loads nor starts a driver that
  * the process has not started.
  */
-int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_site *site);
+int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_location *location);
 /* Finds a GPU that can address this host memory, or says why there is none. */
 int hw_gpu_pinned(uint64_t address, uint64_t length, int *device);
 /*
@@ -37,7 +37,7 @@ void hw_gpu_describe(const struct hw_facts *facts);
 #define HW_SM_AUTO (HAUL_SM_UNLIMITED - 1)
 
 /* The budget of a copy for which both agents have one. */
-static inline uint32_t hw_gpu_joint_budget(uint32_t a, uint32_t b)
+static inline uint32_t hw_gpu_reft_budget(uint32_t a, uint32_t b)
 {
     return a == HW_SM_AUTO ? b : b == HW_SM_AUTO ? a : (uint32_t)hw_min(a, b);
 }
@@ -45,15 +45,15 @@ static inline uint32_t hw_gpu_joint_budget(uint32_t a, uint32_t b)
 /*
  * A mover is a stream that runs one list of copies at a time, with pinned host memory of its own.
  */
-struct hw_gpu_mover;
+struct hw_gpu_packer;
 
 /* `*bounce` gets `bounce_size` (may be 0) pinned bytes; the address is valid on the GPU too. */
-int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce);
+int hw_gpu_packer_get(int device, size_t bounce_size, struct hw_gpu_packer **packer, void **bounce);
 
 /* Copies between scattered GPU memory and one buffer. */
-struct hw_gpu_move {
+struct hw_gpu_pack_op {
     /* Yields the next pieces, at most `most`; none at the end. No piece is empty. */
-    size_t (*next)(struct hw_gpu_move *move, struct hw_piece *pieces, size_t most);
+    size_t (*next)(struct hw_gpu_pack_op *op, struct hw_piece *pieces, size_t most);
     size_t count; /* an upper bound on the number of pieces */
     /* The scattered memory as the local side of a plan, or NULL. Pages then need no `next`. */
     const struct hw_cursor *cursor;
@@ -66,11 +66,11 @@ struct hw_gpu_move {
 };
 
 /* Starts the copies and returns; `move` is not needed any more. */
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, struct hw_gpu_move *move);
+int hw_gpu_packer_start(struct hw_gpu_packer *packer, struct hw_gpu_pack_op *op);
 /* HAUL_PENDING while they run. */
-int hw_gpu_mover_poll(struct hw_gpu_mover *mover);
+int hw_gpu_packer_poll(struct hw_gpu_packer *packer);
 /* Gives an idle mover back to a pool; getting one from there is cheap. */
-void hw_gpu_mover_put(struct hw_gpu_mover *mover);
+void hw_gpu_packer_put(struct hw_gpu_packer *packer);
 
 /* Reads a counter in GPU memory, and waits for the GPU to do so. */
 int hw_gpu_counter_read(int device, uint64_t address, uint64_t *value);
@@ -99,18 +99,18 @@ bool hw_gpu_watch_close(struct hw_gpu_watch *watch);
 int hw_gpu_mark_stream(int device, void *stream, haul_mark_t *mark);
 
 /*
- * A hw_gpu_mark stands for the work ahead of some of those marks, and for what a CUDA event had
+ * A hw_gpu_event stands for the work ahead of some of those marks, and for what a CUDA event had
  * recorded at one moment. The caller may record the event again, or destroy it.
  */
-struct hw_gpu_mark;
+struct hw_gpu_event;
 
 /* Makes one. `event` may be NULL. */
-int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count,
-                     struct hw_gpu_mark **mark);
+int hw_gpu_event_create(void *event, const haul_mark_t *marks, size_t count,
+                        struct hw_gpu_event **gpu_event);
 /* HAUL_PENDING until that work is done. */
-int hw_gpu_mark_poll(struct hw_gpu_mark *mark);
+int hw_gpu_event_poll(struct hw_gpu_event *gpu_event);
 /* Frees a mark, done or not. Never waits. */
-void hw_gpu_mark_free(struct hw_gpu_mark *mark);
+void hw_gpu_event_free(struct hw_gpu_event *gpu_event);
 
 /* A hold is a barrier in the caller's stream, which takes no SM. */
 struct hw_gpu_hold;
@@ -122,7 +122,7 @@ int hw_gpu_hold_stream(int device, void *stream, struct hw_gpu_hold **hold);
  * seen. A long time means a deadlock with the held stream. Calls must not overlap each other or the
  * release. It makes no call of the driver.
  */
-int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now);
+int64_t hw_gpu_hold_stalled_ns(struct hw_gpu_hold *hold, int64_t now);
 /*
  * Lets the stream go on and frees the hold. If it has `failed`, so do the marks behind it. Cannot
  * fail, and makes no call of the driver.
@@ -130,34 +130,36 @@ int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now);
 void hw_gpu_hold_release(struct hw_gpu_hold *hold, bool failed);
 
 /* A board is the words that kernels in the program's streams share with the host. */
-struct hw_gpu_board {
+struct hw_gpu_sync_buffer {
     int device;
     uint64_t on_gpu;
     void *on_host; /* pinned */
 };
 
 /* Both parts start as zeros. This call and the next wait for the GPU. */
-int hw_gpu_board_open(int device, size_t gpu_size, size_t host_size, struct hw_gpu_board **board);
+int hw_gpu_sync_buffer_open(int device, size_t gpu_size, size_t host_size,
+                            struct hw_gpu_sync_buffer **sync_buffer);
 /* Writes to the part on the GPU; with NULL `data`, zeros. */
-int hw_gpu_board_write(struct hw_gpu_board *board, uint64_t offset, const void *data,
-                       size_t length);
+int hw_gpu_sync_buffer_write(struct hw_gpu_sync_buffer *sync_buffer, uint64_t offset,
+                             const void *data, size_t length);
 /* Its memory lasts until the kernels that run now have ended. Never waits, and ignores NULL. */
-void hw_gpu_board_close(struct hw_gpu_board *board);
+void hw_gpu_sync_buffer_close(struct hw_gpu_sync_buffer *sync_buffer);
 /* While this is on, kernels may spin for the host, so no call is made that waits for them. It
  * nests. */
-void hw_gpu_serve_kernels(bool on);
+void hw_gpu_set_kernels_spinning(bool on);
 
 /*
  * A door is a word of a board on the GPU. A kernel adds 1 to it before it touches memory, turns
  * back if it finds a status in the upper half, and subtracts 1 afterwards.
  */
-struct hw_gpu_door;
+struct hw_gpu_device_guard;
 
-int hw_gpu_door_open(struct hw_gpu_board *board, uint64_t address, struct hw_gpu_door **door);
+int hw_gpu_device_guard_open(struct hw_gpu_sync_buffer *sync_buffer, uint64_t address,
+                             struct hw_gpu_device_guard **guard);
 /* Stores the status. Repeat it until it says that no kernel is inside. It never waits. */
-bool hw_gpu_door_shut(struct hw_gpu_door *door, int status);
+bool hw_gpu_device_guard_revoke(struct hw_gpu_device_guard *guard, int status);
 /* Ignores NULL. */
-void hw_gpu_door_free(struct hw_gpu_door *door);
+void hw_gpu_device_guard_free(struct hw_gpu_device_guard *guard);
 /*
  * Whether a GPU's additions to the memory of the GPU with that UUID are known to be atomic there.
  * The second may be hidden from this process. The first call may take a second.
@@ -167,11 +169,12 @@ bool hw_gpu_has_atomics(int device, const uint8_t uuid[16]);
 /* Fails if the GPU cannot run a cue's kernel. cue_words.h says how a cue uses its board. */
 int hw_gpu_cue_check(int device);
 /* Has the stream store the number of a round. */
-int hw_gpu_cue_begin(const struct hw_gpu_board *board, void *stream, uint32_t round);
-int hw_gpu_cue_launch(const struct hw_gpu_board *board, void *stream, struct hw_gpu_cue_args args);
+int hw_gpu_cue_begin(const struct hw_gpu_sync_buffer *sync_buffer, void *stream, uint32_t round);
+int hw_gpu_cue_launch(const struct hw_gpu_sync_buffer *sync_buffer, void *stream,
+                      struct hw_gpu_cue_args args);
 
 /* For how long a caller may sleep between polls of GPU work that it started at `since`. */
-static inline int64_t hw_gpu_nap(int64_t since)
+static inline int64_t hw_gpu_poll_interval(int64_t since)
 {
     int64_t age = hw_now() - since;
 
@@ -193,8 +196,8 @@ int hw_gpu_pci_address(int device, char out[16]);
  * Each agent joins when it is created, and leaves when it is destroyed. When the last one leaves,
  * pooled memory and streams are freed.
  */
-void hw_gpu_join(void);
-void hw_gpu_leave(void);
+void hw_gpu_ref(void);
+void hw_gpu_unref(void);
 
 /*
  * Some ways to let go of memory stall the program's kernels, and so wait until the GPU is idle.

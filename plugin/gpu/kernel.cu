@@ -225,7 +225,7 @@ static __device__ __forceinline__ int hold(const hw_gpu_cue_args &args, uint32_t
                                            volatile hw_cue_slot *slot)
 {
     uint64_t seen = slot->arrived;
-    int status = hw_cue_verdict(seen, round, args.layers);
+    int status = hw_cue_wait_status(seen, round, args.layers);
 
     if (status == HAUL_PENDING && slot->gave_up == round)
         return HAUL_ETIMEDOUT;
@@ -234,7 +234,7 @@ static __device__ __forceinline__ int hold(const hw_gpu_cue_args &args, uint32_t
 
         since = word == seen ? since : now();
         seen = word;
-        status = hw_cue_verdict(word, round, args.layers);
+        status = hw_cue_wait_status(word, round, args.layers);
         if (status == HAUL_PENDING && now() - since > args.timeout_ns) {
             slot->gave_up = round;
             status = HAUL_ETIMEDOUT;

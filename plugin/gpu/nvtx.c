@@ -20,7 +20,7 @@ static void attach(void)
         domain = nvtxDomainCreateA("Haulway");
 }
 
-bool hw_ranges_wanted(void)
+bool hw_nvtx_enabled(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
@@ -28,7 +28,7 @@ bool hw_ranges_wanted(void)
     return wanted;
 }
 
-uint64_t hw_range_begin(const char *text)
+uint64_t hw_nvtx_range_begin(const char *text)
 {
     nvtxEventAttributes_t attributes = {.version = NVTX_VERSION,
                                         .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
@@ -38,24 +38,24 @@ uint64_t hw_range_begin(const char *text)
     return nvtxDomainRangeStartEx(domain, &attributes);
 }
 
-void hw_range_end(uint64_t range)
+void hw_nvtx_range_end(uint64_t range)
 {
     nvtxDomainRangeEnd(domain, range);
 }
 
 #else
 
-bool hw_ranges_wanted(void)
+bool hw_nvtx_enabled(void)
 {
     return false;
 }
 
-uint64_t hw_range_begin(const char *text)
+uint64_t hw_nvtx_range_begin(const char *text)
 {
     return 0;
 }
 
-void hw_range_end(uint64_t range)
+void hw_nvtx_range_end(uint64_t range)
 {
 }
 

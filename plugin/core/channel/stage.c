@@ -64,7 +64,7 @@ int64_t hw_stage_rest(const struct hw_stage *stage)
 
     for (; stage; stage = stage->next)
         if (stage->running)
-            rest = hw_min(rest, (uint64_t)hw_gpu_nap(stage->launched_at));
+            rest = hw_min(rest, (uint64_t)hw_gpu_poll_interval(stage->launched_at));
     return (int64_t)rest;
 }
 

@@ -35,8 +35,8 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
     if (!status && device < 0)
         bounce->copier = lane;
     else if (!status)
-        status = hw_gpu_mover_get(device, lane->window_size ? 0 : pinned_size(bytes),
-                                  &bounce->mover, &pinned);
+        status = hw_gpu_packer_get(device, lane->window_size ? 0 : pinned_size(bytes),
+                                   &bounce->packer, &pinned);
     if (!lane->window_size)
         bounce->span.address = (uintptr_t)pinned;
     bounce->span.length = bytes;
@@ -44,44 +44,44 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
 }
 
 struct pairing {
-    struct hw_gpu_move move;
+    struct hw_gpu_pack_op op;
     struct hw_walk walk;
     struct hw_span buffer;
 };
 
-static size_t next_pieces(struct hw_gpu_move *move, struct hw_piece *pieces, size_t most)
+static size_t next_pieces(struct hw_gpu_pack_op *op, struct hw_piece *pieces, size_t most)
 {
-    struct pairing *pairing = HW_CONTAINER(move, struct pairing, move);
+    struct pairing *pairing = HW_CONTAINER(op, struct pairing, op);
 
-    return hw_walk_pieces(&pairing->walk, &pairing->buffer, move->gather, pieces, most);
+    return hw_walk_pieces(&pairing->walk, &pairing->buffer, op->gather, pieces, most);
 }
 
-static int start_mover(const struct hw_bounce *bounce)
+static int start_packer(const struct hw_bounce *bounce)
 {
     const struct hw_walk *walk = &bounce->walk;
-    struct pairing pairing = {.move = {.next = next_pieces,
-                                       .count = walk->segments,
-                                       .cursor = walk->spans ? NULL : &walk->cursor,
-                                       .buffer = bounce->span.address,
-                                       .bytes = bounce->span.length,
-                                       .gather = bounce->gather,
-                                       .host_buffer = bounce->host_window,
-                                       .host_scattered = bounce->pinned,
-                                       .sm_budget = bounce->sm_budget},
+    struct pairing pairing = {.op = {.next = next_pieces,
+                                     .count = walk->segments,
+                                     .cursor = walk->spans ? NULL : &walk->cursor,
+                                     .buffer = bounce->span.address,
+                                     .bytes = bounce->span.length,
+                                     .gather = bounce->gather,
+                                     .host_buffer = bounce->host_window,
+                                     .host_scattered = bounce->pinned,
+                                     .sm_budget = bounce->sm_budget},
                               .walk = *walk,
                               .buffer = bounce->span};
     int status = bounce->copier
-                     ? bounce->copier->pipe->copy_start(bounce->copier, bounce->slot, &pairing.move)
-                     : hw_gpu_mover_start(bounce->mover, &pairing.move);
+                     ? bounce->copier->pipe->copy_start(bounce->copier, bounce->slot, &pairing.op)
+                     : hw_gpu_packer_start(bounce->packer, &pairing.op);
 
     return status ? status : HAUL_PENDING;
 }
 
-static int poll_mover(const struct hw_bounce *bounce)
+static int poll_packer(const struct hw_bounce *bounce)
 {
     struct hw_lane *lane = bounce->copier;
 
-    return lane ? lane->pipe->copy_poll(lane, bounce->slot) : hw_gpu_mover_poll(bounce->mover);
+    return lane ? lane->pipe->copy_poll(lane, bounce->slot) : hw_gpu_packer_poll(bounce->packer);
 }
 
 /* Takes the lane's part a step further, and after a read's starts the GPU's. */
@@ -95,7 +95,7 @@ static int carry(struct hw_bounce *bounce)
                      : lane->slots->carry(lane, bounce->slot, bounce->span.length, bounce->gather);
 
     bounce->carrying = status == HAUL_PENDING;
-    return status || bounce->gather ? status : start_mover(bounce);
+    return status || bounce->gather ? status : start_packer(bounce);
 }
 
 int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_walk walk,
@@ -105,7 +105,7 @@ int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_
     bounce->gather = gather;
     bounce->sm_budget = sm_budget;
 
-    int status = bounce->carrier && !gather ? carry(bounce) : start_mover(bounce);
+    int status = bounce->carrier && !gather ? carry(bounce) : start_packer(bounce);
 
     stage->launched_at = hw_now();
     bounce->running = status == HAUL_PENDING;
@@ -120,7 +120,7 @@ int hw_bounce_poll(struct hw_stage *stage, struct hw_bounce *bounce)
         return HAUL_OK;
 
     bool was_carrying = bounce->carrying;
-    int status = was_carrying ? carry(bounce) : poll_mover(bounce);
+    int status = was_carrying ? carry(bounce) : poll_packer(bounce);
 
     if (!status && !was_carrying && bounce->carrier && bounce->gather)
         status = carry(bounce);
@@ -139,10 +139,10 @@ int hw_bounce_poll(struct hw_stage *stage, struct hw_bounce *bounce)
 
 void hw_bounce_put(struct hw_bounce *bounce)
 {
-    if (bounce->mover)
-        hw_gpu_mover_put(bounce->mover);
+    if (bounce->packer)
+        hw_gpu_packer_put(bounce->packer);
     if (bounce->carrier)
         bounce->carrier->slots->put(bounce->carrier, bounce->slot);
-    bounce->mover = NULL;
+    bounce->packer = NULL;
     bounce->carrier = bounce->copier = NULL;
 }

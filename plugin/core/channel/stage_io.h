@@ -133,7 +133,7 @@ void hw_io_end(struct hw_io *io);
 
 /* A bounce buffer holds a payload of GPU memory in one piece: pinned, or a slot of the window. */
 struct hw_bounce {
-    struct hw_gpu_mover *mover;
+    struct hw_gpu_packer *packer;
     struct hw_lane *copier; /* in place of that, for host memory and a window in host memory */
     bool host_window;
     bool pinned; /* the caller sets it: the GPU copies for host memory */
@@ -155,7 +155,7 @@ struct hw_bounce {
 
 static inline bool hw_bounce_is_held(const struct hw_bounce *bounce)
 {
-    return bounce->mover || bounce->copier;
+    return bounce->packer || bounce->copier;
 }
 
 /* Takes a buffer. HAUL_PENDING while the window is being set up. */

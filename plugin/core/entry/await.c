@@ -94,7 +94,7 @@ int hw_xfer_watch(struct hw_xfer *xfer, haul_done_fn fn, void *arg)
 }
 
 struct mark_goal {
-    struct hw_gpu_mark *mark;
+    struct hw_gpu_event *gpu_event;
     int status;
 };
 
@@ -102,7 +102,7 @@ static bool is_passed(void *arg)
 {
     struct mark_goal *goal = arg;
 
-    goal->status = hw_gpu_mark_poll(goal->mark);
+    goal->status = hw_gpu_event_poll(goal->gpu_event);
     return goal->status != HAUL_PENDING;
 }
 
@@ -113,12 +113,12 @@ int hw_mark_wait(struct hw_agent *agent, haul_mark_t mark, int64_t timeout_ns)
     if (!mark)
         return HAUL_OK;
     /* The GPU's pages of flags must outlast this wait, also if the agent does not. */
-    hw_gpu_join();
-    goal.status = hw_gpu_mark_take(NULL, &mark, 1, &goal.mark);
+    hw_gpu_ref();
+    goal.status = hw_gpu_event_create(NULL, &mark, 1, &goal.gpu_event);
     if (!goal.status)
         hw_wait(agent, &(struct hw_wait){is_passed, &goal, timeout_ns, NULL, MARK_NAP});
-    hw_gpu_mark_free(goal.mark);
-    hw_gpu_leave();
+    hw_gpu_event_free(goal.gpu_event);
+    hw_gpu_unref();
     return goal.status;
 }
 

@@ -21,15 +21,15 @@ static void free_cue(struct hw_object *object)
 
 static int find_device(const int32_t *word, int *device)
 {
-    struct hw_gpu_site site;
+    struct hw_gpu_location location;
 
     if (!word || (uintptr_t)word % sizeof(*word))
         return hw_fail(HAUL_EINVAL, "the cue's status is %s", word ? "misaligned" : "NULL");
 
-    int status = hw_gpu_locate((uintptr_t)word, sizeof(*word), &site);
+    int status = hw_gpu_locate((uintptr_t)word, sizeof(*word), &location);
 
-    *device = site.device;
-    if (!status && site.device < 0 && hw_gpu_pinned((uintptr_t)word, sizeof(*word), device))
+    *device = location.device;
+    if (!status && location.device < 0 && hw_gpu_pinned((uintptr_t)word, sizeof(*word), device))
         return hw_fail(HAUL_EINVAL, "the cue's status must lie in GPU memory or pinned memory: %s",
                        hw_error());
     return status ? status : hw_gpu_cue_check(*device);
@@ -52,8 +52,9 @@ static int make(struct hw_cue *cue, const struct haul_cue_params *params)
     if (!status)
         status = find_device(params->status, &device);
     if (!status)
-        status = hw_gpu_board_open(device, sizeof(uint32_t),
-                                   HW_CUE_ROUNDS * sizeof(struct hw_cue_slot), &cue->board);
+        status =
+            hw_gpu_sync_buffer_open(device, sizeof(uint32_t),
+                                    HW_CUE_ROUNDS * sizeof(struct hw_cue_slot), &cue->sync_buffer);
     return status ? status : hw_object_publish(&cue->object, HW_CUE, &cue->agent->object, free_cue);
 }
 
@@ -70,7 +71,7 @@ int hw_cue_open(struct hw_agent *agent, const struct haul_cue_params *params, ha
     int status = make(cue, params);
 
     if (status) {
-        hw_gpu_board_close(cue->board);
+        hw_gpu_sync_buffer_close(cue->sync_buffer);
         free(cue);
     } else {
         hw_object_hold(&agent->object);
@@ -131,8 +132,8 @@ int hw_cue_step(struct hw_cue *cue, void *stream, uint32_t layers, bool hold)
         status = hw_fail(HAUL_ESTATE, "the cue is being closed");
     else
         status = hw_gpu_cue_launch(
-            cue->board, stream,
-            (struct hw_gpu_cue_args){cue->board->on_gpu, (uintptr_t)cue->board->on_host,
+            cue->sync_buffer, stream,
+            (struct hw_gpu_cue_args){cue->sync_buffer->on_gpu, (uintptr_t)cue->sync_buffer->on_host,
                                      hold ? cue->status_address : 0,
                                      (uint64_t)(cue->timeout_ns + GRACE), layers});
     pthread_mutex_unlock(&cue->lock);
@@ -218,8 +219,8 @@ int hw_cue_close(struct hw_cue *cue)
     if (hw_cue_cancel(cue))
         return HAUL_EBUSY;
     pthread_mutex_lock(&cue->lock);
-    hw_gpu_board_close(cue->board);
-    cue->board = NULL;
+    hw_gpu_sync_buffer_close(cue->sync_buffer);
+    cue->sync_buffer = NULL;
     pthread_mutex_unlock(&cue->lock);
     return hw_object_retire(&cue->object) ? HAUL_OK
                                           : hw_fail(HAUL_ESTALE, "the cue handle is stale");

@@ -134,7 +134,7 @@ static void stop(struct hw_agent *agent)
     hw_engines_stop(agent);
     pthread_mutex_unlock(&agent->describe_lock);
     hw_events_stop(agent);
-    hw_gpu_leave();
+    hw_gpu_unref();
     hw_object_retire(&agent->object);
 }
 
@@ -178,7 +178,7 @@ int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **ou
     hw_events_init(&agent->events);
     hw_streams_init(&agent->streams);
     hw_loop_init(&agent->loop);
-    hw_gpu_join();
+    hw_gpu_ref();
 
     status = start(agent, params);
     if (status) {

@@ -45,7 +45,7 @@ int hw_notify_reserve(struct hw_session *session, size_t length)
 int hw_notify_send(struct hw_session *session, const void *message, size_t length,
                    const haul_mark_t *marks, size_t mark_count)
 {
-    struct hw_gpu_mark *mark = NULL;
+    struct hw_gpu_event *gpu_event = NULL;
     int status = hw_session_check_open(session);
 
     if (!status)
@@ -55,11 +55,11 @@ int hw_notify_send(struct hw_session *session, const void *message, size_t lengt
     if (!mark_count && !session->delayed)
         return hw_message_send(session, message, length);
     if (mark_count)
-        status = hw_gpu_mark_take(NULL, marks, mark_count, &mark);
+        status = hw_gpu_event_create(NULL, marks, mark_count, &gpu_event);
     if (!status)
-        status = hw_delayed_add(session, message, length, mark);
+        status = hw_delayed_add(session, message, length, gpu_event);
     if (status) {
-        hw_gpu_mark_free(mark);
+        hw_gpu_event_free(gpu_event);
         hw_message_unreserve(session, length);
     }
     return status;

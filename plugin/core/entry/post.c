@@ -166,16 +166,16 @@ static int take_params(struct hw_xfer *xfer, const struct haul_post_params *para
         !(post->event = hw_event_new(HAUL_EVENT_XFER_DONE, xfer->session, NULL, 0)))
         status = hw_no_memory("an event");
     if (!status && (params->cuda_event || params->mark_count))
-        status =
-            hw_gpu_mark_take(params->cuda_event, params->marks, params->mark_count, &post->mark);
+        status = hw_gpu_event_create(params->cuda_event, params->marks, params->mark_count,
+                                     &post->gpu_event);
     if (!status && notify)
         status = hw_notify_reserve(xfer->session, post->message_length);
     if (!status)
         return HAUL_OK;
     hw_region_ref_put(post->signal_region);
     hw_event_free(post->event);
-    if (post->mark)
-        hw_gpu_mark_free(post->mark);
+    if (post->gpu_event)
+        hw_gpu_event_free(post->gpu_event);
     *post = (struct hw_post){.message = post->message, .message_room = post->message_room};
     return status;
 }
@@ -186,7 +186,7 @@ static uint64_t begin_range(const struct hw_xfer *xfer)
 
     snprintf(text, sizeof(text), "%s %" PRIu64 " bytes, %s: %s", xfer->write ? "write" : "read",
              xfer->bytes, hw_priority_name(xfer->post.priority), xfer->session->name);
-    return hw_range_begin(text);
+    return hw_nvtx_range_begin(text);
 }
 
 static void start(struct hw_xfer *xfer)
@@ -195,7 +195,7 @@ static void start(struct hw_xfer *xfer)
     struct hw_initiator *initiator = hw_initiator_of(session);
     struct hw_xfer *first = initiator->posted;
 
-    xfer->post.range = hw_ranges_wanted() ? begin_range(xfer) : 0;
+    xfer->post.range = hw_nvtx_enabled() ? begin_range(xfer) : 0;
     xfer->post.time = hw_now();
     hw_object_hold(&xfer->object);
     do

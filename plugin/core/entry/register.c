@@ -71,7 +71,7 @@ static int check_mapping(struct hw_extent *extent)
 }
 
 static int describe_memory(const struct haul_region_params *params, struct hw_extent *extent,
-                           struct hw_gpu_site *site)
+                           struct hw_gpu_location *location)
 {
     static const char *const kinds[] = {"", "host", "CUDA"};
     uint64_t address = (uintptr_t)params->address;
@@ -84,19 +84,20 @@ static int describe_memory(const struct haul_region_params *params, struct hw_ex
     if (params->memory > HAUL_MEMORY_CUDA)
         return hw_fail(HAUL_EINVAL, "unknown memory type %u", params->memory);
 
-    int status = hw_gpu_locate(address, params->length, site);
+    int status = hw_gpu_locate(address, params->length, location);
 
     if (status)
         return status;
-    *extent = (struct hw_extent){.address = address,
-                                 .length = params->length,
-                                 .memory = site->device < 0 ? HAUL_MEMORY_HOST : HAUL_MEMORY_CUDA,
-                                 .flags = params->flags | (site->pinned ? HAUL_REGION_PINNED : 0),
-                                 .device = site->device};
+    *extent =
+        (struct hw_extent){.address = address,
+                           .length = params->length,
+                           .memory = location->device < 0 ? HAUL_MEMORY_HOST : HAUL_MEMORY_CUDA,
+                           .flags = params->flags | (location->pinned ? HAUL_REGION_PINNED : 0),
+                           .device = location->device};
     if (params->memory && params->memory != extent->memory)
         return hw_fail(HAUL_EINVAL, "%#" PRIx64 " is not %s memory", address,
                        kinds[params->memory]);
-    return site->device < 0 ? check_mapping(extent) : HAUL_OK;
+    return location->device < 0 ? check_mapping(extent) : HAUL_OK;
 }
 
 /* Gives the region its id and puts it in the table, with the agent's register lock. */
@@ -172,21 +173,21 @@ int hw_region_register(struct hw_agent *agent, const struct haul_region_params *
                        haul_region_t *handle)
 {
     struct hw_extent extent;
-    struct hw_gpu_site site;
+    struct hw_gpu_location location;
     struct hw_region *region = NULL;
     int status = params->name ? hw_check_name("region", params->name) : HAUL_OK;
 
     if (!status)
         status = check_metadata(params);
     if (!status)
-        status = describe_memory(params, &extent, &site);
+        status = describe_memory(params, &extent, &location);
     if (status)
         return status;
 
     pthread_mutex_lock(&agent->register_lock);
     status = new_region(agent, &extent, params, &region);
     if (!status) {
-        region->movable = site.movable;
+        region->movable = location.movable;
         status = enlist(agent, region);
         if (status)
             retire(region);
@@ -207,8 +208,8 @@ int hw_region_register_hidden(struct hw_agent *agent, void *address, uint64_t le
 {
     struct haul_region_params params = {.address = address, .length = length};
     struct hw_extent extent;
-    struct hw_gpu_site site;
-    int status = describe_memory(&params, &extent, &site);
+    struct hw_gpu_location location;
+    int status = describe_memory(&params, &extent, &location);
 
     if (status)
         return status;
@@ -262,10 +263,10 @@ static int check_same_kind(const struct hw_region *region)
                                         .address = hw_pointer(old->address),
                                         .length = old->length};
     struct hw_extent now;
-    struct hw_gpu_site site;
-    int status = describe_memory(&params, &now, &site);
+    struct hw_gpu_location location;
+    int status = describe_memory(&params, &now, &location);
 
-    if (status || (now.device == old->device && site.movable == region->movable &&
+    if (status || (now.device == old->device && location.movable == region->movable &&
                    !(old->flags & ~now.flags & HAUL_REGION_PINNED) &&
                    !(now.flags & ~old->flags & HAUL_REGION_READ_ONLY)))
         return status;

@@ -172,12 +172,12 @@ void hw_finish(struct hw_xfer *xfer)
     if (!(xfer->flags & HW_XFER_PROBE))
         count(xfer);
     if (xfer->post.range)
-        hw_range_end(xfer->post.range);
+        hw_nvtx_range_end(xfer->post.range);
     leave_order(xfer);
     hw_grant_leave(xfer);
-    if (xfer->post.mark)
-        hw_gpu_mark_free(xfer->post.mark);
-    xfer->post.mark = NULL;
+    if (xfer->post.gpu_event)
+        hw_gpu_event_free(xfer->post.gpu_event);
+    xfer->post.gpu_event = NULL;
     xfer->post.event = NULL;
     xfer->post.round = NULL;
     xfer->runs++;

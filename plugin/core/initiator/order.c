@@ -134,8 +134,9 @@ static bool get_ready(struct hw_xfer *xfer, bool may_wait)
 {
     struct hw_initiator *initiator = hw_initiator_of(xfer->session);
     struct hw_xfer_queue *queue = &initiator->marked;
-    int status = xfer->phase == HW_PHASE_MARK && xfer->post.mark ? hw_gpu_mark_poll(xfer->post.mark)
-                                                                 : HAUL_OK;
+    int status = xfer->phase == HW_PHASE_MARK && xfer->post.gpu_event
+                     ? hw_gpu_event_poll(xfer->post.gpu_event)
+                     : HAUL_OK;
 
     if (!status && xfer->fenced && TAILQ_FIRST(&initiator->active) != xfer) {
         xfer->phase = HW_PHASE_FENCE;
@@ -218,7 +219,7 @@ static void wake_waiting(struct hw_initiator *initiator)
     initiator->reroute = false;
     for (xfer = TAILQ_FIRST(&initiator->marked); xfer; xfer = next) {
         next = TAILQ_NEXT(xfer, queue_entry);
-        if (hw_gpu_mark_poll(xfer->post.mark) != HAUL_PENDING)
+        if (hw_gpu_event_poll(xfer->post.gpu_event) != HAUL_PENDING)
             hw_xfer_schedule(xfer);
     }
     for (xfer = TAILQ_FIRST(&initiator->cued); xfer; xfer = next) {

@@ -108,7 +108,8 @@ bool hw_stays_step(struct hw_session *session)
 
     for (struct hw_stay *stay = LIST_FIRST(&hw_initiator_of(session)->stays); stay; stay = next) {
         next = LIST_NEXT(stay, entry);
-        if (!stay->status || (stay->door && !hw_gpu_door_shut(stay->door, stay->status)))
+        if (!stay->status ||
+            (stay->guard && !hw_gpu_device_guard_revoke(stay->guard, stay->status)))
             continue;
         if (stay->gate)
             hw_gate_leave(stay->gate);

@@ -12,9 +12,9 @@
 
 struct hw_stay {
     struct hw_session *session;
-    struct hw_reach reach;    /* its regions */
-    struct hw_gpu_door *door; /* NULL if it is not for kernels */
-    int32_t *report;          /* where kernels find `status` */
+    struct hw_reach reach;             /* its regions */
+    struct hw_gpu_device_guard *guard; /* NULL if it is not for kernels */
+    int32_t *report;                   /* where kernels find `status` */
 
     LIST_ENTRY(hw_stay) entry;
     atomic_bool listed; /* from its beginning until it has left */

@@ -80,11 +80,11 @@ struct hw_post {
     struct hw_region_ref *signal_region; /* held until the post is active */
     struct hw_signal signal;
     uint64_t user_data;
-    uint64_t lease;           /* or 0 */
-    struct hw_gpu_mark *mark; /* the CUDA event and the marks to wait for, or NULL */
-    struct hw_event *event;   /* for HAUL_POST_EVENT; made beforehand, so that it cannot be lost */
-    struct hw_round *round;   /* of a cue, or NULL; see layers.h */
-    uint64_t layer_signal;    /* with one: what the signal adds for each layer */
+    uint64_t lease;                 /* or 0 */
+    struct hw_gpu_event *gpu_event; /* the CUDA event and the marks to wait for, or NULL */
+    struct hw_event *event; /* for HAUL_POST_EVENT; made beforehand, so that it cannot be lost */
+    struct hw_round *round; /* of a cue, or NULL; see layers.h */
+    uint64_t layer_signal;  /* with one: what the signal adds for each layer */
     int64_t time;
     uint64_t range; /* what a profiler knows it by, or 0 */
 };

@@ -24,11 +24,11 @@ static int begin(struct hw_cue *cue, void *stream, haul_xfer_t xfer, struct hw_r
         return hw_fail(HAUL_ELIMIT, "the round that was begun %d rounds ago has not ended",
                        HW_CUE_ROUNDS);
     round->cue = cue;
-    round->slot = (struct hw_cue_slot *)cue->board->on_host + number % HW_CUE_ROUNDS;
+    round->slot = (struct hw_cue_slot *)cue->sync_buffer->on_host + number % HW_CUE_ROUNDS;
     round->number = number;
     hw_round_advance(round, 0);
 
-    int status = hw_gpu_cue_begin(cue->board, stream, number);
+    int status = hw_gpu_cue_begin(cue->sync_buffer, stream, number);
 
     if (status)
         return status;
@@ -37,7 +37,7 @@ static int begin(struct hw_cue *cue, void *stream, haul_xfer_t xfer, struct hw_r
     round->cancelled = false;
     round->status = HAUL_PENDING;
     hw_object_hold(&cue->object);
-    hw_gpu_serve_kernels(true);
+    hw_gpu_set_kernels_spinning(true);
     *out = round;
     return HAUL_OK;
 }
@@ -98,7 +98,7 @@ void hw_round_end(struct hw_round *round, int status, const char *reason)
     if (status)
         snprintf(round->reason, sizeof(round->reason), "%s", reason);
     hw_round_decide(round, status);
-    hw_gpu_serve_kernels(false);
+    hw_gpu_set_kernels_spinning(false);
     round->status = status;
     hw_wake(cue->agent);
     hw_object_put(&cue->object);

@@ -33,7 +33,7 @@ struct hw_cue {
     uint64_t status_address;
 
     pthread_mutex_t lock;
-    struct hw_gpu_board *board; /* NULL once it is closed */
+    struct hw_gpu_sync_buffer *sync_buffer; /* NULL once it is closed */
     bool closing;
     uint32_t last; /* the number of the latest round, or 0 */
     struct hw_round rounds[HW_CUE_ROUNDS];

@@ -9,7 +9,7 @@
 struct hw_delayed_message {
     TAILQ_ENTRY(hw_delayed_message) entry;
     struct hw_session *session;
-    struct hw_gpu_mark *mark;
+    struct hw_gpu_event *gpu_event;
     size_t length;
     char bytes[];
 };
@@ -21,14 +21,15 @@ void hw_delayed_init(struct hw_delayed *delayed)
 }
 
 int hw_delayed_add(struct hw_session *session, const void *message, size_t length,
-                   struct hw_gpu_mark *mark)
+                   struct hw_gpu_event *gpu_event)
 {
     struct hw_delayed *delayed = &session->agent->streams.delayed;
     struct hw_delayed_message *copy = malloc(sizeof(*copy) + length);
 
     if (!copy)
         return hw_no_memory("a notification");
-    *copy = (struct hw_delayed_message){.session = session, .mark = mark, .length = length};
+    *copy =
+        (struct hw_delayed_message){.session = session, .gpu_event = gpu_event, .length = length};
     if (length)
         memcpy(copy->bytes, message, length);
     pthread_mutex_lock(&delayed->lock);
@@ -61,7 +62,7 @@ static void finish(struct hw_delayed *delayed, struct hw_delayed_message *messag
         hw_log(HAUL_LOG_WARN, "a notification to \"%s\" that followed a stream was not sent: %s",
                session->name, hw_error());
     TAILQ_REMOVE(&delayed->queue, message, entry);
-    hw_gpu_mark_free(message->mark);
+    hw_gpu_event_free(message->gpu_event);
     free(message);
     session->delayed--;
     delayed->count--;
@@ -84,7 +85,7 @@ bool hw_delayed_progress(struct hw_delayed *delayed)
         if (message->session->delayed_in_pass == delayed->passes)
             continue;
 
-        int status = message->mark ? hw_gpu_mark_poll(message->mark) : HAUL_OK;
+        int status = message->gpu_event ? hw_gpu_event_poll(message->gpu_event) : HAUL_OK;
 
         if (status == HAUL_PENDING) {
             message->session->delayed_in_pass = delayed->passes;

@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
-struct hw_gpu_mark;
+struct hw_gpu_event;
 struct hw_session;
 
 struct hw_delayed {
@@ -26,7 +26,7 @@ void hw_delayed_init(struct hw_delayed *delayed);
  * delayed ones. On success it owns `mark`, which may be NULL.
  */
 int hw_delayed_add(struct hw_session *session, const void *message, size_t length,
-                   struct hw_gpu_mark *mark);
+                   struct hw_gpu_event *gpu_event);
 /* Sends the messages whose marks are reached. Returns true if any left the queue. */
 bool hw_delayed_progress(struct hw_delayed *delayed);
 /* Drops the queued messages with a warning, and refuses later ones. */

@@ -13,7 +13,7 @@ struct hw_region {
     atomic_bool revoked; /* no new access may start */
     atomic_uint pauses;  /* the same, for a while: a bit for HW_SUSPENDED and one for HW_REMAPPED */
     atomic_uint gpu_users; /* signals and reads of counters in it that the GPU has not finished */
-    bool movable;          /* see hw_gpu_site */
+    bool movable;          /* see hw_gpu_location */
     struct hw_region *next_watched;
 
     pthread_mutex_t lock;

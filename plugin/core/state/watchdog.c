@@ -27,7 +27,7 @@ static void lift(struct hw_agent *agent, struct hw_barrier *barrier, int status,
 
 static void inspect(struct hw_agent *agent, struct hw_barrier *barrier, int64_t now)
 {
-    if (hw_gpu_hold_jam(barrier->hold, now) > agent->config.timeout_ns)
+    if (hw_gpu_hold_stalled_ns(barrier->hold, now) > agent->config.timeout_ns)
         lift(agent, barrier, HAUL_ETIMEDOUT,
              "the GPU takes no work while this stream waits: did the program call cudaFree(), "
              "launch a kernel for the first time, copy to pageable memory, or make many streams "

@@ -267,6 +267,6 @@ int64_t hw_arrive_rest(const struct hw_session *session)
     const struct hw_target *target = hw_target_of(session);
 
     if (target->signalling)
-        return hw_gpu_nap(target->signalled_at);
+        return hw_gpu_poll_interval(target->signalled_at);
     return STAILQ_EMPTY(&target->late) || target->deadline.asked_at ? HW_SLEEP_FOREVER : 0;
 }

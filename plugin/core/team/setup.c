@@ -163,12 +163,12 @@ static int lay_out(struct hw_team *team, int device)
     const size_t size = hw_round_up(host_size + gpu_size, HW_CACHE_LINE);
 
     if (device >= 0) {
-        int status = hw_gpu_board_open(device, gpu_size, host_size, &team->board);
+        int status = hw_gpu_sync_buffer_open(device, gpu_size, host_size, &team->sync_buffer);
 
         if (status)
             return status;
-        handle->reports = team->board->on_host;
-        handle->peers = hw_pointer(team->board->on_gpu);
+        handle->reports = team->sync_buffer->on_host;
+        handle->peers = hw_pointer(team->sync_buffer->on_gpu);
     } else {
         if (!(team->memory = aligned_alloc(HW_CACHE_LINE, size)))
             return hw_no_memory("a team's queues");
@@ -193,9 +193,10 @@ static int begin_stay(struct hw_team *team, uint32_t index)
 {
     const struct haul_device_team *handle = &team->handle;
     struct hw_member *member = &team->members[index];
-    int status = team->board ? hw_gpu_door_open(team->board, (uintptr_t)&handle->peers[index].door,
-                                                &member->stay.door)
-                             : HAUL_OK;
+    int status = team->sync_buffer ? hw_gpu_device_guard_open(team->sync_buffer,
+                                                              (uintptr_t)&handle->peers[index].door,
+                                                              &member->stay.guard)
+                                   : HAUL_OK;
 
     if (status)
         return status;
@@ -264,10 +265,10 @@ static int finish_probe(struct hw_team *team, struct hw_member *member, uint32_t
     if (!way->path || !way->why)
         return hw_no_memory("a team");
     out->traits = member->spans[span].length | (on_host ? HAUL_SPAN_HOST : 0);
-    if (!team->board)
+    if (!team->sync_buffer)
         return HAUL_OK;
 
-    struct attempt attempt = {&member->stay, probe->parts, team->board->device};
+    struct attempt attempt = {&member->stay, probe->parts, team->sync_buffer->device};
 
     if (!hw_wait(team->agent,
                  &(struct hw_wait){try_to_map, &attempt, team->agent->config.timeout_ns,
@@ -317,9 +318,10 @@ static int fill_spans(struct hw_team *team, uint32_t source)
 
     for (uint32_t i = 0; !status && i < handle->local_count; i++)
         table[i] = (struct haul_device_span){team->spans[i].address, team->spans[i].length};
-    if (!status && team->board)
-        status = hw_gpu_board_write(team->board, (uintptr_t)handle->locals - team->board->on_gpu,
-                                    table, count * sizeof(*table));
+    if (!status && team->sync_buffer)
+        status = hw_gpu_sync_buffer_write(team->sync_buffer,
+                                          (uintptr_t)handle->locals - team->sync_buffer->on_gpu,
+                                          table, count * sizeof(*table));
     else if (!status)
         memcpy((void *)handle->locals, table, count * sizeof(*table));
     snprintf(cause, sizeof(cause), "%s", hw_error());
@@ -375,16 +377,16 @@ int hw_team_stop(struct hw_team *team)
     for (struct hw_member *member = team->members; member < end; member++) {
         if (hw_member_cancel(member))
             return HAUL_EBUSY;
-        hw_gpu_door_free(member->stay.door);
-        member->stay.door = NULL;
+        hw_gpu_device_guard_free(member->stay.guard);
+        member->stay.guard = NULL;
     }
     if (team->payload_region && hw_region_deregister(team->payload_region) == HAUL_EBUSY)
         return HAUL_EBUSY;
     if (team->payload_region)
         hw_object_put(&team->payload_region->object);
     team->payload_region = NULL;
-    hw_gpu_board_close(team->board);
-    team->board = NULL;
+    hw_gpu_sync_buffer_close(team->sync_buffer);
+    team->sync_buffer = NULL;
     return HAUL_OK;
 }
 

@@ -22,7 +22,7 @@ enum { RESTING, ARMED, DISARMED, DRAINING, STOPPED };
 static void serve_kernels(const struct hw_team *team, bool on)
 {
     if (team->for_kernels)
-        hw_gpu_serve_kernels(on);
+        hw_gpu_set_kernels_spinning(on);
 }
 
 /* Sets the state, unless that is STOPPED: then it returns false. */

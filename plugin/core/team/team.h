@@ -57,9 +57,9 @@ struct hw_team {
     struct hw_object object;
     struct hw_agent *agent;
     struct haul_device_team handle;
-    bool for_kernels;                    /* it lacks HAUL_TEAM_HOST */
-    struct haul_xfer_params xfer_params; /* all but the blocks */
-    struct hw_gpu_board *board;          /* for kernels; else it has `memory` */
+    bool for_kernels;                       /* it lacks HAUL_TEAM_HOST */
+    struct haul_xfer_params xfer_params;    /* all but the blocks */
+    struct hw_gpu_sync_buffer *sync_buffer; /* for kernels; else it has `memory` */
     void *memory;
     struct hw_region *payload_region; /* no peer and no call of the program can find it */
     /* Each of these has the local entries, and then those of each peer. */

@@ -27,13 +27,13 @@ struct hw_gpu_program {
 
 static int launch(struct hw_gpu_job *job, const struct hw_gpu_copy *copy)
 {
-    return hw_gpu_launch(&job->way, copy);
+    return hw_gpu_launch(&job->config, copy);
 }
 
 static int upload(struct hw_gpu_job *job, const struct hw_gpu_step *step, uint64_t to,
                   uint64_t size)
 {
-    return hw_gpu_upload(&job->way, to, step->upload->address, size);
+    return hw_gpu_upload(&job->config, to, step->upload->address, size);
 }
 
 static struct hw_piece piece_of(const struct hw_gpu_job *job, const struct hw_seg *seg)
@@ -52,7 +52,7 @@ static int start_memcpys(struct hw_gpu_job *job)
 
     while (count < STEP_MEMCPYS && hw_cursor_next(&job->cursor, UINT64_MAX, &seg))
         pieces[count++] = piece_of(job, &seg);
-    return hw_gpu_memcpy(&job->way, pieces, count);
+    return hw_gpu_memcpy(&job->config, pieces, count);
 }
 
 /* ---- Lists ---- */
@@ -174,13 +174,13 @@ static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
 
     if (tiles.layer_vectors && hw_gpu_tiles_pack(job, &tiles, &packed)) {
         job->cursor.left = 0;
-        return hw_gpu_launch_short_tiles(&job->way, &packed);
+        return hw_gpu_launch_short_tiles(&job->config, &packed);
     }
     if (size <= sizeof(args.description)) {
         hw_gpu_copy_init(&args.copy, length);
         args.copy.entries = args.description;
         fill_pages(job, &args.copy, args.description);
-        return hw_gpu_launch_short(&job->way, &args);
+        return hw_gpu_launch_short(&job->config, &args);
     }
 
     int status = begin_program(job, size, length);
@@ -218,7 +218,7 @@ static int start_other_layers(struct hw_gpu_job *job, const struct hw_gpu_progra
 
 /* ---- Steps ---- */
 
-static enum hw_gpu_link link_of(const struct hw_gpu_job *job)
+static enum hw_gpu_direction direction_of(const struct hw_gpu_job *job)
 {
     const struct hw_plan *plan = job->batch->cursor.plan;
 
@@ -233,14 +233,14 @@ static enum hw_gpu_link link_of(const struct hw_gpu_job *job)
 static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
 {
     const struct hw_batch *batch = job->batch;
-    struct hw_gpu_demand demand = {link_of(job), batch->sm_budget,
-                                   batch->cursor.left / hw_max(batch->segments, 1),
-                                   .urgent = batch->urgent};
+    struct hw_gpu_copy_attrs attrs = {direction_of(job), batch->sm_budget,
+                                      batch->cursor.left / hw_max(batch->segments, 1),
+                                      .urgent = batch->urgent};
 
     if (job->program)
         return start_slice(job, step);
-    job->way = hw_gpu_way_for(job->device, &demand);
-    if (job->way.engines)
+    job->config = hw_gpu_launch_config_for(job->device, &attrs);
+    if (job->config.engines)
         return start_memcpys(job);
 
     const struct hw_gpu_program *cached = batch->cache ? *batch->cache : NULL;
@@ -282,7 +282,7 @@ static int start_step(struct hw_gpu_job *job)
         status = hw_gpu_enter(job->device, &scope);
     if (!status) {
         status = start_copies(job, step);
-        status = hw_gpu_conclude(step->done, job->way.stream, status);
+        status = hw_gpu_finish_launch(step->done, job->config.stream, status);
         hw_gpu_exit(&scope);
     }
     if (status)

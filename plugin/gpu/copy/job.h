@@ -23,10 +23,10 @@ struct hw_gpu_job {
     struct hw_batch *batch;
     const uint64_t *shifts;
     unsigned traits;
-    struct hw_gpu_way way;          /* of the latest step */
-    struct hw_plan *sorted;         /* see sort.h; or NULL */
-    struct hw_cursor cursor;        /* what is not in the stream yet */
-    struct hw_gpu_program *program; /* being built */
+    struct hw_gpu_launch_config config; /* of the latest step */
+    struct hw_plan *sorted;             /* see sort.h; or NULL */
+    struct hw_cursor cursor;            /* what is not in the stream yet */
+    struct hw_gpu_program *program;     /* being built */
     struct hw_gpu_step steps[HW_GPU_JOB_STEPS];
     unsigned started;
     unsigned finished;

@@ -29,64 +29,70 @@ static uint32_t blocks_for(const struct hw_gpu_copy *copy, uint32_t threads)
 }
 
 /* The kernel's argument starts with `copy`. */
-static int launch(CUfunction kernel, const struct hw_gpu_way *way, const struct hw_gpu_copy *copy)
+static int launch(CUfunction kernel, const struct hw_gpu_launch_config *config,
+                  const struct hw_gpu_copy *copy)
 {
     void *arguments[] = {(void *)copy};
-    uint32_t threads = way->threads;
+    uint32_t threads = config->threads;
 
     if (!copy->row_count)
         return HAUL_OK;
     if (!threads)
-        threads = blocks_for(copy, SMALL_BLOCK) > way->blocks ? HW_GPU_MAX_THREADS : SMALL_BLOCK;
+        threads = blocks_for(copy, SMALL_BLOCK) > config->blocks ? HW_GPU_MAX_THREADS : SMALL_BLOCK;
 
-    uint32_t blocks = (uint32_t)hw_min(blocks_for(copy, threads), way->blocks);
+    uint32_t blocks = (uint32_t)hw_min(blocks_for(copy, threads), config->blocks);
 
-    return HW_CUDA(LaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, way->stream, arguments,
+    return HW_CUDA(LaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, config->stream, arguments,
                    NULL);
 }
 
-static int launch_tiles(CUfunction kernel, const struct hw_gpu_way *way, const void *argument,
-                        const struct hw_gpu_tiles *tiles, uint32_t layers)
+static int launch_tiles(CUfunction kernel, const struct hw_gpu_launch_config *config,
+                        const void *argument, const struct hw_gpu_tiles *tiles, uint32_t layers)
 {
     void *arguments[] = {(void *)argument};
 
     return HW_CUDA(LaunchKernel, kernel, (tiles->layer_vectors - 1) / HW_GPU_TILE + 1, layers, 1,
-                   HW_GPU_TILE_THREADS, 1, 1, 0, way->stream, arguments, NULL);
+                   HW_GPU_TILE_THREADS, 1, 1, 0, config->stream, arguments, NULL);
 }
 
-int hw_gpu_launch_short_tiles(const struct hw_gpu_way *way, const struct hw_gpu_short_tiles *args)
+int hw_gpu_launch_short_tiles(const struct hw_gpu_launch_config *config,
+                              const struct hw_gpu_short_tiles *args)
 {
     _Static_assert(sizeof(*args) <= 4 * HW_KIB, "a driver before 12.1 takes no more");
-    return launch_tiles(way->device->short_tile_kernel, way, args, &args->tiles, args->layers);
+    return launch_tiles(config->device->short_tile_kernel, config, args, &args->tiles,
+                        args->layers);
 }
 
-int hw_gpu_launch(const struct hw_gpu_way *way, const struct hw_gpu_copy *copy)
+int hw_gpu_launch(const struct hw_gpu_launch_config *config, const struct hw_gpu_copy *copy)
 {
     if (copy->tiles.layer_vectors)
-        return launch_tiles(way->device->tile_kernel, way, copy, &copy->tiles, copy->entry_count);
-    return launch(way->device->copy_kernel, way, copy);
+        return launch_tiles(config->device->tile_kernel, config, copy, &copy->tiles,
+                            copy->entry_count);
+    return launch(config->device->copy_kernel, config, copy);
 }
 
-int hw_gpu_launch_short(const struct hw_gpu_way *way, const struct hw_gpu_short_copy *copy)
+int hw_gpu_launch_short(const struct hw_gpu_launch_config *config,
+                        const struct hw_gpu_short_copy *copy)
 {
-    return launch(way->device->short_kernel, way, &copy->copy);
+    return launch(config->device->short_kernel, config, &copy->copy);
 }
 
-int hw_gpu_upload(const struct hw_gpu_way *way, uint64_t to, uint64_t from, uint64_t length)
+int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64_t from,
+                  uint64_t length)
 {
     struct hw_gpu_copy copy;
 
     hw_gpu_copy_init(&copy, length);
     for (uint64_t at = 0; at < length; at += HW_GPU_MAX_ENTRY)
         hw_gpu_copy_add(&copy, copy.few, to + at, from + at, hw_min(length - at, HW_GPU_MAX_ENTRY));
-    return hw_gpu_launch(way, &copy);
+    return hw_gpu_launch(config, &copy);
 }
 
-int hw_gpu_copy_little(struct hw_gpu_device *device, CUstream stream, struct hw_piece piece)
+int hw_gpu_copy_small(struct hw_gpu_device *device, CUstream stream, struct hw_piece piece)
 {
     if (device->copy_kernel && hw_gpu_any_stream_waits())
-        return hw_gpu_upload(&(struct hw_gpu_way){device, .stream = stream, .blocks = 1}, piece.to,
-                             piece.from, piece.length);
+        return hw_gpu_upload(&(struct hw_gpu_launch_config){device, .stream = stream, .blocks = 1},
+                             piece.to, piece.from, piece.length);
     return HW_CUDA(MemcpyAsync, piece.to, piece.from, piece.length, stream);
 }
 
@@ -120,16 +126,19 @@ static int memcpy_some(CUstream stream, const struct hw_piece *pieces, size_t co
 }
 
 /* The driver refuses a copy that leaves one piece of pinned memory for the next. */
-static uint64_t longest_memcpy(const struct hw_gpu_way *way, const struct hw_piece *piece)
+static uint64_t longest_memcpy(const struct hw_gpu_launch_config *config,
+                               const struct hw_piece *piece)
 {
-    if (way->link != HW_GPU_TO_HOST && way->link != HW_GPU_FROM_HOST)
+    if (config->direction != HW_GPU_TO_HOST && config->direction != HW_GPU_FROM_HOST)
         return piece->length;
     return hw_min(piece->length,
                   HW_GPU_PIN_PIECE -
-                      (way->link == HW_GPU_TO_HOST ? piece->to : piece->from) % HW_GPU_PIN_PIECE);
+                      (config->direction == HW_GPU_TO_HOST ? piece->to : piece->from) %
+                          HW_GPU_PIN_PIECE);
 }
 
-int hw_gpu_memcpy(const struct hw_gpu_way *way, const struct hw_piece *pieces, size_t count)
+int hw_gpu_memcpy(const struct hw_gpu_launch_config *config, const struct hw_piece *pieces,
+                  size_t count)
 {
     struct hw_piece batch[MEMCPY_BATCH];
     size_t used = 0;
@@ -137,23 +146,23 @@ int hw_gpu_memcpy(const struct hw_gpu_way *way, const struct hw_piece *pieces, s
 
     for (size_t i = 0; i < count; i++) {
         for (struct hw_piece rest = pieces[i]; !status && rest.length;) {
-            uint64_t length = longest_memcpy(way, &rest);
+            uint64_t length = longest_memcpy(config, &rest);
 
             batch[used++] = (struct hw_piece){rest.to, rest.from, length};
             rest = (struct hw_piece){rest.to + length, rest.from + length, rest.length - length};
             if (used == MEMCPY_BATCH) {
-                status = memcpy_some(way->stream, batch, used);
+                status = memcpy_some(config->stream, batch, used);
                 used = 0;
             }
         }
     }
-    return status || !used ? status : memcpy_some(way->stream, batch, used);
+    return status || !used ? status : memcpy_some(config->stream, batch, used);
 }
 
-int hw_gpu_conclude(struct hw_gpu_flag *flag, CUstream stream, int status)
+int hw_gpu_finish_launch(struct hw_gpu_flag *flag, CUstream stream, int status)
 {
     if (!status)
-        status = hw_gpu_flag_follow(flag, stream);
+        status = hw_gpu_flag_record(flag, stream);
     if (status) {
         hw_cuda.StreamSynchronize(stream);
         return status;

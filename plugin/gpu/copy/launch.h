@@ -32,20 +32,24 @@ static inline void hw_gpu_copy_add(struct hw_gpu_copy *copy, struct hw_gpu_entry
 }
 
 /* With the kernel. The way must allow one. */
-int hw_gpu_launch(const struct hw_gpu_way *way, const struct hw_gpu_copy *copy);
-int hw_gpu_launch_short(const struct hw_gpu_way *way, const struct hw_gpu_short_copy *copy);
+int hw_gpu_launch(const struct hw_gpu_launch_config *config, const struct hw_gpu_copy *copy);
+int hw_gpu_launch_short(const struct hw_gpu_launch_config *config,
+                        const struct hw_gpu_short_copy *copy);
 /* Launches a copy that hw_gpu_tiles_pack() has described. */
-int hw_gpu_launch_short_tiles(const struct hw_gpu_way *way, const struct hw_gpu_short_tiles *args);
+int hw_gpu_launch_short_tiles(const struct hw_gpu_launch_config *config,
+                              const struct hw_gpu_short_tiles *args);
 /*
  * One block, such as a description in pinned memory, with the kernel too: a copy engine may be busy
  * with the host's copies, or blocked by one behind a held stream.
  */
-int hw_gpu_upload(const struct hw_gpu_way *way, uint64_t to, uint64_t from, uint64_t length);
+int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64_t from,
+                  uint64_t length);
 /* With the driver's own copies. */
-int hw_gpu_memcpy(const struct hw_gpu_way *way, const struct hw_piece *pieces, size_t count);
+int hw_gpu_memcpy(const struct hw_gpu_launch_config *config, const struct hw_piece *pieces,
+                  size_t count);
 /* A few bytes, in one of the device's streams. It needs no free SM, unless a stream waits. */
-int hw_gpu_copy_little(struct hw_gpu_device *device, CUstream stream, struct hw_piece piece);
+int hw_gpu_copy_small(struct hw_gpu_device *device, CUstream stream, struct hw_piece piece);
 /* Has the flag follow work whose start gave `status`. After a failure none of it runs any more. */
-int hw_gpu_conclude(struct hw_gpu_flag *flag, CUstream stream, int status);
+int hw_gpu_finish_launch(struct hw_gpu_flag *flag, CUstream stream, int status);
 
 #endif

@@ -14,47 +14,50 @@
 /* An SM moves about 50 GB/s within a GPU and, by an estimate, half of that over NVLink. */
 #define WIDE_BLOCKS 16
 
-static bool goes_both_ways(const struct hw_gpu_way *way)
+static bool goes_both_ways(const struct hw_gpu_launch_config *config)
 {
-    int opposite = way->link == HW_GPU_TO_HOST ? HW_GPU_FROM_HOST : HW_GPU_TO_HOST;
+    int opposite = config->direction == HW_GPU_TO_HOST ? HW_GPU_FROM_HOST : HW_GPU_TO_HOST;
 
-    return hw_cuda.StreamQuery(way->device->streams[HW_GPU_STREAM_DIRECT + opposite]) ==
+    return hw_cuda.StreamQuery(config->device->streams[HW_GPU_STREAM_DIRECT + opposite]) ==
            CUDA_ERROR_NOT_READY;
 }
 
-static void fill_link(struct hw_gpu_way *way, const struct hw_gpu_demand *demand)
+static void set_default_budget(struct hw_gpu_launch_config *config,
+                               const struct hw_gpu_copy_attrs *attrs)
 {
     uint64_t engine_block = ENGINE_BLOCK;
 
-    if (way->link == HW_GPU_TO_PEER) {
-        way->blocks = WIDE_BLOCKS;
+    if (config->direction == HW_GPU_TO_PEER) {
+        config->blocks = WIDE_BLOCKS;
         engine_block = LARGE_ENGINE_BLOCK;
-    } else if (demand->for_peer) {
-        way->blocks = WIDE_BLOCKS;
-    } else if (goes_both_ways(way)) {
-        way->blocks = 4;
+    } else if (attrs->for_peer) {
+        config->blocks = WIDE_BLOCKS;
+    } else if (goes_both_ways(config)) {
+        config->blocks = 4;
         engine_block = LARGE_ENGINE_BLOCK;
-    } else if (way->link == HW_GPU_FROM_HOST) {
-        way->blocks = 3;
+    } else if (config->direction == HW_GPU_FROM_HOST) {
+        config->blocks = 3;
     } else {
-        way->blocks = 2;
-        way->threads = 768;
+        config->blocks = 2;
+        config->threads = 768;
     }
     /* A copy engine knows no priorities, and a copy behind a stream that waits may block it. */
-    way->engines =
-        demand->block_length >= engine_block && !demand->urgent && !hw_gpu_any_stream_waits();
+    config->engines =
+        attrs->block_length >= engine_block && !attrs->urgent && !hw_gpu_any_stream_waits();
 }
 
-struct hw_gpu_way hw_gpu_way_for(struct hw_gpu_device *device, const struct hw_gpu_demand *demand)
+struct hw_gpu_launch_config hw_gpu_launch_config_for(struct hw_gpu_device *device,
+                                                     const struct hw_gpu_copy_attrs *attrs)
 {
-    int first = demand->staged   ? HW_GPU_STREAM_STAGED
-                : demand->urgent ? HW_GPU_STREAM_URGENT
-                                 : HW_GPU_STREAM_DIRECT;
-    struct hw_gpu_way way = {device, demand->link, device->streams[first + demand->link],
-                             device->copy_kernel ? demand->sm_budget : 0};
+    int first = attrs->staged   ? HW_GPU_STREAM_STAGED
+                : attrs->urgent ? HW_GPU_STREAM_URGENT
+                                : HW_GPU_STREAM_DIRECT;
+    struct hw_gpu_launch_config config = {device, attrs->direction,
+                                          device->streams[first + attrs->direction],
+                                          device->copy_kernel ? attrs->sm_budget : 0};
 
-    if (way.blocks == HW_SM_AUTO && way.link != HW_GPU_WITHIN)
-        fill_link(&way, demand);
-    way.engines |= !way.blocks;
-    return way;
+    if (config.blocks == HW_SM_AUTO && config.direction != HW_GPU_WITHIN)
+        set_default_budget(&config, attrs);
+    config.engines |= !config.blocks;
+    return config;
 }

@@ -1,12 +1,12 @@
 /* Chooses how a copy runs: in which stream, and on how many SMs or on copy engines. */
-#ifndef HW_GPU_WAY_H
-#define HW_GPU_WAY_H
+#ifndef HW_GPU_LAUNCH_CONFIG_H
+#define HW_GPU_LAUNCH_CONFIG_H
 
 #include "plugin/gpu/device/device.h"
 
 /* What the choice depends on. */
-struct hw_gpu_demand {
-    enum hw_gpu_link link;
+struct hw_gpu_copy_attrs {
+    enum hw_gpu_direction direction;
     uint32_t sm_budget;
     uint64_t block_length; /* the mean */
     bool staged;
@@ -15,9 +15,9 @@ struct hw_gpu_demand {
     bool for_peer;
 };
 
-struct hw_gpu_way {
+struct hw_gpu_launch_config {
     struct hw_gpu_device *device;
-    enum hw_gpu_link link;
+    enum hw_gpu_direction direction;
     CUstream stream;
     uint32_t blocks;  /* the most thread blocks of a kernel; 0 if none may run */
     uint32_t threads; /* in each, or 0 to suit the copy */
@@ -25,6 +25,7 @@ struct hw_gpu_way {
 };
 
 /* In a scope. */
-struct hw_gpu_way hw_gpu_way_for(struct hw_gpu_device *device, const struct hw_gpu_demand *demand);
+struct hw_gpu_launch_config hw_gpu_launch_config_for(struct hw_gpu_device *device,
+                                                     const struct hw_gpu_copy_attrs *attrs);
 
 #endif

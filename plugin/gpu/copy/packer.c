@@ -10,7 +10,7 @@
 #define ENGINE_PIECES 2
 #define PIECES 256
 
-struct hw_gpu_mover {
+struct hw_gpu_packer {
     struct hw_gpu_device *device;
     struct hw_gpu_flag *done;
     struct hw_gpu_buffer *bounce;
@@ -18,12 +18,12 @@ struct hw_gpu_mover {
     struct hw_gpu_buffer *list;
 };
 
-int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce)
+int hw_gpu_packer_get(int device, size_t bounce_size, struct hw_gpu_packer **packer, void **bounce)
 {
-    struct hw_gpu_mover *made = calloc(1, sizeof(*made));
+    struct hw_gpu_packer *made = calloc(1, sizeof(*made));
 
     if (!made)
-        return hw_no_memory("a GPU mover");
+        return hw_no_memory("a staged GPU copy");
 
     int status = hw_gpu_device(device, &made->device);
 
@@ -32,30 +32,31 @@ int hw_gpu_mover_get(int device, size_t bounce_size, struct hw_gpu_mover **mover
     if (!status && bounce_size)
         status = hw_gpu_buffer_fit(made->device, HW_GPU_PINNED, bounce_size, &made->bounce);
     if (status) {
-        hw_gpu_mover_put(made);
+        hw_gpu_packer_put(made);
         return status;
     }
-    *mover = made;
+    *packer = made;
     if (bounce)
         *bounce = made->bounce ? hw_pointer(made->bounce->address) : NULL;
     return HAUL_OK;
 }
 
-static int fit_lists(struct hw_gpu_mover *mover, uint64_t size)
+static int fit_lists(struct hw_gpu_packer *packer, uint64_t size)
 {
-    int status = hw_gpu_buffer_fit(mover->device, HW_GPU_PINNED, size, &mover->host_list);
+    int status = hw_gpu_buffer_fit(packer->device, HW_GPU_PINNED, size, &packer->host_list);
 
-    return status ? status : hw_gpu_buffer_fit(mover->device, HW_GPU_ON_DEVICE, size, &mover->list);
+    return status ? status
+                  : hw_gpu_buffer_fit(packer->device, HW_GPU_ON_DEVICE, size, &packer->list);
 }
 
-static void fill_list(struct hw_gpu_move *move, struct hw_gpu_copy *copy,
+static void fill_list(struct hw_gpu_pack_op *op, struct hw_gpu_copy *copy,
                       struct hw_gpu_entry *entries)
 {
     struct hw_piece pieces[PIECES];
     struct hw_gpu_copy list = {.group_shift = copy->group_shift};
     size_t count;
 
-    while ((count = move->next(move, pieces, hw_min(PIECES, move->count - list.entry_count))))
+    while ((count = op->next(op, pieces, hw_min(PIECES, op->count - list.entry_count))))
         for (size_t i = 0; i < count; i++)
             hw_gpu_copy_add(&list, entries, pieces[i].to, pieces[i].from, pieces[i].length);
     copy->entry_count = list.entry_count;
@@ -64,110 +65,110 @@ static void fill_list(struct hw_gpu_move *move, struct hw_gpu_copy *copy,
 }
 
 /* The buffer counts as layers whose pages are in order. The first one starts before it. */
-static void fill_pages(const struct hw_gpu_move *move, struct hw_gpu_copy *copy,
+static void fill_pages(const struct hw_gpu_pack_op *op, struct hw_gpu_copy *copy,
                        struct hw_gpu_entry *entries)
 {
-    const struct hw_cursor *at = move->cursor;
+    const struct hw_cursor *at = op->cursor;
     const struct hw_plan *plan = at->plan;
     struct hw_gpu_side scattered = {plan->local_pages, plan->local_stride};
     struct hw_gpu_side packed = {NULL, plan->segs[0].length};
-    uint64_t base = move->buffer - at->page * packed.stride - at->offset;
+    uint64_t base = op->buffer - at->page * packed.stride - at->offset;
 
-    hw_gpu_pages_fill(copy, entries, at, move->gather ? packed : scattered,
-                      move->gather ? scattered : packed);
-    hw_gpu_pages_cut(copy, at, plan->local_rows, move->gather);
+    hw_gpu_pages_fill(copy, entries, at, op->gather ? packed : scattered,
+                      op->gather ? scattered : packed);
+    hw_gpu_pages_cut(copy, at, plan->local_rows, op->gather);
     for (uint32_t i = 0; i < copy->entry_count; i++, base += plan->page_count * packed.stride) {
         uint64_t local = plan->segs[at->seg + i].local;
 
         entries[i] =
-            move->gather ? (struct hw_gpu_entry){base, local} : (struct hw_gpu_entry){local, base};
+            op->gather ? (struct hw_gpu_entry){base, local} : (struct hw_gpu_entry){local, base};
     }
 }
 
 /* All at once: a peer on the same GPU would take it over between slices, at 150 us a time. */
-static int launch(struct hw_gpu_mover *mover, const struct hw_gpu_way *way,
-                  struct hw_gpu_move *move)
+static int launch(struct hw_gpu_packer *packer, const struct hw_gpu_launch_config *config,
+                  struct hw_gpu_pack_op *op)
 {
-    const struct hw_cursor *at = move->cursor;
-    uint64_t list_size = move->count * sizeof(struct hw_gpu_entry);
-    bool paged = at && hw_gpu_pages_suit(at, move->count) && hw_gpu_pages_size(at) < list_size;
+    const struct hw_cursor *at = op->cursor;
+    uint64_t list_size = op->count * sizeof(struct hw_gpu_entry);
+    bool paged = at && hw_gpu_pages_suit(at, op->count) && hw_gpu_pages_size(at) < list_size;
     uint64_t size = paged ? hw_gpu_pages_size(at) : list_size;
     struct hw_gpu_copy copy;
 
-    if (move->bytes > HW_GPU_MAX_ENTRY)
+    if (op->bytes > HW_GPU_MAX_ENTRY)
         return hw_fail(HAUL_ELIMIT, "a staged GPU copy is too large");
-    hw_gpu_copy_init(&copy,
-                     paged ? at->plan->segs[0].length : move->bytes / hw_max(move->count, 1));
-    if (move->count <= HW_GPU_FEW) {
-        fill_list(move, &copy, copy.few);
-        return hw_gpu_launch(way, &copy);
+    hw_gpu_copy_init(&copy, paged ? at->plan->segs[0].length : op->bytes / hw_max(op->count, 1));
+    if (op->count <= HW_GPU_FEW) {
+        fill_list(op, &copy, copy.few);
+        return hw_gpu_launch(config, &copy);
     }
 
-    int status = fit_lists(mover, size);
+    int status = fit_lists(packer, size);
 
     if (status)
         return status;
-    copy.entries = hw_pointer(mover->list->address);
+    copy.entries = hw_pointer(packer->list->address);
     if (paged)
-        fill_pages(move, &copy, hw_pointer(mover->host_list->address));
+        fill_pages(op, &copy, hw_pointer(packer->host_list->address));
     else
-        fill_list(move, &copy, hw_pointer(mover->host_list->address));
-    status = hw_gpu_upload(way, mover->list->address, mover->host_list->address, size);
-    return status ? status : hw_gpu_launch(way, &copy);
+        fill_list(op, &copy, hw_pointer(packer->host_list->address));
+    status = hw_gpu_upload(config, packer->list->address, packer->host_list->address, size);
+    return status ? status : hw_gpu_launch(config, &copy);
 }
 
-static int start_memcpys(const struct hw_gpu_way *way, struct hw_gpu_move *move)
+static int start_memcpys(const struct hw_gpu_launch_config *config, struct hw_gpu_pack_op *op)
 {
     struct hw_piece pieces[PIECES];
     int status = HAUL_OK;
     size_t count;
 
-    while (!status && (count = move->next(move, pieces, PIECES)))
-        status = hw_gpu_memcpy(way, pieces, count);
+    while (!status && (count = op->next(op, pieces, PIECES)))
+        status = hw_gpu_memcpy(config, pieces, count);
     return status;
 }
 
-static enum hw_gpu_link link_of(const struct hw_gpu_mover *mover, const struct hw_gpu_move *move)
+static enum hw_gpu_direction direction_of(const struct hw_gpu_packer *packer,
+                                          const struct hw_gpu_pack_op *op)
 {
-    if (move->host_scattered)
-        return move->gather ? HW_GPU_FROM_HOST : HW_GPU_TO_HOST;
-    if (move->host_buffer || mover->bounce)
-        return move->gather ? HW_GPU_TO_HOST : HW_GPU_FROM_HOST;
+    if (op->host_scattered)
+        return op->gather ? HW_GPU_FROM_HOST : HW_GPU_TO_HOST;
+    if (op->host_buffer || packer->bounce)
+        return op->gather ? HW_GPU_TO_HOST : HW_GPU_FROM_HOST;
     return HW_GPU_WITHIN;
 }
 
-int hw_gpu_mover_start(struct hw_gpu_mover *mover, struct hw_gpu_move *move)
+int hw_gpu_packer_start(struct hw_gpu_packer *packer, struct hw_gpu_pack_op *op)
 {
-    struct hw_gpu_demand demand = {link_of(mover, move), move->sm_budget,
-                                   move->bytes / hw_max(move->count, 1), .staged = true,
-                                   .for_peer = move->host_scattered};
-    bool few = mover->bounce && move->count <= ENGINE_PIECES && !hw_gpu_any_stream_waits();
+    struct hw_gpu_copy_attrs attrs = {direction_of(packer, op), op->sm_budget,
+                                      op->bytes / hw_max(op->count, 1), .staged = true,
+                                      .for_peer = op->host_scattered};
+    bool few = packer->bounce && op->count <= ENGINE_PIECES && !hw_gpu_any_stream_waits();
     struct hw_gpu_scope scope;
-    int status = hw_gpu_enter(mover->device, &scope);
+    int status = hw_gpu_enter(packer->device, &scope);
 
     if (status)
         return status;
 
-    struct hw_gpu_way way = hw_gpu_way_for(mover->device, &demand);
+    struct hw_gpu_launch_config config = hw_gpu_launch_config_for(packer->device, &attrs);
 
-    status = few || way.engines ? start_memcpys(&way, move) : launch(mover, &way, move);
-    status = hw_gpu_conclude(mover->done, way.stream, status);
+    status = few || config.engines ? start_memcpys(&config, op) : launch(packer, &config, op);
+    status = hw_gpu_finish_launch(packer->done, config.stream, status);
     hw_gpu_exit(&scope);
     return status;
 }
 
-int hw_gpu_mover_poll(struct hw_gpu_mover *mover)
+int hw_gpu_packer_poll(struct hw_gpu_packer *packer)
 {
-    return hw_gpu_flag_poll(mover->done);
+    return hw_gpu_flag_poll(packer->done);
 }
 
-void hw_gpu_mover_put(struct hw_gpu_mover *mover)
+void hw_gpu_packer_put(struct hw_gpu_packer *packer)
 {
-    if (!mover)
+    if (!packer)
         return;
-    hw_gpu_buffer_put(&mover->list);
-    hw_gpu_buffer_put(&mover->host_list);
-    hw_gpu_buffer_put(&mover->bounce);
-    hw_gpu_flag_put(mover->done);
-    free(mover);
+    hw_gpu_buffer_put(&packer->list);
+    hw_gpu_buffer_put(&packer->host_list);
+    hw_gpu_buffer_put(&packer->bounce);
+    hw_gpu_flag_put(packer->done);
+    free(packer);
 }

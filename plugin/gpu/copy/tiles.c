@@ -22,7 +22,7 @@ struct hw_gpu_tiles hw_gpu_tiles_of(const struct hw_gpu_job *job)
     bool write = job->batch->write;
 
     /* Their grid has no bound, so only a copy without a budget can use them. 1 has no inverse. */
-    if (job->way.blocks < HW_SM_AUTO || job->way.link != HW_GPU_WITHIN || plan->rows ||
+    if (job->config.blocks < HW_SM_AUTO || job->config.direction != HW_GPU_WITHIN || plan->rows ||
         vectors < 2 || count > MAX_GRID_HEIGHT || !hw_cursor_has_whole_layers(&job->cursor))
         return (struct hw_gpu_tiles){0};
     for (uint64_t i = 0; i < count; i++)

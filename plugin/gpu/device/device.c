@@ -100,15 +100,15 @@ static void close_device(struct hw_gpu_device *device)
     for (int i = 0; entered && i < HW_GPU_STREAMS; i++)
         if (device->streams[i])
             hw_cuda.StreamDestroy(device->streams[i]);
-    if (entered && device->tester)
-        hw_cuda.StreamDestroy(device->tester);
+    if (entered && device->capture_test_stream)
+        hw_cuda.StreamDestroy(device->capture_test_stream);
     if (entered && device->module)
         hw_cuda.ModuleUnload(device->module);
     if (entered)
         hw_gpu_exit(&scope);
     if (device->context)
         hw_cuda.DevicePrimaryCtxRelease(device->handle);
-    hw_fd_close(&device->sample.fd);
+    hw_fd_close(&device->probe.fd);
     hw_nvml_close(&device->nvml);
     pthread_mutex_destroy(&device->counter_lock);
     pthread_mutex_destroy(&device->wait_lock);
@@ -124,7 +124,7 @@ static int start_device(struct hw_gpu_device *device)
     if (!status)
         status = HW_CUDA(DeviceGet, &device->handle, device->ordinal);
     if (!status)
-        status = HW_CUDA(DeviceGetUuid, (CUuuid *)device->sample.uuid, device->handle);
+        status = HW_CUDA(DeviceGetUuid, (CUuuid *)device->probe.uuid, device->handle);
     if (!status)
         status = HW_CUDA(DevicePrimaryCtxRetain, &device->context, device->handle);
     if (!status)
@@ -135,7 +135,7 @@ static int start_device(struct hw_gpu_device *device)
     load_kernels(device);
     status = create_streams(device);
     if (!status)
-        hw_gpu_sample_make(device);
+        hw_gpu_p2p_probe_make(device);
     hw_gpu_exit(&scope);
     return status ? status : hw_gpu_worker_start();
 }
@@ -147,7 +147,7 @@ static int open_device(int ordinal)
     if (!device)
         return hw_no_memory("a GPU");
     device->ordinal = ordinal;
-    device->sample.fd = -1;
+    device->probe.fd = -1;
     pthread_mutex_init(&device->counter_lock, NULL);
     pthread_mutex_init(&device->wait_lock, NULL);
     pthread_mutex_init(&device->lock, NULL);
@@ -178,14 +178,14 @@ int hw_gpu_device(int ordinal, struct hw_gpu_device **device)
     return status;
 }
 
-void hw_gpu_join(void)
+void hw_gpu_ref(void)
 {
     pthread_mutex_lock(&lock);
     agents++;
     pthread_mutex_unlock(&lock);
 }
 
-void hw_gpu_leave(void)
+void hw_gpu_unref(void)
 {
     pthread_mutex_lock(&lock);
     if (!--agents) {

@@ -15,21 +15,27 @@
 #include "plugin/gpu/memory/p2p_probe.h"
 
 #define HW_GPU_MAX_DEVICES 64
-#define HW_GPU_MARK_STREAMS 2
+#define HW_GPU_EVENT_STREAMS 2
 
 /* What a copy crosses. */
-enum hw_gpu_link { HW_GPU_WITHIN, HW_GPU_TO_PEER, HW_GPU_TO_HOST, HW_GPU_FROM_HOST, HW_GPU_LINKS };
+enum hw_gpu_direction {
+    HW_GPU_WITHIN,
+    HW_GPU_TO_PEER,
+    HW_GPU_TO_HOST,
+    HW_GPU_FROM_HOST,
+    HW_GPU_DIRECTIONS
+};
 
 /* Our streams on each GPU. A stream takes one of the few hardware queues only while it has work. */
 enum hw_gpu_stream {
     HW_GPU_STREAM_DIRECT, /* one for each link, so that they work at the same time */
-    HW_GPU_STREAM_URGENT = HW_GPU_STREAM_DIRECT + HW_GPU_LINKS, /* likewise */
-    HW_GPU_STREAM_STAGED = HW_GPU_STREAM_URGENT + HW_GPU_LINKS, /* likewise */
-    HW_GPU_STREAM_COUNTER = HW_GPU_STREAM_STAGED + HW_GPU_LINKS,
-    HW_GPU_STREAM_READ, /* small reads that must not queue behind a signal */
-    HW_GPU_STREAM_DOOR, /* stores that must not queue behind any kernel */
-    HW_GPU_STREAM_MARK, /* the first of HW_GPU_MARK_STREAMS */
-    HW_GPU_STREAMS = HW_GPU_STREAM_MARK + HW_GPU_MARK_STREAMS
+    HW_GPU_STREAM_URGENT = HW_GPU_STREAM_DIRECT + HW_GPU_DIRECTIONS, /* likewise */
+    HW_GPU_STREAM_STAGED = HW_GPU_STREAM_URGENT + HW_GPU_DIRECTIONS, /* likewise */
+    HW_GPU_STREAM_COUNTER = HW_GPU_STREAM_STAGED + HW_GPU_DIRECTIONS,
+    HW_GPU_STREAM_READ,  /* small reads that must not queue behind a signal */
+    HW_GPU_STREAM_GUARD, /* stores that must not queue behind any kernel */
+    HW_GPU_STREAM_EVENT, /* the first of HW_GPU_EVENT_STREAMS */
+    HW_GPU_STREAMS = HW_GPU_STREAM_EVENT + HW_GPU_EVENT_STREAMS
 };
 
 struct hw_gpu_device {
@@ -45,7 +51,7 @@ struct hw_gpu_device {
     CUfunction cue_kernel;
     CUstream streams[HW_GPU_STREAMS];
     unsigned queues; /* how many hardware queues the context has */
-    struct hw_gpu_sample sample;
+    struct hw_gpu_p2p_probe probe;
     struct hw_nvml_gpu nvml;
 
     atomic_uint unfinished; /* open scopes, and work in our streams that waits for no event */
@@ -60,9 +66,9 @@ struct hw_gpu_device {
     LIST_HEAD(, hw_gpu_watch) watches;
     struct hw_gpu_signal *turn; /* without kernels: the one signal that may touch a counter */
 
-    pthread_mutex_t wait_lock; /* held while a stream is made to wait; covers these two */
-    CUstream tester;           /* never gets work; see mark.c */
-    struct hw_gpu_moment behind_holds[HW_GPU_MARK_STREAMS]; /* see queues.h */
+    pthread_mutex_t wait_lock;    /* held while a stream is made to wait; covers these two */
+    CUstream capture_test_stream; /* never gets work; see mark.c */
+    struct hw_gpu_stream_point behind_holds[HW_GPU_EVENT_STREAMS]; /* see queues.h */
 
     pthread_mutex_t lock; /* covers the fields below; never held over a call of the driver */
     LIST_HEAD(, hw_gpu_buffer) idle_buffers;
@@ -77,7 +83,7 @@ struct hw_gpu_device {
 
 /*
  * Finds a GPU. The first call opens it, which waits for the GPU. It lasts until the last
- * hw_gpu_leave().
+ * hw_gpu_unref().
  */
 int hw_gpu_device(int ordinal, struct hw_gpu_device **device);
 

@@ -39,8 +39,8 @@ int hw_gpu_check_queues(struct hw_gpu_device *device)
 {
     unsigned blocked = hw_gpu_held_streams(device);
 
-    for (int i = 0; i < HW_GPU_MARK_STREAMS; i++)
-        blocked += hw_gpu_moment_is_ahead(&device->behind_holds[i]);
+    for (int i = 0; i < HW_GPU_EVENT_STREAMS; i++)
+        blocked += hw_gpu_stream_point_is_pending(&device->behind_holds[i]);
     if (blocked + 1 < device->queues)
         return HAUL_OK;
     return hw_fail(HAUL_ELIMIT,

@@ -15,14 +15,14 @@
 struct hw_gpu_device;
 
 /* A point in a stream, which is passed once a flag's word has reached `goal`. */
-struct hw_gpu_moment {
+struct hw_gpu_stream_point {
     const _Atomic uint32_t *word; /* or NULL */
     uint32_t goal;
 };
 
-static inline bool hw_gpu_moment_is_ahead(const struct hw_gpu_moment *moment)
+static inline bool hw_gpu_stream_point_is_pending(const struct hw_gpu_stream_point *point)
 {
-    return moment->word && (int32_t)(*moment->word - moment->goal) < 0;
+    return point->word && (int32_t)(*point->word - point->goal) < 0;
 }
 
 unsigned hw_gpu_count_queues(CUdevice handle);

@@ -84,7 +84,7 @@ static void run_first(struct task_list *list)
 {
     struct hw_gpu_task *task = STAILQ_FIRST(list);
 
-    STAILQ_REMOVE_HEAD(list, link);
+    STAILQ_REMOVE_HEAD(list, in_list);
     stalled = task->stalls;
     pthread_mutex_unlock(&lock);
     task->run(task);
@@ -153,7 +153,7 @@ void hw_gpu_worker_submit(struct hw_gpu_task *task)
     pthread_mutex_lock(&lock);
     if (STAILQ_EMPTY(list))
         STAILQ_INIT(list);
-    STAILQ_INSERT_TAIL(list, task, link);
+    STAILQ_INSERT_TAIL(list, task, in_list);
     pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
 }
@@ -170,7 +170,7 @@ void hw_gpu_limit_unmap_delay(int64_t delay_ns)
     pthread_mutex_unlock(&lock);
 }
 
-void hw_gpu_stream_waits(void)
+void hw_gpu_stream_wait_begin(void)
 {
     pthread_mutex_lock(&lock);
     while (hw_now() < pause_end) {
@@ -184,7 +184,7 @@ void hw_gpu_stream_waits(void)
     pthread_mutex_unlock(&lock);
 }
 
-void hw_gpu_stream_goes(void)
+void hw_gpu_stream_wait_end(void)
 {
     if (atomic_fetch_sub(&waiting_streams, 1) > 1 || !overdue)
         return;

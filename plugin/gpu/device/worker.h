@@ -17,7 +17,7 @@ struct hw_gpu_task {
      */
     struct hw_gpu_device *stalls;
     int64_t since; /* when it was first submitted, or 0 */
-    STAILQ_ENTRY(hw_gpu_task) link;
+    STAILQ_ENTRY(hw_gpu_task) in_list;
 };
 
 /* Starts the thread unless it runs. The caller keeps starts and stops from overlapping. */
@@ -31,14 +31,14 @@ void hw_gpu_worker_submit(struct hw_gpu_task *task);
 unsigned hw_gpu_worker_steps(void);
 
 /*
- * Keeps tasks from stalling until hw_gpu_stream_goes(), since a stream is about to wait for the
+ * Keeps tasks from stalling until hw_gpu_stream_wait_end(), since a stream is about to wait for the
  * host. It nests. It waits for a stall that has begun, and for half a second for an overdue one, so
  * hold no session's lock.
  */
-void hw_gpu_stream_waits(void);
-/* Undoes one hw_gpu_stream_waits(). It makes no call of the driver. */
-void hw_gpu_stream_goes(void);
-/* Whether a hw_gpu_stream_waits() has yet to be undone. */
+void hw_gpu_stream_wait_begin(void);
+/* Undoes one hw_gpu_stream_wait_begin(). It makes no call of the driver. */
+void hw_gpu_stream_wait_end(void);
+/* Whether a hw_gpu_stream_wait_begin() has yet to be undone. */
 bool hw_gpu_any_stream_waits(void);
 
 #endif

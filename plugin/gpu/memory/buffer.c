@@ -93,11 +93,11 @@ static struct hw_gpu_buffer *take_idle(struct hw_gpu_device *device, enum hw_gpu
     struct hw_gpu_buffer *buffer;
 
     pthread_mutex_lock(&device->lock);
-    LIST_FOREACH(buffer, &device->idle_buffers, link)
+    LIST_FOREACH(buffer, &device->idle_buffers, in_list)
         if (buffer->place == place && buffer->size == size)
             break;
     if (buffer) {
-        LIST_REMOVE(buffer, link);
+        LIST_REMOVE(buffer, in_list);
         device->idle_bytes -= weight(buffer);
     }
     pthread_mutex_unlock(&device->lock);
@@ -143,11 +143,11 @@ static void trim(struct hw_gpu_task *task)
     struct hw_gpu_buffer *buffer;
 
     pthread_mutex_lock(&device->lock);
-    LIST_FOREACH(buffer, &device->idle_buffers, link)
+    LIST_FOREACH(buffer, &device->idle_buffers, in_list)
         if (weight(buffer) && device->idle_bytes > MAX_IDLE_BYTES)
             oldest = buffer;
     if (oldest) {
-        LIST_REMOVE(oldest, link);
+        LIST_REMOVE(oldest, in_list);
         device->idle_bytes -= oldest->size;
     }
     device->trimming = oldest;
@@ -169,7 +169,7 @@ void hw_gpu_buffer_put(struct hw_gpu_buffer **buffer)
     struct hw_gpu_device *device = idle->device;
 
     pthread_mutex_lock(&device->lock);
-    LIST_INSERT_HEAD(&device->idle_buffers, idle, link);
+    LIST_INSERT_HEAD(&device->idle_buffers, idle, in_list);
     device->idle_bytes += weight(idle);
 
     bool start = device->idle_bytes > MAX_IDLE_BYTES && !device->trimming;
@@ -187,7 +187,7 @@ void hw_gpu_buffers_free(struct hw_gpu_device *device)
     struct hw_gpu_buffer *next;
 
     for (struct hw_gpu_buffer *buffer = LIST_FIRST(&device->idle_buffers); buffer; buffer = next) {
-        next = LIST_NEXT(buffer, link);
+        next = LIST_NEXT(buffer, in_list);
         hw_gpu_buffer_free(buffer);
     }
 }

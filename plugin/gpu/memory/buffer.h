@@ -17,7 +17,7 @@ struct hw_gpu_buffer {
     struct hw_gpu_device *device;
     bool registered; /* pinned, and our own mapping */
     bool exported;   /* a peer may have it open, so it is not freed before its GPU closes */
-    LIST_ENTRY(hw_gpu_buffer) link;
+    LIST_ENTRY(hw_gpu_buffer) in_list;
 };
 
 /*

@@ -35,8 +35,8 @@ static struct hw_gpu_import *find(const struct hw_gpu_device *device, const CUip
     return NULL;
 }
 
-int hw_gpu_handle_open(struct hw_gpu_device *device, const CUipcMemHandle *handle,
-                       CUdeviceptr *address)
+int hw_gpu_ipc_handle_open(struct hw_gpu_device *device, const CUipcMemHandle *handle,
+                           CUdeviceptr *address)
 {
     struct hw_gpu_import *import = find(device, handle);
 
@@ -63,7 +63,7 @@ int hw_gpu_handle_open(struct hw_gpu_device *device, const CUipcMemHandle *handl
     return HAUL_OK;
 }
 
-void hw_gpu_handle_close(struct hw_gpu_device *device, CUdeviceptr address)
+void hw_gpu_ipc_handle_close(struct hw_gpu_device *device, CUdeviceptr address)
 {
     struct hw_gpu_import *import =
         HW_INDEX_OWNER(hw_index_first_of(&device->imports_by_address, address, 0),

@@ -62,18 +62,18 @@ int hw_gpu_identify(int device, uint64_t address, uint64_t length, uint64_t *ide
     return status;
 }
 
-int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_site *site)
+int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_location *location)
 {
     struct place place = hw_cuda_adopt() ? look_up(address) : (struct place){0};
     uint64_t identity;
 
-    *site = (struct hw_gpu_site){.device = -1};
+    *location = (struct hw_gpu_location){.device = -1};
     if (place.type == CU_MEMORYTYPE_HOST)
-        site->pinned = !hw_gpu_pinned(address, length, &place.device);
+        location->pinned = !hw_gpu_pinned(address, length, &place.device);
     if (place.type != CU_MEMORYTYPE_DEVICE)
         return HAUL_OK;
-    site->device = place.device;
-    site->movable =
+    location->device = place.device;
+    location->movable =
         !hw_cuda_pointer_attribute(address, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE) &&
         !hw_cuda_pointer_attribute(address, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE) &&
         !hw_cuda_pointer_attribute(address, CU_POINTER_ATTRIBUTE_IS_MANAGED);

@@ -5,7 +5,7 @@
 #include "plugin/gpu/copy/launch.h"
 #include "plugin/gpu/memory/chunk.h"
 
-#define WORDS (HW_GPU_SAMPLE_SIZE / sizeof(uint64_t))
+#define WORDS (HW_GPU_P2P_PROBE_SIZE / sizeof(uint64_t))
 
 /* Copies one word between the GPU and `*value`. */
 static int move_word(struct hw_gpu_device *device, uint64_t address, uint64_t *value, bool write)
@@ -17,14 +17,14 @@ static int move_word(struct hw_gpu_device *device, uint64_t address, uint64_t *v
     if (status)
         return status;
 
-    uint64_t cargo = (uintptr_t)&flag->line->cargo;
-    struct hw_piece piece = {write ? address : cargo, write ? cargo : address, sizeof(*value)};
+    uint64_t payload = (uintptr_t)&flag->line->payload;
+    struct hw_piece piece = {write ? address : payload, write ? payload : address, sizeof(*value)};
 
-    flag->line->cargo = write ? *value : 0;
-    status = hw_gpu_conclude(flag, stream, hw_gpu_copy_little(device, stream, piece));
+    flag->line->payload = write ? *value : 0;
+    status = hw_gpu_finish_launch(flag, stream, hw_gpu_copy_small(device, stream, piece));
     if (!status)
         status = hw_gpu_flag_wait(flag);
-    *value = flag->line->cargo;
+    *value = flag->line->payload;
     hw_gpu_flag_put(flag);
     return status;
 }
@@ -53,45 +53,45 @@ static int test(struct hw_gpu_device *device, uint64_t address, uint64_t secret)
                              "check the machine's ACS and IOMMU settings");
 }
 
-static int with_mapping(struct hw_gpu_device *device, const struct hw_gpu_sample *sample,
+static int with_mapping(struct hw_gpu_device *device, const struct hw_gpu_p2p_probe *probe,
                         int (*use)(struct hw_gpu_device *, uint64_t address, uint64_t secret))
 {
     CUdeviceptr address;
-    int status = HW_CUDA(MemAddressReserve, &address, HW_GPU_SAMPLE_SIZE, 0, 0, 0);
+    int status = HW_CUDA(MemAddressReserve, &address, HW_GPU_P2P_PROBE_SIZE, 0, 0, 0);
 
     if (status)
         return status;
     status =
-        hw_gpu_chunk_map(&(struct hw_gpu_chunk){HW_GPU_SAMPLE_SIZE, sample->fd}, false, address);
+        hw_gpu_chunk_map(&(struct hw_gpu_chunk){HW_GPU_P2P_PROBE_SIZE, probe->fd}, false, address);
     if (!status) {
-        status = hw_gpu_chunks_allow(device->ordinal, address, HW_GPU_SAMPLE_SIZE);
+        status = hw_gpu_chunks_allow(device->ordinal, address, HW_GPU_P2P_PROBE_SIZE);
         if (!status)
-            status = use(device, address, sample->secret);
-        hw_cuda.MemUnmap(address, HW_GPU_SAMPLE_SIZE);
+            status = use(device, address, probe->secret);
+        hw_cuda.MemUnmap(address, HW_GPU_P2P_PROBE_SIZE);
     }
-    hw_cuda.MemAddressFree(address, HW_GPU_SAMPLE_SIZE);
+    hw_cuda.MemAddressFree(address, HW_GPU_P2P_PROBE_SIZE);
     return status;
 }
 
-void hw_gpu_sample_make(struct hw_gpu_device *device)
+void hw_gpu_p2p_probe_make(struct hw_gpu_device *device)
 {
-    struct hw_gpu_sample *sample = &device->sample;
-    int status = hw_random(&sample->secret, sizeof(sample->secret));
+    struct hw_gpu_p2p_probe *probe = &device->probe;
+    int status = hw_random(&probe->secret, sizeof(probe->secret));
 
-    sample->secret |= 1;
+    probe->secret |= 1;
     if (!status)
-        status = hw_gpu_chunk_create(device, HW_GPU_SAMPLE_SIZE, &sample->fd);
+        status = hw_gpu_chunk_create(device, HW_GPU_P2P_PROBE_SIZE, &probe->fd);
     if (!status)
-        status = with_mapping(device, sample, fill);
+        status = with_mapping(device, probe, fill);
     if (!status)
         return;
-    hw_fd_close(&sample->fd);
-    sample->secret = 0;
+    hw_fd_close(&probe->fd);
+    probe->secret = 0;
     hw_log(HAUL_LOG_INFO, "peers cannot test their access to GPU %d: %s", device->ordinal,
            hw_error());
 }
 
-int hw_gpu_sample_test(struct hw_gpu_device *device, const struct hw_gpu_sample *sample)
+int hw_gpu_p2p_probe_test(struct hw_gpu_device *device, const struct hw_gpu_p2p_probe *probe)
 {
-    return sample->secret ? with_mapping(device, sample, test) : HAUL_OK;
+    return probe->secret ? with_mapping(device, probe, test) : HAUL_OK;
 }

@@ -46,17 +46,17 @@ struct hw_gpu_view;
 enum hw_gpu_trait { HW_GPU_OTHER_GPU = 1, HW_GPU_SMALL_PAGES = 2 };
 
 /* The sample of a peer's GPU, and which of our GPUs have passed its test. Views hold it. */
-struct hw_gpu_trial;
+struct hw_gpu_peer_probe;
 
 /* Takes the sample's descriptor. NULL without memory. */
-struct hw_gpu_trial *hw_gpu_trial_new(const struct hw_gpu_sample *sample);
-void hw_gpu_trial_put(struct hw_gpu_trial *trial);
+struct hw_gpu_peer_probe *hw_gpu_peer_probe_new(const struct hw_gpu_p2p_probe *probe);
+void hw_gpu_peer_probe_put(struct hw_gpu_peer_probe *peer_probe);
 /* Copies the UUID of the peer's GPU, or zeros if `trial` is NULL. */
-void hw_gpu_trial_uuid(const struct hw_gpu_trial *trial, uint8_t uuid[16]);
+void hw_gpu_peer_probe_uuid(const struct hw_gpu_peer_probe *peer_probe, uint8_t uuid[16]);
 
 /* `trial` is that of the share's GPU, or NULL if the peer has sent none. */
-int hw_gpu_view_open(int device, const struct hw_gpu_share *share, struct hw_gpu_trial *trial,
-                     struct hw_gpu_view **view);
+int hw_gpu_view_open(int device, const struct hw_gpu_share *share,
+                     struct hw_gpu_peer_probe *peer_probe, struct hw_gpu_view **view);
 unsigned hw_gpu_view_traits(const struct hw_gpu_view *view);
 /* HAUL_PENDING until it is mapped. Adding `*shift` to the owner's address then gives ours. */
 int hw_gpu_view_poll(struct hw_gpu_view *view, uint64_t *shift);

@@ -16,8 +16,8 @@
 /* Between two pieces of pinning, the program's launches get their turn. */
 #define PIN_PAUSE_NS 100000
 
-struct hw_gpu_trial {
-    struct hw_gpu_sample sample;
+struct hw_gpu_peer_probe {
+    struct hw_gpu_p2p_probe probe;
     atomic_uint holds;
     uint64_t passed; /* a bit for each of our GPUs; only the worker touches it */
 };
@@ -25,7 +25,7 @@ struct hw_gpu_trial {
 struct hw_gpu_view {
     struct hw_gpu_device *device;
     struct hw_gpu_share share;
-    struct hw_gpu_trial *trial;
+    struct hw_gpu_peer_probe *peer_probe;
     unsigned traits;
     atomic_bool closing;
     struct hw_gpu_task map;
@@ -41,41 +41,41 @@ struct hw_gpu_view {
 
 static atomic_uint unmapping; /* views that are closed, and need not wait for an idle GPU */
 
-struct hw_gpu_trial *hw_gpu_trial_new(const struct hw_gpu_sample *sample)
+struct hw_gpu_peer_probe *hw_gpu_peer_probe_new(const struct hw_gpu_p2p_probe *probe)
 {
-    struct hw_gpu_trial *trial = malloc(sizeof(*trial));
+    struct hw_gpu_peer_probe *peer_probe = malloc(sizeof(*peer_probe));
 
-    if (trial)
-        *trial = (struct hw_gpu_trial){*sample, 1};
-    return trial;
+    if (peer_probe)
+        *peer_probe = (struct hw_gpu_peer_probe){*probe, 1};
+    return peer_probe;
 }
 
-void hw_gpu_trial_put(struct hw_gpu_trial *trial)
+void hw_gpu_peer_probe_put(struct hw_gpu_peer_probe *peer_probe)
 {
-    if (!trial || --trial->holds)
+    if (!peer_probe || --peer_probe->holds)
         return;
-    hw_fd_close(&trial->sample.fd);
-    free(trial);
+    hw_fd_close(&peer_probe->probe.fd);
+    free(peer_probe);
 }
 
-void hw_gpu_trial_uuid(const struct hw_gpu_trial *trial, uint8_t uuid[16])
+void hw_gpu_peer_probe_uuid(const struct hw_gpu_peer_probe *peer_probe, uint8_t uuid[16])
 {
-    static const struct hw_gpu_sample none;
+    static const struct hw_gpu_p2p_probe none;
 
-    memcpy(uuid, (trial ? &trial->sample : &none)->uuid, sizeof(none.uuid));
+    memcpy(uuid, (peer_probe ? &peer_probe->probe : &none)->uuid, sizeof(none.uuid));
 }
 
-static int pass_trial(struct hw_gpu_view *view)
+static int test_peer_probe(struct hw_gpu_view *view)
 {
-    struct hw_gpu_trial *trial = view->trial;
+    struct hw_gpu_peer_probe *peer_probe = view->peer_probe;
     uint64_t bit = UINT64_C(1) << view->device->ordinal;
 
-    if (!trial || trial->passed & bit)
+    if (!peer_probe || peer_probe->passed & bit)
         return HAUL_OK;
 
-    int status = hw_gpu_sample_test(view->device, &trial->sample);
+    int status = hw_gpu_p2p_probe_test(view->device, &peer_probe->probe);
 
-    trial->passed |= status ? 0 : bit;
+    peer_probe->passed |= status ? 0 : bit;
     return status;
 }
 
@@ -115,7 +115,7 @@ static int map_handle(struct hw_gpu_view *view)
 
     memcpy(&handle, view->share.handle, sizeof(handle));
 
-    int status = hw_gpu_handle_open(view->device, &handle, &view->address);
+    int status = hw_gpu_ipc_handle_open(view->device, &handle, &view->address);
 
     if (status)
         return status;
@@ -199,7 +199,7 @@ static void run_map(struct hw_gpu_task *task)
     int status = hw_gpu_enter(view->device, &scope);
 
     if (!status) {
-        status = pass_trial(view);
+        status = test_peer_probe(view);
         if (!status)
             status = map[view->share.kind](view);
         hw_gpu_exit(&scope);
@@ -217,7 +217,7 @@ static void run_map(struct hw_gpu_task *task)
 static bool unmap(struct hw_gpu_view *view)
 {
     if (view->share.kind == HW_GPU_SHARE_HANDLE) {
-        hw_gpu_handle_close(view->device, view->address);
+        hw_gpu_ipc_handle_close(view->device, view->address);
     } else if (view->share.kind == HW_GPU_SHARE_HOST && view->mapped) {
         uint64_t last = view->address + view->mapped - 1;
         uint64_t start = hw_max(view->address, last - last % HW_GPU_PIN_PIECE);
@@ -250,17 +250,18 @@ static void run_close(struct hw_gpu_task *task)
         return;
     }
     unmapping -= !task->stalls;
-    hw_gpu_trial_put(view->trial);
+    hw_gpu_peer_probe_put(view->peer_probe);
     free(view);
 }
 
 static unsigned traits_of(const struct hw_gpu_view *view)
 {
     const struct hw_gpu_share *share = &view->share;
-    const uint8_t *uuid = view->device->sample.uuid;
-    bool other = share->kind == HW_GPU_SHARE_ADDRESS
-                     ? share->device != view->device->ordinal
-                     : !view->trial || memcmp(view->trial->sample.uuid, uuid, sizeof(CUuuid)) != 0;
+    const uint8_t *uuid = view->device->probe.uuid;
+    bool other =
+        share->kind == HW_GPU_SHARE_ADDRESS
+            ? share->device != view->device->ordinal
+            : !view->peer_probe || memcmp(view->peer_probe->probe.uuid, uuid, sizeof(CUuuid)) != 0;
     bool small = share->kind == HW_GPU_SHARE_HOST ||
                  (share->kind == HW_GPU_SHARE_HANDLE && share->size % LARGE_PAGE);
 
@@ -273,8 +274,8 @@ static void start_mapping(struct hw_gpu_view *view)
     hw_gpu_worker_submit(&view->map);
 }
 
-int hw_gpu_view_open(int device, const struct hw_gpu_share *share, struct hw_gpu_trial *trial,
-                     struct hw_gpu_view **view)
+int hw_gpu_view_open(int device, const struct hw_gpu_share *share,
+                     struct hw_gpu_peer_probe *peer_probe, struct hw_gpu_view **view)
 {
     bool stalls = share->kind == HW_GPU_SHARE_HANDLE || share->kind == HW_GPU_SHARE_HOST;
     struct hw_gpu_device *opened;
@@ -288,14 +289,14 @@ int hw_gpu_view_open(int device, const struct hw_gpu_share *share, struct hw_gpu
     **view = (struct hw_gpu_view){
         .device = opened,
         .share = *share,
-        .trial = trial,
+        .peer_probe = peer_probe,
         .map = {run_map},
         .close = {run_close, .stalls = stalls ? opened : NULL},
         .status = HAUL_PENDING,
     };
     (*view)->traits = traits_of(*view);
-    if (trial)
-        trial->holds++;
+    if (peer_probe)
+        peer_probe->holds++;
     if (share->kind == HW_GPU_SHARE_ADDRESS || share->kind == HW_GPU_SHARE_HANDLE)
         start_mapping(*view);
     return HAUL_OK;

@@ -31,7 +31,7 @@ struct hw_gpu_watch {
     /* Under the device's counter lock. */
     uint64_t expected;    /* the last value read, with the signals that came after that read */
     struct change behind; /* the signals that came after the read that is out */
-    LIST_ENTRY(hw_gpu_watch) link;
+    LIST_ENTRY(hw_gpu_watch) in_list;
 };
 
 static uint64_t changed(uint64_t value, struct change change)
@@ -58,7 +58,7 @@ static int launch(struct hw_gpu_device *device, CUstream stream, struct hw_gpu_c
  */
 static int start_read(struct hw_gpu_flag *flag, CUstream stream, uint64_t address)
 {
-    uint64_t cargo = (uintptr_t)&flag->line->cargo;
+    uint64_t payload = (uintptr_t)&flag->line->payload;
     struct hw_gpu_scope scope;
     int status = hw_gpu_enter(flag->device, &scope);
 
@@ -66,10 +66,10 @@ static int start_read(struct hw_gpu_flag *flag, CUstream stream, uint64_t addres
         return status;
     if (flag->device->counter_kernel && hw_gpu_any_stream_waits())
         status = launch(flag->device, stream,
-                        (struct hw_gpu_counter_args){address, cargo, HW_GPU_COUNTER_READ});
+                        (struct hw_gpu_counter_args){address, payload, HW_GPU_COUNTER_READ});
     else
-        status = HW_CUDA(MemcpyAsync, cargo, address, sizeof(uint64_t), stream);
-    status = hw_gpu_conclude(flag, stream, status);
+        status = HW_CUDA(MemcpyAsync, payload, address, sizeof(uint64_t), stream);
+    status = hw_gpu_finish_launch(flag, stream, status);
     hw_gpu_exit(&scope);
     return status;
 }
@@ -92,7 +92,7 @@ int hw_gpu_counter_read(int device, uint64_t address, uint64_t *value)
     if (!status)
         status = hw_gpu_flag_wait(flag);
     if (!status)
-        *value = flag->line->cargo;
+        *value = flag->line->payload;
     hw_gpu_flag_put(flag);
     return status;
 }
@@ -116,7 +116,7 @@ static int start_write(struct hw_gpu_signal *signal, struct change change)
                          CU_STREAM_WRITE_VALUE_DEFAULT);
     if (!change.sets || (status && device->counter_kernel))
         status = launch(device, stream, args);
-    status = hw_gpu_conclude(signal->flag, stream, status);
+    status = hw_gpu_finish_launch(signal->flag, stream, status);
     hw_gpu_exit(&scope);
     signal->phase = WRITING;
     return status;
@@ -126,7 +126,7 @@ static void tell_watches(const struct hw_gpu_signal *signal, struct change chang
 {
     struct hw_gpu_watch *watch;
 
-    LIST_FOREACH(watch, &signal->flag->device->watches, link) {
+    LIST_FOREACH(watch, &signal->flag->device->watches, in_list) {
         if (watch->address != signal->address)
             continue;
         watch->expected = changed(watch->expected, change);
@@ -149,7 +149,7 @@ static int advance(struct hw_gpu_signal *signal)
             signal->phase = READING;
             return start_read(signal->flag, stream_of(signal->flag), signal->address);
         }
-        change = (struct change){true, changed(signal->flag->line->cargo, change)};
+        change = (struct change){true, changed(signal->flag->line->payload, change)};
     }
 
     int status = start_write(signal, change);
@@ -225,7 +225,7 @@ int hw_gpu_watch_open(int device, uint64_t address, struct hw_gpu_watch **watch)
     }
     made->address = address;
     pthread_mutex_lock(&made->flag->device->counter_lock);
-    LIST_INSERT_HEAD(&made->flag->device->watches, made, link);
+    LIST_INSERT_HEAD(&made->flag->device->watches, made, in_list);
     status = read_again(made);
     pthread_mutex_unlock(&made->flag->device->counter_lock);
     if (status)
@@ -243,8 +243,8 @@ int hw_gpu_watch_poll(struct hw_gpu_watch *watch, uint64_t goal, uint64_t *value
     pthread_mutex_lock(&device->counter_lock);
     if (!status) {
         watch->known = true;
-        watch->expected = changed(watch->flag->line->cargo, watch->behind);
-        if (watch->flag->line->cargo < goal) {
+        watch->expected = changed(watch->flag->line->payload, watch->behind);
+        if (watch->flag->line->payload < goal) {
             status = read_again(watch);
             status = status ? status : HAUL_PENDING;
         }
@@ -264,7 +264,7 @@ bool hw_gpu_watch_close(struct hw_gpu_watch *watch)
     if (watch->flag->is_work && hw_gpu_flag_poll(watch->flag) == HAUL_PENDING)
         return false;
     pthread_mutex_lock(&device->counter_lock);
-    LIST_REMOVE(watch, link);
+    LIST_REMOVE(watch, in_list);
     pthread_mutex_unlock(&device->counter_lock);
     hw_gpu_flag_put(watch->flag);
     free(watch);

@@ -12,11 +12,11 @@ int hw_gpu_cue_check(int ordinal)
     return status;
 }
 
-int hw_gpu_cue_begin(const struct hw_gpu_board *board, void *stream, uint32_t round)
+int hw_gpu_cue_begin(const struct hw_gpu_sync_buffer *sync_buffer, void *stream, uint32_t round)
 {
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     struct hw_gpu_scope scope;
-    int status = hw_gpu_enter_ordinal(board->device, &scope);
+    int status = hw_gpu_enter_ordinal(sync_buffer->device, &scope);
 
     if (status)
         return status;
@@ -26,18 +26,19 @@ int hw_gpu_cue_begin(const struct hw_gpu_board *board, void *stream, uint32_t ro
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE)
         status = hw_fail(HAUL_EINVAL, "the stream is capturing a CUDA graph, and a round cannot be "
                                       "captured: begin one before each replay");
-    else if (result || (result = hw_cuda.StreamWriteValue32(stream, board->on_gpu, round,
+    else if (result || (result = hw_cuda.StreamWriteValue32(stream, sync_buffer->on_gpu, round,
                                                             CU_STREAM_WRITE_VALUE_DEFAULT)))
         status = hw_fail(HAUL_EINVAL, "the CUDA stream: %s", hw_cuda_text(result));
     hw_gpu_exit(&scope);
     return status;
 }
 
-int hw_gpu_cue_launch(const struct hw_gpu_board *board, void *stream, struct hw_gpu_cue_args args)
+int hw_gpu_cue_launch(const struct hw_gpu_sync_buffer *sync_buffer, void *stream,
+                      struct hw_gpu_cue_args args)
 {
     void *arguments[] = {&args};
     struct hw_gpu_scope scope;
-    int status = hw_gpu_enter_ordinal(board->device, &scope);
+    int status = hw_gpu_enter_ordinal(sync_buffer->device, &scope);
 
     if (status)
         return status;

@@ -21,7 +21,7 @@ struct point {
     uint32_t goal;
 };
 
-struct hw_gpu_mark {
+struct hw_gpu_event {
     struct hw_gpu_flag
         *flag; /* for the event; NULL without one, or if it was done from the start */
     int64_t checked;
@@ -46,7 +46,7 @@ static int mark_stream(struct hw_gpu_device *device, CUstream stream, haul_mark_
     int status = hw_gpu_flag_get(device, &flag);
 
     if (!status)
-        status = hw_gpu_flag_follow(flag, stream);
+        status = hw_gpu_flag_record(flag, stream);
     if (!status)
         *mark = (uint64_t)(device->ordinal + 1) << ORDINAL_SHIFT |
                 (uint64_t)flag->number << NUMBER_SHIFT | flag->goal;
@@ -106,16 +106,17 @@ static int check_not_captured(struct hw_gpu_device *device, CUevent event)
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     CUresult result = CUDA_SUCCESS;
 
-    if (!device->tester)
-        result = hw_cuda.StreamCreateWithPriority(&device->tester, CU_STREAM_NON_BLOCKING, 0);
+    if (!device->capture_test_stream)
+        result = hw_cuda.StreamCreateWithPriority(&device->capture_test_stream,
+                                                  CU_STREAM_NON_BLOCKING, 0);
     if (!result)
-        result = hw_cuda.StreamWaitEvent(device->tester, event, 0);
+        result = hw_cuda.StreamWaitEvent(device->capture_test_stream, event, 0);
     if (!result)
-        result = hw_cuda.StreamIsCapturing(device->tester, &capture);
+        result = hw_cuda.StreamIsCapturing(device->capture_test_stream, &capture);
     if (capture == CU_STREAM_CAPTURE_STATUS_NONE)
         return result ? hw_fail(HAUL_EINVAL, "cuda_event: %s", hw_cuda_text(result)) : HAUL_OK;
-    hw_cuda.StreamDestroy(device->tester);
-    device->tester = NULL;
+    hw_cuda.StreamDestroy(device->capture_test_stream);
+    device->capture_test_stream = NULL;
     return hw_fail(HAUL_EINVAL, "cuda_event was recorded in the capture of a CUDA graph, which a "
                                 "transfer cannot wait for");
 }
@@ -126,17 +127,17 @@ static int check_not_captured(struct hw_gpu_device *device, CUevent event)
  */
 static int choose_stream(struct hw_gpu_device *device, bool behind_holds, int *index)
 {
-    CUstream *streams = device->streams + HW_GPU_STREAM_MARK;
+    CUstream *streams = device->streams + HW_GPU_STREAM_EVENT;
     int status = behind_holds ? hw_gpu_check_queues(device) : HAUL_OK;
 
-    for (*index = 0; *index < HW_GPU_MARK_STREAMS; ++*index)
-        if (status ? hw_gpu_moment_is_ahead(&device->behind_holds[*index])
-                   : *index == HW_GPU_MARK_STREAMS - 1 || !hw_cuda.StreamQuery(streams[*index]))
+    for (*index = 0; *index < HW_GPU_EVENT_STREAMS; ++*index)
+        if (status ? hw_gpu_stream_point_is_pending(&device->behind_holds[*index])
+                   : *index == HW_GPU_EVENT_STREAMS - 1 || !hw_cuda.StreamQuery(streams[*index]))
             return HAUL_OK;
     return status;
 }
 
-static int follow(struct hw_gpu_device *device, CUevent event, struct hw_gpu_mark *mark)
+static int follow(struct hw_gpu_device *device, CUevent event, struct hw_gpu_event *gpu_event)
 {
     bool behind_holds = hw_gpu_held_streams(device);
     int status = check_not_captured(device, event);
@@ -151,23 +152,23 @@ static int follow(struct hw_gpu_device *device, CUevent event, struct hw_gpu_mar
         return result ? hw_fail(HAUL_EINVAL, "cuda_event: %s", hw_cuda_text(result)) : HAUL_OK;
     status = choose_stream(device, behind_holds, &index);
     if (!status)
-        status = hw_gpu_flag_get(device, &mark->flag);
+        status = hw_gpu_flag_get(device, &gpu_event->flag);
     if (status)
         return status;
-    hw_gpu_stream_waits();
+    hw_gpu_stream_wait_begin();
 
-    CUstream stream = device->streams[HW_GPU_STREAM_MARK + index];
+    CUstream stream = device->streams[HW_GPU_STREAM_EVENT + index];
 
     status = HW_CUDA(StreamWaitEvent, stream, event, 0);
     if (!status)
-        status = hw_gpu_flag_follow(mark->flag, stream);
+        status = hw_gpu_flag_record(gpu_event->flag, stream);
     if (!status && behind_holds)
         device->behind_holds[index] =
-            (struct hw_gpu_moment){&mark->flag->line->word, mark->flag->goal};
+            (struct hw_gpu_stream_point){&gpu_event->flag->line->word, gpu_event->flag->goal};
     return status;
 }
 
-static int take_event(void *event, struct hw_gpu_mark *mark)
+static int take_event(void *event, struct hw_gpu_event *gpu_event)
 {
     struct hw_gpu_scope scope;
     int ordinal;
@@ -178,20 +179,21 @@ static int take_event(void *event, struct hw_gpu_mark *mark)
     if (status)
         return status;
     pthread_mutex_lock(&scope.device->wait_lock);
-    status = follow(scope.device, event, mark);
+    status = follow(scope.device, event, gpu_event);
     pthread_mutex_unlock(&scope.device->wait_lock);
     hw_gpu_exit(&scope);
     return status;
 }
 
-int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count, struct hw_gpu_mark **mark)
+int hw_gpu_event_create(void *event, const haul_mark_t *marks, size_t count,
+                        struct hw_gpu_event **gpu_event)
 {
     if (count && !marks)
         return hw_fail(HAUL_EINVAL, "marks is NULL, but mark_count is %zu", count);
     if (count > HAUL_MAX_GROUPS)
         return hw_fail(HAUL_ELIMIT, "%zu marks are past the limit of %u", count, HAUL_MAX_GROUPS);
 
-    struct hw_gpu_mark *made = calloc(1, sizeof(*made) + count * sizeof(*made->points));
+    struct hw_gpu_event *made = calloc(1, sizeof(*made) + count * sizeof(*made->points));
     int status = HAUL_OK;
 
     if (!made)
@@ -203,19 +205,19 @@ int hw_gpu_mark_take(void *event, const haul_mark_t *marks, size_t count, struct
     if (!status && event)
         status = take_event(event, made);
     if (status)
-        hw_gpu_mark_free(made);
+        hw_gpu_event_free(made);
     else
-        *mark = made;
+        *gpu_event = made;
     return status;
 }
 
 /* The program's stream may be gone or capturing by now. A GPU's failure shows in ours too. */
-static int check_gpu(struct hw_gpu_mark *mark, struct hw_gpu_device *device)
+static int check_gpu(struct hw_gpu_event *gpu_event, struct hw_gpu_device *device)
 {
     struct hw_gpu_scope scope;
     int64_t now = hw_now();
 
-    if (now - mark->checked < CHECK_INTERVAL)
+    if (now - gpu_event->checked < CHECK_INTERVAL)
         return HAUL_PENDING;
 
     int status = hw_gpu_enter(device, &scope);
@@ -228,31 +230,31 @@ static int check_gpu(struct hw_gpu_mark *mark, struct hw_gpu_device *device)
     hw_gpu_exit(&scope);
     if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY)
         return hw_cuda_status(result, "StreamQuery");
-    mark->checked = now;
+    gpu_event->checked = now;
     return HAUL_PENDING;
 }
 
-int hw_gpu_mark_poll(struct hw_gpu_mark *mark)
+int hw_gpu_event_poll(struct hw_gpu_event *gpu_event)
 {
-    for (; mark->count; mark->count--) {
-        const struct point *point = &mark->points[mark->count - 1];
-        bool ahead =
-            hw_gpu_moment_is_ahead(&(struct hw_gpu_moment){&point->flag->line->word, point->goal});
+    for (; gpu_event->count; gpu_event->count--) {
+        const struct point *point = &gpu_event->points[gpu_event->count - 1];
+        bool ahead = hw_gpu_stream_point_is_pending(
+            &(struct hw_gpu_stream_point){&point->flag->line->word, point->goal});
 
-        if (point->flag->spoilt == (uint64_t)point->goal + 1)
+        if (point->flag->poisoned == (uint64_t)point->goal + 1)
             return hw_fail(HAUL_EFENCE, "a hold of its CUDA stream failed, so the work that it "
                                         "follows had stale data");
         if (ahead)
-            return check_gpu(mark, point->flag->device);
+            return check_gpu(gpu_event, point->flag->device);
     }
-    return mark->flag ? hw_gpu_flag_poll(mark->flag) : HAUL_OK;
+    return gpu_event->flag ? hw_gpu_flag_poll(gpu_event->flag) : HAUL_OK;
 }
 
-void hw_gpu_mark_free(struct hw_gpu_mark *mark)
+void hw_gpu_event_free(struct hw_gpu_event *gpu_event)
 {
-    if (mark && mark->flag) {
-        hw_gpu_flag_put(mark->flag);
-        hw_gpu_stream_goes();
+    if (gpu_event && gpu_event->flag) {
+        hw_gpu_flag_put(gpu_event->flag);
+        hw_gpu_stream_wait_end();
     }
-    free(mark);
+    free(gpu_event);
 }

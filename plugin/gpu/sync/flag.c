@@ -19,7 +19,7 @@
 struct hw_gpu_flag_page {
     struct hw_gpu_buffer *lines;
     struct hw_gpu_flag flags[PAGE_FLAGS];
-    SLIST_ENTRY(hw_gpu_flag_page) link;
+    SLIST_ENTRY(hw_gpu_flag_page) in_list;
 };
 
 static bool is_up(const struct hw_gpu_flag *flag)
@@ -44,7 +44,7 @@ static int add_page(struct hw_gpu_device *device)
     const struct hw_gpu_flag_page *last = SLIST_FIRST(&device->flag_pages);
     uint32_t number = last ? last->flags[0].number + PAGE_FLAGS : 0;
 
-    SLIST_INSERT_HEAD(&device->flag_pages, page, link);
+    SLIST_INSERT_HEAD(&device->flag_pages, page, in_list);
     for (size_t i = 0; i < PAGE_FLAGS; i++) {
         struct hw_gpu_flag *flag = &page->flags[i];
 
@@ -52,7 +52,7 @@ static int add_page(struct hw_gpu_device *device)
         flag->number = number++;
         flag->line = hw_pointer(page->lines->address + i * HW_CACHE_LINE);
         atomic_init(&flag->line->word, 0);
-        SLIST_INSERT_HEAD(&device->idle_flags, flag, link);
+        SLIST_INSERT_HEAD(&device->idle_flags, flag, in_list);
     }
     pthread_mutex_unlock(&device->lock);
     return HAUL_OK;
@@ -64,11 +64,11 @@ static struct hw_gpu_flag *take_idle(struct hw_gpu_device *device)
     struct hw_gpu_flag *flag;
 
     pthread_mutex_lock(&device->lock);
-    SLIST_FOREACH(flag, &device->idle_flags, link)
+    SLIST_FOREACH(flag, &device->idle_flags, in_list)
         if (is_up(flag))
             break;
     if (flag)
-        SLIST_REMOVE(&device->idle_flags, flag, hw_gpu_flag, link);
+        SLIST_REMOVE(&device->idle_flags, flag, hw_gpu_flag, in_list);
     pthread_mutex_unlock(&device->lock);
     return flag;
 }
@@ -87,7 +87,7 @@ void hw_gpu_flag_put(struct hw_gpu_flag *flag)
     if (!flag)
         return;
     pthread_mutex_lock(&flag->device->lock);
-    SLIST_INSERT_HEAD(&flag->device->idle_flags, flag, link);
+    SLIST_INSERT_HEAD(&flag->device->idle_flags, flag, in_list);
     pthread_mutex_unlock(&flag->device->lock);
 }
 
@@ -96,21 +96,21 @@ struct hw_gpu_flag *hw_gpu_flag_at(struct hw_gpu_device *device, uint32_t number
     struct hw_gpu_flag_page *page;
 
     pthread_mutex_lock(&device->lock);
-    SLIST_FOREACH(page, &device->flag_pages, link)
+    SLIST_FOREACH(page, &device->flag_pages, in_list)
         if (number - page->flags[0].number < PAGE_FLAGS)
             break;
     pthread_mutex_unlock(&device->lock);
     return page ? &page->flags[number % PAGE_FLAGS] : NULL;
 }
 
-void hw_gpu_flags_spoil(struct hw_gpu_device *device, CUstream stream, int64_t since)
+void hw_gpu_flags_poison(struct hw_gpu_device *device, CUstream stream, int64_t since)
 {
     struct hw_gpu_flag *flag;
 
     pthread_mutex_lock(&device->lock);
-    SLIST_FOREACH(flag, &device->idle_flags, link)
+    SLIST_FOREACH(flag, &device->idle_flags, in_list)
         if (!is_up(flag) && flag->stream == stream && flag->checked >= since)
-            flag->spoilt = (uint64_t)flag->goal + 1;
+            flag->poisoned = (uint64_t)flag->goal + 1;
     pthread_mutex_unlock(&device->lock);
 }
 
@@ -119,13 +119,13 @@ void hw_gpu_flags_free(struct hw_gpu_device *device)
     struct hw_gpu_flag_page *next;
 
     for (struct hw_gpu_flag_page *page = SLIST_FIRST(&device->flag_pages); page; page = next) {
-        next = SLIST_NEXT(page, link);
+        next = SLIST_NEXT(page, in_list);
         hw_gpu_buffer_free(page->lines);
         free(page);
     }
 }
 
-int hw_gpu_flag_follow(struct hw_gpu_flag *flag, CUstream stream)
+int hw_gpu_flag_record(struct hw_gpu_flag *flag, CUstream stream)
 {
     int status = HW_CUDA(StreamWriteValue32, stream, (uintptr_t)&flag->line->word, flag->goal + 1,
                          CU_STREAM_WRITE_VALUE_DEFAULT);
@@ -182,7 +182,7 @@ int hw_gpu_flag_wait(struct hw_gpu_flag *flag)
     int status;
 
     while ((status = hw_gpu_flag_poll(flag)) == HAUL_PENDING) {
-        struct timespec nap = {.tv_nsec = hw_gpu_nap(since)};
+        struct timespec nap = {.tv_nsec = hw_gpu_poll_interval(since)};
 
         if (nap.tv_nsec)
             nanosleep(&nap, NULL);

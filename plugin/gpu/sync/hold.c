@@ -11,14 +11,14 @@ struct hw_gpu_hold {
     unsigned finished; /* hw_gpu_device.finished as it was at `moved_at` */
     int64_t moved_at;
     int64_t placed_at;
-    LIST_ENTRY(hw_gpu_hold) link;
+    LIST_ENTRY(hw_gpu_hold) in_list;
 };
 
 static bool is_held(const struct hw_gpu_device *device, CUstream stream)
 {
     const struct hw_gpu_hold *hold;
 
-    LIST_FOREACH(hold, &device->holds, link)
+    LIST_FOREACH(hold, &device->holds, in_list)
         if (hold->stream == stream)
             return true;
     return false;
@@ -34,7 +34,7 @@ static int enlist(struct hw_gpu_device *device, struct hw_gpu_hold *hold)
 
     if (again || !room) {
         device->held_streams += !again;
-        LIST_INSERT_HEAD(&device->holds, hold, link);
+        LIST_INSERT_HEAD(&device->holds, hold, in_list);
     }
     pthread_mutex_unlock(&device->lock);
     pthread_mutex_unlock(&device->wait_lock);
@@ -96,7 +96,7 @@ static int hold_stream(int device, void *stream, struct hw_gpu_hold **hold)
         free(made);
         return status;
     }
-    hw_gpu_stream_waits();
+    hw_gpu_stream_wait_begin();
     status = hw_gpu_flag_block(made->flag, stream);
     if (status)
         hw_gpu_hold_release(made, false);
@@ -121,7 +121,7 @@ int hw_gpu_hold_stream(int device, void *stream, struct hw_gpu_hold **hold)
     return status;
 }
 
-int64_t hw_gpu_hold_jam(struct hw_gpu_hold *hold, int64_t now)
+int64_t hw_gpu_hold_stalled_ns(struct hw_gpu_hold *hold, int64_t now)
 {
     struct hw_gpu_device *device = hold->flag->device;
     unsigned finished = device->finished;
@@ -137,13 +137,13 @@ void hw_gpu_hold_release(struct hw_gpu_hold *hold, bool failed)
     struct hw_gpu_device *device = hold->flag->device;
 
     if (failed)
-        hw_gpu_flags_spoil(device, hold->stream, hold->placed_at);
+        hw_gpu_flags_poison(device, hold->stream, hold->placed_at);
     hw_gpu_flag_raise(hold->flag);
     pthread_mutex_lock(&device->lock);
-    LIST_REMOVE(hold, link);
+    LIST_REMOVE(hold, in_list);
     device->held_streams -= !is_held(device, hold->stream);
     pthread_mutex_unlock(&device->lock);
     hw_gpu_flag_put(hold->flag);
-    hw_gpu_stream_goes();
+    hw_gpu_stream_wait_end();
     free(hold);
 }

@@ -6,23 +6,23 @@
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/memory/buffer.h"
 
-struct board {
-    struct hw_gpu_board public;
+struct sync_buffer {
+    struct hw_gpu_sync_buffer public;
     struct hw_gpu_device *device;
     struct hw_gpu_buffer *on_gpu;
     struct hw_gpu_buffer *pinned;
     struct hw_gpu_task disposal;
 };
 
-struct hw_gpu_door {
+struct hw_gpu_device_guard {
     struct hw_gpu_flag *flag;
     uint64_t address;
     bool asked; /* the status is stored, and a read is out */
 };
 
-static struct board *board_of(const struct hw_gpu_board *public)
+static struct sync_buffer *sync_buffer_of(const struct hw_gpu_sync_buffer *public)
 {
-    return HW_CONTAINER(public, struct board, public);
+    return HW_CONTAINER(public, struct sync_buffer, public);
 }
 
 /* Queues a copy in the stream that no signal holds up, and has it raise the flag afterwards. */
@@ -34,14 +34,15 @@ static int start_copy(struct hw_gpu_flag *flag, struct hw_piece piece)
 
     if (status)
         return status;
-    status = hw_gpu_conclude(flag, stream, hw_gpu_copy_little(flag->device, stream, piece));
+    status = hw_gpu_finish_launch(flag, stream, hw_gpu_copy_small(flag->device, stream, piece));
     hw_gpu_exit(&scope);
     return status;
 }
 
-int hw_gpu_board_write(struct hw_gpu_board *board, uint64_t offset, const void *data, size_t length)
+int hw_gpu_sync_buffer_write(struct hw_gpu_sync_buffer *sync_buffer, uint64_t offset,
+                             const void *data, size_t length)
 {
-    struct hw_gpu_device *device = board_of(board)->device;
+    struct hw_gpu_device *device = sync_buffer_of(sync_buffer)->device;
     struct hw_gpu_buffer *bounce = NULL;
     struct hw_gpu_flag *flag = NULL;
     int status = hw_gpu_buffer_fit(device, HW_GPU_PINNED, length, &bounce);
@@ -53,8 +54,8 @@ int hw_gpu_board_write(struct hw_gpu_board *board, uint64_t offset, const void *
     else if (!status)
         memset(hw_pointer(bounce->address), 0, length);
     if (!status)
-        status =
-            start_copy(flag, (struct hw_piece){board->on_gpu + offset, bounce->address, length});
+        status = start_copy(
+            flag, (struct hw_piece){sync_buffer->on_gpu + offset, bounce->address, length});
     if (!status)
         status = hw_gpu_flag_wait(flag);
     hw_gpu_flag_put(flag);
@@ -62,112 +63,118 @@ int hw_gpu_board_write(struct hw_gpu_board *board, uint64_t offset, const void *
     return status;
 }
 
-int hw_gpu_board_open(int device, size_t gpu_size, size_t host_size, struct hw_gpu_board **out)
+int hw_gpu_sync_buffer_open(int device, size_t gpu_size, size_t host_size,
+                            struct hw_gpu_sync_buffer **out)
 {
-    struct board *board = calloc(1, sizeof(*board));
-    int status = board ? hw_gpu_device(device, &board->device) : hw_no_memory("kernels' words");
+    struct sync_buffer *sync_buffer = calloc(1, sizeof(*sync_buffer));
+    int status =
+        sync_buffer ? hw_gpu_device(device, &sync_buffer->device) : hw_no_memory("kernels' words");
 
     if (!status)
-        status = hw_gpu_buffer_fit(board->device, HW_GPU_ON_DEVICE, gpu_size, &board->on_gpu);
+        status = hw_gpu_buffer_fit(sync_buffer->device, HW_GPU_ON_DEVICE, gpu_size,
+                                   &sync_buffer->on_gpu);
     if (!status)
-        status = hw_gpu_buffer_fit(board->device, HW_GPU_PINNED, host_size, &board->pinned);
+        status =
+            hw_gpu_buffer_fit(sync_buffer->device, HW_GPU_PINNED, host_size, &sync_buffer->pinned);
     if (!status) {
-        board->public = (struct hw_gpu_board){device, board->on_gpu->address,
-                                              hw_pointer(board->pinned->address)};
-        memset(board->public.on_host, 0, host_size);
-        status = hw_gpu_board_write(&board->public, 0, NULL, gpu_size);
+        sync_buffer->public = (struct hw_gpu_sync_buffer){device, sync_buffer->on_gpu->address,
+                                                          hw_pointer(sync_buffer->pinned->address)};
+        memset(sync_buffer->public.on_host, 0, host_size);
+        status = hw_gpu_sync_buffer_write(&sync_buffer->public, 0, NULL, gpu_size);
     }
     if (!status) {
-        *out = &board->public;
-    } else if (board) {
-        hw_gpu_buffer_put(&board->on_gpu);
-        hw_gpu_buffer_put(&board->pinned);
-        free(board);
+        *out = &sync_buffer->public;
+    } else if (sync_buffer) {
+        hw_gpu_buffer_put(&sync_buffer->on_gpu);
+        hw_gpu_buffer_put(&sync_buffer->pinned);
+        free(sync_buffer);
     }
     return status;
 }
 
 static void dispose(struct hw_gpu_task *task)
 {
-    struct board *board = HW_CONTAINER(task, struct board, disposal);
+    struct sync_buffer *sync_buffer = HW_CONTAINER(task, struct sync_buffer, disposal);
 
-    hw_gpu_buffer_free(board->on_gpu);
-    hw_gpu_buffer_free(board->pinned);
-    free(board);
+    hw_gpu_buffer_free(sync_buffer->on_gpu);
+    hw_gpu_buffer_free(sync_buffer->pinned);
+    free(sync_buffer);
 }
 
 /* Freeing waits for the kernels that still run. The pool would hand their words to another user. */
-void hw_gpu_board_close(struct hw_gpu_board *board)
+void hw_gpu_sync_buffer_close(struct hw_gpu_sync_buffer *sync_buffer)
 {
-    if (!board)
+    if (!sync_buffer)
         return;
-    board_of(board)->disposal = (struct hw_gpu_task){dispose, board_of(board)->device};
-    hw_gpu_worker_submit(&board_of(board)->disposal);
+    sync_buffer_of(sync_buffer)->disposal =
+        (struct hw_gpu_task){dispose, sync_buffer_of(sync_buffer)->device};
+    hw_gpu_worker_submit(&sync_buffer_of(sync_buffer)->disposal);
 }
 
-void hw_gpu_serve_kernels(bool on)
+void hw_gpu_set_kernels_spinning(bool on)
 {
     if (on)
-        hw_gpu_stream_waits();
+        hw_gpu_stream_wait_begin();
     else
-        hw_gpu_stream_goes();
+        hw_gpu_stream_wait_end();
 }
 
 /* ---- Doors ---- */
 
-int hw_gpu_door_open(struct hw_gpu_board *board, uint64_t address, struct hw_gpu_door **out)
+int hw_gpu_device_guard_open(struct hw_gpu_sync_buffer *sync_buffer, uint64_t address,
+                             struct hw_gpu_device_guard **out)
 {
-    struct hw_gpu_door *door = calloc(1, sizeof(*door));
-    int status = door ? hw_gpu_flag_get(board_of(board)->device, &door->flag)
-                      : hw_no_memory("kernels' access to a peer");
+    struct hw_gpu_device_guard *guard = calloc(1, sizeof(*guard));
+    int status = guard ? hw_gpu_flag_get(sync_buffer_of(sync_buffer)->device, &guard->flag)
+                       : hw_no_memory("kernels' access to a peer");
 
     if (status) {
-        free(door);
+        free(guard);
         return status;
     }
-    door->address = address;
-    *out = door;
+    guard->address = address;
+    *out = guard;
     return HAUL_OK;
 }
 
 /* A stream stores by itself, so this gets through while kernels fill every SM. */
-static int store_status(struct hw_gpu_door *door, int value)
+static int store_status(struct hw_gpu_device_guard *guard, int value)
 {
-    struct hw_gpu_device *device = door->flag->device;
+    struct hw_gpu_device *device = guard->flag->device;
     struct hw_gpu_scope scope;
     int status = hw_gpu_enter(device, &scope);
 
     if (status)
         return status;
     status =
-        HW_CUDA(StreamWriteValue32, device->streams[HW_GPU_STREAM_DOOR],
-                door->address + sizeof(uint32_t), (uint32_t)value, CU_STREAM_WRITE_VALUE_DEFAULT);
+        HW_CUDA(StreamWriteValue32, device->streams[HW_GPU_STREAM_GUARD],
+                guard->address + sizeof(uint32_t), (uint32_t)value, CU_STREAM_WRITE_VALUE_DEFAULT);
     hw_gpu_exit(&scope);
     return status;
 }
 
-bool hw_gpu_door_shut(struct hw_gpu_door *door, int value)
+bool hw_gpu_device_guard_revoke(struct hw_gpu_device_guard *guard, int value)
 {
-    uint64_t *word = &door->flag->line->cargo;
-    int status = door->asked ? hw_gpu_flag_poll(door->flag) : store_status(door, value);
+    uint64_t *word = &guard->flag->line->payload;
+    int status = guard->asked ? hw_gpu_flag_poll(guard->flag) : store_status(guard, value);
 
     if (status == HAUL_PENDING)
         return false;
-    if (!status && door->asked && *word == (uint64_t)(uint32_t)value << 32)
+    if (!status && guard->asked && *word == (uint64_t)(uint32_t)value << 32)
         return true;
     if (!status)
-        status = start_copy(door->flag,
-                            (struct hw_piece){(uintptr_t)word, door->address, sizeof(*word)});
-    door->asked = true;
+        status = start_copy(guard->flag,
+                            (struct hw_piece){(uintptr_t)word, guard->address, sizeof(*word)});
+    guard->asked = true;
     /* A context in which these calls fail runs no kernel any more. */
     return status;
 }
 
-void hw_gpu_door_free(struct hw_gpu_door *door)
+void hw_gpu_device_guard_free(struct hw_gpu_device_guard *guard)
 {
-    if (door)
-        hw_gpu_flag_put(door->flag);
-    free(door);
+    if (guard)
+        hw_gpu_flag_put(guard->flag);
+    free(guard);
 }
 
 bool hw_gpu_has_atomics(int device, const uint8_t uuid[16])

@@ -128,7 +128,7 @@ static bool try_cue(struct operation *op)
     struct hw_cue_slot *slot =
         (struct hw_cue_slot *)sim_reach(op->cue.slots) + round % HW_CUE_ROUNDS;
     uint64_t word = __atomic_load_n(&slot->arrived, __ATOMIC_ACQUIRE);
-    int status = hw_cue_verdict(word, round, op->cue.layers);
+    int status = hw_cue_wait_status(word, round, op->cue.layers);
 
     if (!op->cue.status) {
         __atomic_store_n(&slot->released, hw_cue_word(round, HAUL_OK, op->cue.layers),

@@ -67,18 +67,18 @@ static struct placed find(uint64_t address)
     return found;
 }
 
-WRAP(int, hw_gpu_locate)(uint64_t address, uint64_t length, struct hw_gpu_site *site)
+WRAP(int, hw_gpu_locate)(uint64_t address, uint64_t length, struct hw_gpu_location *location)
 {
-    *site = (struct hw_gpu_site){.device = find(address).gpu};
-    return sim.real_gpu ? __real_hw_gpu_locate(address, length, site) : HAUL_OK;
+    *location = (struct hw_gpu_location){.device = find(address).gpu};
+    return sim.real_gpu ? __real_hw_gpu_locate(address, length, location) : HAUL_OK;
 }
 
 int sim_gpu_of(uint64_t address)
 {
-    struct hw_gpu_site site;
+    struct hw_gpu_location location;
 
-    CHECK_OK(__wrap_hw_gpu_locate(address, 1, &site));
-    return site.device;
+    CHECK_OK(__wrap_hw_gpu_locate(address, 1, &location));
+    return location.device;
 }
 
 void sim_copy_here(struct sim_place at, void *data, size_t length, bool to_place)
@@ -192,37 +192,37 @@ WRAP(void, hw_gpu_rdma_buffer_put)(struct hw_gpu_buffer *buffer)
 }
 
 /* A simulated mover has no state, so its bounce buffer stands for it. */
-WRAP(int, hw_gpu_mover_get)
-(int device, size_t bounce_size, struct hw_gpu_mover **mover, void **bounce)
+WRAP(int, hw_gpu_packer_get)
+(int device, size_t bounce_size, struct hw_gpu_packer **packer, void **bounce)
 {
     if (sim.real_gpu)
-        return __real_hw_gpu_mover_get(device, bounce_size, mover, bounce);
-    *mover = malloc(bounce_size + 1);
-    CHECK(*mover);
+        return __real_hw_gpu_packer_get(device, bounce_size, packer, bounce);
+    *packer = malloc(bounce_size + 1);
+    CHECK(*packer);
     if (bounce)
-        *bounce = *mover;
+        *bounce = *packer;
     return HAUL_OK;
 }
 
-WRAP(int, hw_gpu_mover_start)(struct hw_gpu_mover *mover, struct hw_gpu_move *move)
+WRAP(int, hw_gpu_packer_start)(struct hw_gpu_packer *packer, struct hw_gpu_pack_op *op)
 {
-    *(sim_gpu_of(move->buffer) < 0 ? &sim.host_bytes : &sim.kernel_bytes) += move->bytes;
+    *(sim_gpu_of(op->buffer) < 0 ? &sim.host_bytes : &sim.kernel_bytes) += op->bytes;
     if (sim.real_gpu)
-        return __real_hw_gpu_mover_start(mover, move);
-    for (struct hw_piece piece; move->next(move, &piece, 1);)
+        return __real_hw_gpu_packer_start(packer, op);
+    for (struct hw_piece piece; op->next(op, &piece, 1);)
         memcpy((void *)piece.to, (void *)piece.from, piece.length);
     return HAUL_OK;
 }
 
-WRAP(int, hw_gpu_mover_poll)(struct hw_gpu_mover *mover)
+WRAP(int, hw_gpu_packer_poll)(struct hw_gpu_packer *packer)
 {
-    return sim.real_gpu ? __real_hw_gpu_mover_poll(mover) : HAUL_OK;
+    return sim.real_gpu ? __real_hw_gpu_packer_poll(packer) : HAUL_OK;
 }
 
-WRAP(void, hw_gpu_mover_put)(struct hw_gpu_mover *mover)
+WRAP(void, hw_gpu_packer_put)(struct hw_gpu_packer *packer)
 {
     if (sim.real_gpu)
-        __real_hw_gpu_mover_put(mover);
+        __real_hw_gpu_packer_put(packer);
     else
-        free(mover);
+        free(packer);
 }
