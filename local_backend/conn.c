@@ -25,10 +25,10 @@ int local_check_exposure(const struct hw_conn *conn, const struct hw_extent *reg
     return HAUL_OK;
 }
 
-int local_send(struct hw_lane *lane, const struct hw_parcel *message)
+int local_send(struct hw_lane *lane, const struct hw_msg *message)
 {
     struct hw_conn *conn = lane->conn;
-    struct hw_parcel tagged = *message;
+    struct hw_msg tagged = *message;
     uint8_t small[256];
     uint8_t *data = message->length < sizeof(small) ? small : malloc(message->length + 1);
     uint8_t index = 0;

@@ -88,7 +88,7 @@ static void warn(struct cuda_ipc *ipc, bool copying)
     uint8_t verb = copying ? CUDA_IPC_COPYING : CUDA_IPC_COPIED;
 
     ipc->warned = copying;
-    local_send(&ipc->lane, &(struct hw_parcel){.data = &verb, .length = 1});
+    local_send(&ipc->lane, &(struct hw_msg){.data = &verb, .length = 1});
 }
 
 /* Advances the runs from `first` on. */
@@ -164,7 +164,7 @@ static const struct hw_direct_ops ops = {
     .key_import = cuda_key_import,
     .key_close = cuda_key_close,
     .key_map = key_map,
-    .reach = reach,
+    .check_local = reach,
     .post = post,
     .cache_free = cache_free,
 };
@@ -209,7 +209,7 @@ static bool ipc_progress(struct hw_lane *lane)
            (ipc->run_count && ipc->busy_poll.length_ns && !hw_gpu_poll_interval(ipc->moved_at));
 }
 
-static int ipc_message(struct hw_lane *lane, const struct hw_parcel *message)
+static int ipc_message(struct hw_lane *lane, const struct hw_msg *message)
 {
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
     struct hw_reader in = hw_reader_on(message->data, message->length);

@@ -71,17 +71,17 @@ static int share_region(struct hw_lane *lane, const struct hw_extent *region,
 }
 
 int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
-                    struct hw_parcel *out)
+                    struct hw_msg *out)
 {
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
-    struct hw_writer writer = hw_writer_on(ipc->parcel, sizeof(ipc->parcel));
+    struct hw_writer writer = hw_writer_on(ipc->msg, sizeof(ipc->msg));
     struct hw_gpu_share share;
     int status = share_region(lane, region, &share);
 
     if (status)
         return status;
     hw_gpu_share_put(&writer, &share);
-    *out = (struct hw_parcel){.data = ipc->parcel, .length = writer.used};
+    *out = (struct hw_msg){.data = ipc->msg, .length = writer.used};
     return HAUL_OK;
 }
 
@@ -98,7 +98,7 @@ int cuda_key_map(struct hw_key *key, int device, uint64_t *shift, unsigned *trai
     return status;
 }
 
-int cuda_key_import(struct hw_key *key, const struct hw_parcel *in)
+int cuda_key_import(struct hw_key *key, const struct hw_msg *in)
 {
     struct hw_reader reader = hw_reader_on(in->data, in->length);
     struct hw_gpu_share share;
@@ -149,7 +149,7 @@ static void ask(struct cuda_ipc *ipc, struct cuda_key *key, struct hw_gpu_view *
     hw_put_int(&out, key->key->region->id, 8);
     hw_put_int(&out, hw_max(address, key->key->region->address), 8);
     hw_put_int(&out, key->memory.share.kind == HW_GPU_SHARE_FABRIC, 1);
-    ipc->asked = !local_send(&ipc->lane, &(struct hw_parcel){.data = data, .length = out.used});
+    ipc->asked = !local_send(&ipc->lane, &(struct hw_msg){.data = data, .length = out.used});
     ipc->asker = key;
     ipc->asker_view = view;
     if (!ipc->asked)
@@ -253,13 +253,13 @@ int cuda_keys_answer(struct hw_lane *lane, struct hw_reader *in)
         fds[i] = chunks[i].fd;
     }
     hw_put_text(&out, status ? hw_error() : "");
-    status = local_send(lane, &(struct hw_parcel){data, out.used, fds, fabric ? 0 : count});
+    status = local_send(lane, &(struct hw_msg){data, out.used, fds, fabric ? 0 : count});
     while (count)
         hw_fd_close(&fds[--count]);
     return status;
 }
 
-int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_parcel *message,
+int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_msg *message,
                    bool fabric)
 {
     struct hw_gpu_chunk chunks[HW_GPU_MAX_CHUNKS];

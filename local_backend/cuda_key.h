@@ -22,7 +22,7 @@ struct cuda_run;
 struct cuda_ipc {
     struct hw_lane lane;
     int device; /* the GPU of the latest local region, or -1: new keys are mapped for it */
-    uint8_t parcel[HW_GPU_SHARE_WIRE_SIZE];
+    uint8_t msg[HW_GPU_SHARE_WIRE_SIZE];
 
     TAILQ_HEAD(, cuda_key) mapping; /* keys with a view that is not ready */
     bool asked;                     /* the target owes us chunks */
@@ -46,8 +46,8 @@ static inline struct cuda_ipc *cuda_ipc_of(struct hw_lane *lane)
 }
 
 int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
-                    struct hw_parcel *out);
-int cuda_key_import(struct hw_key *key, const struct hw_parcel *in);
+                    struct hw_msg *out);
+int cuda_key_import(struct hw_key *key, const struct hw_msg *in);
 void cuda_key_close(struct hw_key *key);
 /*
  * cuda_memory_map() for a key. While it is pending, cuda_keys_progress() carries the mapping on.
@@ -58,7 +58,7 @@ int cuda_key_map(struct hw_key *key, int device, uint64_t *shift, unsigned *trai
  * CUDA_IPC_FABRIC, with the second.
  */
 int cuda_keys_answer(struct hw_lane *lane, struct hw_reader *in);
-int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_parcel *message,
+int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_msg *message,
                    bool fabric);
 bool cuda_keys_progress(struct cuda_ipc *ipc);
 

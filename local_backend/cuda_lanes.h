@@ -49,7 +49,7 @@ struct cuda_probes {
 /* Call it before sharing memory of that GPU. It sends each sample once. */
 int cuda_probes_send(struct cuda_probes *probes, struct hw_lane *lane, int device);
 int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in,
-                     const struct hw_parcel *message);
+                     const struct hw_msg *message);
 /* NULL if the peer has sent none for the GPU that holds the share. */
 struct hw_gpu_peer_probe *cuda_probes_find(const struct cuda_probes *probes,
                                            const struct hw_gpu_share *share);

@@ -25,14 +25,12 @@ int cuda_probes_send(struct cuda_probes *probes, struct hw_lane *lane, int devic
     hw_put_int(&out, (uint64_t)device, 1);
     hw_put(&out, gpu->probe.uuid, sizeof(gpu->probe.uuid));
     hw_put_int(&out, gpu->probe.secret, 8);
-    status =
-        local_send(lane, &(struct hw_parcel){data, out.used, &gpu->probe.fd, gpu->probe.fd >= 0});
+    status = local_send(lane, &(struct hw_msg){data, out.used, &gpu->probe.fd, gpu->probe.fd >= 0});
     probes->sent |= (uint64_t)!status << device;
     return status;
 }
 
-int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in,
-                     const struct hw_parcel *message)
+int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in, const struct hw_msg *message)
 {
     uint64_t device = hw_get_int(in, 1);
     struct hw_gpu_p2p_probe probe = {.fd = message->fd_count ? message->fds[0] : -1};

@@ -51,8 +51,8 @@ static int send_verb(struct cuda_ring *ring, enum verb verb, const struct hw_gpu
         hw_gpu_share_put(&out, share);
     else if (verb == REFUSE)
         hw_put_text(&out, hw_error());
-    return local_send(&ring->pipe.lane, &(struct hw_parcel){data, out.used, &ring->fd,
-                                                            verb == OFFER && ring->fd >= 0});
+    return local_send(&ring->pipe.lane,
+                      &(struct hw_msg){data, out.used, &ring->fd, verb == OFFER && ring->fd >= 0});
 }
 
 static void refuse(struct cuda_ring *ring)
@@ -209,7 +209,7 @@ void cuda_ring_refuse(struct hw_conn *conn)
             refuse(ring_of(conn->lanes[i]));
 }
 
-static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct hw_parcel *message)
+static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct hw_msg *message)
 {
     struct hw_gpu_share share;
     int status = hw_gpu_share_get(in, local_same_process(ring->pipe.lane.conn), &share);
@@ -230,7 +230,7 @@ static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct
     return send_verb(ring, TAKEN, NULL);
 }
 
-static int ring_message(struct hw_lane *lane, const struct hw_parcel *message)
+static int ring_message(struct hw_lane *lane, const struct hw_msg *message)
 {
     struct cuda_ring *ring = ring_of(lane);
     struct hw_reader in = hw_reader_on(message->data, message->length);

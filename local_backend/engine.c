@@ -73,7 +73,7 @@ static int send_hello(struct hw_conn *conn)
     hw_put_int(&out, geteuid(), 4);
     hw_put_int(&out, guard->address, 8);
     hw_put_int(&out, guard->nonce, 8);
-    return hw_conn_send(conn, &(struct hw_parcel){.data = data, .length = out.used});
+    return hw_conn_send(conn, &(struct hw_msg){.data = data, .length = out.used});
 }
 
 static int take_hello(struct hw_conn *conn, struct hw_reader *in)
@@ -118,11 +118,11 @@ static int conn_open(struct hw_conn *conn)
     return status;
 }
 
-static int conn_message(struct hw_conn *conn, const struct hw_parcel *message)
+static int conn_message(struct hw_conn *conn, const struct hw_msg *message)
 {
     struct hw_reader in = hw_reader_on(message->data, message->length);
     uint64_t tag = hw_get_int(&in, 1);
-    struct hw_parcel body = {in.data, in.left, message->fds, message->fd_count};
+    struct hw_msg body = {in.data, in.left, message->fds, message->fd_count};
 
     if (in.bad || (tag == HELLO) == local_conn_of(conn)->greeted)
         return hw_fail(HAUL_EIO, "the peer's local engine sent a message out of turn");

@@ -14,7 +14,7 @@ struct local_kind {
     /* Required. Runs on both ends, after the handshake. A lane that cannot work sets `refused`. */
     int (*open)(struct hw_conn *conn, struct hw_lane **lane);
     /* Each of these five may be NULL. */
-    int (*message)(struct hw_lane *lane, const struct hw_parcel *message);
+    int (*message)(struct hw_lane *lane, const struct hw_msg *message);
     bool (*progress)(struct hw_lane *lane);
     int64_t (*arm)(struct hw_lane *lane);
     void (*idle)(struct hw_lane *lane);
@@ -38,7 +38,7 @@ int local_check_exposure(const struct hw_conn *conn, const struct hw_extent *reg
                          uint64_t size);
 
 /* Sends a message, which the other end hands to message() of the same lane. */
-int local_send(struct hw_lane *lane, const struct hw_parcel *message);
+int local_send(struct hw_lane *lane, const struct hw_msg *message);
 /* Whether both ends are in one process, so that the peer's addresses are ours. */
 bool local_same_process(const struct hw_conn *conn);
 
@@ -64,7 +64,7 @@ void *local_pipe_reserve(struct hw_lane *lane, size_t *length);
 void local_pipe_commit(struct hw_lane *lane, size_t length);
 const void *local_pipe_peek(struct hw_lane *lane, size_t *length);
 void local_pipe_consume(struct hw_lane *lane, size_t length);
-int local_pipe_message(struct hw_lane *lane, const struct hw_parcel *message);
+int local_pipe_message(struct hw_lane *lane, const struct hw_msg *message);
 void local_pipe_idle(struct hw_lane *lane);
 void local_pipe_unmap(struct hw_lane *lane);
 

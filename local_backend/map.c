@@ -45,12 +45,12 @@ static struct map_lane *map_of(struct hw_lane *lane)
 }
 
 static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
-                      struct hw_parcel *out)
+                      struct hw_msg *out)
 {
     struct map_lane *map = map_of(lane);
     struct hw_writer writer = hw_writer_on(map->exported, sizeof(map->exported));
 
-    *out = (struct hw_parcel){.data = map->exported};
+    *out = (struct hw_msg){.data = map->exported};
     if (local_same_process(lane->conn))
         return HAUL_OK;
 
@@ -67,7 +67,7 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
     /* The region has a hold of its own, which keeps the descriptor open. */
     map->exported_fd = arena->fd;
     hw_arena_drop(arena);
-    *out = (struct hw_parcel){map->exported, writer.used, &map->exported_fd, 1};
+    *out = (struct hw_msg){map->exported, writer.used, &map->exported_fd, 1};
     return status;
 }
 
@@ -95,7 +95,7 @@ static int view_open(struct map_lane *map, const struct view *wanted, int fd, st
     return HAUL_OK;
 }
 
-static int key_import(struct hw_key *key, const struct hw_parcel *in)
+static int key_import(struct hw_key *key, const struct hw_msg *in)
 {
     struct map_lane *map = map_of(key->lane);
     struct hw_reader reader = hw_reader_on(in->data, in->length);

@@ -74,7 +74,7 @@ static int send_verb(struct local_pipe *pipe, enum verb verb, int fd)
         hw_put_int(&out, pipe->out.size, 8);
     else if (verb == REFUSE)
         hw_put_text(&out, hw_error());
-    return local_send(&pipe->lane, &(struct hw_parcel){data, out.used, &fd, verb == OFFER});
+    return local_send(&pipe->lane, &(struct hw_msg){data, out.used, &fd, verb == OFFER});
 }
 
 static void offer(struct local_pipe *pipe)
@@ -105,7 +105,7 @@ static int take_offer(struct local_pipe *pipe, uint64_t ring_size, int fd)
     return send_verb(pipe, status ? REFUSE : ACCEPT, -1);
 }
 
-int local_pipe_message(struct hw_lane *lane, const struct hw_parcel *message)
+int local_pipe_message(struct hw_lane *lane, const struct hw_msg *message)
 {
     struct local_pipe *pipe = pipe_of(lane);
     struct hw_reader in = hw_reader_on(message->data, message->length);

@@ -166,13 +166,13 @@ static void probe(struct vm_lane *vm)
 
 /* A key is empty: the call needs only the PID and the addresses. */
 static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
-                      struct hw_parcel *out)
+                      struct hw_msg *out)
 {
-    *out = (struct hw_parcel){.data = ""};
+    *out = (struct hw_msg){.data = ""};
     return HAUL_OK;
 }
 
-static int key_import(struct hw_key *key, const struct hw_parcel *in)
+static int key_import(struct hw_key *key, const struct hw_msg *in)
 {
     return HAUL_OK;
 }

@@ -17,7 +17,7 @@ static int send_hello(struct tcp_conn *conn, const struct tcp_hello *hello)
     struct hw_writer out = hw_writer_on(bytes, sizeof(bytes));
 
     hw_tcp_hello_encode(hello, &out);
-    return hw_conn_send(conn->core, &(struct hw_parcel){bytes, out.used});
+    return hw_conn_send(conn->core, &(struct hw_msg){bytes, out.used});
 }
 
 int hw_tcp_conn_open(struct hw_conn *core)
@@ -110,7 +110,7 @@ static int take_answer(struct tcp_conn *conn, const struct tcp_hello *hello)
     return status;
 }
 
-int hw_tcp_conn_message(struct hw_conn *core, const struct hw_parcel *message)
+int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message)
 {
     struct tcp_conn *conn = core->priv;
     struct hw_reader in = hw_reader_on(message->data, message->length);

@@ -13,7 +13,7 @@ static void flush(struct hw_lane *lane)
 {
     struct tcp_half *out = &stream_of(lane)->out;
 
-    if (!out->loan && tcp_has_unsent(out) && !out->blocked)
+    if (!out->zcopy && tcp_has_unsent(out) && !out->blocked)
         tcp_move(out);
 }
 
@@ -52,35 +52,35 @@ static void consume(struct hw_lane *lane, size_t length)
     stream_of(lane)->in.head += length;
 }
 
-static struct tcp_half *half_of(struct hw_lane *lane, const struct hw_loan *loan)
+static struct tcp_half *half_of(struct hw_lane *lane, const struct hw_zcopy *zcopy)
 {
-    return loan->outgoing ? &stream_of(lane)->out : &stream_of(lane)->in;
+    return zcopy->outgoing ? &stream_of(lane)->out : &stream_of(lane)->in;
 }
 
-static bool lend(struct hw_lane *lane, struct hw_loan *loan)
+static bool zcopy_post(struct hw_lane *lane, struct hw_zcopy *zcopy)
 {
-    struct tcp_half *half = half_of(lane, loan);
+    struct tcp_half *half = half_of(lane, zcopy);
     struct tcp_engine *tcp = half->stream->conn->tcp;
 
-    if (!half->loan && half->stream->fd >= 0 && hw_tcp_stream_buffer(half)) {
+    if (!half->zcopy && half->stream->fd >= 0 && hw_tcp_stream_buffer(half)) {
         /* The read that fetched a request's head may have brought the start of its payload. */
-        if (!loan->outgoing)
-            hw_tcp_take_buffered(half, loan);
-        if (!loan->outgoing && loan->left)
+        if (!zcopy->outgoing)
+            hw_tcp_take_buffered(half, zcopy);
+        if (!zcopy->outgoing && zcopy->left)
             half->stream->read_size = TCP_FIRST_READ;
-        tcp_count(tcp, TCP_DIRECT_BYTES, loan->left);
-        half->loan = loan;
-        tcp->loans++;
+        tcp_count(tcp, TCP_DIRECT_BYTES, zcopy->left);
+        half->zcopy = zcopy;
+        tcp->zcopies++;
     }
-    if (half->user != TCP_OWNER || loan->left)
+    if (half->user != TCP_OWNER || zcopy->left)
         return false;
-    hw_tcp_stream_end_loan(half);
+    hw_tcp_stream_end_zcopy(half);
     return true;
 }
 
-static void recall(struct hw_lane *lane, struct hw_loan *loan)
+static void zcopy_cancel(struct hw_lane *lane, struct hw_zcopy *zcopy)
 {
-    hw_tcp_stream_end_loan(half_of(lane, loan));
+    hw_tcp_stream_end_zcopy(half_of(lane, zcopy));
 }
 
 const struct hw_pipe_ops hw_tcp_pipe_ops = {.reserve = reserve,
@@ -88,5 +88,5 @@ const struct hw_pipe_ops hw_tcp_pipe_ops = {.reserve = reserve,
                                             .peek = peek,
                                             .consume = consume,
                                             .flush = flush,
-                                            .lend = lend,
-                                            .recall = recall};
+                                            .zcopy_post = zcopy_post,
+                                            .zcopy_cancel = zcopy_cancel};

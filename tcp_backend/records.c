@@ -27,7 +27,7 @@ static void seal(struct tcp_half *half, const struct iovec *pieces, size_t lengt
 /* A request's head has a record to itself, so the receiver can leave the payload to a thread. */
 static void seal_some(struct tcp_half *half)
 {
-    struct hw_loan *loan = half->loan;
+    struct hw_zcopy *zcopy = half->zcopy;
     size_t length;
 
     half->wire_head = half->wire_tail = 0;
@@ -37,9 +37,9 @@ static void seal_some(struct tcp_half *half)
     }
     if (half->head < half->tail)
         return;
-    while (loan && (length = room_for_record(half, loan->left))) {
-        seal(half, loan->pieces, length);
-        hw_loan_advance(loan, length);
+    while (zcopy && (length = room_for_record(half, zcopy->left))) {
+        seal(half, zcopy->pieces, length);
+        hw_zcopy_advance(zcopy, length);
     }
     tcp_rewind(half);
 }
@@ -50,7 +50,7 @@ size_t hw_tcp_send_records(struct tcp_half *half)
         seal_some(half);
 
     size_t length = half->wire_tail - half->wire_head;
-    int flags = MSG_NOSIGNAL | (half->loan && half->loan->left ? MSG_MORE : 0);
+    int flags = MSG_NOSIGNAL | (half->zcopy && half->zcopy->left ? MSG_MORE : 0);
 
     if (half->error || !length)
         return 0;
@@ -72,7 +72,7 @@ static size_t receive(struct tcp_half *half, size_t length)
 {
     struct tcp_stream *stream = half->stream;
     size_t have = half->wire_tail - half->wire_head;
-    uint64_t due = hw_max(length, half->loan ? half->loan->left : 0);
+    uint64_t due = hw_max(length, half->zcopy ? half->zcopy->left : 0);
     uint64_t awaited = due + (due / NT_RECORD_MAX + 1) * NT_RECORD_EXTRA;
 
     if (!have || half->wire_head > TCP_WIRE_SIZE / 2) {
@@ -87,7 +87,7 @@ static size_t receive(struct tcp_half *half, size_t length)
 
     half->wire_tail += got;
     half->drained = half->blocked;
-    if (got == size && !half->loan)
+    if (got == size && !half->zcopy)
         stream->read_size = hw_min(4 * stream->read_size, TCP_BUFFER_SIZE);
     return got;
 }
@@ -126,7 +126,7 @@ size_t hw_tcp_place_records(struct tcp_half *half)
 
     do {
         moved += hw_tcp_open_record(half);
-        hw_tcp_take_buffered(half, half->loan);
-    } while (half->loan->left && !half->error && find_record(half, &(size_t){0}) == HAUL_OK);
+        hw_tcp_take_buffered(half, half->zcopy);
+    } while (half->zcopy->left && !half->error && find_record(half, &(size_t){0}) == HAUL_OK);
     return moved;
 }

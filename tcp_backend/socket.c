@@ -23,27 +23,27 @@ size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered)
     return 0;
 }
 
-void hw_tcp_take_buffered(struct tcp_half *in, struct hw_loan *loan)
+void hw_tcp_take_buffered(struct tcp_half *in, struct hw_zcopy *zcopy)
 {
-    while (loan->left && in->head < in->tail) {
+    while (zcopy->left && in->head < in->tail) {
         struct hw_piece pieces[PIECES];
         size_t count = 0;
 
-        for (; count < PIECES && loan->left && in->head < in->tail; count++) {
-            size_t length = hw_min(loan->pieces->iov_len, in->tail - in->head);
+        for (; count < PIECES && zcopy->left && in->head < in->tail; count++) {
+            size_t length = hw_min(zcopy->pieces->iov_len, in->tail - in->head);
 
-            pieces[count] = (struct hw_piece){(uintptr_t)loan->pieces->iov_base,
+            pieces[count] = (struct hw_piece){(uintptr_t)zcopy->pieces->iov_base,
                                               (uintptr_t)(in->buffer + in->head), length};
             in->head += length;
-            hw_loan_advance(loan, length);
+            hw_zcopy_advance(zcopy, length);
         }
-        hw_copy(pieces, count, loan->streaming ? HW_COPY_STREAMING : HW_COPY_CACHED);
+        hw_copy(pieces, count, zcopy->streaming ? HW_COPY_STREAMING : HW_COPY_CACHED);
     }
 }
 
 size_t hw_tcp_move_plain(struct tcp_half *half)
 {
-    struct hw_loan *loan = half->loan;
+    struct hw_zcopy *zcopy = half->zcopy;
     struct iovec pieces[IOV_MAX];
     struct msghdr message = {.msg_iov = pieces};
     size_t buffered = half->tail - half->head;
@@ -52,17 +52,17 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
 
     if (buffered)
         pieces[message.msg_iovlen++] = (struct iovec){half->buffer + half->head, buffered};
-    for (size_t i = 0; loan && i < loan->count && offered < MAX_CALL; i++) {
-        size_t length = hw_min(loan->pieces[i].iov_len, MAX_CALL);
+    for (size_t i = 0; zcopy && i < zcopy->count && offered < MAX_CALL; i++) {
+        size_t length = hw_min(zcopy->pieces[i].iov_len, MAX_CALL);
 
         if (message.msg_iovlen == IOV_MAX)
             break;
-        pieces[message.msg_iovlen++] = (struct iovec){loan->pieces[i].iov_base, length};
+        pieces[message.msg_iovlen++] = (struct iovec){zcopy->pieces[i].iov_base, length};
         offered += length;
     }
 
     bool sends = half == &half->stream->out;
-    int flags = MSG_NOSIGNAL | (loan && offered < buffered + loan->left ? MSG_MORE : 0);
+    int flags = MSG_NOSIGNAL | (zcopy && offered < buffered + zcopy->left ? MSG_MORE : 0);
     size_t moved = hw_tcp_account(
         half, sends ? sendmsg(fd, &message, flags) : recvmsg(fd, &message, 0), offered);
 
@@ -70,8 +70,8 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
     half->head += hw_min(moved, buffered);
     if (half->head == half->tail)
         tcp_rewind(half);
-    if (loan && moved > buffered)
-        hw_loan_advance(loan, moved - buffered);
+    if (zcopy && moved > buffered)
+        hw_zcopy_advance(zcopy, moved - buffered);
     return moved;
 }
 

@@ -10,23 +10,23 @@
 #include "plugin/base/sys.h"
 #include "tcp_backend/tcp.h"
 
-/* A shorter loan is through before a thread has woken up. */
+/* A shorter zero-copy operation is through before a thread has woken up. */
 #define THREAD_BYTES (128 * HW_KIB)
 
-void hw_tcp_stream_end_loan(struct tcp_half *half)
+void hw_tcp_stream_end_zcopy(struct tcp_half *half)
 {
     struct tcp_engine *tcp = half->stream->conn->tcp;
 
-    if (!half->loan)
+    if (!half->zcopy)
         return;
-    hw_tcp_threads_recall(&tcp->threads, half);
-    half->loan = NULL;
-    tcp->loans--;
+    hw_tcp_threads_cancel_zcopy(&tcp->threads, half);
+    half->zcopy = NULL;
+    tcp->zcopies--;
 }
 
 static void clear(struct tcp_half *half)
 {
-    hw_tcp_stream_end_loan(half);
+    hw_tcp_stream_end_zcopy(half);
     half->position = 0;
     tcp_rewind(half);
     half->wire_head = half->wire_tail = 0;
@@ -87,8 +87,8 @@ static bool wants_socket(const struct tcp_half *half)
 {
     if (half->user != TCP_OWNER || half->error)
         return false;
-    if (half->loan)
-        return half->loan->left;
+    if (half->zcopy)
+        return half->zcopy->left;
     return half == &half->stream->out ? tcp_has_unsent(half) : half->head == half->tail;
 }
 
@@ -110,11 +110,11 @@ static bool step_half(struct tcp_half *half)
 
     if (!wants_socket(half) || half->blocked)
         return false;
-    /* A lone loan gains nothing from a thread. */
-    if (half->loan && half->loan->left >= THREAD_BYTES && tcp->loans > 1 &&
+    /* A lone zero-copy operation gains nothing from a thread. */
+    if (half->zcopy && half->zcopy->left >= THREAD_BYTES && tcp->zcopies > 1 &&
         hw_tcp_threads_take(&tcp->threads, half))
         return true;
-    if (half->loan || half == &half->stream->out)
+    if (half->zcopy || half == &half->stream->out)
         return tcp_move(half);
     return hw_tcp_stream_buffer(half) && tcp_fill(half);
 }
@@ -191,7 +191,7 @@ bool hw_tcp_stream_arm(struct tcp_stream *stream)
 
 static void trim(struct tcp_half *half)
 {
-    if (half->loan || half->head < half->tail || half->wire_head < half->wire_tail)
+    if (half->zcopy || half->head < half->tail || half->wire_head < half->wire_tail)
         return;
     /* Between the small blocks that an idle peer keeps, the heap would hold on to these pages. */
     if (half->buffer)

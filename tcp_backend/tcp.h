@@ -48,12 +48,13 @@ struct tcp_half {
     uint8_t *buffer; /* made on first use */
     size_t head;     /* the bytes from here to `tail` are unsent, or unread */
     size_t tail;
-    uint64_t position;    /* bytes of the stream that have left the buffer, or entered it */
-    struct hw_loan *loan; /* its bytes follow the buffer's */
-    bool blocked;         /* the socket is full, or empty, until poll() says otherwise */
-    int error;            /* an errno that has ended the socket */
+    uint64_t position;      /* bytes of the stream that have left the buffer, or entered it */
+    struct hw_zcopy *zcopy; /* its bytes follow the buffer's */
+    bool blocked;           /* the socket is full, or empty, until poll() says otherwise */
+    int error;              /* an errno that has ended the socket */
 
-    /* On a sealed stream, records lie between the buffer or the loan and the socket. */
+    /* On a sealed stream, records lie between the buffer or the zero-copy operation and the socket.
+     */
     struct nt_seal seal;
     uint8_t *wire;    /* made with the buffer */
     size_t wire_head; /* the records from here to `wire_tail` are unsent, or unopened */
@@ -61,7 +62,7 @@ struct tcp_half {
     bool drained; /* the last read emptied the socket; `blocked` once no whole record is left */
 
     _Atomic int user; /* enum tcp_user */
-    atomic_bool recalled;
+    atomic_bool zcopy_cancelled;
     TAILQ_ENTRY(tcp_half) in_queue;
 };
 
@@ -120,9 +121,9 @@ struct tcp_threads {
 struct tcp_engine {
     struct hw_engine *core;
     const char *devices;
-    bool plain;        /* the option encryption is off */
-    unsigned streams;  /* for each peer, if `devices` does not need more */
-    atomic_uint loans; /* that are under way, on all connections */
+    bool plain;          /* the option encryption is off */
+    unsigned streams;    /* for each peer, if `devices` does not need more */
+    atomic_uint zcopies; /* that are under way, on all connections */
     struct tcp_threads threads;
     _Atomic uint64_t counters[TCP_COUNTERS];
 };
@@ -138,7 +139,7 @@ static inline void tcp_rewind(struct tcp_half *half)
     half->head = half->tail = half->position % HW_CACHE_LINE;
 }
 
-/* Whether an outgoing half has bytes for the socket, beside those of its loan. */
+/* Whether an outgoing half has bytes for the socket, beside those of its zero-copy operation. */
 static inline bool tcp_has_unsent(const struct tcp_half *out)
 {
     return out->head < out->tail || out->wire_head < out->wire_tail;
@@ -148,21 +149,24 @@ static inline bool tcp_has_unsent(const struct tcp_half *out)
 
 /* Notes the result of a call that offered `offered` bytes. Returns how many moved. */
 size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered);
-/* Copies what an incoming half's buffer holds to the loan, as far as that reaches. */
-void hw_tcp_take_buffered(struct tcp_half *in, struct hw_loan *loan);
-/* Sends a plain half's buffer and then its loan, or fills its loan. Returns the bytes moved. */
+/* Copies what an incoming half's buffer holds to the zero-copy operation, as far as that reaches.
+ */
+void hw_tcp_take_buffered(struct tcp_half *in, struct hw_zcopy *zcopy);
+/* Sends a plain half's buffer and then its zero-copy operation, or fills its zero-copy operation.
+ * Returns the bytes moved. */
 size_t hw_tcp_move_plain(struct tcp_half *half);
 /* Fills a plain half's empty buffer. Returns the bytes read. */
 size_t hw_tcp_fill_plain(struct tcp_half *half);
-/* Seals and sends the half's buffer and then its loan. Returns the bytes sent. */
+/* Seals and sends the half's buffer and then its zero-copy operation. Returns the bytes sent. */
 size_t hw_tcp_send_records(struct tcp_half *half);
 /* Fills the half's empty buffer with the next record, if that verifies. Returns 0 if nothing moved.
  */
 size_t hw_tcp_open_record(struct tcp_half *half);
-/* Fills the half's loan from records that verify. Returns 0 if nothing moved. */
+/* Fills the half's zero-copy operation from records that verify. Returns 0 if nothing moved. */
 size_t hw_tcp_place_records(struct tcp_half *half);
 
-/* Sends the half's buffer and then its loan, or fills its loan. Returns 0 if nothing moved. */
+/* Sends the half's buffer and then its zero-copy operation, or fills its zero-copy operation.
+ * Returns 0 if nothing moved. */
 static inline size_t tcp_move(struct tcp_half *half)
 {
     if (!half->stream->conn->sealed)
@@ -181,12 +185,13 @@ static inline size_t tcp_fill(struct tcp_half *half)
 void hw_tcp_threads_init(struct tcp_threads *threads, unsigned size);
 void hw_tcp_threads_destroy(struct tcp_threads *threads);
 /*
- * Has a thread move the half's loan. It gives the half back, and wakes the connection, when the
- * loan is through or the socket stalls. False if there is no thread.
+ * Has a thread move the half's zero-copy operation. It gives the half back, and wakes the
+ * connection, when the zero-copy operation is through or the socket stalls. False if there is no
+ * thread.
  */
 bool hw_tcp_threads_take(struct tcp_threads *threads, struct tcp_half *half);
 /* Makes the caller the half's user. It waits for a thread's system call at most. */
-void hw_tcp_threads_recall(struct tcp_threads *threads, struct tcp_half *half);
+void hw_tcp_threads_cancel_zcopy(struct tcp_threads *threads, struct tcp_half *half);
 
 /* ---- stream.c */
 
@@ -195,8 +200,8 @@ void hw_tcp_threads_recall(struct tcp_threads *threads, struct tcp_half *half);
 void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *seals);
 /* Closes the socket, if there is one, and forgets all that was under way on it. */
 void hw_tcp_stream_detach(struct tcp_stream *stream);
-/* Takes the half's loan from its thread, and forgets it. */
-void hw_tcp_stream_end_loan(struct tcp_half *half);
+/* Takes the half's zero-copy operation from its thread, and forgets it. */
+void hw_tcp_stream_end_zcopy(struct tcp_half *half);
 /* The POLLIN and POLLOUT that the stream waits for. */
 unsigned hw_tcp_stream_events(const struct tcp_stream *stream);
 /* Moves what can move now. True if anything did. */
@@ -224,7 +229,7 @@ void hw_tcp_keeper_reset(struct tcp_stream *stream);
 /* ---- conn.c: the operations of these names in hw_engine_ops */
 
 int hw_tcp_conn_open(struct hw_conn *core);
-int hw_tcp_conn_message(struct hw_conn *core, const struct hw_parcel *message);
+int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message);
 int hw_tcp_conn_accept(struct hw_conn *core, struct nt_arrival *arrival);
 bool hw_tcp_conn_progress(struct hw_conn *core);
 int64_t hw_tcp_conn_arm(struct hw_conn *core);

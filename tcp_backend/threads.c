@@ -1,6 +1,7 @@
 /*
  * Threads that encrypt, decrypt, send and receive large payloads, so that several streams move at
- * once. They serve all of an agent's connections, start as the work grows, and sleep between loans.
+ * once. They serve all of an agent's connections, start as the work grows, and sleep between
+ * zero-copy operations.
  */
 #include <poll.h>
 
@@ -15,15 +16,15 @@ static void carry(struct tcp_half *half)
     struct tcp_stream *stream = half->stream;
     bool sends = half == &stream->out;
     struct pollfd watch = {stream->fd, sends ? POLLOUT : POLLIN};
-    uint64_t before = half->loan->left;
+    uint64_t before = half->zcopy->left;
 
-    while ((half->loan->left || (sends && tcp_has_unsent(half))) && !half->error &&
-           !half->recalled) {
+    while ((half->zcopy->left || (sends && tcp_has_unsent(half))) && !half->error &&
+           !half->zcopy_cancelled) {
         if (half->blocked && poll(&watch, 1, STALL_MS) <= 0)
             break;
         tcp_move(half);
     }
-    tcp_count(stream->conn->tcp, TCP_THREAD_BYTES, before - half->loan->left);
+    tcp_count(stream->conn->tcp, TCP_THREAD_BYTES, before - half->zcopy->left);
 }
 
 static void dequeue(struct tcp_threads *threads, struct tcp_half *half, enum tcp_user user)
@@ -85,16 +86,16 @@ bool hw_tcp_threads_take(struct tcp_threads *threads, struct tcp_half *half)
     return taken;
 }
 
-void hw_tcp_threads_recall(struct tcp_threads *threads, struct tcp_half *half)
+void hw_tcp_threads_cancel_zcopy(struct tcp_threads *threads, struct tcp_half *half)
 {
     if (!threads->crew.size)
         return;
     pthread_mutex_lock(&threads->crew.lock);
     if (half->user == TCP_QUEUE)
         dequeue(threads, half, TCP_OWNER);
-    half->recalled = true;
+    half->zcopy_cancelled = true;
     while (half->user == TCP_THREAD)
         pthread_cond_wait(&threads->returned, &threads->crew.lock);
-    half->recalled = false;
+    half->zcopy_cancelled = false;
     pthread_mutex_unlock(&threads->crew.lock);
 }

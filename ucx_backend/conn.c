@@ -110,7 +110,7 @@ static int go_on(struct ucx_conn *conn, int status)
     return status;
 }
 
-int hw_ucx_conn_message(struct hw_conn *core, const struct hw_parcel *message)
+int hw_ucx_conn_message(struct hw_conn *core, const struct hw_msg *message)
 {
     struct hw_reader in = hw_reader_on(message->data, message->length);
 

@@ -39,7 +39,7 @@ static int say(struct ucx_conn *conn, enum ucx_kind kind)
     hw_put_int(&out, kind, 1);
     if (kind == UCX_TRY_ME)
         put_listener(&out, conn->worker);
-    return hw_conn_send(conn->core, &(struct hw_parcel){.data = bytes, .length = out.used});
+    return hw_conn_send(conn->core, &(struct hw_msg){.data = bytes, .length = out.used});
 }
 
 int hw_ucx_hello_send(struct ucx_conn *conn)
@@ -61,7 +61,7 @@ int hw_ucx_hello_send(struct ucx_conn *conn)
     hw_put_int(&out, worker->context->has_fabric ? HAS_FABRIC : 0, 1);
     put_listener(&out, worker);
 
-    int status = hw_conn_send(conn->core, &(struct hw_parcel){.data = out.data, .length = size});
+    int status = hw_conn_send(conn->core, &(struct hw_msg){.data = out.data, .length = size});
 
     free(out.data);
     return status;

@@ -29,17 +29,17 @@ static int check_domains(const void *key, size_t length, uint64_t needed)
 }
 
 static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *priv,
-                      struct hw_parcel *out)
+                      struct hw_msg *out)
 {
     const struct ucx_registration *own;
     int status = hw_ucx_mem_get(priv, conn_of(lane)->worker->context, &own);
 
     if (!status)
-        *out = (struct hw_parcel){.data = own->key, .length = own->key_length};
+        *out = (struct hw_msg){.data = own->key, .length = own->key_length};
     return status;
 }
 
-static int key_import(struct hw_key *key, const struct hw_parcel *in)
+static int key_import(struct hw_key *key, const struct hw_msg *in)
 {
     struct ucx_conn *conn = conn_of(key->lane);
     int status = check_domains(in->data, in->length, conn->transports.remote_mds);
@@ -235,6 +235,6 @@ const struct hw_direct_ops hw_ucx_rma_ops = {
     .key_export = key_export,
     .key_import = key_import,
     .key_close = key_close,
-    .reach = reach,
+    .check_local = reach,
     .post = post,
 };

@@ -310,7 +310,7 @@ void hw_ucx_on_wake(struct ucx_worker *worker);
 
 /* conn.c */
 int hw_ucx_conn_open(struct hw_conn *core);
-int hw_ucx_conn_message(struct hw_conn *core, const struct hw_parcel *message);
+int hw_ucx_conn_message(struct hw_conn *core, const struct hw_msg *message);
 bool hw_ucx_conn_progress(struct hw_conn *core);
 int64_t hw_ucx_conn_arm(struct hw_conn *core);
 void hw_ucx_conn_idle(struct hw_conn *core);

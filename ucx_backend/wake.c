@@ -12,7 +12,7 @@ void hw_ucx_wake_peer(struct ucx_conn *conn)
         return;
     conn->peer.woken_at = hw_now();
     /* If the link is down, so is the connection. */
-    hw_conn_send(conn->core, &(struct hw_parcel){.data = &kind, .length = 1});
+    hw_conn_send(conn->core, &(struct hw_msg){.data = &kind, .length = 1});
 }
 
 void hw_ucx_on_wake(struct ucx_worker *worker)

@@ -23,7 +23,7 @@ struct hw_writer hv_message_on(enum hv_message type, void *buffer, size_t size)
 
 void hv_conn_send(struct hv_conn *conn, const struct hw_writer *message)
 {
-    int status = hw_conn_send(conn->core, &(struct hw_parcel){message->data, message->used});
+    int status = hw_conn_send(conn->core, &(struct hw_msg){message->data, message->used});
 
     if (status)
         hv_conn_fail(conn, status);

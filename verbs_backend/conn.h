@@ -59,7 +59,7 @@ struct hv_conn {
     struct hv_pipe pipes[HV_PIPES];
     struct hv_window window;
     bool has_partial;       /* some key of the peer's lacks a live rail, or has failed in use */
-    void *parcel;           /* at the target: the bytes of the last key that it exported */
+    void *msg;              /* at the target: the bytes of the last key that it exported */
     uint64_t gpus_to_flush; /* a bit for each GPU whose keys the peer has, and that needs it */
 };
 
@@ -95,7 +95,7 @@ void hv_conn_ready(struct hv_conn *conn, const struct hv_pair *first);
 
 /* conn_ops.c: the conn_* operations of plugin/engine/engine.h */
 int hv_conn_open(struct hw_conn *core);
-int hv_conn_message(struct hw_conn *core, const struct hw_parcel *message);
+int hv_conn_message(struct hw_conn *core, const struct hw_msg *message);
 bool hv_conn_progress(struct hw_conn *core);
 int64_t hv_conn_arm(struct hw_conn *core);
 void hv_conn_idle(struct hw_conn *core);

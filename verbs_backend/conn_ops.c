@@ -48,7 +48,7 @@ static int send_rails(struct hv_conn *conn)
     hw_put_int(&out, engine->favourite, 4);
     for (unsigned i = 0; i < engine->rail_count; i++)
         hw_put_int(&out, conn->locals[i].position, 1);
-    return hw_conn_send(conn->core, &(struct hw_parcel){buffer, out.used});
+    return hw_conn_send(conn->core, &(struct hw_msg){buffer, out.used});
 }
 
 /* No transfer has said yet what it needs, so this aims at the memory most likely to move. */
@@ -116,7 +116,7 @@ int hv_conn_open(struct hw_conn *core)
     return HAUL_OK;
 }
 
-int hv_conn_message(struct hw_conn *core, const struct hw_parcel *message)
+int hv_conn_message(struct hw_conn *core, const struct hw_msg *message)
 {
     struct hv_conn *conn = core->priv;
     struct hw_reader in = hw_reader_on(message->data, message->length);
@@ -300,7 +300,7 @@ void hv_conn_free(struct hw_conn *core)
     for (unsigned i = 0; i < HV_PIPES; i++)
         hv_rings_free(&conn->pipes[i]);
     hv_window_free(conn);
-    free(conn->parcel);
+    free(conn->msg);
     free(conn->rdma);
     free(conn);
 }

@@ -5,7 +5,7 @@
 #include "verbs_backend/conn.h"
 
 static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *registered,
-                      struct hw_parcel *parcel)
+                      struct hw_msg *msg)
 {
     struct hv_conn *conn = hv_conn_of(lane);
     const struct hv_mem *mem = registered;
@@ -19,20 +19,20 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
         conn->gpus_to_flush |= UINT64_C(1) << mem->extent.device;
     }
     hv_keys_put(&out, mem, conn->local_rails);
-    free(conn->parcel);
-    conn->parcel = malloc(out.used);
-    if (!conn->parcel)
+    free(conn->msg);
+    conn->msg = malloc(out.used);
+    if (!conn->msg)
         return hw_no_memory("a region's keys");
-    out = hw_writer_on(conn->parcel, out.used);
+    out = hw_writer_on(conn->msg, out.used);
     hv_keys_put(&out, mem, conn->local_rails);
-    *parcel = (struct hw_parcel){out.data, out.used};
+    *msg = (struct hw_msg){out.data, out.used};
     return HAUL_OK;
 }
 
-static int key_import(struct hw_key *key, const struct hw_parcel *parcel)
+static int key_import(struct hw_key *key, const struct hw_msg *msg)
 {
     struct hv_conn *conn = hv_conn_of(key->lane);
-    struct hw_reader in = hw_reader_on(parcel->data, parcel->length);
+    struct hw_reader in = hw_reader_on(msg->data, msg->length);
     struct hv_keys *keys;
     int status =
         hv_keys_get(&in, key->region->address, key->region->length, conn->remote_count, &keys);
@@ -45,7 +45,7 @@ static int key_import(struct hw_key *key, const struct hw_parcel *parcel)
     }
     conn->has_partial |= (conn->remote_rails & ~keys->rails) != 0;
     key->priv = keys;
-    key->settle = keys->flags & HV_KEY_SETTLE;
+    key->needs_flush = keys->flags & HV_KEY_SETTLE;
     return HAUL_OK;
 }
 
@@ -83,7 +83,7 @@ const struct hw_direct_ops hv_rdma_ops = {
     .key_export = key_export,
     .key_import = key_import,
     .key_close = key_close,
-    .reach = reach,
+    .check_local = reach,
     .post = post,
-    .settle = settle,
+    .flush_writes = settle,
 };

@@ -114,7 +114,8 @@ static inline int64_t hw_timeout_ns(int64_t timeout_us)
 /* A reference to the session that the handle names, or NULL with the message for HAUL_ESTALE. */
 struct hw_session *hw_get_peer(haul_peer_t peer);
 /*
- * Fails with HAUL_ESTATE if the handle is that of a visitor: a peer that this agent has not loaded.
+ * Fails with HAUL_ESTATE if the handle is that of an inbound peer: a peer that this agent has not
+ * loaded.
  */
 int hw_check_loaded(const struct hw_session *session);
 

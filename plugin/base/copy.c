@@ -24,7 +24,7 @@
 /*
  * Prefetches the first bytes of the pieces ahead, since hardware cannot guess where a piece starts.
  */
-struct scout {
+struct prefetcher {
     const struct hw_piece *next;
     const struct hw_piece *end;
     uint64_t lead; /* bytes from the copy's position to `next` */
@@ -54,14 +54,16 @@ INLINE void prefetch_start(const struct hw_piece *piece, enum hw_copy_mode mode)
         __builtin_prefetch(hw_pointer(piece->to + piece->length), 1);
 }
 
-/* Moves the scout on. Call it before each piece is copied. */
-INLINE void scout_past(struct scout *scout, const struct hw_piece *piece, enum hw_copy_mode mode)
+/* Moves the prefetcher on. Call it before each piece is copied. */
+INLINE void prefetch_ahead(struct prefetcher *prefetcher, const struct hw_piece *piece,
+                           enum hw_copy_mode mode)
 {
-    for (; scout->next < scout->end && scout->lead < piece->length + AHEAD; scout->next++) {
-        prefetch_start(scout->next, mode);
-        scout->lead += scout->next->length;
+    for (; prefetcher->next < prefetcher->end && prefetcher->lead < piece->length + AHEAD;
+         prefetcher->next++) {
+        prefetch_start(prefetcher->next, mode);
+        prefetcher->lead += prefetcher->next->length;
     }
-    scout->lead -= piece->length;
+    prefetcher->lead -= piece->length;
 }
 
 void hw_copy_portable(const struct hw_piece *pieces, size_t count)
@@ -69,10 +71,10 @@ void hw_copy_portable(const struct hw_piece *pieces, size_t count)
     if (!count)
         return;
 
-    struct scout scout = {pieces, pieces + count};
+    struct prefetcher prefetcher = {pieces, pieces + count};
 
-    for (const struct hw_piece *piece = pieces; piece < scout.end; piece++) {
-        scout_past(&scout, piece, HW_COPY_CACHED);
+    for (const struct hw_piece *piece = pieces; piece < prefetcher.end; piece++) {
+        prefetch_ahead(&prefetcher, piece, HW_COPY_CACHED);
         if (piece->length)
             memmove(hw_pointer(piece->to), hw_pointer(piece->from), piece->length);
     }
@@ -168,10 +170,10 @@ AVX2 INLINE void copy_piece(const struct hw_piece *piece, bool stream)
 
 AVX2 static void copy_avx2(const struct hw_piece *pieces, size_t count, enum hw_copy_mode mode)
 {
-    struct scout scout = {pieces, pieces + count};
+    struct prefetcher prefetcher = {pieces, pieces + count};
 
-    for (const struct hw_piece *piece = pieces; piece < scout.end; piece++) {
-        scout_past(&scout, piece, mode);
+    for (const struct hw_piece *piece = pieces; piece < prefetcher.end; piece++) {
+        prefetch_ahead(&prefetcher, piece, mode);
         if (streams(piece, mode))
             copy_piece(piece, true);
         else

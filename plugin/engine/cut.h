@@ -8,7 +8,8 @@
 /*
  * Moves a cursor at the start of a block over whole blocks, within both limits. Returns how many.
  */
-static inline uint64_t hw_cursor_leap(struct hw_cursor *at, uint64_t max_bytes, uint64_t max_blocks)
+static inline uint64_t hw_cursor_skip_blocks(struct hw_cursor *at, uint64_t max_bytes,
+                                             uint64_t max_blocks)
 {
     const struct hw_plan *plan = at->plan;
     const struct hw_seg *segs = plan->segs + at->seg;
@@ -69,7 +70,7 @@ static inline struct hw_cursor hw_cursor_cut(struct hw_cursor *at, uint64_t max_
         return hw_cursor_cut_rows(at, max_bytes, max_segments, segments);
     while (count < max_segments && rest.left > end) {
         if (!rest.offset && !rest.plan->mergeable)
-            count += hw_cursor_leap(&rest, rest.left - end, max_segments - count);
+            count += hw_cursor_skip_blocks(&rest, rest.left - end, max_segments - count);
         if (count < max_segments && rest.left > end)
             count += hw_cursor_next(&rest, rest.left - end, &seg);
     }

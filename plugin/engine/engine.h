@@ -87,7 +87,7 @@ struct hw_engine_ops {
      */
     int (*conn_open)(struct hw_conn *conn);
     /* What the other end gave hw_conn_send(), once and in order. A failure fails the connection. */
-    int (*conn_message)(struct hw_conn *conn, const struct hw_parcel *message);
+    int (*conn_message)(struct hw_conn *conn, const struct hw_msg *message);
     /*
      * Optional, target. A caller at the link's port has proved a ticket and named this connection.
      * The engine welcomes it and takes its socket and seals, or fails to refuse it.
@@ -122,7 +122,7 @@ void hw_conn_fail(struct hw_conn *conn, int status);
  * Sends a message over the link to the other end's conn_message(): at most 1 MiB and 250
  * descriptors.
  */
-int hw_conn_send(struct hw_conn *conn, const struct hw_parcel *message);
+int hw_conn_send(struct hw_conn *conn, const struct hw_msg *message);
 /* The link that the connection runs beside, for an engine that dials its port. */
 const struct nt_link *hw_conn_link(struct hw_conn *conn);
 /* Same host: after a store to shared memory, gets the other end's conn_progress() called. */

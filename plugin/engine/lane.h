@@ -54,13 +54,13 @@ struct hw_key {
     struct hw_lane *lane;
     const struct hw_extent *region;
     void *priv;          /* the lane's own state for this key */
-    bool settle;         /* set by key_import(): after a write, the target must run settle() */
+    bool needs_flush;    /* set by key_import(): after a write, the target must flush */
     bool movable;        /* set by core: the owner can replace the memory behind it */
     const char *refused; /* set by the lane: why the key has turned out to be useless; or NULL */
 };
 
 /* Bytes and descriptors for the peer's engine. Descriptors pass only if hw_conn.same_host. */
-struct hw_parcel {
+struct hw_msg {
     const void *data;
     size_t length;
     /* Sent: core duplicates them. Received: core closes those not set to -1; a lost one is -1. */
@@ -107,20 +107,20 @@ struct hw_mapping {
 
 struct hw_direct_ops {
     /*
-     * Target: describes a region. The parcel's memory must last until the next call on the lane. A
+     * Target: describes a region. The message's memory must last until the next call on the lane. A
      * failure refuses this lane for that region, and the initiator reports the message.
      */
     int (*key_export)(struct hw_lane *lane, const struct hw_extent *region, void *mem,
-                      struct hw_parcel *out);
+                      struct hw_msg *out);
     /* Initiator: makes the key usable. After HAUL_PENDING it calls hw_key_done() later. */
-    int (*key_import)(struct hw_key *key, const struct hw_parcel *in);
+    int (*key_import)(struct hw_key *key, const struct hw_msg *in);
     /* Optional. Called once for each key that key_import() did not fail, when no batch uses it. */
     void (*key_close)(struct hw_key *key);
     /* Optional. For kernels on that GPU, until the key is closed. HAUL_PENDING while it is mapped.
      */
     int (*key_map)(struct hw_key *key, int device, struct hw_mapping *mapping);
     /* Optional. Fails, with the reason, if the lane cannot use this region of the initiator's. */
-    int (*reach)(struct hw_lane *lane, const struct hw_extent *local, void *mem);
+    int (*check_local)(struct hw_lane *lane, const struct hw_extent *local, void *mem);
     /*
      * Takes a batch; at most `depth` are out at once. It may start the hardware, but copies no
      * bytes itself: that belongs in conn_progress(). Success in hw_batch_done() means placed. Any
@@ -129,12 +129,12 @@ struct hw_direct_ops {
     void (*post)(struct hw_lane *lane, struct hw_batch *batch);
     /* Optional. */
     void (*cache_free)(struct hw_lane *lane, void *cache);
-    /* Optional, target: makes finished writes visible to the GPU. See hw_key.settle. */
-    int (*settle)(struct hw_lane *lane);
+    /* Optional, target: makes finished writes visible to the GPU. See hw_key.needs_flush. */
+    int (*flush_writes)(struct hw_lane *lane);
 };
 
 /* A payload that a pipe moves straight from or to its own memory. The pipe advances it. */
-struct hw_loan {
+struct hw_zcopy {
     struct iovec *pieces; /* those that are left */
     size_t count;
     uint64_t left; /* bytes */
@@ -142,14 +142,14 @@ struct hw_loan {
     bool streaming; /* incoming: part of far more than a cache holds, so best stored past it */
 };
 
-static inline void hw_loan_advance(struct hw_loan *loan, size_t bytes)
+static inline void hw_zcopy_advance(struct hw_zcopy *zcopy, size_t bytes)
 {
-    loan->left -= bytes;
-    for (; loan->count && bytes >= loan->pieces->iov_len; loan->pieces++, loan->count--)
-        bytes -= loan->pieces->iov_len;
+    zcopy->left -= bytes;
+    for (; zcopy->count && bytes >= zcopy->pieces->iov_len; zcopy->pieces++, zcopy->count--)
+        bytes -= zcopy->pieces->iov_len;
     if (bytes) {
-        loan->pieces->iov_base = (char *)loan->pieces->iov_base + bytes;
-        loan->pieces->iov_len -= bytes;
+        zcopy->pieces->iov_base = (char *)zcopy->pieces->iov_base + bytes;
+        zcopy->pieces->iov_len -= bytes;
     }
 }
 
@@ -169,13 +169,15 @@ struct hw_pipe_ops {
     /* Optional. Core has no more to commit for now. With this, commit() may hold bytes back. */
     void (*flush)(struct hw_lane *lane);
     /*
-     * Optional, for large blocks. The loan's bytes are the next of the stream. Core repeats the
-     * call until it says that all have moved, and meanwhile leaves the loan and that stream alone,
-     * so the pipe may use other threads. conn_close() and a restart end all loans.
+     * Optional, for large blocks. The zero-copy operation's bytes are the next of the stream. Core
+     * repeats the call until it says that all have moved, and meanwhile leaves the zero-copy
+     * operation and that stream alone, so the pipe may use other threads. conn_close() and a
+     * restart end all zero-copy operations.
      */
-    bool (*lend)(struct hw_lane *lane, struct hw_loan *loan);
-    /* With lend(): ends a loan early. Afterwards the pipe touches none of its memory. */
-    void (*recall)(struct hw_lane *lane, struct hw_loan *loan);
+    bool (*zcopy_post)(struct hw_lane *lane, struct hw_zcopy *zcopy);
+    /* With lend(): ends a zero-copy operation early. Afterwards the pipe touches none of its
+     * memory. */
+    void (*zcopy_cancel)(struct hw_lane *lane, struct hw_zcopy *zcopy);
     /*
      * Only with hw_lane.window_size: memory that both ends share, addressed for this end's GPU
      * `device`. Payloads then pass through it, and only requests through the streams. It returns

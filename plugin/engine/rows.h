@@ -35,15 +35,15 @@ static inline uint64_t hw_rows_bytes(const struct hw_rows *rows)
 }
 
 /* From a block's start to the end of its last row, on one side. False if that wraps around. */
-static inline bool hw_rows_reach(const struct hw_rows *rows, bool remote, uint64_t *reach)
+static inline bool hw_rows_span(const struct hw_rows *rows, bool remote, uint64_t *span)
 {
-    *reach = rows->length;
+    *span = rows->length;
     for (const struct haul_dim *dim = rows->dims; dim < rows->dims + rows->dim_count; dim++) {
         uint64_t last;
 
         if (__builtin_mul_overflow(dim->count - 1, remote ? dim->remote_stride : dim->local_stride,
                                    &last) ||
-            __builtin_add_overflow(*reach, last, reach))
+            __builtin_add_overflow(*span, last, span))
             return false;
     }
     return true;

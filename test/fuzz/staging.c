@@ -8,7 +8,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 
     for (int initiator = 0; initiator < 2; initiator++) {
         puppet_open(initiator);
-        puppet.stretch = 1 + length % 97;
+        puppet.max_span = 1 + length % 97;
         if (initiator) {
             post_some();
         } else {

@@ -91,10 +91,10 @@ static void test_target(void)
     puppet_close();
 }
 
-static void test_staging_target(size_t stretch)
+static void test_staging_target(size_t max_span)
 {
     puppet_open(false);
-    puppet.stretch = stretch;
+    puppet.max_span = max_span;
     say("conn");
     pipe_say("write");
     pipe_hear("done");
@@ -206,10 +206,10 @@ static void test_tcp_hello(void)
     check_same_bytes(again, out.used, "tcp", "hello");
 }
 
-static void test_rows(size_t stretch)
+static void test_rows(size_t max_span)
 {
     puppet_open(false);
-    puppet.stretch = stretch;
+    puppet.max_span = max_span;
     say("conn");
     pipe_say("write_rows");
     pipe_hear("done");

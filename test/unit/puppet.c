@@ -27,7 +27,7 @@ static void *reserve(struct hw_lane *lane, size_t *length)
     static uint8_t discarded[1 << 16];
     size_t room = sizeof(puppet.pipe_out) - hw_min(puppet.pipe_out_length, sizeof(puppet.pipe_out));
 
-    *length = room ? hw_min(room, puppet.stretch) : sizeof(discarded);
+    *length = room ? hw_min(room, puppet.max_span) : sizeof(discarded);
     return room ? puppet.pipe_out + puppet.pipe_out_length : discarded;
 }
 
@@ -38,7 +38,7 @@ static void commit(struct hw_lane *lane, size_t length)
 
 static const void *peek(struct hw_lane *lane, size_t *length)
 {
-    *length = hw_min(puppet.pipe_in_length, puppet.stretch);
+    *length = hw_min(puppet.pipe_in_length, puppet.max_span);
     return *length ? puppet.pipe_in : NULL;
 }
 
@@ -49,13 +49,13 @@ static void consume(struct hw_lane *lane, size_t length)
 }
 
 static int key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
-                      struct hw_parcel *out)
+                      struct hw_msg *out)
 {
-    *out = (struct hw_parcel){"key", 3};
+    *out = (struct hw_msg){"key", 3};
     return HAUL_OK;
 }
 
-static int key_import(struct hw_key *key, const struct hw_parcel *in)
+static int key_import(struct hw_key *key, const struct hw_msg *in)
 {
     return in->length == 3 && !memcmp(in->data, "key", 3) ? HAUL_OK : hw_fail(HAUL_EIO, "bad key");
 }
@@ -74,7 +74,7 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
 static int conn_open(struct hw_conn *conn)
 {
     static const struct hw_pipe_ops pipe = {reserve, commit, peek, consume};
-    static const struct hw_direct_ops direct = {key_export, key_import, .reach = reach,
+    static const struct hw_direct_ops direct = {key_export, key_import, .check_local = reach,
                                                 .post = post};
     static struct hw_lane lanes[2];
 
@@ -90,10 +90,10 @@ static int conn_open(struct hw_conn *conn)
     conn->lanes[conn->lane_count++] = &lanes[0];
     conn->lanes[conn->lane_count++] = &lanes[1];
     hw_conn_ready(conn);
-    return conn->initiator ? hw_conn_send(conn, &(struct hw_parcel){"hi", 2}) : HAUL_OK;
+    return conn->initiator ? hw_conn_send(conn, &(struct hw_msg){"hi", 2}) : HAUL_OK;
 }
 
-static int conn_message(struct hw_conn *conn, const struct hw_parcel *message)
+static int conn_message(struct hw_conn *conn, const struct hw_msg *message)
 {
     return HAUL_OK;
 }
@@ -202,7 +202,7 @@ void puppet_open(bool initiator)
     uint64_t cursor = 0;
     int fds[2];
 
-    puppet = (struct puppet){.stretch = SIZE_MAX};
+    puppet = (struct puppet){.max_span = SIZE_MAX};
     if (nt_crypto_check()) {
         printf("skipped: %s\n", hw_error());
         exit(77);
@@ -214,8 +214,8 @@ void puppet_open(bool initiator)
     puppet.fd = fds[0];
     arrival.fd = fds[1];
     if (initiator) {
-        must(!hw_roster_begin_load(puppet.agent, &(struct nt_contact){9, .name = "peer"},
-                                   &puppet.session) &&
+        must(!hw_peer_table_begin_load(puppet.agent, &(struct nt_contact){9, .name = "peer"},
+                                       &puppet.session) &&
                  !nt_link_adopt(&puppet.session->link, &arrival),
              "open the session");
         hw_session_lock(puppet.session);
@@ -224,7 +224,7 @@ void puppet_open(bool initiator)
         share_regions();
     } else {
         must(!hw_admit(&arrival, puppet.agent), "admit the peer");
-        puppet.session = hw_roster_next(puppet.agent, &cursor);
+        puppet.session = hw_peer_table_next(puppet.agent, &cursor);
         hw_target_of(puppet.session)->deadline.at = INT64_MAX;
     }
     puppet_run();

@@ -22,7 +22,7 @@ struct puppet {
 
     const uint8_t *pipe_in; /* what the agent has yet to read */
     size_t pipe_in_length;
-    size_t stretch; /* the most that the pipe gives at once */
+    size_t max_span; /* the most that the pipe gives at once */
     uint8_t pipe_out[4096];
     size_t pipe_out_length; /* may count more than was kept */
 };

@@ -30,7 +30,7 @@ void hw_conn_fail(struct hw_conn *conn, int status)
     hw_conn_wake(conn);
 }
 
-int hw_conn_send(struct hw_conn *conn, const struct hw_parcel *message)
+int hw_conn_send(struct hw_conn *conn, const struct hw_msg *message)
 {
     struct hw_channel *channel = hw_channel_of(conn);
     uint8_t head[2] = {conn->engine->ops->wire_id, conn->initiator && !channel->spoke};
@@ -120,14 +120,15 @@ bool hw_channels_are_closed(const struct hw_session *session)
     return true;
 }
 
-void hw_key_put_subject(struct hw_writer *out, const struct hw_track *track, uint64_t id)
+void hw_key_put_subject(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id)
 {
-    hw_put_int(out, track->channel->conn.engine->ops->wire_id, 1);
-    hw_put_int(out, hw_lane_index(track), 1);
+    hw_put_int(out, lane_queue->channel->conn.engine->ops->wire_id, 1);
+    hw_put_int(out, hw_lane_index(lane_queue), 1);
     hw_put_int(out, id, 8);
 }
 
-struct hw_track *hw_key_get_subject(struct hw_session *session, struct hw_reader *in, uint64_t *id)
+struct hw_lane_queue *hw_key_get_subject(struct hw_session *session, struct hw_reader *in,
+                                         uint64_t *id)
 {
     int engine = hw_engine_index((unsigned)hw_get_int(in, 1));
     size_t lane = hw_get_int(in, 1);
@@ -143,7 +144,7 @@ struct hw_track *hw_key_get_subject(struct hw_session *session, struct hw_reader
         return NULL;
     }
     /* The initiator can be ready a moment before the target. */
-    channel->tracks[lane].lane = channel->conn.lanes[lane];
-    channel->tracks[lane].channel = channel;
-    return &channel->tracks[lane];
+    channel->lane_queues[lane].lane = channel->conn.lanes[lane];
+    channel->lane_queues[lane].channel = channel;
+    return &channel->lane_queues[lane];
 }

@@ -1,6 +1,6 @@
 /*
- * A channel is core's side of one engine's connection in a session, and a track is core's side of
- * one of its lanes. Everything here needs the session's lock.
+ * A channel is core's side of one engine's connection in a session, and a lane queue is core's side
+ * of one of its lanes. Everything here needs the session's lock.
  *
  * Each end sends HW_FRAME_CONN_CLOSE once, when its own side has stopped. The initiator fails the
  * batches that were out only when the target's frame has come, so a transfer that has failed
@@ -15,18 +15,18 @@ struct hw_part;
 struct hw_stage;
 
 /* A batch that a lane has been given, and what core must know when it comes back. */
-struct hw_flight {
+struct hw_inflight {
     struct hw_batch batch;
-    TAILQ_ENTRY(hw_flight) entry;
+    TAILQ_ENTRY(hw_inflight) entry;
     struct hw_part *part;
-    struct hw_track *track;
+    struct hw_lane_queue *lane_queue;
     struct nt_gate *gate; /* the gate that the batch has entered, or NULL */
     uint64_t bytes;
     uint64_t work_ns;    /* how long it should take, by the lane's costs */
     bool carries_finish; /* staged: the transfer's signal and notification ride with it */
 };
 
-struct hw_track {
+struct hw_lane_queue {
     struct hw_lane *lane;
     struct hw_channel *channel;
     struct hw_stage *stage; /* NULL unless the lane is a pipe */
@@ -35,8 +35,8 @@ struct hw_track {
     unsigned queued; /* how many parts those hold */
     /* For each priority: how much work of higher ones has gone first since its last batch. */
     uint64_t passed_ns[HW_PRIORITIES];
-    uint64_t flying_ns; /* the `work_ns` of the batches that the lane has */
-    unsigned flying;    /* how many batches the lane has */
+    uint64_t inflight_ns;    /* the `work_ns` of the batches that the lane has */
+    unsigned inflight_count; /* how many batches the lane has */
 };
 
 enum hw_channel_state {
@@ -64,10 +64,10 @@ struct hw_channel {
     int status;         /* why it closes, with `reason` */
     char reason[HW_REASON_SIZE + 64];
 
-    struct hw_track tracks[HW_MAX_LANES];
-    TAILQ_HEAD(, hw_flight) flights;
-    TAILQ_HEAD(, hw_flight) spare_flights;
-    LIST_HEAD(, hw_part) routed; /* the parts whose route is one of these tracks */
+    struct hw_lane_queue lane_queues[HW_MAX_LANES];
+    TAILQ_HEAD(, hw_inflight) inflights;
+    TAILQ_HEAD(, hw_inflight) spare_inflights;
+    LIST_HEAD(, hw_part) routed; /* the parts whose route is one of these lane queues */
     struct hw_index keys;        /* the initiator's; see initiator/keys.h */
     unsigned abandoned_asks;     /* at least as many as may yet be answered for dropped keys */
     unsigned importing;          /* keys that the engine has not made usable yet */
@@ -82,9 +82,9 @@ static inline struct hw_channel *hw_channel_of(struct hw_conn *conn)
     for (int engine_ = 0; engine_ < HW_ENGINES; engine_++)                                         \
         if (((channel) = (session)->channels[engine_]))
 
-static inline unsigned hw_lane_index(const struct hw_track *track)
+static inline unsigned hw_lane_index(const struct hw_lane_queue *lane_queue)
 {
-    return (unsigned)(track - track->channel->tracks);
+    return (unsigned)(lane_queue - lane_queue->channel->lane_queues);
 }
 
 struct hw_session *hw_session_of(struct hw_conn *conn);
@@ -96,10 +96,12 @@ bool hw_channels_any(const struct hw_session *session);
 bool hw_channels_are_closed(const struct hw_session *session);
 
 /* A frame about a key starts with its subject: the engine, the lane and the region's id. */
-void hw_key_put_subject(struct hw_writer *out, const struct hw_track *track, uint64_t id);
+void hw_key_put_subject(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id);
 /*
- * Returns the lane's track, or NULL if its channel has begun to close or the subject is malformed.
+ * Returns the lane's lane queue, or NULL if its channel has begun to close or the subject is
+ * malformed.
  */
-struct hw_track *hw_key_get_subject(struct hw_session *session, struct hw_reader *in, uint64_t *id);
+struct hw_lane_queue *hw_key_get_subject(struct hw_session *session, struct hw_reader *in,
+                                         uint64_t *id);
 
 #endif

@@ -7,7 +7,7 @@
 void hw_channel_free_stages(struct hw_channel *channel)
 {
     for (unsigned i = 0; i < HW_MAX_LANES; i++)
-        hw_stage_free(channel->tracks[i].stage);
+        hw_stage_free(channel->lane_queues[i].stage);
 }
 
 int hw_channel_open(struct hw_session *session, int engine)
@@ -33,8 +33,8 @@ int hw_channel_open(struct hw_session *session, int engine)
                                      .peer_id = session->peer_id};
     channel->session = session;
     channel->engine = engine;
-    TAILQ_INIT(&channel->flights);
-    TAILQ_INIT(&channel->spare_flights);
+    TAILQ_INIT(&channel->inflights);
+    TAILQ_INIT(&channel->spare_inflights);
     status = slot->engine.ops->conn_open(&channel->conn);
     if (!status) {
         session->channels[engine] = channel;

@@ -45,7 +45,7 @@ static bool step(struct hw_stage *stage)
     hw_io_begin(io);
     stage->role->step(stage);
     hw_io_end(io);
-    return stage->worked || io->has_lent || io->in.position + io->out.position != before;
+    return stage->worked || io->has_zcopy || io->in.position + io->out.position != before;
 }
 
 bool hw_stage_step(struct hw_stage *stage)

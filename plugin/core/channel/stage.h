@@ -12,7 +12,7 @@
  *     leaves both streams in step, and the others go on.
  *   - The target checks every range before it moves a byte, and copies or lends memory only under
  *     the session's lock. A revocation takes that lock, fails the requests concerned and recalls
- *     their loans, so only a copy that the GPU has begun can make it wait.
+ *     their zero-copy operations, so only a copy that the GPU has begun can make it wait.
  *   - A request's last answer is sent after the target's last access, and the batch ends only with
  *     that answer. So a transfer that has ended touches no memory on either side.
  *

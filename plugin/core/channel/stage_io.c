@@ -6,8 +6,8 @@
 #define PIECES 512
 #define RUNS 128
 /* A smaller payload, or one of smaller blocks, costs less to copy than to lend. */
-#define MIN_LOAN (64 * HW_KIB)
-#define MIN_LOAN_BLOCK (4 * HW_KIB)
+#define MIN_ZCOPY (64 * HW_KIB)
+#define MIN_ZCOPY_BLOCK (4 * HW_KIB)
 
 static inline bool next_span(struct hw_walk *walk, uint64_t max, struct hw_span *span)
 {
@@ -67,7 +67,7 @@ static void hand_back(struct hw_io *io, struct hw_flow *flow)
     if (flow->used)
         (flow == &io->out ? pipe->commit : pipe->consume)(io->lane, flow->used);
     flow->used = 0;
-    flow->stretch.length = 0;
+    flow->span.length = 0;
 }
 
 /* Asks the lane for more memory if the flow has none. False if there is none to work on now. */
@@ -76,7 +76,7 @@ static bool refill(struct hw_io *io, struct hw_flow *flow)
     const struct hw_pipe_ops *pipe = io->lane->pipe;
     size_t length = 0;
 
-    if (flow->stretch.length)
+    if (flow->span.length)
         return true;
     if (flow->position >= flow->limit)
         return false;
@@ -84,8 +84,8 @@ static bool refill(struct hw_io *io, struct hw_flow *flow)
     const void *bytes =
         flow == &io->out ? pipe->reserve(io->lane, &length) : pipe->peek(io->lane, &length);
 
-    flow->stretch = (struct hw_span){(uintptr_t)bytes, bytes ? length : 0};
-    return flow->stretch.length;
+    flow->span = (struct hw_span){(uintptr_t)bytes, bytes ? length : 0};
+    return flow->span.length;
 }
 
 /* Counts `length` bytes as moved. The caller has advanced the flow's stretch by as many. */
@@ -93,7 +93,7 @@ static void account(struct hw_io *io, struct hw_flow *flow, size_t length)
 {
     flow->used += length;
     flow->position += length;
-    if (!flow->stretch.length)
+    if (!flow->span.length)
         hand_back(io, flow);
 }
 
@@ -103,18 +103,18 @@ static bool pass_bytes(struct hw_io *io, struct hw_flow *flow, uint8_t *data, si
         if (!refill(io, flow))
             return false;
 
-        size_t now = hw_min(length - flow->done, flow->stretch.length);
-        void *stretch = hw_pointer(flow->stretch.address);
+        size_t now = hw_min(length - flow->done, flow->span.length);
+        void *span = hw_pointer(flow->span.address);
 
         if (data && flow == &io->in)
-            memcpy(data + flow->done, stretch, now);
+            memcpy(data + flow->done, span, now);
         else if (data)
-            memcpy(stretch, data + flow->done, now);
+            memcpy(span, data + flow->done, now);
         else if (flow == &io->out)
-            memset(stretch, 0, now);
+            memset(span, 0, now);
         flow->done += now;
-        flow->stretch.address += now;
-        flow->stretch.length -= now;
+        flow->span.address += now;
+        flow->span.length -= now;
         account(io, flow, now);
     }
     flow->done = 0;
@@ -137,69 +137,70 @@ bool hw_io_get(struct hw_io *io, void *data, size_t length)
 }
 
 /* Without memory for the list of pieces, the payload is copied. */
-static bool begin_loan(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
-                       enum hw_copy_mode mode)
+static bool begin_zcopy(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
+                        enum hw_copy_mode mode)
 {
     struct hw_walk at = *walk;
     struct hw_span span;
 
-    if (!io->lane->pipe->lend || at.cursor.left < hw_max(MIN_LOAN, at.segments * MIN_LOAN_BLOCK) ||
+    if (!io->lane->pipe->zcopy_post ||
+        at.cursor.left < hw_max(MIN_ZCOPY, at.segments * MIN_ZCOPY_BLOCK) ||
         !hw_array_reserve(&flow->pieces, at.segments, sizeof(struct iovec)))
         return false;
-    flow->loan = (struct hw_loan){flow->pieces.items, 0, at.cursor.left, flow == &io->out,
-                                  mode == HW_COPY_STREAMING};
+    flow->zcopy = (struct hw_zcopy){flow->pieces.items, 0, at.cursor.left, flow == &io->out,
+                                    mode == HW_COPY_STREAMING};
     while (at.spans ? next_span(&at, UINT64_MAX, &span) : next_local(&at, UINT64_MAX, &span)) {
-        HW_ASSERT(flow->loan.count < at.segments);
-        flow->loan.pieces[flow->loan.count++] =
+        HW_ASSERT(flow->zcopy.count < at.segments);
+        flow->zcopy.pieces[flow->zcopy.count++] =
             (struct iovec){hw_pointer(span.address), span.length};
     }
     hand_back(io, flow);
-    flow->lent = walk;
-    io->has_lent = true;
+    flow->zcopy_walk = walk;
+    io->has_zcopy = true;
     return true;
 }
 
-static void end_loan(struct hw_flow *flow)
+static void end_zcopy(struct hw_flow *flow)
 {
-    flow->position += flow->lent->cursor.left - flow->loan.left;
-    flow->lent->cursor.left = flow->loan.left;
-    flow->lent = NULL;
+    flow->position += flow->zcopy_walk->cursor.left - flow->zcopy.left;
+    flow->zcopy_walk->cursor.left = flow->zcopy.left;
+    flow->zcopy_walk = NULL;
 }
 
-static bool pass_loan(struct hw_io *io, struct hw_flow *flow)
+static bool post_zcopy(struct hw_io *io, struct hw_flow *flow)
 {
-    if (!io->lane->pipe->lend(io->lane, &flow->loan))
+    if (!io->lane->pipe->zcopy_post(io->lane, &flow->zcopy))
         return false;
     /* What moved before this step is not this step's work, so the next payload can begin in it. */
-    if (!io->has_lent)
-        flow->limit += flow->lent->cursor.left;
-    end_loan(flow);
+    if (!io->has_zcopy)
+        flow->limit += flow->zcopy_walk->cursor.left;
+    end_zcopy(flow);
     return true;
 }
 
-void hw_io_recall(struct hw_io *io, const struct hw_walk *walk)
+void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_walk *walk)
 {
-    struct hw_flow *flow = io->out.lent == walk ? &io->out : &io->in;
+    struct hw_flow *flow = io->out.zcopy_walk == walk ? &io->out : &io->in;
 
-    if (flow->lent != walk)
+    if (flow->zcopy_walk != walk)
         return;
-    io->lane->pipe->recall(io->lane, &flow->loan);
-    end_loan(flow);
+    io->lane->pipe->zcopy_cancel(io->lane, &flow->zcopy);
+    end_zcopy(flow);
 }
 
 void hw_io_pause(struct hw_io *io)
 {
     struct hw_flow *flow = &io->in;
-    struct hw_walk *walk = flow->lent;
+    struct hw_walk *walk = flow->zcopy_walk;
     struct hw_span span;
 
     if (!walk)
         return;
-    io->lane->pipe->recall(io->lane, &flow->loan);
-    flow->position += walk->cursor.left - flow->loan.left;
-    flow->lent = NULL;
-    while (walk->cursor.left > flow->loan.left)
-        (walk->spans ? next_span : next_local)(walk, walk->cursor.left - flow->loan.left, &span);
+    io->lane->pipe->zcopy_cancel(io->lane, &flow->zcopy);
+    flow->position += walk->cursor.left - flow->zcopy.left;
+    flow->zcopy_walk = NULL;
+    while (walk->cursor.left > flow->zcopy.left)
+        (walk->spans ? next_span : next_local)(walk, walk->cursor.left - flow->zcopy.left, &span);
 }
 
 /* As hw_walk_pieces(), for a walk over rows. */
@@ -229,8 +230,8 @@ static uint64_t copy_some(struct hw_io *io, struct hw_flow *flow, struct hw_walk
     const bool gather = flow == &io->out;
     const bool has_rows = !walk->spans && walk->cursor.plan->local_rows;
     const uint64_t before = walk->cursor.left;
-    const size_t count = has_rows ? list_runs(&walk->cursor, &flow->stretch, gather, runs)
-                                  : hw_walk_pieces(walk, &flow->stretch, gather, pieces, PIECES);
+    const size_t count = has_rows ? list_runs(&walk->cursor, &flow->span, gather, runs)
+                                  : hw_walk_pieces(walk, &flow->span, gather, pieces, PIECES);
     const uint64_t bytes = before - walk->cursor.left;
     const bool timed =
         gather && bytes >= HW_STORES_MIN_FILL && io->lane->flags & HW_LANE_READ_IN_PLACE;
@@ -250,8 +251,8 @@ static uint64_t copy_some(struct hw_io *io, struct hw_flow *flow, struct hw_walk
 static bool pass_walk(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
                       enum hw_copy_mode mode)
 {
-    if (flow->lent || begin_loan(io, flow, walk, mode))
-        return pass_loan(io, flow);
+    if (flow->zcopy_walk || begin_zcopy(io, flow, walk, mode))
+        return post_zcopy(io, flow);
     while (walk->cursor.left) {
         if (!refill(io, flow))
             return false;
@@ -280,7 +281,7 @@ void hw_io_clear(struct hw_io *io, bool restart)
 
 void hw_io_begin(struct hw_io *io)
 {
-    io->has_lent = false;
+    io->has_zcopy = false;
     io->out.limit = io->out.position + STEP_BYTES;
     io->in.limit = io->in.position + STEP_BYTES;
 }

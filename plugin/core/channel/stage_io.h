@@ -93,14 +93,14 @@ size_t hw_walk_pieces(struct hw_walk *walk, struct hw_span *buffer, bool gather,
 
 /* One direction of a pipe. */
 struct hw_flow {
-    struct hw_span stretch; /* what is left of the memory that the lane last gave */
-    size_t used;            /* bytes of it that are not yet committed or consumed */
-    uint64_t position;      /* bytes since the start of the stream */
-    uint64_t limit;         /* the position at which this step stops */
-    size_t done;            /* bytes so far of the hw_io_put() or hw_io_get() that is under way */
-    struct hw_walk *lent;   /* the walk whose rest the pipe has as `loan`, or NULL */
-    struct hw_loan loan;
-    struct hw_array pieces; /* the loan's */
+    struct hw_span span; /* what is left of the memory that the lane last gave */
+    size_t used;         /* bytes of it that are not yet committed or consumed */
+    uint64_t position;   /* bytes since the start of the stream */
+    uint64_t limit;      /* the position at which this step stops */
+    size_t done;         /* bytes so far of the hw_io_put() or hw_io_get() that is under way */
+    struct hw_walk *zcopy_walk; /* the walk whose rest the pipe has as `zcopy`, or NULL */
+    struct hw_zcopy zcopy;
+    struct hw_array pieces; /* the zero-copy operation's */
 };
 
 struct hw_io {
@@ -108,7 +108,7 @@ struct hw_io {
     struct hw_flow out;
     struct hw_flow in;
     struct hw_stores stores;
-    bool has_lent; /* in this step */
+    bool has_zcopy; /* in this step */
 };
 
 /*
@@ -120,10 +120,11 @@ bool hw_io_get(struct hw_io *io, void *data, size_t length);
 bool hw_io_gather(struct hw_io *io, struct hw_walk *walk);
 bool hw_io_scatter(struct hw_io *io, struct hw_walk *walk, enum hw_copy_mode mode);
 /* Takes the walk's memory back if the pipe has it. Only its count of bytes is good afterwards. */
-void hw_io_recall(struct hw_io *io, const struct hw_walk *walk);
+void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_walk *walk);
 /* Takes back the memory that the pipe receives into, if any. Repeating the scatter goes on. */
 void hw_io_pause(struct hw_io *io);
-/* Frees buffers, and with `restart` goes to the start of both streams. The pipe has no loan. */
+/* Frees buffers, and with `restart` goes to the start of both streams. The pipe has no zero-copy
+ * operation. */
 void hw_io_clear(struct hw_io *io, bool restart);
 /* Whether the next put would send at least one byte. */
 bool hw_io_has_room(struct hw_io *io);

@@ -98,7 +98,7 @@ static bool find_cover(const struct head *head, const struct hw_rows *rows, cons
         low = pages[i] < low ? pages[i] : low;
         high = pages[i] > high ? pages[i] : high;
     }
-    if (!hw_rows_reach(rows, false, &reach) || __builtin_mul_overflow(high, head->stride, &end) ||
+    if (!hw_rows_span(rows, false, &reach) || __builtin_mul_overflow(high, head->stride, &end) ||
         __builtin_add_overflow(end, reach, &end))
         return false;
     *cover = (struct hw_span){low * head->stride, end - low * head->stride};

@@ -144,7 +144,7 @@ static void free_agent(struct hw_object *object)
 
     hw_loop_close(agent);
     hw_fd_close(&agent->events.fd);
-    hw_roster_free(&agent->roster);
+    hw_peer_table_free(&agent->peer_table);
     hw_region_table_free(&agent->regions);
     hw_options_free(&agent->config.options);
     free(agent);
@@ -173,7 +173,7 @@ int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **ou
         pthread_mutex_init(&agent->engines[i].lock, NULL);
     hw_region_table_init(&agent->regions);
     nt_advert_init(&agent->advert);
-    hw_roster_init(&agent->roster);
+    hw_peer_table_init(&agent->peer_table);
     hw_leases_init(&agent->leases);
     hw_events_init(&agent->events);
     hw_streams_init(&agent->streams);
@@ -196,14 +196,15 @@ int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **ou
 
 static bool has_no_sessions(void *agent)
 {
-    return hw_roster_is_empty(agent);
+    return hw_peer_table_is_empty(agent);
 }
 
 static void leave_all(struct hw_agent *agent, bool drop_unsent)
 {
     struct hw_session *session;
 
-    for (uint64_t cursor = 0; (session = hw_roster_next(agent, &cursor)); hw_session_put(session))
+    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
+         hw_session_put(session))
         hw_session_leave(session, drop_unsent);
 }
 
@@ -218,7 +219,8 @@ static int busy(struct hw_agent *agent)
     struct hw_session *session;
 
     hw_set_error("a peer or the GPU is still in the middle of a transfer");
-    for (uint64_t cursor = 0; (session = hw_roster_next(agent, &cursor)); hw_session_put(session)) {
+    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
+         hw_session_put(session)) {
         hw_session_lock(session);
         if (hw_message_any_undelivered(session))
             hw_set_error("notifications have yet to reach \"%s\"", session->name);
@@ -231,7 +233,7 @@ static int destroy(struct hw_agent *agent, hw_close_teams_fn close_teams)
 {
     if (agent->loop.stopped)
         return hw_fail(HAUL_ESTALE, "the agent handle is stale");
-    hw_roster_close(agent);
+    hw_peer_table_close(agent);
     /* This ends every wait that the callback may be in, so that its thread can be joined. */
     leave_all(agent, false);
     hw_wake(agent);

@@ -42,27 +42,27 @@ static void add(const char *name, const char *rail, uint64_t value, void *arg)
     snprintf(sample->rail, sizeof(sample->rail), "%s", rail);
 }
 
-static void add_tally(struct samples *samples, const char *engine, const char *peer,
-                      const struct hw_tally *tally)
+static void add_stats(struct samples *samples, const char *engine, const char *peer,
+                      const struct hw_xfer_stats *stats)
 {
     samples->engine = engine;
     samples->peer = peer;
-    add("bytes", "", tally->bytes, samples);
-    add("transfers", "", tally->transfers, samples);
-    add("errors", "", tally->errors, samples);
-    add("retries", "", tally->retries, samples);
-    add("latency_ns", "", tally->latency_ns, samples);
+    add("bytes", "", stats->bytes, samples);
+    add("transfers", "", stats->transfers, samples);
+    add("errors", "", stats->errors, samples);
+    add("retries", "", stats->retries, samples);
+    add("latency_ns", "", stats->latency_ns, samples);
 }
 
 static void add_session(struct samples *samples, struct hw_session *session,
-                        struct hw_tally *totals)
+                        struct hw_xfer_stats *totals)
 {
-    struct hw_tally sum = {0};
+    struct hw_xfer_stats sum = {0};
 
     hw_session_lock(session);
     for (int i = 0; i <= HW_ENGINES; i++) {
-        hw_tally_add(&sum, &session->tallies[i]);
-        hw_tally_add(&totals[i], &session->tallies[i]);
+        hw_xfer_stats_add(&sum, &session->stats[i]);
+        hw_xfer_stats_add(&totals[i], &session->stats[i]);
     }
     if (session->is_initiator)
         hw_latencies_add(&samples->latencies, &hw_initiator_of(session)->latencies);
@@ -70,27 +70,29 @@ static void add_session(struct samples *samples, struct hw_session *session,
     totals[HW_ENGINES].retries += session->link.reconnects;
     hw_session_unlock(session);
     if (session->is_initiator)
-        add_tally(samples, "", session->name, &sum);
+        add_stats(samples, "", session->name, &sum);
 }
 
 /* False if a session ended meanwhile. It may then have been counted twice or not at all. */
-static bool add_sessions(struct samples *samples, struct hw_agent *agent, struct hw_tally *totals)
+static bool add_sessions(struct samples *samples, struct hw_agent *agent,
+                         struct hw_xfer_stats *totals)
 {
-    struct hw_roster *roster = &agent->roster;
-    struct hw_tally past[HW_ENGINES + 1];
+    struct hw_peer_table *peer_table = &agent->peer_table;
+    struct hw_xfer_stats past[HW_ENGINES + 1];
     struct hw_session *session;
 
-    pthread_mutex_lock(&roster->lock);
-    memcpy(past, roster->past, sizeof(past));
-    samples->latencies = roster->past_latencies;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_lock(&peer_table->lock);
+    memcpy(past, peer_table->past, sizeof(past));
+    samples->latencies = peer_table->past_latencies;
+    pthread_mutex_unlock(&peer_table->lock);
     memcpy(totals, past, sizeof(past));
-    for (uint64_t cursor = 0; (session = hw_roster_next(agent, &cursor)); hw_session_put(session))
+    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
+         hw_session_put(session))
         add_session(samples, session, totals);
-    pthread_mutex_lock(&roster->lock);
-    bool steady = !memcmp(past, roster->past, sizeof(past));
+    pthread_mutex_lock(&peer_table->lock);
+    bool steady = !memcmp(past, peer_table->past, sizeof(past));
 
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
     return steady;
 }
 
@@ -134,15 +136,15 @@ static void sort_and_merge(struct hw_array *array)
 
 static int collect(struct hw_agent *agent, struct samples *samples)
 {
-    struct hw_tally totals[HW_ENGINES + 1];
+    struct hw_xfer_stats totals[HW_ENGINES + 1];
 
     while (!add_sessions(samples, agent, totals))
         clear(samples);
-    add_tally(samples, "notify", "", &totals[HW_ENGINES]);
+    add_stats(samples, "notify", "", &totals[HW_ENGINES]);
     for (int i = 0; i < HW_ENGINES; i++) {
         struct hw_engine_slot *slot = &agent->engines[i];
 
-        add_tally(samples, hw_engine_list[i]->name, "", &totals[i]);
+        add_stats(samples, hw_engine_list[i]->name, "", &totals[i]);
         pthread_mutex_lock(&slot->lock);
         if (slot->open && slot->engine.ops->metrics)
             slot->engine.ops->metrics(&slot->engine, add, samples);

@@ -62,12 +62,12 @@ int hw_peer_hand_out(struct hw_session *session, int status, haul_peer_t *peer)
 {
     if (!status)
         *peer = session->object.handle;
-    if (hw_roster_end_load(session, !status)) {
+    if (hw_peer_table_end_load(session, !status)) {
         char cause[HW_ERROR_SIZE];
 
         snprintf(cause, sizeof(cause), "%s", hw_error());
         hw_session_leave(session, false);
-        hw_roster_disown(session);
+        hw_peer_table_unshare_handle(session);
         hw_set_error("%s", cause);
     }
     hw_session_put(session);
@@ -81,7 +81,7 @@ int hw_peer_open(struct hw_agent *agent, const void *data, size_t length, struct
     int status = hw_blob_parse(data, length, &blob);
 
     if (!status)
-        status = hw_roster_begin_load(agent, &blob.contact, &session);
+        status = hw_peer_table_begin_load(agent, &blob.contact, &session);
     if (status)
         return status;
     status = hw_proofs_load(session, &blob);
@@ -145,7 +145,7 @@ int hw_peer_remove(struct hw_session *session)
 
     session->removing = true;
     hw_session_leave(session, false);
-    hw_roster_disown(session);
+    hw_peer_table_unshare_handle(session);
     hw_wait(agent, &(struct hw_wait){can_go, session, agent->config.busy_ns, session, HW_MS});
 
     const char *what = holdup(session);

@@ -36,7 +36,7 @@ static void free_xfer(struct hw_object *object)
 }
 
 int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_params *params,
-                           const struct hw_reach *reach, struct hw_xfer **out)
+                           const struct hw_region_set *allowed, struct hw_xfer **out)
 {
     if (session->leaving)
         return hw_session_check_open(session);
@@ -54,9 +54,10 @@ int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_pa
         xfer->sm_budget = HAUL_SM_UNLIMITED;
     xfer->status = HW_XFER_NEW;
     xfer->revocations = session->agent->revocations;
-    /* A paused region can still be found, and so can any in `reach`: the post must look at them. */
-    xfer->revocations -= session->agent->paused_regions > 0 || reach;
-    xfer->reach = reach;
+    /* A paused region can still be found, and so can any in `allowed`: the post must look at them.
+     */
+    xfer->revocations -= session->agent->paused_regions > 0 || allowed;
+    xfer->allowed = allowed;
     xfer->signal_part = (struct hw_part){.plan.remote = &xfer->signal_extent, .xfer = xfer};
 
     int status = hw_plan_build(xfer, params);
@@ -99,7 +100,7 @@ static int take_signal(struct hw_xfer *xfer, const struct haul_post_params *para
     struct hw_region_table *table = &hw_initiator_of(xfer->session)->regions;
     struct hw_region_ref *ref =
         params->signal_region ? hw_region_table_by_id(table, params->signal_region)
-        : xfer->reach         ? hw_reach_find(xfer->reach, REMOTE, address, sizeof(uint64_t))
+        : xfer->allowed       ? hw_region_set_find(xfer->allowed, REMOTE, address, sizeof(uint64_t))
                               : hw_region_table_by_range(table, address, sizeof(uint64_t), true);
 
     xfer->post.signal_region = ref;

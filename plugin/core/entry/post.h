@@ -7,11 +7,11 @@
 int hw_xfer_prepare(struct hw_session *session, const struct haul_xfer_params *params,
                     haul_xfer_t *handle);
 /*
- * For the library's own transfers. `reach` must outlive the posts, and the caller gets a reference,
- * which hw_xfer_dismiss() drops.
+ * For the library's own transfers. `allowed` must outlive the posts, and the caller gets a
+ * reference, which hw_xfer_dismiss() drops.
  */
 int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_params *params,
-                           const struct hw_reach *reach, struct hw_xfer **xfer);
+                           const struct hw_region_set *allowed, struct hw_xfer **xfer);
 /* Releases `*xfer`, if it is not NULL, and stores NULL there unless that is busy. */
 int hw_xfer_dismiss(struct hw_xfer **xfer);
 int hw_xfer_post(struct hw_xfer *xfer, const struct haul_post_params *params);

@@ -29,7 +29,7 @@ int hw_revoke_region(struct hw_region *region)
 
 int hw_revoke_peer(struct hw_agent *agent, uint64_t peer_id)
 {
-    int status = hw_roster_bar(agent, peer_id, true);
+    int status = hw_peer_table_set_revoked(agent, peer_id, true);
 
     if (!status)
         status = run(&(struct hw_sweep){agent, NULL, peer_id});
@@ -89,9 +89,9 @@ int hw_revoke_lease(struct hw_agent *agent, uint64_t id, int64_t timeout_ns)
 int hw_restore_peer(struct hw_agent *agent, uint64_t peer_id)
 {
     struct hw_session *session;
-    int status = hw_roster_bar(agent, peer_id, false);
+    int status = hw_peer_table_set_revoked(agent, peer_id, false);
 
-    for (uint64_t cursor = 0; (session = hw_roster_next_of(agent, peer_id, &cursor));
+    for (uint64_t cursor = 0; (session = hw_peer_table_next_of(agent, peer_id, &cursor));
          hw_session_put(session)) {
         if (session->is_initiator)
             continue;

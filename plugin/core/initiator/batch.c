@@ -3,11 +3,11 @@
 #include "plugin/core/channel/host_guard.h"
 #include "plugin/core/initiator/xfer.h"
 
-static void on_failure(struct hw_flight *flight, int status)
+static void on_failure(struct hw_inflight *inflight, int status)
 {
-    struct hw_xfer *xfer = flight->part->xfer;
-    struct hw_channel *channel = flight->track->channel;
-    struct hw_lane *lane = flight->track->lane;
+    struct hw_xfer *xfer = inflight->part->xfer;
+    struct hw_channel *channel = inflight->lane_queue->channel;
+    struct hw_lane *lane = inflight->lane_queue->lane;
 
     /*
      * A program that sees HAUL_ELOST must find the peer lost, even if the link has yet to notice.
@@ -16,13 +16,13 @@ static void on_failure(struct hw_flight *flight, int status)
         nt_link_fail(&xfer->session->link, status);
         hw_conn_wake(&channel->conn);
     }
-    flight->part->stale |= flight->batch.reroute;
-    if (xfer->error || (xfer->restart && !flight->batch.signal))
+    inflight->part->stale |= inflight->batch.reroute;
+    if (xfer->error || (xfer->restart && !inflight->batch.signal))
         return;
     /* Bytes can be written twice, but a signal whose outcome is unknown cannot be sent again. */
-    if (flight->batch.reroute || (lane->refused && !flight->batch.signal)) {
+    if (inflight->batch.reroute || (lane->refused && !inflight->batch.signal)) {
         xfer->restart = true;
-        xfer->session->tallies[channel->engine].retries++;
+        xfer->session->stats[channel->engine].retries++;
         hw_xfer_halt(xfer);
         return;
     }
@@ -32,25 +32,25 @@ static void on_failure(struct hw_flight *flight, int status)
 
 void hw_batch_done(struct hw_batch *batch, int status)
 {
-    struct hw_flight *flight = HW_CONTAINER(batch, struct hw_flight, batch);
-    struct hw_channel *channel = flight->track->channel;
-    struct hw_xfer *xfer = flight->part->xfer;
+    struct hw_inflight *inflight = HW_CONTAINER(batch, struct hw_inflight, batch);
+    struct hw_channel *channel = inflight->lane_queue->channel;
+    struct hw_xfer *xfer = inflight->part->xfer;
 
     HW_ASSERT_LOCKED(channel->session);
-    if (flight->gate)
-        hw_gate_leave(flight->gate);
-    TAILQ_REMOVE(&channel->flights, flight, entry);
-    TAILQ_INSERT_HEAD(&channel->spare_flights, flight, entry);
+    if (inflight->gate)
+        hw_gate_leave(inflight->gate);
+    TAILQ_REMOVE(&channel->inflights, inflight, entry);
+    TAILQ_INSERT_HEAD(&channel->spare_inflights, inflight, entry);
     channel->moved = true;
-    flight->track->flying--;
-    flight->track->flying_ns -= flight->work_ns;
-    xfer->flying--;
+    inflight->lane_queue->inflight_count--;
+    inflight->lane_queue->inflight_ns -= inflight->work_ns;
+    xfer->inflight_count--;
     if (status) {
-        on_failure(flight, status);
+        on_failure(inflight, status);
     } else {
-        xfer->signalled |= batch->signal || flight->carries_finish;
-        xfer->notified |= flight->carries_finish;
+        xfer->signalled |= batch->signal || inflight->carries_finish;
+        xfer->notified |= inflight->carries_finish;
     }
-    if (!xfer->flying && !xfer->unsent)
+    if (!xfer->inflight_count && !xfer->unsent)
         hw_xfer_schedule(xfer);
 }

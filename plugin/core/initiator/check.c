@@ -19,7 +19,7 @@ static int ask_for(struct hw_xfer *xfer, const struct hw_part *part)
     for (uint32_t i = 0; i < part->plan.remote_count; i++)
         hw_put_int(&out, part->plan.remote[i]->id, 8);
 
-    int status = hw_session_send(session, HW_FRAME_CHECK, NULL, &(struct hw_parcel){ids, size});
+    int status = hw_session_send(session, HW_FRAME_CHECK, NULL, &(struct hw_msg){ids, size});
 
     free(ids);
     xfer->check = ++hw_initiator_of(session)->checks_sent;

@@ -50,7 +50,7 @@ static void drain_region(struct hw_session *session, uint64_t id, uint32_t epoch
     if (cause == HW_DEREGISTERED)
         hw_region_table_remove(&initiator->regions, id);
     hw_uses_abort(session, id, revoked(session, id, cause));
-    hw_stays_evict(session, REMOTE, id, HAUL_EREVOKED);
+    hw_team_access_revoke_region(session, REMOTE, id, HAUL_EREVOKED);
 }
 
 void hw_drain_on_revoke(struct hw_session *session, struct hw_reader *in)
@@ -106,7 +106,7 @@ static bool has_drained(struct hw_session *session, struct hw_draining *draining
     if (draining->of_lease)
         return LIST_EMPTY(&HW_CONTAINER(draining, struct hw_grant, draining)->users);
     return !hw_uses_any_active(session, draining->node.major) &&
-           !hw_stays_name(session, draining->node.major);
+           !hw_team_access_uses_region(session, draining->node.major);
 }
 
 bool hw_drain_step(struct hw_session *session)

@@ -20,7 +20,7 @@ bool hw_finish_put(const struct hw_xfer *xfer, struct hw_writer *out)
     if (signal)
         flags |= HW_FINISH_ACK | (post->signal.add ? HW_FINISH_ADD : HW_FINISH_SET);
     for (unsigned i = 0; i < xfer->part_count; i++)
-        if (xfer->write && xfer->parts[i].settle)
+        if (xfer->write && xfer->parts[i].needs_flush)
             flags |= HW_FINISH_ACK | HW_FINISH_SETTLE;
     /* The lease was checked with the data, if there is any. A signal is one more write. */
     if (post->lease && (signal || (!xfer->bytes && !xfer->signalled)))
@@ -37,9 +37,9 @@ bool hw_finish_put(const struct hw_xfer *xfer, struct hw_writer *out)
     return flags;
 }
 
-static struct hw_parcel message_of(const struct hw_xfer *xfer)
+static struct hw_msg message_of(const struct hw_xfer *xfer)
 {
-    return (struct hw_parcel){xfer->post.message, xfer->post.message_length};
+    return (struct hw_msg){xfer->post.message, xfer->post.message_length};
 }
 
 void hw_finish_placed(struct hw_xfer *xfer)
@@ -50,7 +50,7 @@ void hw_finish_placed(struct hw_xfer *xfer)
 
     xfer->error = HAUL_OK; /* an abort that came after the signal came too late */
     if (!xfer->notified && hw_finish_put(xfer, &out)) {
-        struct hw_parcel message = message_of(xfer);
+        struct hw_msg message = message_of(xfer);
 
         if (head[0] & HW_FINISH_ACK)
             hw_deadline_renew(session, hw_now());
@@ -76,7 +76,7 @@ static void tell_target(const struct hw_xfer *xfer)
 {
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer out = hw_writer_on(head, sizeof(head));
-    struct hw_parcel message = message_of(xfer);
+    struct hw_msg message = message_of(xfer);
 
     hw_put_outcome(&out, xfer->error, hw_xfer_reason(xfer));
     hw_session_send(xfer->session, HW_FRAME_FAILED, &out, &message);
@@ -101,21 +101,21 @@ static void fail_fenced_after(const struct hw_xfer *xfer)
 
 static void count(const struct hw_xfer *xfer)
 {
-    struct hw_tally *tallies = xfer->session->tallies;
+    struct hw_xfer_stats *by_engine = xfer->session->stats;
     bool routed = xfer->part_count && xfer->parts[0].lane_name;
-    struct hw_tally *tally = &tallies[routed ? xfer->parts[0].engine : HW_ENGINES];
+    struct hw_xfer_stats *stats = &by_engine[routed ? xfer->parts[0].engine : HW_ENGINES];
 
     if (xfer->error) {
-        tally->errors++;
+        stats->errors++;
         return;
     }
 
-    tally->transfers++;
-    tally->latency_ns += xfer->duration_ns;
+    stats->transfers++;
+    stats->latency_ns += xfer->duration_ns;
     hw_latencies_note(&hw_initiator_of(xfer->session)->latencies, xfer->post.priority,
                       xfer->duration_ns);
     for (unsigned i = 0; i < xfer->part_count; i++)
-        tallies[xfer->parts[i].engine].bytes += xfer->parts[i].plan.bytes;
+        by_engine[xfer->parts[i].engine].bytes += xfer->parts[i].plan.bytes;
 }
 
 static void leave_order(struct hw_xfer *xfer)

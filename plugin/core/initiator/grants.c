@@ -18,16 +18,16 @@ static struct hw_grant *ask(struct hw_session *session, uint64_t lease)
         return NULL;
     grant->draining.of_lease = true;
     hw_index_add(&hw_initiator_of(session)->grants, &grant->draining.node, lease, 0);
-    hw_session_send(session, HW_FRAME_GRANT_ASK, NULL, &(struct hw_parcel){&lease, sizeof(lease)});
+    hw_session_send(session, HW_FRAME_GRANT_ASK, NULL, &(struct hw_msg){&lease, sizeof(lease)});
     return grant;
 }
 
 static bool goes_direct(const struct hw_xfer *xfer)
 {
     for (unsigned i = 0; i < xfer->part_count; i++)
-        if (xfer->parts[i].track->lane->direct)
+        if (xfer->parts[i].lane_queue->lane->direct)
             return true;
-    return xfer->post.flags & HW_POST_SIGNAL && xfer->signal_part.track;
+    return xfer->post.flags & HW_POST_SIGNAL && xfer->signal_part.lane_queue;
 }
 
 int hw_grant_get(struct hw_xfer *xfer)

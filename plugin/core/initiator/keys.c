@@ -23,13 +23,13 @@ static struct held_key *held_at(struct hw_index_node *node)
     return HW_INDEX_OWNER(node, struct held_key, node);
 }
 
-static struct held_key *find(const struct hw_track *track, uint64_t id)
+static struct held_key *find(const struct hw_lane_queue *lane_queue, uint64_t id)
 {
-    return held_at(hw_index_find(&track->channel->keys, id, hw_lane_index(track)));
+    return held_at(hw_index_find(&lane_queue->channel->keys, id, hw_lane_index(lane_queue)));
 }
 
 /* NULL without memory. */
-static struct held_key *ask(struct hw_track *track, const struct hw_extent *region)
+static struct held_key *ask(struct hw_lane_queue *lane_queue, const struct hw_extent *region)
 {
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer message = hw_writer_on(head, sizeof(head));
@@ -37,15 +37,16 @@ static struct held_key *ask(struct hw_track *track, const struct hw_extent *regi
 
     if (!held)
         return NULL;
-    held->key = (struct hw_key){track->lane, &hw_region_ref_hold(hw_region_ref_of(region))->extent};
+    held->key =
+        (struct hw_key){lane_queue->lane, &hw_region_ref_hold(hw_region_ref_of(region))->extent};
     held->status = HAUL_PENDING;
     TAILQ_INIT(&held->waiting);
-    hw_index_add(&track->channel->keys, &held->node, region->id, hw_lane_index(track));
-    hw_key_put_subject(&message, track, region->id);
+    hw_index_add(&lane_queue->channel->keys, &held->node, region->id, hw_lane_index(lane_queue));
+    hw_key_put_subject(&message, lane_queue, region->id);
     hw_put_int(&message, region->address, 8);
     hw_put_int(&message, region->length, 8);
     hw_put_int(&message, region->flags & HAUL_REGION_READ_ONLY, 4);
-    hw_session_send(track->channel->session, HW_FRAME_KEY_ASK, &message, NULL);
+    hw_session_send(lane_queue->channel->session, HW_FRAME_KEY_ASK, &message, NULL);
     return held;
 }
 
@@ -92,17 +93,17 @@ static void close_key(struct held_key *held)
     free(held);
 }
 
-int hw_keys_get(struct hw_track *track, const struct hw_extent *region, int64_t posted_at,
+int hw_keys_get(struct hw_lane_queue *lane_queue, const struct hw_extent *region, int64_t posted_at,
                 struct hw_key **key)
 {
-    struct held_key *held = find(track, region->id);
+    struct held_key *held = find(lane_queue, region->id);
 
     if (held && (held->status == HAUL_ERESOURCE || held->status == HAUL_EDENIED) &&
         posted_at > held->resolved_at + ASK_AGAIN_AFTER) {
         close_key(held);
         held = NULL;
     }
-    if (!held && !(held = ask(track, region)))
+    if (!held && !(held = ask(lane_queue, region)))
         return hw_no_memory("a key");
     if (held->status < 0)
         return hw_fail(held->status, "%s", held->reason ? held->reason : "out of memory");
@@ -117,12 +118,13 @@ void hw_keys_await(struct hw_key *key, struct hw_xfer *xfer)
     hw_xfer_move(xfer, &HW_CONTAINER(key, struct held_key, key)->waiting);
 }
 
-static void import(struct hw_track *track, struct held_key *held, const struct hw_parcel *parcel)
+static void import(struct hw_lane_queue *lane_queue, struct held_key *held,
+                   const struct hw_msg *msg)
 {
     held->imported = true;
-    track->channel->importing++;
+    lane_queue->channel->importing++;
 
-    int status = track->lane->direct->key_import(&held->key, parcel);
+    int status = lane_queue->lane->direct->key_import(&held->key, msg);
 
     held->imported = status >= 0;
     if (status != HAUL_PENDING)
@@ -152,14 +154,14 @@ void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
 {
     char reason[HW_REASON_SIZE];
     uint64_t id;
-    struct hw_track *track = hw_key_get_subject(session, in, &id);
+    struct hw_lane_queue *lane_queue = hw_key_get_subject(session, in, &id);
     uint64_t flags = hw_get_int(in, 1);
     int status = hw_get_outcome(in, reason);
 
-    if (!track || in->bad)
+    if (!lane_queue || in->bad)
         return;
 
-    struct held_key *held = find(track, id);
+    struct held_key *held = find(lane_queue, id);
 
     if (!held || held->imported || held->status != HAUL_PENDING)
         return;
@@ -169,7 +171,7 @@ void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
     else if (status)
         resolve(held, hw_fail(status, "at the peer: %s", reason));
     else
-        import(track, held, &(struct hw_parcel){in->data, in->left, frame->fds, frame->fd_count});
+        import(lane_queue, held, &(struct hw_msg){in->data, in->left, frame->fds, frame->fd_count});
 }
 
 void hw_keys_free(struct hw_channel *channel)
@@ -182,7 +184,7 @@ void hw_keys_free(struct hw_channel *channel)
 
 static void drop_direct_route(struct hw_part *part, void *arg)
 {
-    if (part->track && part->track->lane->direct)
+    if (part->lane_queue && part->lane_queue->lane->direct)
         hw_part_drop_route(part);
 }
 

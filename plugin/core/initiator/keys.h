@@ -11,7 +11,7 @@
  * Gives the key for a region on a lane, and asks for it if need be. HAUL_PENDING while it is on its
  * way; `*key` is then set too, but not usable. After an error another lane may still do.
  */
-int hw_keys_get(struct hw_track *track, const struct hw_extent *region, int64_t posted_at,
+int hw_keys_get(struct hw_lane_queue *lane_queue, const struct hw_extent *region, int64_t posted_at,
                 struct hw_key **key);
 /* Parks a transfer until that pending key is usable, refused or closed. */
 void hw_keys_await(struct hw_key *key, struct hw_xfer *xfer);

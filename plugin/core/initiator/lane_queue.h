@@ -5,8 +5,8 @@
 #include "plugin/core/initiator/xfer.h"
 
 /* Gives the channel's lanes as many batches as they take. True if it gave any. */
-bool hw_tracks_pump(struct hw_channel *channel);
-/* Queues a routed part on its track. */
-void hw_track_start(struct hw_part *part);
+bool hw_lane_queues_progress(struct hw_channel *channel);
+/* Queues a routed part on its lane queue. */
+void hw_lane_queue_add(struct hw_part *part);
 
 #endif

@@ -45,7 +45,7 @@ int hw_layers_take(struct hw_xfer *xfer)
     const struct hw_round *round = xfer->post.round;
     const uint32_t released = hw_round_released(round);
 
-    if (xfer->stretch_end > round->arrived)
+    if (xfer->layer_range_end > round->arrived)
         return HAUL_OK;
     if (released <= round->arrived) {
         int status = hw_round_check(round, "was not released");
@@ -56,7 +56,7 @@ int hw_layers_take(struct hw_xfer *xfer)
     uint64_t fitting = STRETCH_BYTES / hw_max(xfer->bytes / round->cue->layers, 1);
     uint64_t count = hw_min(released - round->arrived, hw_max(hw_min(round->arrived, fitting), 1));
 
-    xfer->stretch_end = round->arrived + (uint32_t)count;
+    xfer->layer_range_end = round->arrived + (uint32_t)count;
     xfer->ending =
         xfer->post.flags & (hw_layers_remain(xfer) ? HAUL_POST_SIGNAL_ADD : HW_POST_ENDING);
     if (xfer->post.signal.add)
@@ -73,12 +73,12 @@ struct hw_cursor hw_layers_cursor(const struct hw_part *part)
     return (struct hw_cursor){.plan = plan,
                               .seg = plan->seg_count / layers * round->arrived,
                               .left = plan->bytes / layers *
-                                      (part->xfer->stretch_end - round->arrived)};
+                                      (part->xfer->layer_range_end - round->arrived)};
 }
 
 void hw_layers_placed(struct hw_xfer *xfer)
 {
-    hw_round_advance(xfer->post.round, xfer->stretch_end);
+    hw_round_advance(xfer->post.round, xfer->layer_range_end);
     xfer->signalled = xfer->notified = false;
     xfer->phase = HW_PHASE_CUE;
     hw_xfer_schedule(xfer);

@@ -23,7 +23,7 @@ void hw_layers_placed(struct hw_xfer *xfer);
 /* Whether more stretches follow the current one. */
 static inline bool hw_layers_remain(const struct hw_xfer *xfer)
 {
-    return xfer->post.round && xfer->stretch_end < xfer->post.round->cue->layers;
+    return xfer->post.round && xfer->layer_range_end < xfer->post.round->cue->layers;
 }
 
 #endif

@@ -90,7 +90,7 @@ static void admit(struct hw_xfer *xfer)
     xfer->error = HAUL_OK;
     xfer->check = 0;
     xfer->ending = xfer->post.flags & HW_POST_ENDING;
-    xfer->stretch_end = 0;
+    xfer->layer_range_end = 0;
     xfer->phase = HW_PHASE_MARK;
     xfer->fenced = xfer->post.flags & HAUL_POST_FENCE;
     xfer->admission = ++initiator->admissions;
@@ -170,17 +170,17 @@ static bool get_ready(struct hw_xfer *xfer, bool may_wait)
  */
 static bool signal_goes_by_lane(const struct hw_xfer *xfer)
 {
-    if (!(xfer->ending & HW_POST_SIGNAL) || xfer->signalled || !xfer->signal_part.track)
+    if (!(xfer->ending & HW_POST_SIGNAL) || xfer->signalled || !xfer->signal_part.lane_queue)
         return false;
     for (unsigned i = 0; i < xfer->part_count; i++)
-        if (xfer->write && xfer->parts[i].settle)
+        if (xfer->write && xfer->parts[i].needs_flush)
             return false;
     return true;
 }
 
 static void advance(struct hw_xfer *xfer, bool may_wait)
 {
-    if (xfer->flying || xfer->unsent)
+    if (xfer->inflight_count || xfer->unsent)
         return;
     if (xfer->error && ((!xfer->signalled && !xfer->notified) || hw_layers_remain(xfer))) {
         hw_finish(xfer);
@@ -195,7 +195,7 @@ static void advance(struct hw_xfer *xfer, bool may_wait)
             return;
         xfer->phase = HW_PHASE_DATA;
         for (unsigned i = 0; i < xfer->part_count && !(xfer->flags & HW_XFER_PROBE); i++)
-            hw_track_start(&xfer->parts[i]);
+            hw_lane_queue_add(&xfer->parts[i]);
         if (xfer->unsent)
             return;
     }
@@ -203,7 +203,7 @@ static void advance(struct hw_xfer *xfer, bool may_wait)
         hw_xfer_move(xfer, &hw_initiator_of(xfer->session)->unchecked);
     } else if (signal_goes_by_lane(xfer)) {
         xfer->phase = HW_PHASE_SIGNAL;
-        hw_track_start(&xfer->signal_part);
+        hw_lane_queue_add(&xfer->signal_part);
     } else {
         hw_finish_placed(xfer);
     }
@@ -246,7 +246,7 @@ bool hw_order_run(struct hw_session *session, bool may_wait)
         }
         for (int i = 0; i < HW_ENGINES; i++)
             if (session->channels[i])
-                hw_tracks_pump(session->channels[i]);
+                hw_lane_queues_progress(session->channels[i]);
         worked = true;
     }
     return worked;
@@ -291,7 +291,7 @@ void hw_order_lose(struct hw_session *session)
     while ((xfer = TAILQ_FIRST(&hw_initiator_of(session)->unacked)))
         answer(xfer, status);
     hw_xfers_abort(session, status);
-    hw_stays_evict(session, REMOTE, HW_ALL_REGIONS, status);
+    hw_team_access_revoke_region(session, REMOTE, HW_ALL_REGIONS, status);
 }
 
 void hw_order_on_ack(struct hw_session *session, struct hw_reader *in)
@@ -330,8 +330,8 @@ bool hw_order_drop_region(struct hw_session *session, const struct hw_extent *re
         deregistered(region); /* for the message */
         hw_uses_of_local(session, region->id, abort_if_touching, &used);
     }
-    if (!LIST_EMPTY(&hw_initiator_of(session)->stays))
-        used |= hw_stays_evict(session, LOCAL, region->id, deregistered(region));
+    if (!LIST_EMPTY(&hw_initiator_of(session)->team_accesses))
+        used |= hw_team_access_revoke_region(session, LOCAL, region->id, deregistered(region));
     /* Routes hold what the engines gave for the region, which will be different after a pause. */
     if (used)
         hw_loop_touch(session);

@@ -19,8 +19,8 @@ INLINE uint32_t higher(uint32_t a, uint32_t b)
 }
 
 /* Adds the `count` pages after the first. */
-INLINE struct hw_page_survey extend(struct hw_page_survey so_far, const uint32_t *local,
-                                    const uint32_t *remote, uint64_t count)
+INLINE struct hw_page_stats extend(struct hw_page_stats so_far, const uint32_t *local,
+                                   const uint32_t *remote, uint64_t count)
 {
     for (uint64_t i = 0; i < count; i++) {
         uint32_t ours = local[i + 1];
@@ -36,9 +36,9 @@ INLINE struct hw_page_survey extend(struct hw_page_survey so_far, const uint32_t
     return so_far;
 }
 
-INLINE struct hw_page_survey survey(const uint32_t *local, const uint32_t *remote, uint64_t count)
+INLINE struct hw_page_stats stats(const uint32_t *local, const uint32_t *remote, uint64_t count)
 {
-    struct hw_page_survey first = {{local[0], remote[0]}, {local[0], remote[0]}, 0};
+    struct hw_page_stats first = {{local[0], remote[0]}, {local[0], remote[0]}, 0};
     uint64_t whole = (count - 1) & ~(GROUP - 1);
 
     return extend(extend(first, local, remote, whole), local + whole, remote + whole,
@@ -46,18 +46,18 @@ INLINE struct hw_page_survey survey(const uint32_t *local, const uint32_t *remot
 }
 
 #ifdef __x86_64__
-__attribute__((target("avx2"))) static struct hw_page_survey
-survey_avx2(const uint32_t *local, const uint32_t *remote, uint64_t count)
+__attribute__((target("avx2"))) static struct hw_page_stats
+scan_avx2(const uint32_t *local, const uint32_t *remote, uint64_t count)
 {
-    return survey(local, remote, count);
+    return stats(local, remote, count);
 }
 #endif
 
-struct hw_page_survey hw_survey_pages(const uint32_t *local, const uint32_t *remote, uint64_t count)
+struct hw_page_stats hw_scan_pages(const uint32_t *local, const uint32_t *remote, uint64_t count)
 {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2"))
-        return survey_avx2(local, remote, count);
+        return scan_avx2(local, remote, count);
 #endif
-    return survey(local, remote, count);
+    return stats(local, remote, count);
 }

@@ -4,21 +4,21 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/plan_overlap.h"
 
-static struct hw_plan finish_draft(struct draft *draft)
+static struct hw_plan finish_part(struct part_builder *part_builder)
 {
-    struct hw_plan plan = draft->plan;
+    struct hw_plan plan = part_builder->plan;
 
-    if (plan.seg_count && plan.seg_count < draft->room / 2) {
+    if (plan.seg_count && plan.seg_count < part_builder->room / 2) {
         struct hw_seg *shrunk = realloc(plan.segs, plan.seg_count * sizeof(*shrunk));
 
         plan.segs = shrunk ? shrunk : plan.segs;
     }
-    plan.local = draft->sides[LOCAL].extents.items;
-    plan.local_count = (uint32_t)draft->sides[LOCAL].extents.count;
-    plan.remote = draft->sides[REMOTE].extents.items;
-    plan.remote_count = (uint32_t)draft->sides[REMOTE].extents.count;
-    hw_array_free(&draft->sides[LOCAL].index);
-    hw_array_free(&draft->sides[REMOTE].index);
+    plan.local = part_builder->sides[LOCAL].extents.items;
+    plan.local_count = (uint32_t)part_builder->sides[LOCAL].extents.count;
+    plan.remote = part_builder->sides[REMOTE].extents.items;
+    plan.remote_count = (uint32_t)part_builder->sides[REMOTE].extents.count;
+    hw_array_free(&part_builder->sides[LOCAL].index);
+    hw_array_free(&part_builder->sides[REMOTE].index);
     return plan;
 }
 
@@ -48,20 +48,21 @@ static void free_parts(struct hw_xfer *xfer)
 static int finish(struct builder *builder, int status)
 {
     struct hw_xfer *xfer = builder->xfer;
-    size_t count = builder->drafts.count;
+    size_t count = builder->part_builders.count;
 
     free_parts(xfer);
     if (!status && count && !(xfer->parts = calloc(count, sizeof(*xfer->parts))))
         status = hw_no_memory("a transfer");
     for (size_t i = 0; i < count; i++) {
-        struct hw_plan plan = finish_draft(&((struct draft *)builder->drafts.items)[i]);
+        struct hw_plan plan =
+            finish_part(&((struct part_builder *)builder->part_builders.items)[i]);
 
         if (status)
             free_plan(&plan);
         else
             xfer->parts[xfer->part_count++] = (struct hw_part){.plan = plan, .xfer = xfer};
     }
-    hw_array_free(&builder->drafts);
+    hw_array_free(&builder->part_builders);
     return status;
 }
 
@@ -78,7 +79,7 @@ int hw_plan_build(struct hw_xfer *xfer, const struct haul_xfer_params *params)
                                   : hw_plan_is_paged(params) ? hw_plan_add_paged(&builder, params)
                                                              : hw_plan_add_list(&builder, params));
 
-    if (status || xfer->reach || params->local_regions || !hw_plan_is_shadowed(xfer))
+    if (status || xfer->allowed || params->local_regions || !hw_plan_is_shadowed(xfer))
         return status;
     builder = (struct builder){.xfer = xfer};
     return finish(&builder, hw_plan_add_each(&builder, params));

@@ -86,7 +86,7 @@ static int place(const struct builder *builder, struct side *side, const struct 
         return HAUL_OK;
     /* Where two layers have a region each, all are likely to. */
     if (!hw_array_reserve(&side->extents,
-                          count == 1 && !indexed ? hw_min(builder->draft->room, SHORT_INDEX)
+                          count == 1 && !indexed ? hw_min(builder->part_builder->room, SHORT_INDEX)
                                                  : count + 1,
                           sizeof(void *)))
         return hw_no_memory("a transfer's regions");
@@ -114,30 +114,32 @@ static struct hw_seg *allocate_segs(uint64_t count)
     return segs;
 }
 
-static int choose_draft(struct builder *builder, const struct hw_extent *const extents[2],
-                        uint64_t entry)
+static int choose_part(struct builder *builder, const struct hw_extent *const extents[2],
+                       uint64_t entry)
 {
-    struct draft *drafts = builder->drafts.items;
+    struct part_builder *part_builders = builder->part_builders.items;
 
-    for (size_t i = builder->first_draft; i < builder->drafts.count; i++) {
-        builder->draft = &drafts[i];
-        if (same_kind(extent_at(&drafts[i].sides[LOCAL], 0), extents[LOCAL], 0) &&
-            same_kind(extent_at(&drafts[i].sides[REMOTE], 0), extents[REMOTE], HAUL_REGION_SHARED))
+    for (size_t i = builder->first_part_builder; i < builder->part_builders.count; i++) {
+        builder->part_builder = &part_builders[i];
+        if (same_kind(extent_at(&part_builders[i].sides[LOCAL], 0), extents[LOCAL], 0) &&
+            same_kind(extent_at(&part_builders[i].sides[REMOTE], 0), extents[REMOTE],
+                      HAUL_REGION_SHARED))
             return HAUL_OK;
     }
-    builder->draft = hw_array_insert(&builder->drafts, builder->drafts.count, sizeof(*drafts));
-    if (!builder->draft)
+    builder->part_builder = hw_array_insert(&builder->part_builders, builder->part_builders.count,
+                                            sizeof(*part_builders));
+    if (!builder->part_builder)
         return hw_no_memory("a transfer");
-    *builder->draft = (struct draft){.room = builder->count - entry};
-    builder->draft->plan.segs = allocate_segs(builder->draft->room);
-    return builder->draft->plan.segs ? HAUL_OK : hw_no_memory("a transfer's blocks");
+    *builder->part_builder = (struct part_builder){.room = builder->count - entry};
+    builder->part_builder->plan.segs = allocate_segs(builder->part_builder->room);
+    return builder->part_builder->plan.segs ? HAUL_OK : hw_no_memory("a transfer's blocks");
 }
 
-struct hw_region_ref *hw_reach_find(const struct hw_reach *reach, int side, uint64_t address,
-                                    uint64_t length)
+struct hw_region_ref *hw_region_set_find(const struct hw_region_set *allowed, int side,
+                                         uint64_t address, uint64_t length)
 {
-    for (uint32_t i = 0; i < reach->counts[side]; i++) {
-        const struct hw_extent *region = reach->regions[side][i];
+    for (uint32_t i = 0; i < allowed->counts[side]; i++) {
+        const struct hw_extent *region = allowed->regions[side][i];
 
         if (region && hw_within(address, length, region->address, region->length))
             return hw_region_ref_hold(hw_region_ref_of(region));
@@ -171,8 +173,8 @@ static struct hw_region_ref *search(const struct builder *builder, int side, uin
     if (builder->ids[side])
         return last ? hw_region_table_following_id(table, last, builder->ids[side][entry])
                     : hw_region_table_by_id(table, builder->ids[side][entry]);
-    if (builder->xfer->reach)
-        return hw_reach_find(builder->xfer->reach, side, address, length);
+    if (builder->xfer->allowed)
+        return hw_region_set_find(builder->xfer->allowed, side, address, length);
     if (last && builder->has_layers)
         return hw_region_table_following(table, last, address, length, is_written);
     return hw_region_table_by_range(table, address, length, is_written);
@@ -217,8 +219,8 @@ static int find_region(struct builder *builder, int side, uint64_t entry, uint64
     return HAUL_OK;
 }
 
-int hw_plan_turn_to(struct builder *builder, uint64_t entry, const uint64_t addresses[2],
-                    const uint64_t lengths[2])
+int hw_plan_select_regions(struct builder *builder, uint64_t entry, const uint64_t addresses[2],
+                           const uint64_t lengths[2])
 {
     const struct hw_extent *found[2] = {NULL, NULL};
     int status = HAUL_OK;
@@ -229,14 +231,14 @@ int hw_plan_turn_to(struct builder *builder, uint64_t entry, const uint64_t addr
     for (int side = LOCAL; side <= REMOTE && !status; side++)
         status = find_region(builder, side, entry, addresses[side], lengths[side], &found[side]);
     if (!status)
-        status = choose_draft(builder, found, entry);
+        status = choose_part(builder, found, entry);
     for (int side = LOCAL; side <= REMOTE; side++) {
         if (!status)
-            status = place(builder, &builder->draft->sides[side], &found[side],
+            status = place(builder, &builder->part_builder->sides[side], &found[side],
                            &builder->positions[side]);
         if (!status)
             builder->extents[side] =
-                extent_at(&builder->draft->sides[side], builder->positions[side]);
+                extent_at(&builder->part_builder->sides[side], builder->positions[side]);
         if (found[side])
             hw_region_ref_put(hw_region_ref_of(found[side]));
     }

@@ -16,7 +16,7 @@ struct index_entry {
     uint32_t position;
 };
 
-struct draft {
+struct part_builder {
     struct hw_plan plan;
     struct side sides[2];
     uint64_t room;
@@ -27,11 +27,11 @@ struct builder {
     const char *unit; /* what an error calls an entry */
     bool has_layers;  /* the entries are layers, and not blocks */
     uint64_t count;
-    struct hw_array drafts;
-    size_t first_draft;     /* those before it are of earlier groups */
-    const uint64_t *ids[2]; /* each side's region for every layer of this group, or NULL */
+    struct hw_array part_builders;
+    size_t first_part_builder; /* those before it are of earlier groups */
+    const uint64_t *ids[2];    /* each side's region for every layer of this group, or NULL */
     /* Where the last entry went. */
-    struct draft *draft;
+    struct part_builder *part_builder;
     const struct hw_extent *extents[2];
     uint32_t positions[2];
 };
@@ -48,15 +48,15 @@ static inline bool hw_plan_is_paged(const struct haul_xfer_params *params)
 }
 
 /* A new reference to a region of that side which holds the range, or NULL. */
-struct hw_region_ref *hw_reach_find(const struct hw_reach *reach, int side, uint64_t address,
-                                    uint64_t length);
+struct hw_region_ref *hw_region_set_find(const struct hw_region_set *allowed, int side,
+                                         uint64_t address, uint64_t length);
 
 /* Returns HAUL_EREVOKED, with a message that region `id` of that side is no longer known. */
 int hw_plan_region_gone(const struct hw_session *session, int side, uint64_t id);
 
 /* Points the builder at the regions and the draft for these two ranges. */
-int hw_plan_turn_to(struct builder *builder, uint64_t entry, const uint64_t addresses[2],
-                    const uint64_t lengths[2]);
+int hw_plan_select_regions(struct builder *builder, uint64_t entry, const uint64_t addresses[2],
+                           const uint64_t lengths[2]);
 
 /* Each checks its fields of `params`, and fills the drafts. */
 int hw_plan_add_list(struct builder *builder, const struct haul_xfer_params *params);

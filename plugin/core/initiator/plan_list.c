@@ -10,7 +10,7 @@ static uint64_t take_run(struct builder *builder, const struct haul_block *block
 {
     const struct hw_extent local = *builder->extents[LOCAL];
     const struct hw_extent remote = *builder->extents[REMOTE];
-    struct hw_plan *plan = &builder->draft->plan;
+    struct hw_plan *plan = &builder->part_builder->plan;
     struct hw_seg *next = plan->segs + plan->seg_count;
     struct hw_seg seg = {blocks[i].local, blocks[i].remote, 0, builder->positions[LOCAL],
                          builder->positions[REMOTE]};
@@ -56,7 +56,7 @@ static inline bool holds(const struct hw_extent *extent, uint64_t address, uint6
 static inline bool guess(const struct builder *builder, int which, uint64_t address,
                          uint64_t length, uint32_t *position)
 {
-    const struct side *side = &builder->draft->sides[which];
+    const struct side *side = &builder->part_builder->sides[which];
     const struct index_entry *entries = side->index.items;
 
     *position = builder->positions[which];
@@ -81,12 +81,13 @@ static bool turn_nearby(struct builder *builder, const struct haul_block *block)
 {
     uint32_t positions[2];
 
-    if (!builder->draft || !guess(builder, LOCAL, block->local, block->length, &positions[LOCAL]) ||
+    if (!builder->part_builder ||
+        !guess(builder, LOCAL, block->local, block->length, &positions[LOCAL]) ||
         !guess(builder, REMOTE, block->remote, block->length, &positions[REMOTE]))
         return false;
     for (int side = LOCAL; side <= REMOTE; side++) {
         builder->positions[side] = positions[side];
-        builder->extents[side] = extent_at(&builder->draft->sides[side], positions[side]);
+        builder->extents[side] = extent_at(&builder->part_builder->sides[side], positions[side]);
     }
     return true;
 }
@@ -102,10 +103,11 @@ static int build_list(struct builder *builder, const struct haul_block *blocks)
             continue;
         }
 
-        int status = turn_nearby(builder, block)
-                         ? HAUL_OK
-                         : hw_plan_turn_to(builder, i, (uint64_t[]){block->local, block->remote},
-                                           (uint64_t[]){block->length, block->length});
+        int status =
+            turn_nearby(builder, block)
+                ? HAUL_OK
+                : hw_plan_select_regions(builder, i, (uint64_t[]){block->local, block->remote},
+                                         (uint64_t[]){block->length, block->length});
 
         if (status)
             return status;

@@ -52,13 +52,13 @@ static bool side_is_shadowed(const struct hw_plan *plan, int side, const struct 
     for (const struct hw_seg *seg = plan->segs; seg < plan->segs + plan->seg_count; seg++) {
         uint32_t region = side == LOCAL ? seg->local_index : seg->remote_index;
         uint64_t base = side == LOCAL ? seg->local : seg->remote;
-        uint64_t reach = seg->length;
+        uint64_t span = seg->length;
 
         if (plan->rows)
-            hw_rows_reach(plan->rows, side == REMOTE, &reach);
+            hw_rows_span(plan->rows, side == REMOTE, &span);
         if (is_shadowed(view, region, base + low * view->stride,
-                        (high - low) * view->stride + reach) &&
-            (!view->pages || any_page_is_shadowed(view, region, base, reach)))
+                        (high - low) * view->stride + span) &&
+            (!view->pages || any_page_is_shadowed(view, region, base, span)))
             return true;
     }
     return false;
@@ -102,7 +102,7 @@ static bool continues(const struct hw_seg *last, const struct hw_seg *seg)
 
 static void append(struct builder *builder, const struct haul_block *block)
 {
-    struct hw_plan *plan = &builder->draft->plan;
+    struct hw_plan *plan = &builder->part_builder->plan;
     struct hw_seg seg = {block->local, block->remote, block->length, builder->positions[LOCAL],
                          builder->positions[REMOTE]};
 
@@ -119,8 +119,9 @@ static int add_block(struct builder *builder, uint64_t position, const struct ha
     /* Or the builder would keep the last block's regions. */
     builder->extents[LOCAL] = builder->extents[REMOTE] = NULL;
 
-    int status = hw_plan_turn_to(builder, position, (uint64_t[]){block->local, block->remote},
-                                 (uint64_t[]){block->length, block->length});
+    int status =
+        hw_plan_select_regions(builder, position, (uint64_t[]){block->local, block->remote},
+                               (uint64_t[]){block->length, block->length});
 
     if (!status)
         append(builder, block);

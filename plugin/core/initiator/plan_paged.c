@@ -27,13 +27,13 @@ struct layout {
 };
 
 /* False if the pages wrap around. */
-static bool find_cover(uint32_t low, uint32_t high, uint64_t stride, uint64_t reach,
+static bool find_cover(uint32_t low, uint32_t high, uint64_t stride, uint64_t span,
                        struct cover *cover)
 {
     uint64_t end;
 
     *cover = (struct cover){low * stride, 0, high};
-    if (__builtin_mul_overflow(high, stride, &end) || __builtin_add_overflow(end, reach, &end))
+    if (__builtin_mul_overflow(high, stride, &end) || __builtin_add_overflow(end, span, &end))
         return false;
     cover->length = end - cover->offset;
     return true;
@@ -60,17 +60,17 @@ static int find_covers(struct layout *layout)
 {
     const uint32_t *pages = layout->paging->pages;
     uint64_t count = layout->group->local.page_count;
-    struct hw_page_survey survey = hw_survey_pages(pages, pages + count, count);
+    struct hw_page_stats stats = hw_scan_pages(pages, pages + count, count);
 
-    layout->joins = survey.joins;
+    layout->joins = stats.joins;
     for (int side = LOCAL; side <= REMOTE; side++) {
         const char *name = side ? "remote" : "local";
-        uint64_t reach;
+        uint64_t span;
 
-        if (!hw_rows_reach(&layout->paging->rows, side == REMOTE, &reach))
+        if (!hw_rows_span(&layout->paging->rows, side == REMOTE, &span))
             return hw_fail(HAUL_ERANGE, "the %s strides of its dimensions wrap around", name);
-        if (!find_cover(survey.lowest[side], survey.highest[side], stride_of(layout->group, side),
-                        reach, &layout->covers[side]))
+        if (!find_cover(stats.lowest[side], stats.highest[side], stride_of(layout->group, side),
+                        span, &layout->covers[side]))
             return hw_fail(HAUL_ERANGE,
                            "page %" PRIu64 ": its %s index times the stride wraps around",
                            position_of(layout, side), name);
@@ -88,7 +88,7 @@ static int add_layer(struct builder *builder, const struct layout *layout, uint6
         covers[REMOTE].offset > UINT64_MAX - bases[REMOTE])
         return hw_fail(HAUL_ERANGE, "layer %" PRIu64 ": its pages wrap around", layer);
 
-    int status = hw_plan_turn_to(
+    int status = hw_plan_select_regions(
         builder, layer,
         (uint64_t[]){bases[LOCAL] + covers[LOCAL].offset, bases[REMOTE] + covers[REMOTE].offset},
         (uint64_t[]){covers[LOCAL].length, covers[REMOTE].length});
@@ -102,7 +102,7 @@ static int add_layer(struct builder *builder, const struct layout *layout, uint6
     if (status)
         return status;
 
-    struct hw_plan *plan = &builder->draft->plan;
+    struct hw_plan *plan = &builder->part_builder->plan;
 
     plan->segs[plan->seg_count++] =
         (struct hw_seg){bases[LOCAL], bases[REMOTE], layout->block_bytes, builder->positions[LOCAL],
@@ -228,12 +228,12 @@ static int add_group(struct builder *builder, const struct haul_group *group, bo
     builder->unit = "layer";
     builder->has_layers = true;
     builder->count = group->layer_count;
-    builder->first_draft = builder->drafts.count;
+    builder->first_part_builder = builder->part_builders.count;
     builder->extents[LOCAL] = builder->extents[REMOTE] = NULL;
     for (uint64_t layer = 0; layer < group->layer_count && !status; layer++)
         status = add_layer(builder, &layout, layer);
-    for (size_t i = builder->first_draft; !status && i < builder->drafts.count; i++)
-        finish_plan(&((struct draft *)builder->drafts.items)[i].plan, &layout);
+    for (size_t i = builder->first_part_builder; !status && i < builder->part_builders.count; i++)
+        finish_plan(&((struct part_builder *)builder->part_builders.items)[i].plan, &layout);
     return status;
 }
 

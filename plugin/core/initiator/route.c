@@ -95,10 +95,10 @@ static int get_channel(struct hw_session *session, int engine, int64_t posted_at
     return HAUL_OK;
 }
 
-void hw_route_strand(struct hw_channel *channel)
+void hw_route_on_channel_closed(struct hw_channel *channel)
 {
     struct hw_session *session = channel->session;
-    struct hw_flight *flight;
+    struct hw_inflight *inflight;
     struct hw_part *part;
 
     LIST_FOREACH(part, &channel->routed, route_entry)
@@ -106,8 +106,8 @@ void hw_route_strand(struct hw_channel *channel)
             hw_xfer_abort(part->xfer,
                           hw_fail(channel->status, "%s to \"%s\": %s",
                                   channel->conn.engine->ops->name, session->name, channel->reason));
-    while ((flight = TAILQ_FIRST(&channel->flights)))
-        hw_batch_done(&flight->batch, HAUL_ECANCELED);
+    while ((inflight = TAILQ_FIRST(&channel->inflights)))
+        hw_batch_done(&inflight->batch, HAUL_ECANCELED);
     while ((part = LIST_FIRST(&channel->routed)))
         hw_part_drop_route(part);
     if (!channel->was_ready) {
@@ -127,26 +127,28 @@ static bool is_signal(const struct hw_part *part)
 }
 
 /* Registers one of the part's local regions with the lane's engine. */
-static int get_mem(const struct search *search, struct hw_track *track, uint32_t position,
+static int get_mem(const struct search *search, struct hw_lane_queue *lane_queue, uint32_t position,
                    void **mem)
 {
     const struct hw_extent *local = search->part->plan.local[position];
-    struct hw_lane *lane = track->lane;
-    int status = hw_region_mem(hw_region_of(local), track->channel->engine, search->may_wait, mem);
+    struct hw_lane *lane = lane_queue->lane;
+    int status =
+        hw_region_mem(hw_region_of(local), lane_queue->channel->engine, search->may_wait, mem);
 
     if (status == HAUL_PENDING)
-        hw_initiator_reroute(track->channel->session);
-    return status || !lane->direct->reach ? status : lane->direct->reach(lane, local, *mem);
+        hw_initiator_reroute(lane_queue->channel->session);
+    return status || !lane->direct->check_local ? status
+                                                : lane->direct->check_local(lane, local, *mem);
 }
 
 /* Asks for the next keys too, and parks the transfer behind the last one that is on its way. */
-static int ask_ahead(struct hw_part *part, struct hw_track *track, uint32_t first)
+static int ask_ahead(struct hw_part *part, struct hw_lane_queue *lane_queue, uint32_t first)
 {
     uint32_t end = (uint32_t)hw_min(first + MAX_ASKS, part->plan.remote_count);
 
     for (uint32_t i = first; i < end; i++) {
         struct hw_key *key;
-        int status = hw_keys_get(track, part->plan.remote[i], part->xfer->post.time, &key);
+        int status = hw_keys_get(lane_queue, part->plan.remote[i], part->xfer->post.time, &key);
 
         if (status < 0)
             break; /* the search finds this refusal when it gets there */
@@ -160,7 +162,7 @@ static int ask_ahead(struct hw_part *part, struct hw_track *track, uint32_t firs
  * Makes the part's regions ready for a direct lane, the local ones first. It starts where it was
  * last held up, or else fills in the part's `mems` and `keys`.
  */
-static int gather(const struct search *search, struct hw_track *track, uint32_t *held_up)
+static int gather(const struct search *search, struct hw_lane_queue *lane_queue, uint32_t *held_up)
 {
     struct hw_part *part = search->part;
     const uint32_t locals = part->plan.local_count;
@@ -169,17 +171,17 @@ static int gather(const struct search *search, struct hw_track *track, uint32_t 
     for (uint32_t i = fill ? 0 : *held_up - 1; i < locals + part->plan.remote_count; i++) {
         struct hw_key *key = NULL;
         void *mem = NULL;
-        int status = i < locals ? get_mem(search, track, i, &mem)
-                                : hw_keys_get(track, part->plan.remote[i - locals],
+        int status = i < locals ? get_mem(search, lane_queue, i, &mem)
+                                : hw_keys_get(lane_queue, part->plan.remote[i - locals],
                                               part->xfer->post.time, &key);
 
         if (status) {
             *held_up = i + 1;
-            return key ? ask_ahead(part, track, i - locals) : status;
+            return key ? ask_ahead(part, lane_queue, i - locals) : status;
         }
         if (fill && key) {
             part->keys[i - locals] = key;
-            part->settle |= key->settle;
+            part->needs_flush |= key->needs_flush;
             part->movable |= key->movable;
         } else if (fill) {
             part->mems[i] = mem;
@@ -193,18 +195,18 @@ static int gather(const struct search *search, struct hw_track *track, uint32_t 
  * A part with many regions is tried many times while its keys come. Only the last try goes through
  * all of them, and it trusts nothing from the tries before, since a key may have been closed.
  */
-static int try_direct(const struct search *search, struct hw_track *track)
+static int try_direct(const struct search *search, struct hw_lane_queue *lane_queue)
 {
     struct hw_part *part = search->part;
-    uint32_t *held_up = &part->held_up[track->channel->engine][hw_lane_index(track)];
-    int status = *held_up ? gather(search, track, held_up) : HAUL_OK;
+    uint32_t *held_up = &part->held_up[lane_queue->channel->engine][hw_lane_index(lane_queue)];
+    int status = *held_up ? gather(search, lane_queue, held_up) : HAUL_OK;
 
     if (status)
         return status;
     part->mems = calloc(part->plan.local_count + 1, sizeof(void *));
     part->keys = calloc(part->plan.remote_count, sizeof(void *));
-    status = part->mems && part->keys ? gather(search, track, held_up) : hw_no_memory("keys");
-    if (!status && part->settle && is_signal(part))
+    status = part->mems && part->keys ? gather(search, lane_queue, held_up) : hw_no_memory("keys");
+    if (!status && part->needs_flush && is_signal(part))
         status = hw_fail(HAUL_ENOPATH, "the counter's GPU needs a flush");
     if (status)
         hw_part_drop_route(part);
@@ -269,20 +271,20 @@ static double cost(const struct hw_part *part, const struct hw_lane *lane)
 }
 
 /* The cheapest of the candidates that are not in `*tried`, or NULL. */
-static struct hw_track *next_track(const struct hw_part *part, struct hw_channel *channel,
-                                   unsigned *tried)
+static struct hw_lane_queue *next_lane_queue(const struct hw_part *part, struct hw_channel *channel,
+                                             unsigned *tried)
 {
-    struct hw_track *best = NULL;
+    struct hw_lane_queue *best = NULL;
 
     for (unsigned i = 0; i < channel->conn.lane_count; i++) {
-        struct hw_track *track = &channel->tracks[i];
+        struct hw_lane_queue *lane_queue = &channel->lane_queues[i];
 
-        if (!(*tried >> i & 1) && is_candidate(part, track->lane) &&
-            (!best || cost(part, track->lane) < cost(part, best->lane)))
-            best = track;
+        if (!(*tried >> i & 1) && is_candidate(part, lane_queue->lane) &&
+            (!best || cost(part, lane_queue->lane) < cost(part, best->lane)))
+            best = lane_queue;
     }
     if (best)
-        *tried |= 1u << (best - channel->tracks);
+        *tried |= 1u << (best - channel->lane_queues);
     return best;
 }
 
@@ -312,39 +314,39 @@ static bool is_much_slower(const struct search *search, const struct hw_lane *ta
     return cost(search->part, taken) >= MUCH_FASTER * cost(search->part, denied);
 }
 
-static void take(struct search *search, struct hw_track *track)
+static void take(struct search *search, struct hw_lane_queue *lane_queue)
 {
     struct hw_part *part = search->part;
 
-    part->track = track;
-    LIST_INSERT_HEAD(&track->channel->routed, part, route_entry);
-    part->engine = track->channel->engine;
-    part->sealed = track->lane->flags & HW_LANE_SEALED;
-    part->lane_name = track->lane->name;
+    part->lane_queue = lane_queue;
+    LIST_INSERT_HEAD(&lane_queue->channel->routed, part, route_entry);
+    part->engine = lane_queue->channel->engine;
+    part->sealed = lane_queue->lane->flags & HW_LANE_SEALED;
+    part->lane_name = lane_queue->lane->name;
     free(part->why);
     part->why = search->why[0] ? strdup(search->why) : NULL;
     if (is_signal(part))
         return;
     search->why[search->denial_end] = 0;
-    hw_path_log(part, search->denial_end && is_much_slower(search, track->lane)
+    hw_path_log(part, search->denial_end && is_much_slower(search, lane_queue->lane)
                           ? search->why + search->denial_start
                           : "");
 }
 
 static int try_channel(struct search *search, struct hw_channel *channel)
 {
-    struct hw_track *track;
+    struct hw_lane_queue *lane_queue;
     unsigned tried = 0;
 
-    while ((track = next_track(search->part, channel, &tried))) {
-        const struct hw_lane *lane = track->lane;
+    while ((lane_queue = next_lane_queue(search->part, channel, &tried))) {
+        const struct hw_lane *lane = lane_queue->lane;
         const char *reason = objection(search->part, lane);
         int status = reason || lane->refused ? HAUL_ENOPATH
                      : lane->pipe            ? HAUL_OK
-                                             : try_direct(search, track);
+                                             : try_direct(search, lane_queue);
 
         if (!status)
-            take(search, track);
+            take(search, lane_queue);
         if (status >= 0)
             return status;
         if (status == HAUL_EDENIED)
@@ -404,8 +406,8 @@ static int route_part(struct hw_part *part, bool may_wait)
 {
     struct search search;
 
-    if (part->track && part->track->channel->state == HW_CHANNEL_READY &&
-        !part->track->lane->refused && !part->stale)
+    if (part->lane_queue && part->lane_queue->channel->state == HW_CHANNEL_READY &&
+        !part->lane_queue->lane->refused && !part->stale)
         return HAUL_OK;
     hw_part_drop_route(part);
     search.part = part;
@@ -445,7 +447,7 @@ static void close_outdated(const struct hw_xfer *xfer)
 static bool is_staged(const struct hw_xfer *xfer)
 {
     for (unsigned i = 0; i < xfer->part_count; i++)
-        if (xfer->parts[i].track->lane->pipe)
+        if (xfer->parts[i].lane_queue->lane->pipe)
             return true;
     return false;
 }

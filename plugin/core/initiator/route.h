@@ -10,6 +10,6 @@
  */
 int hw_route(struct hw_xfer *xfer, bool may_wait);
 /* A channel has closed. Fails the transfers that were moving on it, and has the others reroute. */
-void hw_route_strand(struct hw_channel *channel);
+void hw_route_on_channel_closed(struct hw_channel *channel);
 
 #endif

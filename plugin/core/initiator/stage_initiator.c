@@ -26,7 +26,7 @@
 /* One batch on its way through the stage. */
 struct job {
     TAILQ_ENTRY(job) entry;
-    struct hw_flight *flight; /* NULL once it was abandoned */
+    struct hw_inflight *inflight; /* NULL once it was abandoned */
     uint64_t bytes;
     uint64_t load;
     uint64_t passed; /* the load that has gone ahead of it for a higher priority */
@@ -118,7 +118,7 @@ struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_r
 
 static enum hw_priority priority_of(const struct job *job)
 {
-    return job->flight->part->xfer->post.priority;
+    return job->inflight->part->xfer->post.priority;
 }
 
 /* A job passes those of a lower priority that have not begun, unless they were passed enough. */
@@ -137,22 +137,22 @@ static void enqueue(struct initiator_end *end, struct job *job)
         TAILQ_INSERT_HEAD(&end->unsent, job, entry);
 }
 
-void hw_stage_post(struct hw_stage *stage, struct hw_flight *flight)
+void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight)
 {
     struct initiator_end *end = (struct initiator_end *)stage;
     struct job *job = TAILQ_FIRST(&end->spare);
     bool bounced =
-        flight->part->plan.local[0]->memory == HAUL_MEMORY_CUDA || hw_stage_has_window(stage);
+        inflight->part->plan.local[0]->memory == HAUL_MEMORY_CUDA || hw_stage_has_window(stage);
 
     if (job) {
         TAILQ_REMOVE(&end->spare, job, entry);
     } else if (!(job = malloc(sizeof(*job)))) {
-        hw_batch_done(&flight->batch, hw_no_memory("a staged batch"));
+        hw_batch_done(&inflight->batch, hw_no_memory("a staged batch"));
         return;
     }
-    *job = (struct job){.flight = flight,
-                        .bytes = flight->bytes,
-                        .load = hw_max(flight->bytes, bounced ? HW_MIB : MIN_LOAD),
+    *job = (struct job){.inflight = inflight,
+                        .bytes = inflight->bytes,
+                        .load = hw_max(inflight->bytes, bounced ? HW_MIB : MIN_LOAD),
                         .bounced = bounced};
     if (hw_stage_has_window(stage)) {
         job->slot = (unsigned)__builtin_ctz(~end->slots);
@@ -166,8 +166,8 @@ void hw_stage_post(struct hw_stage *stage, struct hw_flight *flight)
 
 static void complete(struct initiator_end *end, struct jobs *list, struct job *job, int status)
 {
-    if (job->flight)
-        hw_batch_done(&job->flight->batch, status);
+    if (job->inflight)
+        hw_batch_done(&job->inflight->batch, status);
     hw_bounce_put(&job->bounce);
     TAILQ_REMOVE(list, job, entry);
     TAILQ_INSERT_HEAD(&end->spare, job, entry);
@@ -179,7 +179,7 @@ static void complete(struct initiator_end *end, struct jobs *list, struct job *j
 
 static int start_gpu(struct initiator_end *end, struct job *job)
 {
-    const struct hw_batch *batch = &job->flight->batch;
+    const struct hw_batch *batch = &job->inflight->batch;
 
     return hw_bounce_start(&end->stage, &job->bounce,
                            hw_walk_cursor(batch->cursor, batch->segments), batch->write,
@@ -191,25 +191,25 @@ static int start_gpu(struct initiator_end *end, struct job *job)
  */
 static int prepare(struct initiator_end *end, struct job *job)
 {
-    const struct hw_flight *flight = job->flight;
+    const struct hw_inflight *inflight = job->inflight;
     const char *refused = end->stage.io.lane->refused;
     int status = hw_bounce_poll(&end->stage, &job->bounce);
 
     if (status)
         return status;
     /* Only the target's answer can tell that such a write has stopped, or what became of it. */
-    if (job->begun && flight->batch.write)
+    if (job->begun && inflight->batch.write)
         return HAUL_OK;
-    if (flight->batch.aborted)
+    if (inflight->batch.aborted)
         return hw_fail(HAUL_ECANCELED, "it was cancelled");
     if (refused)
         return hw_fail(HAUL_ENOPATH, "%s", refused);
     if (!job->bounced || hw_bounce_is_held(&job->bounce))
         return HAUL_OK;
-    job->bounce.peer_device = flight->part->plan.remote[0]->device;
-    status = hw_bounce_get(&end->stage, &job->bounce, flight->part->plan.local[0]->device,
-                           flight->bytes, job->slot);
-    if (status || !flight->batch.write)
+    job->bounce.peer_device = inflight->part->plan.remote[0]->device;
+    status = hw_bounce_get(&end->stage, &job->bounce, inflight->part->plan.local[0]->device,
+                           inflight->bytes, job->slot);
+    if (status || !inflight->batch.write)
         return status;
     status = start_gpu(end, job);
     return status ? status : HAUL_PENDING;
@@ -246,7 +246,7 @@ static uint32_t put_ranges(struct hw_span *ranges, struct hw_cursor at)
 
 static bool sends_payload(const struct initiator_end *end, const struct job *job)
 {
-    return job->flight->batch.write && !hw_stage_has_window(&end->stage);
+    return job->inflight->batch.write && !hw_stage_has_window(&end->stage);
 }
 
 /* Where the frames that were sent so far end. A peer on this host is known to have read them. */
@@ -265,43 +265,43 @@ static uint64_t link_position(struct nt_link *link)
  */
 static int build_preamble(struct initiator_end *end, struct job *job)
 {
-    const struct hw_flight *flight = job->flight;
-    const struct hw_xfer *xfer = flight->part->xfer;
-    uint32_t paged = hw_pages_size(&flight->batch);
+    const struct hw_inflight *inflight = job->inflight;
+    const struct hw_xfer *xfer = inflight->part->xfer;
+    uint32_t paged = hw_pages_size(&inflight->batch);
     size_t head = sizeof(struct hw_request) + (xfer->post.lease ? sizeof(xfer->post.lease) : 0);
-    size_t room = head + (paged ? paged : 2 * flight->batch.segments) * sizeof(struct hw_span) +
+    size_t room = head + (paged ? paged : 2 * inflight->batch.segments) * sizeof(struct hw_span) +
                   HW_STAGE_MAX_FINISH + HW_CACHE_LINE;
 
     if (!hw_array_reserve(&end->preamble, room, 1))
         return hw_no_memory("a staged batch");
-    if (flight->batch.write || flight->carries_finish)
+    if (inflight->batch.write || inflight->carries_finish)
         hw_deadline_renew(end->stage.session,
-                          flight->bytes < MIN_LOAD ? xfer->post.time : hw_now());
+                          inflight->bytes < MIN_LOAD ? xfer->post.time : hw_now());
 
     struct hw_request *request = end->preamble.items;
     struct hw_span *ranges = (struct hw_span *)((uint8_t *)request + head);
-    uint32_t count = paged ? paged : put_ranges(ranges, flight->batch.cursor);
+    uint32_t count = paged ? paged : put_ranges(ranges, inflight->batch.cursor);
     size_t length = head + count * sizeof(struct hw_span);
     struct hw_writer finish = hw_writer_on((uint8_t *)request + length, HW_STAGE_MAX_FINISH);
-    uint8_t form = paged ? hw_pages_put(ranges, &flight->batch.cursor) : 0;
+    uint8_t form = paged ? hw_pages_put(ranges, &inflight->batch.cursor) : 0;
 
-    if (flight->carries_finish && end->stage.io.lane->flags & HW_LANE_RESTARTS) {
+    if (inflight->carries_finish && end->stage.io.lane->flags & HW_LANE_RESTARTS) {
         while (!job->serial)
             job->serial = ++end->serial;
         hw_put_int(&finish, link_position(&end->stage.session->link), 8);
     }
-    if (flight->carries_finish) {
+    if (inflight->carries_finish) {
         hw_finish_put(xfer, &finish);
         hw_put(&finish, xfer->post.message, xfer->post.message_length);
     }
     *request = (struct hw_request){
-        .op = flight->batch.write ? HAUL_WRITE : HAUL_READ,
+        .op = inflight->batch.write ? HAUL_WRITE : HAUL_READ,
         .flags = hw_copy_mode_for(xfer->bytes) == HW_COPY_STREAMING ? HW_REQUEST_STREAMING : 0,
         .slot = (uint8_t)job->slot,
         .range_count = count,
         .epoch = hw_initiator_of(end->stage.session)->epoch,
-        .sm_budget = flight->batch.sm_budget,
-        .bytes = flight->bytes,
+        .sm_budget = inflight->batch.sm_budget,
+        .bytes = inflight->bytes,
         .finish_length = (uint32_t)finish.used,
         .serial = job->serial};
     request->flags |= form;
@@ -312,7 +312,7 @@ static int build_preamble(struct initiator_end *end, struct job *job)
     length += finish.used;
 
     size_t padding = sends_payload(end, job)
-                         ? hw_stage_padding(end->stage.io.out.position + length, flight->bytes)
+                         ? hw_stage_padding(end->stage.io.out.position + length, inflight->bytes)
                          : 0;
 
     memset((uint8_t *)request + length, 0, padding);
@@ -322,11 +322,11 @@ static int build_preamble(struct initiator_end *end, struct job *job)
 
 static struct hw_walk memory_of(const struct job *job)
 {
-    if (!job->flight)
+    if (!job->inflight)
         return (struct hw_walk){{.left = job->bytes}};
     if (job->bounced)
         return hw_walk_spans(&job->bounce.span, 1, job->bytes);
-    return hw_walk_cursor(job->flight->batch.cursor, job->flight->batch.segments);
+    return hw_walk_cursor(job->inflight->batch.cursor, job->inflight->batch.segments);
 }
 
 /* True when the job has left or has failed. One that has begun is sent whole, even if aborted. */
@@ -358,7 +358,7 @@ static bool send_job(struct initiator_end *end, struct job *job)
 
 static bool expects_payload(const struct initiator_end *end, const struct job *job)
 {
-    bool is_write = job->flight && job->flight->batch.write;
+    bool is_write = job->inflight && job->inflight->batch.write;
 
     return !is_write && !hw_stage_has_window(&end->stage) && !job->has_payload;
 }
@@ -374,11 +374,11 @@ static void abandon_stopped_reads(struct initiator_end *end)
     if (hw_stage_has_window(&end->stage))
         return;
     TAILQ_FOREACH(job, &end->sent, entry) {
-        if (job->flight && job->flight->batch.aborted && !job->flight->batch.write) {
+        if (job->inflight && job->inflight->batch.aborted && !job->inflight->batch.write) {
             if (job == TAILQ_FIRST(&end->sent))
-                hw_io_recall(&end->stage.io, &end->in);
-            hw_batch_done(&job->flight->batch, hw_fail(HAUL_ECANCELED, "it was cancelled"));
-            job->flight = NULL;
+                hw_io_cancel_zcopy(&end->stage.io, &end->in);
+            hw_batch_done(&job->inflight->batch, hw_fail(HAUL_ECANCELED, "it was cancelled"));
+            job->inflight = NULL;
             end->stage.worked = true;
         }
     }
@@ -387,7 +387,7 @@ static void abandon_stopped_reads(struct initiator_end *end)
 /* The target's last answer has come. Ends the job, unless the GPU must still scatter it. */
 static bool conclude(struct initiator_end *end, struct job *job, int status)
 {
-    const struct hw_batch *batch = job->flight ? &job->flight->batch : NULL;
+    const struct hw_batch *batch = job->inflight ? &job->inflight->batch : NULL;
     bool scatters = !status && batch && job->bounced && !batch->write;
 
     if (!status && expects_payload(end, job))
@@ -437,8 +437,8 @@ static bool hear(struct initiator_end *end, struct job *job)
         end->hearing = HEAR_PAYLOAD;
         return true;
     case HEAR_PAYLOAD:
-        if (job->flight
-                ? !hw_io_scatter(io, &end->in, hw_copy_mode_for(job->flight->part->xfer->bytes))
+        if (job->inflight
+                ? !hw_io_scatter(io, &end->in, hw_copy_mode_for(job->inflight->part->xfer->bytes))
                 : !hw_io_get(io, NULL, end->in.cursor.left))
             return false;
         job->has_payload = true;
@@ -506,7 +506,7 @@ static bool initiator_restart(struct hw_stage *stage)
                              "for %lld ms, each connection broke before a request got through",
                              (long long)((now - end->breaking_since) / HW_MS)));
     while ((job = TAILQ_LAST(&end->sent, jobs))) {
-        if (!job->flight) {
+        if (!job->inflight) {
             complete(end, &end->sent, job, HAUL_OK);
             continue;
         }
@@ -525,7 +525,7 @@ static void mark_landed(struct jobs *list, uint32_t serial)
 
     TAILQ_FOREACH(job, list, entry)
         if (serial && job->serial == serial)
-            job->flight->part->xfer->signalled = job->flight->part->xfer->notified = true;
+            job->inflight->part->xfer->signalled = job->inflight->part->xfer->notified = true;
 }
 
 void hw_stage_note_landed(struct hw_stage *stage, uint32_t serial)

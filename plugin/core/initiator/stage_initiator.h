@@ -18,7 +18,7 @@ enum hw_room {
 /* The stage of that chain to get the next batch of a part of `bytes`; NULL if all are full. */
 struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_room room);
 /* Takes a batch, as a direct lane's post() does. */
-void hw_stage_post(struct hw_stage *stage, struct hw_flight *flight);
+void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight);
 /* The target has carried out that finish, so its transfer is good even if no answer comes. */
 void hw_stage_note_landed(struct hw_stage *stage, uint32_t serial);
 /* NULL without memory. */

@@ -37,7 +37,7 @@ void hw_subscribe_on_synced(struct hw_session *session)
 int hw_subscribe_add(struct hw_session *session, const struct hw_region_record *record)
 {
     if (!hw_memory_is_known(&record->extent)) {
-        if (!atomic_exchange(&hw_initiator_of(session)->told_of_memory, true))
+        if (!atomic_exchange(&hw_initiator_of(session)->logged_memory, true))
             hw_log(HAUL_LOG_WARN,
                    "peer \"%s\" has memory of kind %u, which this release does not know: such "
                    "regions are left out",

@@ -8,131 +8,133 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
-int hw_stay_begin(struct hw_stay *stay)
+int hw_team_access_begin(struct hw_team_access *access)
 {
-    int status = hw_session_check_open(stay->session);
+    int status = hw_session_check_open(access->session);
 
-    HW_ASSERT_LOCKED(stay->session);
+    HW_ASSERT_LOCKED(access->session);
     if (status)
         return status;
-    LIST_INSERT_HEAD(&hw_initiator_of(stay->session)->stays, stay, entry);
-    stay->listed = true;
+    LIST_INSERT_HEAD(&hw_initiator_of(access->session)->team_accesses, access, entry);
+    access->listed = true;
     return HAUL_OK;
 }
 
-int hw_stay_map(struct hw_stay *stay, const struct hw_part *part, int device,
-                struct hw_mapping *mapping)
+int hw_team_access_map(struct hw_team_access *access, const struct hw_part *part, int device,
+                       struct hw_mapping *mapping)
 {
-    struct hw_session *session = stay->session;
-    const struct hw_direct_ops *direct = part->track ? part->track->lane->direct : NULL;
+    struct hw_session *session = access->session;
+    const struct hw_direct_ops *direct = part->lane_queue ? part->lane_queue->lane->direct : NULL;
     struct nt_gate *gate = nt_link_gate(&session->link);
 
     HW_ASSERT_LOCKED(session);
-    if (stay->status)
-        return hw_fail(stay->status, "%s", stay->reason);
-    if (!gate || !direct || !direct->key_map || part->track->channel->state != HW_CHANNEL_READY)
+    if (access->status)
+        return hw_fail(access->status, "%s", access->reason);
+    if (!gate || !direct || !direct->key_map ||
+        part->lane_queue->channel->state != HW_CHANNEL_READY)
         return HAUL_ENOPATH;
 
     int status = direct->key_map(part->keys[0], device, mapping);
 
-    if (status || stay->gate)
+    if (status || access->gate)
         return status;
     if (!hw_gate_enter(gate, hw_initiator_of(session)->epoch))
         return HAUL_PENDING;
-    stay->gate = gate;
-    stay->channel = part->track->channel;
+    access->gate = gate;
+    access->channel = part->lane_queue->channel;
     return HAUL_OK;
 }
 
-void hw_stay_evict(struct hw_stay *stay, int status)
+void hw_team_access_revoke(struct hw_team_access *access, int status)
 {
-    HW_ASSERT_LOCKED(stay->session);
-    if (stay->status || !stay->listed)
+    HW_ASSERT_LOCKED(access->session);
+    if (access->status || !access->listed)
         return;
-    snprintf(stay->reason, sizeof(stay->reason), "%s", hw_error());
-    stay->status = status;
-    __atomic_store_n(stay->report, status, __ATOMIC_RELEASE);
-    hw_loop_touch(stay->session);
+    snprintf(access->reason, sizeof(access->reason), "%s", hw_error());
+    access->status = status;
+    __atomic_store_n(access->report, status, __ATOMIC_RELEASE);
+    hw_loop_touch(access->session);
 }
 
-static bool names(const struct hw_stay *stay, int side, uint64_t id)
+static bool names(const struct hw_team_access *access, int side, uint64_t id)
 {
-    for (uint32_t i = 0; i < stay->reach.counts[side]; i++)
-        if (stay->reach.regions[side][i] && stay->reach.regions[side][i]->id == id)
+    for (uint32_t i = 0; i < access->allowed.counts[side]; i++)
+        if (access->allowed.regions[side][i] && access->allowed.regions[side][i]->id == id)
             return true;
     return id == HW_ALL_REGIONS;
 }
 
-bool hw_stays_evict(struct hw_session *session, int side, uint64_t id, int status)
+bool hw_team_access_revoke_region(struct hw_session *session, int side, uint64_t id, int status)
 {
-    struct hw_stay *stay;
+    struct hw_team_access *access;
     bool any = false;
 
-    LIST_FOREACH(stay, &hw_initiator_of(session)->stays, entry)
-        if (names(stay, side, id)) {
-            hw_stay_evict(stay, status);
+    LIST_FOREACH(access, &hw_initiator_of(session)->team_accesses, entry)
+        if (names(access, side, id)) {
+            hw_team_access_revoke(access, status);
             any = true;
         }
     return any;
 }
 
-bool hw_stays_evict_from(struct hw_channel *channel)
+bool hw_team_access_revoke_channel(struct hw_channel *channel)
 {
-    struct hw_stay *stay;
+    struct hw_team_access *access;
     bool any = false;
 
-    LIST_FOREACH(stay, &hw_initiator_of(channel->session)->stays, entry)
-        if (stay->channel == channel) {
-            hw_stay_evict(stay, hw_fail(channel->status, "%s to \"%s\": %s",
-                                        channel->conn.engine->ops->name, channel->session->name,
-                                        channel->reason));
+    LIST_FOREACH(access, &hw_initiator_of(channel->session)->team_accesses, entry)
+        if (access->channel == channel) {
+            hw_team_access_revoke(access, hw_fail(channel->status, "%s to \"%s\": %s",
+                                                  channel->conn.engine->ops->name,
+                                                  channel->session->name, channel->reason));
             any = true;
         }
     return any;
 }
 
-bool hw_stays_name(const struct hw_session *session, uint64_t id)
+bool hw_team_access_uses_region(const struct hw_session *session, uint64_t id)
 {
-    const struct hw_stay *stay;
+    const struct hw_team_access *access;
 
-    LIST_FOREACH(stay, &hw_initiator_of(session)->stays, entry)
-        if (stay->status && names(stay, REMOTE, id))
+    LIST_FOREACH(access, &hw_initiator_of(session)->team_accesses, entry)
+        if (access->status && names(access, REMOTE, id))
             return true;
     return false;
 }
 
-bool hw_stays_step(struct hw_session *session)
+bool hw_team_access_progress(struct hw_session *session)
 {
-    struct hw_stay *next;
+    struct hw_team_access *next;
     bool left = false;
 
-    for (struct hw_stay *stay = LIST_FIRST(&hw_initiator_of(session)->stays); stay; stay = next) {
-        next = LIST_NEXT(stay, entry);
-        if (!stay->status ||
-            (stay->guard && !hw_gpu_device_guard_revoke(stay->guard, stay->status)))
+    for (struct hw_team_access *access = LIST_FIRST(&hw_initiator_of(session)->team_accesses);
+         access; access = next) {
+        next = LIST_NEXT(access, entry);
+        if (!access->status ||
+            (access->guard && !hw_gpu_device_guard_revoke(access->guard, access->status)))
             continue;
-        if (stay->gate)
-            hw_gate_leave(stay->gate);
-        LIST_REMOVE(stay, entry);
+        if (access->gate)
+            hw_gate_leave(access->gate);
+        LIST_REMOVE(access, entry);
         /* From this store on, its team may be freed. */
-        stay->listed = false;
+        access->listed = false;
         hw_wake(session->agent);
         left = true;
     }
     return left;
 }
 
-bool hw_stays_are_leaving(const struct hw_session *session)
+bool hw_team_access_any_draining(const struct hw_session *session)
 {
-    return hw_stays_name(session, HW_ALL_REGIONS);
+    return hw_team_access_uses_region(session, HW_ALL_REGIONS);
 }
 
-bool hw_stays_are_watched(const struct hw_session *session)
+bool hw_team_access_any_watched(const struct hw_session *session)
 {
-    const struct hw_stay *stay;
+    const struct hw_team_access *access;
 
-    LIST_FOREACH(stay, &hw_initiator_of(session)->stays, entry)
-        if (stay->watched)
+    LIST_FOREACH(access, &hw_initiator_of(session)->team_accesses, entry)
+        if (access->watched)
             return true;
     return false;
 }

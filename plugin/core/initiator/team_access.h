@@ -10,13 +10,13 @@
 
 #include "plugin/core/initiator/xfer.h"
 
-struct hw_stay {
+struct hw_team_access {
     struct hw_session *session;
-    struct hw_reach reach;             /* its regions */
+    struct hw_region_set allowed;      /* its regions */
     struct hw_gpu_device_guard *guard; /* NULL if it is not for kernels */
     int32_t *report;                   /* where kernels find `status` */
 
-    LIST_ENTRY(hw_stay) entry;
+    LIST_ENTRY(hw_team_access) entry;
     atomic_bool listed; /* from its beginning until it has left */
     bool watched;       /* the peer's silence counts */
     struct nt_gate *gate;
@@ -26,27 +26,27 @@ struct hw_stay {
 };
 
 /* The first four fields are set. It fails if the peer is lost. */
-int hw_stay_begin(struct hw_stay *stay);
+int hw_team_access_begin(struct hw_team_access *access);
 /*
  * Tells how kernels on that GPU reach the remote region of a routed part. HAUL_ENOPATH if they do
  * not; HAUL_PENDING while a revocation is on its way here.
  */
-int hw_stay_map(struct hw_stay *stay, const struct hw_part *part, int device,
-                struct hw_mapping *mapping);
+int hw_team_access_map(struct hw_team_access *access, const struct hw_part *part, int device,
+                       struct hw_mapping *mapping);
 
 /* These evict with `status` and hw_error(). A stay keeps its first status. */
-void hw_stay_evict(struct hw_stay *stay, int status);
+void hw_team_access_revoke(struct hw_team_access *access, int status);
 /* Those that name a region of that side, or with HW_ALL_REGIONS all. True if any has yet to leave.
  */
-bool hw_stays_evict(struct hw_session *session, int side, uint64_t id, int status);
+bool hw_team_access_revoke_region(struct hw_session *session, int side, uint64_t id, int status);
 /* Those that hold a channel which closes. True if any has yet to leave. */
-bool hw_stays_evict_from(struct hw_channel *channel);
+bool hw_team_access_revoke_channel(struct hw_channel *channel);
 
 /* Whether one that names this region of the peer's has yet to leave. */
-bool hw_stays_name(const struct hw_session *session, uint64_t id);
+bool hw_team_access_uses_region(const struct hw_session *session, uint64_t id);
 /* Lets the evicted ones leave. True if one did. */
-bool hw_stays_step(struct hw_session *session);
-bool hw_stays_are_leaving(const struct hw_session *session);
-bool hw_stays_are_watched(const struct hw_session *session);
+bool hw_team_access_progress(struct hw_session *session);
+bool hw_team_access_any_draining(const struct hw_session *session);
+bool hw_team_access_any_watched(const struct hw_session *session);
 
 #endif

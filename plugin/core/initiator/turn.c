@@ -28,66 +28,70 @@ static double work_ns(const struct hw_lane *lane, uint64_t bytes, uint64_t segme
 }
 
 /* Lowers the turn's limit on bytes to what the lane moves of this plan in one slice of time. */
-static void shorten(struct hw_turn *turn, const struct hw_lane *lane)
+static void shorten(struct hw_next_batch *next, const struct hw_lane *lane)
 {
-    const struct hw_plan *plan = &turn->part->plan;
+    const struct hw_plan *plan = &next->part->plan;
     double slices = work_ns(lane, plan->bytes, plan->segments) / SLICE_NS;
 
     if (slices > 1) {
         uint64_t bytes = (uint64_t)((double)plan->bytes / slices);
 
-        turn->max_bytes = hw_min(turn->max_bytes, hw_round_up(bytes + 1, 64 * HW_KIB));
+        next->max_bytes = hw_min(next->max_bytes, hw_round_up(bytes + 1, 64 * HW_KIB));
     }
 }
 
 /* Fills in the turn if the lane has room for that priority. With `overdue`, any room will do. */
-static bool offer(struct hw_track *track, enum hw_priority priority, bool overdue,
-                  struct hw_turn *turn)
+static bool offer(struct hw_lane_queue *lane_queue, enum hw_priority priority, bool overdue,
+                  struct hw_next_batch *next)
 {
-    const struct hw_lane *lane = track->lane;
-    struct hw_part *part = TAILQ_FIRST(&track->queues[priority]);
+    const struct hw_lane *lane = lane_queue->lane;
+    struct hw_part *part = TAILQ_FIRST(&lane_queue->queues[priority]);
 
     if (!part)
         return false;
 
-    bool paced = is_paced(hw_initiator_of(track->channel->session), priority);
+    bool paced = is_paced(hw_initiator_of(lane_queue->channel->session), priority);
     enum hw_room room = overdue || priority == HW_URGENT ? HW_ROOM_SPARE
                         : paced                          ? HW_ROOM_PACED
                                                          : HW_ROOM_USUAL;
 
-    *turn = (struct hw_turn){part, NULL, lane->max_batch_bytes, lane->max_batch_segments};
-    if (track->stage) {
-        turn->stage = hw_stage_pick(track->stage, part->plan.bytes, room);
-        if (turn->stage)
-            hw_stage_limits(turn->stage, &part->plan, &turn->max_bytes, &turn->max_segments);
-        return turn->stage;
+    *next = (struct hw_next_batch){part, NULL, lane->max_batch_bytes, lane->max_batch_segments};
+    if (lane_queue->stage) {
+        next->stage = hw_stage_pick(lane_queue->stage, part->plan.bytes, room);
+        if (next->stage)
+            hw_stage_limits(next->stage, &part->plan, &next->max_bytes, &next->max_segments);
+        return next->stage;
     }
     if (paced)
-        shorten(turn, lane);
-    return track->flying < lane->depth && (room != HW_ROOM_PACED || track->flying_ns < PACED_NS);
+        shorten(next, lane);
+    return lane_queue->inflight_count < lane->depth &&
+           (room != HW_ROOM_PACED || lane_queue->inflight_ns < PACED_NS);
 }
 
-bool hw_turn_next(struct hw_track *track, struct hw_turn *turn)
+bool hw_schedule_next(struct hw_lane_queue *lane_queue, struct hw_next_batch *next)
 {
     for (int priority = HW_BACKGROUND; priority > HW_URGENT; priority--)
-        if (track->passed_ns[priority] >= PATIENCE_NS && offer(track, priority, true, turn))
+        if (lane_queue->passed_ns[priority] >= PATIENCE_NS &&
+            offer(lane_queue, priority, true, next))
             return true;
     for (int priority = HW_URGENT; priority < HW_PRIORITIES; priority++)
-        if (!TAILQ_EMPTY(&track->queues[priority]))
-            return offer(track, priority, false, turn);
+        if (!TAILQ_EMPTY(&lane_queue->queues[priority]))
+            return offer(lane_queue, priority, false, next);
     return false;
 }
 
-void hw_turn_taken(struct hw_flight *flight)
+void hw_schedule_account(struct hw_inflight *inflight)
 {
-    struct hw_track *track = flight->track;
-    enum hw_priority priority = flight->part->xfer->post.priority;
+    struct hw_lane_queue *lane_queue = inflight->lane_queue;
+    enum hw_priority priority = inflight->part->xfer->post.priority;
 
-    flight->work_ns =
-        hw_max((uint64_t)work_ns(track->lane, flight->bytes, flight->batch.segments), MIN_WORK_NS);
-    track->flying_ns += flight->work_ns;
-    track->passed_ns[priority] = 0;
+    inflight->work_ns =
+        hw_max((uint64_t)work_ns(lane_queue->lane, inflight->bytes, inflight->batch.segments),
+               MIN_WORK_NS);
+    lane_queue->inflight_ns += inflight->work_ns;
+    lane_queue->passed_ns[priority] = 0;
     for (unsigned lower = priority + 1; lower < HW_PRIORITIES; lower++)
-        track->passed_ns[lower] =
-            TAILQ_EMPTY(&track->queues[lower]) ? 0 : track->passed_ns[lower] + flight->work_ns;
+        lane_queue->passed_ns[lower] = TAILQ_EMPTY(&lane_queue->queues[lower])
+                                           ? 0
+                                           : lane_queue->passed_ns[lower] + inflight->work_ns;
 }

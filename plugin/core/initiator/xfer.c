@@ -5,19 +5,19 @@
 
 void hw_xfer_halt(struct hw_xfer *xfer)
 {
-    struct hw_flight *flight;
+    struct hw_inflight *inflight;
 
     HW_ASSERT_LOCKED(xfer->session);
     for (unsigned i = 0; i < xfer->part_count; i++)
         hw_part_dequeue(&xfer->parts[i]);
     hw_part_dequeue(&xfer->signal_part);
-    for (int i = 0; i < HW_ENGINES && xfer->flying; i++) {
+    for (int i = 0; i < HW_ENGINES && xfer->inflight_count; i++) {
         struct hw_channel *channel = xfer->session->channels[i];
 
         if (!channel)
             continue;
-        TAILQ_FOREACH(flight, &channel->flights, entry)
-            flight->batch.aborted |= flight->part->xfer == xfer;
+        TAILQ_FOREACH(inflight, &channel->inflights, entry)
+            inflight->batch.aborted |= inflight->part->xfer == xfer;
         hw_conn_wake(&channel->conn);
     }
 }
@@ -49,18 +49,18 @@ void hw_xfers_abort(struct hw_session *session, int status)
 
 void hw_part_drop_route(struct hw_part *part)
 {
-    if (part->track) {
+    if (part->lane_queue) {
         if (part->cache)
-            part->track->lane->direct->cache_free(part->track->lane, part->cache);
+            part->lane_queue->lane->direct->cache_free(part->lane_queue->lane, part->cache);
         LIST_REMOVE(part, route_entry);
     }
     free(part->mems);
     free(part->keys);
-    part->track = NULL;
+    part->lane_queue = NULL;
     part->cache = NULL;
     part->mems = NULL;
     part->keys = NULL;
-    part->settle = part->stale = part->movable = false;
+    part->needs_flush = part->stale = part->movable = false;
 }
 
 void hw_xfer_drop_routes(struct hw_xfer *xfer)

@@ -13,7 +13,7 @@ enum { HW_XFER_NEW = 2, HW_XFER_RELEASED = 3 };
 enum { LOCAL, REMOTE };
 
 /* Some regions of each side. An entry may be NULL. */
-struct hw_reach {
+struct hw_region_set {
     const struct hw_extent *const *regions[2];
     uint32_t counts[2];
 };
@@ -44,13 +44,13 @@ struct hw_part {
     struct hw_xfer *xfer;
 
     /* Its route, which later posts reuse. */
-    struct hw_track *track;
+    struct hw_lane_queue *lane_queue;
     LIST_ENTRY(hw_part) route_entry;
     void **mems;          /* on a direct lane: one for each local region */
     struct hw_key **keys; /* on a direct lane: one for each remote region */
     void *cache;          /* the lane's; see hw_batch.cache */
     bool stale;           /* its lane has refused one of its regions since */
-    bool settle;          /* after a write, the target must flush it to its GPU */
+    bool needs_flush;     /* after a write, the target must flush it to its GPU */
     bool movable;         /* one of its keys is; see check.h */
     int engine;           /* this and the next three outlast the route, for xfer_info() */
     bool sealed;
@@ -63,7 +63,7 @@ struct hw_part {
     uint32_t held_up[HW_ENGINES][HW_MAX_LANES];
 
     TAILQ_ENTRY(hw_part) queue_entry;
-    bool queued;             /* it is in its track's queue */
+    bool queued;             /* it is in its lane queue's queue */
     struct hw_cursor cursor; /* the blocks that no batch has taken yet */
 };
 
@@ -102,8 +102,8 @@ struct hw_xfer {
     uint64_t bytes;
     struct hw_part *parts;
     unsigned part_count;
-    const struct hw_reach *reach; /* the only regions that it may use, or NULL for all */
-    struct hw_paging *pagings;    /* a list, with one for each group of the paged form */
+    const struct hw_region_set *allowed; /* the only regions that it may use, or NULL for all */
+    struct hw_paging *pagings;           /* a list, with one for each group of the paged form */
 
     atomic_int status; /* HAUL_PENDING while it runs. A post claims the transfer by setting that. */
     atomic_bool detached; /* it has no handle, and is released once it has ended */
@@ -119,12 +119,12 @@ struct hw_xfer {
     struct hw_xfer_queue *queue; /* the one that `queue_entry` is in, or NULL */
     struct hw_part signal_part;  /* without segments; routed only if a lane carries signals */
     const struct hw_extent *signal_extent;
-    uint64_t check;       /* the number of the check that it must wait for, or 0 */
-    uint32_t ending;      /* the post's HW_POST_ENDING flags that follow the data which moves now */
-    uint32_t stretch_end; /* with a cue: the layer after those that move now */
-    unsigned unsent;      /* parts with batches to give */
-    unsigned flying;      /* batches that lanes have */
-    int error;            /* once it is aborted: what it will end with */
+    uint64_t check;  /* the number of the check that it must wait for, or 0 */
+    uint32_t ending; /* the post's HW_POST_ENDING flags that follow the data which moves now */
+    uint32_t layer_range_end; /* with a cue: the layer after those that move now */
+    unsigned unsent;          /* parts with batches to give */
+    unsigned inflight_count;  /* batches that lanes have */
+    int error;                /* once it is aborted: what it will end with */
     char *reason;
     bool fenced;    /* it is in the initiator's `fenced` queue */
     bool restart;   /* a lane has refused after all: find another path and begin again */
@@ -176,13 +176,13 @@ static inline void hw_xfer_unfence(struct hw_xfer *xfer)
     xfer->fenced = false;
 }
 
-/* Takes the part out of its track's queue, if it is there. */
+/* Takes the part out of its lane queue's queue, if it is there. */
 static inline void hw_part_dequeue(struct hw_part *part)
 {
     if (!part->queued)
         return;
-    TAILQ_REMOVE(&part->track->queues[part->xfer->post.priority], part, queue_entry);
-    part->track->queued--;
+    TAILQ_REMOVE(&part->lane_queue->queues[part->xfer->post.priority], part, queue_entry);
+    part->lane_queue->queued--;
     part->queued = false;
     part->xfer->unsent--;
 }

@@ -29,10 +29,10 @@ int hw_admit(struct nt_arrival *arrival, void *arg)
     if (arrival->hello.purpose == NT_DATA)
         return hw_admit_data(agent, arrival);
 
-    pthread_mutex_lock(&agent->roster.lock);
-    int status = hw_roster_visitor(agent, arrival, &session);
+    pthread_mutex_lock(&agent->peer_table.lock);
+    int status = hw_peer_table_get_inbound(agent, arrival, &session);
 
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
     if (status)
         return status;
 

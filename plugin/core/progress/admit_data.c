@@ -20,7 +20,7 @@ int hw_admit_data(struct hw_agent *agent, struct nt_arrival *arrival)
     struct hw_session *session;
     uint64_t cursor = 0;
 
-    while ((session = hw_roster_next_of(agent, arrival->hello.agent_id, &cursor))) {
+    while ((session = hw_peer_table_next_of(agent, arrival->hello.agent_id, &cursor))) {
         hw_session_lock(session);
 
         bool found = !session->is_initiator && session->link.id == arrival->hello.link_id;

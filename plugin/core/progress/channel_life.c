@@ -12,13 +12,13 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/stage_target.h"
 
-/* One for the track's lane, and one for each of its siblings. False without memory. */
-static bool make_stages(struct hw_track *track)
+/* One for the lane queue's lane, and one for each of its siblings. False without memory. */
+static bool make_stages(struct hw_lane_queue *lane_queue)
 {
-    struct hw_session *session = track->channel->session;
-    struct hw_stage **stage = &track->stage;
+    struct hw_session *session = lane_queue->channel->session;
+    struct hw_stage **stage = &lane_queue->stage;
 
-    for (struct hw_lane *lane = track->lane; lane; lane = lane->sibling) {
+    for (struct hw_lane *lane = lane_queue->lane; lane; lane = lane->sibling) {
         *stage = session->is_initiator ? hw_stage_initiator_new() : hw_stage_target_new();
         if (!*stage)
             return false;
@@ -34,13 +34,13 @@ void hw_channel_tell_landed(struct hw_channel *channel)
     for (unsigned i = 0; i < HW_MAX_LANES && !channel->conn.initiator; i++) {
         uint8_t head[2] = {channel->conn.engine->ops->wire_id, (uint8_t)i};
         uint32_t serials[HW_STAGE_MAX_SERIALS];
-        const struct hw_stage *stage = channel->tracks[i].stage;
+        const struct hw_stage *stage = channel->lane_queues[i].stage;
         size_t count = stage ? hw_stage_list_landed(stage, serials) : 0;
 
         if (count)
             hw_session_send(channel->session, HW_FRAME_LANDED,
                             &(struct hw_writer){head, sizeof(head), sizeof(head)},
-                            &(struct hw_parcel){serials, count * sizeof(*serials)});
+                            &(struct hw_msg){serials, count * sizeof(*serials)});
     }
 }
 
@@ -49,7 +49,8 @@ void hw_channel_on_landed(struct hw_session *session, struct hw_reader *in)
     int engine = hw_engine_index((unsigned)hw_get_int(in, 1));
     size_t lane = hw_get_int(in, 1);
     struct hw_channel *channel = engine < 0 || in->bad ? NULL : session->channels[engine];
-    struct hw_stage *stage = channel && lane < HW_MAX_LANES ? channel->tracks[lane].stage : NULL;
+    struct hw_stage *stage =
+        channel && lane < HW_MAX_LANES ? channel->lane_queues[lane].stage : NULL;
 
     for (int i = 0; stage && i < HW_STAGE_MAX_SERIALS && in->left >= sizeof(uint32_t); i++)
         hw_stage_note_landed(stage, (uint32_t)hw_get_int(in, sizeof(uint32_t)));
@@ -77,7 +78,7 @@ void hw_channel_on_message(struct hw_session *session, struct hw_reader *in,
     if (first && !session->is_initiator) {
         int status = engine < 0 ? hw_fail(HAUL_ENOPATH, "its release lacks this engine") : HAUL_OK;
 
-        hw_roster_supersede(session);
+        hw_peer_table_supersede(session);
         hw_deadline_is_ahead(session); /* its question shares the engine's round trip */
         in->bad = !status && session->channels[engine];
         if (!status && !in->bad)
@@ -91,8 +92,8 @@ void hw_channel_on_message(struct hw_session *session, struct hw_reader *in,
     if (!channel || channel->state > HW_CHANNEL_READY)
         return;
 
-    struct hw_parcel parcel = {in->data, in->left, frame->fds, frame->fd_count};
-    int status = channel->conn.engine->ops->conn_message(&channel->conn, &parcel);
+    struct hw_msg msg = {in->data, in->left, frame->fds, frame->fd_count};
+    int status = channel->conn.engine->ops->conn_message(&channel->conn, &msg);
 
     channel->moved = channel->heard = true;
     if (status < 0)
@@ -117,16 +118,17 @@ void hw_channel_on_close(struct hw_session *session, struct hw_reader *in)
 
 static void free_channel(struct hw_channel *channel)
 {
-    struct hw_flight *next;
+    struct hw_inflight *next;
 
     hw_channel_free_stages(channel);
     if (channel->session->is_initiator)
-        hw_route_strand(channel);
+        hw_route_on_channel_closed(channel);
     hw_keys_free(channel);
     channel->conn.engine->ops->conn_free(&channel->conn);
-    for (struct hw_flight *flight = TAILQ_FIRST(&channel->spare_flights); flight; flight = next) {
-        next = TAILQ_NEXT(flight, entry);
-        free(flight);
+    for (struct hw_inflight *inflight = TAILQ_FIRST(&channel->spare_inflights); inflight;
+         inflight = next) {
+        next = TAILQ_NEXT(inflight, entry);
+        free(inflight);
     }
     channel->session->channels[channel->engine] = NULL;
     free(channel);
@@ -139,10 +141,10 @@ bool hw_channel_close(struct hw_channel *channel)
 
     HW_ASSERT_LOCKED(channel->session);
     if (channel->state == HW_CHANNEL_CLOSING) {
-        if (channel->conn.initiator && hw_stays_evict_from(channel))
+        if (channel->conn.initiator && hw_team_access_revoke_channel(channel))
             return false;
         for (unsigned i = 0; i < HW_MAX_LANES; i++)
-            if (channel->tracks[i].stage && !hw_stage_stop(channel->tracks[i].stage))
+            if (channel->lane_queues[i].stage && !hw_stage_stop(channel->lane_queues[i].stage))
                 return false;
         if (ops->conn_close(&channel->conn) == HAUL_PENDING)
             return false;
@@ -165,13 +167,13 @@ void hw_conn_ready(struct hw_conn *conn)
     if (channel->state != HW_CHANNEL_OPENING)
         return;
     for (unsigned i = 0; i < conn->lane_count; i++) {
-        struct hw_track *track = &channel->tracks[i];
+        struct hw_lane_queue *lane_queue = &channel->lane_queues[i];
 
-        track->lane = conn->lanes[i];
-        track->channel = channel;
+        lane_queue->lane = conn->lanes[i];
+        lane_queue->channel = channel;
         for (int priority = 0; priority < HW_PRIORITIES; priority++)
-            TAILQ_INIT(&track->queues[priority]);
-        if (track->lane->pipe && !make_stages(track)) {
+            TAILQ_INIT(&lane_queue->queues[priority]);
+        if (lane_queue->lane->pipe && !make_stages(lane_queue)) {
             hw_conn_fail(conn, hw_no_memory("staging"));
             return;
         }

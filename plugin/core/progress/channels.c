@@ -15,8 +15,8 @@ static bool step_stages(struct hw_channel *channel)
     bool worked = false;
 
     for (unsigned i = 0; i < channel->conn.lane_count && channel->state == HW_CHANNEL_READY; i++)
-        if (channel->tracks[i].stage)
-            worked |= hw_stage_step(channel->tracks[i].stage);
+        if (channel->lane_queues[i].stage)
+            worked |= hw_stage_step(channel->lane_queues[i].stage);
     channel->moved |= worked;
     return worked;
 }
@@ -31,7 +31,7 @@ static bool step(struct hw_channel *channel)
         worked = channel->conn.engine->ops->conn_progress(&channel->conn);
         worked |= step_stages(channel);
         if (channel->conn.initiator)
-            worked |= hw_tracks_pump(channel);
+            worked |= hw_lane_queues_progress(channel);
     }
     return (channel->state > HW_CHANNEL_READY && hw_channel_close(channel)) || worked;
 }
@@ -56,11 +56,11 @@ static uint64_t arm(struct hw_channel *channel)
 
     uint64_t rest = (uint64_t)channel->conn.engine->ops->conn_arm(&channel->conn);
 
-    if (step_stages(channel) || (channel->conn.initiator && hw_tracks_pump(channel)))
+    if (step_stages(channel) || (channel->conn.initiator && hw_lane_queues_progress(channel)))
         return 0;
     for (unsigned i = 0; i < HW_MAX_LANES; i++)
-        if (channel->tracks[i].stage)
-            rest = hw_min(rest, (uint64_t)hw_stage_rest(channel->tracks[i].stage));
+        if (channel->lane_queues[i].stage)
+            rest = hw_min(rest, (uint64_t)hw_stage_rest(channel->lane_queues[i].stage));
     return channel->woken ? 0 : rest;
 }
 
@@ -76,13 +76,13 @@ int64_t hw_channels_arm(struct hw_session *session)
 
 static bool is_busy(const struct hw_channel *channel)
 {
-    if (channel->state != HW_CHANNEL_READY || !TAILQ_EMPTY(&channel->flights) ||
+    if (channel->state != HW_CHANNEL_READY || !TAILQ_EMPTY(&channel->inflights) ||
         hw_keys_importing(channel))
         return true;
     for (unsigned i = 0; i < channel->conn.lane_count; i++) {
-        const struct hw_track *track = &channel->tracks[i];
+        const struct hw_lane_queue *lane_queue = &channel->lane_queues[i];
 
-        if (track->queued || (track->stage && hw_stage_is_busy(track->stage)))
+        if (lane_queue->queued || (lane_queue->stage && hw_stage_is_busy(lane_queue->stage)))
             return true;
     }
     return false;
@@ -93,8 +93,8 @@ static void give_back(struct hw_channel *channel)
     const struct hw_engine_ops *ops = channel->conn.engine->ops;
 
     for (unsigned i = 0; i < channel->conn.lane_count; i++)
-        if (channel->tracks[i].stage)
-            hw_stage_trim(channel->tracks[i].stage);
+        if (channel->lane_queues[i].stage)
+            hw_stage_trim(channel->lane_queues[i].stage);
     if (ops->conn_idle)
         ops->conn_idle(&channel->conn);
     channel->rested = true;

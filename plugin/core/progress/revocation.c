@@ -15,8 +15,8 @@ static bool session_is_clear(struct hw_sweep *sweep, struct hw_session *session)
 
 static struct hw_session *next_session(const struct hw_sweep *sweep, uint64_t *cursor)
 {
-    return !sweep->peer_id ? hw_roster_next(sweep->agent, cursor)
-                           : hw_roster_next_of(sweep->agent, sweep->peer_id, cursor);
+    return !sweep->peer_id ? hw_peer_table_next(sweep->agent, cursor)
+                           : hw_peer_table_next_of(sweep->agent, sweep->peer_id, cursor);
 }
 
 bool hw_sweep_is_clear(void *arg)

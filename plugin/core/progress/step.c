@@ -25,7 +25,7 @@ void hw_session_leave(struct hw_session *session, bool drop_unsent)
     session->leaving = true;
     if (session->is_initiator) {
         hw_xfers_abort(session, hw_fail(HAUL_ECANCELED, "its peer was removed"));
-        hw_stays_evict(session, REMOTE, HW_ALL_REGIONS, HAUL_ECANCELED);
+        hw_team_access_revoke_region(session, REMOTE, HW_ALL_REGIONS, HAUL_ECANCELED);
     }
     if (drop_unsent && session->said_goodbye && session->state == HW_SESSION_OPEN &&
         !hw_message_any_undelivered(session))
@@ -75,12 +75,12 @@ static void begin_stopping(struct hw_session *session)
     else
         hw_gate_shut(session);
     hw_channels_close(session);
-    hw_roster_tell_loss(session);
+    hw_peer_table_report_loss(session);
     /*
      * If the peer left in order, its PEER_LOST event is still to come, and must carry this handle.
      */
     if (session->is_initiator && session->link.status)
-        hw_roster_disown(session);
+        hw_peer_table_unshare_handle(session);
     hw_wake(session->agent);
 }
 
@@ -92,7 +92,7 @@ static bool finish_stopping(struct hw_session *session)
         return false;
     if (!session->is_initiator)
         hw_shut_out_lost(session);
-    session->tallies[HW_ENGINES].retries += session->link.reconnects;
+    session->stats[HW_ENGINES].retries += session->link.reconnects;
     session->link.reconnects = 0;
     nt_link_close(&session->link);
     hw_session_set_state(session, HW_SESSION_LOST);
@@ -106,7 +106,7 @@ static void end(struct hw_session *session)
     hw_session_set_state(session, HW_SESSION_ENDED);
     if (!session->removing)
         session->removed = true;
-    hw_roster_remove(session);
+    hw_peer_table_remove(session);
     if (session->removed)
         hw_object_retire(&session->object);
     hw_wake(session->agent);
@@ -122,7 +122,7 @@ static bool step_link(struct hw_session *session)
         session->was_up = true;
         if (session->is_initiator)
             hw_initiator_reroute(session);
-        hw_roster_tell_arrival(session);
+        hw_peer_table_report_arrival(session);
     }
     for (const struct nt_frame *frame; (frame = nt_link_receive(link));)
         hw_session_dispatch(session, frame);
@@ -160,13 +160,13 @@ static inline bool step(struct hw_session *session, bool may_wait)
         worked |= step_state(session);
     if (session->superseded)
         hw_channels_fail(session, hw_access_check(session, hw_target_of(session)->epoch));
-    if (!session->is_initiator && hw_target_of(session)->has_lent)
+    if (!session->is_initiator && hw_target_of(session)->has_zcopy)
         hw_stage_pause_overdue(session);
     worked |= hw_channels_step(session);
     if (session->is_initiator) {
         worked |= hw_order_run(session, may_wait);
-        if (!LIST_EMPTY(&hw_initiator_of(session)->stays))
-            worked |= hw_stays_step(session);
+        if (!LIST_EMPTY(&hw_initiator_of(session)->team_accesses))
+            worked |= hw_team_access_progress(session);
         if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining))
             worked |= hw_drain_step(session);
         /* A stream's release wakes nobody, so waiting for one counts as work. */
@@ -210,7 +210,7 @@ int64_t hw_session_arm(struct hw_session *session)
         return session->state == HW_SESSION_LOST
                    ? 0
                    : (int64_t)hw_min(rest, (uint64_t)hw_arrive_rest(session));
-    if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining) || hw_stays_are_leaving(session))
+    if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining) || hw_team_access_any_draining(session))
         rest = hw_min(rest, DRAIN_POLL);
     if (!TAILQ_EMPTY(&hw_initiator_of(session)->marked) ||
         !TAILQ_EMPTY(&hw_initiator_of(session)->cued))
@@ -230,7 +230,8 @@ static bool waits_for_peer(const struct hw_session *session)
 
     return hw_order_awaits_route(session) || !TAILQ_EMPTY(&initiator->unacked) ||
            !TAILQ_EMPTY(&initiator->unchecked) ||
-           initiator->syncs_answered != initiator->syncs_sent || hw_stays_are_watched(session);
+           initiator->syncs_answered != initiator->syncs_sent ||
+           hw_team_access_any_watched(session);
 }
 
 bool hw_session_tick(struct hw_session *session, int64_t elapsed_ns)

@@ -8,7 +8,7 @@
  *   hw_events.callback_lock, hw_agent.register_lock, hw_agent.describe_lock
  *   hw_loop.pass_lock
  *   hw_session.lock, hw_streams.lock, hw_delayed.lock, hw_expectations.lock, hw_cue.lock
- *   hw_roster.lock
+ *   hw_peer_table.lock
  *   hw_leases.lock
  *   hw_region.lock
  *   hw_engine_slot.lock
@@ -70,7 +70,7 @@ struct hw_agent {
 
     pthread_mutex_t destroy_lock;
     struct nt_listener *listener; /* under the loop's pass lock */
-    struct hw_roster roster;
+    struct hw_peer_table peer_table;
     struct hw_leases leases;
     struct hw_events events;
     struct hw_streams streams;

@@ -4,30 +4,30 @@
 #include "plugin/base/error.h"
 #include "plugin/core/state/wake.h"
 
-void hw_roster_init(struct hw_roster *roster)
+void hw_peer_table_init(struct hw_peer_table *peer_table)
 {
-    pthread_mutex_init(&roster->lock, NULL);
+    pthread_mutex_init(&peer_table->lock, NULL);
 }
 
-void hw_roster_free(struct hw_roster *roster)
+void hw_peer_table_free(struct hw_peer_table *peer_table)
 {
-    hw_array_free(&roster->barred);
-    hw_index_free(&roster->strays);
+    hw_array_free(&peer_table->barred);
+    hw_index_free(&peer_table->strays);
 }
 
-void hw_roster_close(struct hw_agent *agent)
+void hw_peer_table_close(struct hw_agent *agent)
 {
-    pthread_mutex_lock(&agent->roster.lock);
+    pthread_mutex_lock(&agent->peer_table.lock);
     agent->closing = true;
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
 }
 
-bool hw_roster_is_empty(struct hw_agent *agent)
+bool hw_peer_table_is_empty(struct hw_agent *agent)
 {
-    pthread_mutex_lock(&agent->roster.lock);
-    bool empty = !hw_index_count(&agent->roster.sessions);
+    pthread_mutex_lock(&agent->peer_table.lock);
+    bool empty = !hw_index_count(&agent->peer_table.sessions);
 
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
     return empty;
 }
 
@@ -36,48 +36,48 @@ static struct hw_session *session_at(struct hw_index_node *node)
     return HW_INDEX_OWNER(node, struct hw_session, by_peer);
 }
 
-#define BUCKET(roster, peer_id) (&(roster)->by_peer[(peer_id) % HW_ROSTER_BUCKETS])
+#define BUCKET(peer_table, peer_id) (&(peer_table)->by_peer[(peer_id) % HW_PEER_TABLE_BUCKETS])
 
-/* With the roster's lock: each session with that agent, the oldest first. */
-#define FOR_EACH_SESSION(session, roster, peer_id)                                                 \
-    for ((session) = session_at(hw_index_first_of(BUCKET(roster, peer_id), peer_id, 0));           \
+/* With the peer table's lock: each session with that agent, the oldest first. */
+#define FOR_EACH_SESSION(session, peer_table, peer_id)                                             \
+    for ((session) = session_at(hw_index_first_of(BUCKET(peer_table, peer_id), peer_id, 0));       \
          (session); (session) = session_at(hw_index_next_of(&(session)->by_peer)))
 
-static struct hw_session *unlock_with(struct hw_roster *roster, struct hw_session *session,
+static struct hw_session *unlock_with(struct hw_peer_table *peer_table, struct hw_session *session,
                                       uint64_t *cursor)
 {
     if (session)
         *cursor = hw_session_hold(session)->serial;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
     return session;
 }
 
-struct hw_session *hw_roster_next(struct hw_agent *agent, uint64_t *cursor)
+struct hw_session *hw_peer_table_next(struct hw_agent *agent, uint64_t *cursor)
 {
-    struct hw_roster *roster = &agent->roster;
+    struct hw_peer_table *peer_table = &agent->peer_table;
 
-    pthread_mutex_lock(&roster->lock);
-    struct hw_index_node *node = hw_index_from(&roster->sessions, *cursor + 1, 0);
+    pthread_mutex_lock(&peer_table->lock);
+    struct hw_index_node *node = hw_index_from(&peer_table->sessions, *cursor + 1, 0);
 
-    return unlock_with(roster, HW_INDEX_OWNER(node, struct hw_session, by_serial), cursor);
+    return unlock_with(peer_table, HW_INDEX_OWNER(node, struct hw_session, by_serial), cursor);
 }
 
-struct hw_session *hw_roster_next_of(struct hw_agent *agent, uint64_t peer_id, uint64_t *cursor)
+struct hw_session *hw_peer_table_next_of(struct hw_agent *agent, uint64_t peer_id, uint64_t *cursor)
 {
-    struct hw_roster *roster = &agent->roster;
+    struct hw_peer_table *peer_table = &agent->peer_table;
 
-    pthread_mutex_lock(&roster->lock);
-    return unlock_with(roster,
-                       session_at(hw_index_first_of(BUCKET(roster, peer_id), peer_id, *cursor + 1)),
-                       cursor);
+    pthread_mutex_lock(&peer_table->lock);
+    return unlock_with(
+        peer_table,
+        session_at(hw_index_first_of(BUCKET(peer_table, peer_id), peer_id, *cursor + 1)), cursor);
 }
 
 /* The session in which this agent is the initiator towards that peer, or NULL. */
-static struct hw_session *loaded(const struct hw_roster *roster, uint64_t peer_id)
+static struct hw_session *loaded(const struct hw_peer_table *peer_table, uint64_t peer_id)
 {
     struct hw_session *session;
 
-    FOR_EACH_SESSION(session, roster, peer_id)
+    FOR_EACH_SESSION(session, peer_table, peer_id)
         if (session->is_initiator && !session->leaving)
             break;
     return session;
@@ -87,14 +87,14 @@ static struct hw_session *loaded(const struct hw_roster *roster, uint64_t peer_i
  * Chooses the handle that events from that peer carry. It is the one that the program loaded,
  * unless that session is lost, since the program could then not answer through it.
  */
-static void rename_visitors(const struct hw_roster *roster, uint64_t peer_id)
+static void set_inbound_handles(const struct hw_peer_table *peer_table, uint64_t peer_id)
 {
-    const struct hw_session *owner = loaded(roster, peer_id);
+    const struct hw_session *owner = loaded(peer_table, peer_id);
     struct hw_session *session;
 
     if (owner && !nt_link_is_alive(&owner->link) && !owner->loads)
         owner = NULL;
-    FOR_EACH_SESSION(session, roster, peer_id)
+    FOR_EACH_SESSION(session, peer_table, peer_id)
         if (!session->is_initiator)
             session->public_handle = (owner ? owner : session)->object.handle;
 }
@@ -102,30 +102,30 @@ static void rename_visitors(const struct hw_roster *roster, uint64_t peer_id)
 static int add(struct hw_agent *agent, bool is_initiator, uint64_t peer_id, const char *name,
                struct hw_session **out)
 {
-    struct hw_roster *roster = &agent->roster;
+    struct hw_peer_table *peer_table = &agent->peer_table;
     int status = hw_agent_check_open(agent);
 
     if (status)
         return status;
-    if (roster->counts[is_initiator] >= HAUL_MAX_PEERS)
+    if (peer_table->counts[is_initiator] >= HAUL_MAX_PEERS)
         return hw_fail(HAUL_ELIMIT, "an agent can have at most %u peers", HAUL_MAX_PEERS);
     status = hw_session_new(agent, is_initiator, peer_id, name, out);
     if (status)
         return status;
-    (*out)->serial = ++roster->last_serial;
-    hw_index_add(&roster->sessions, &(*out)->by_serial, (*out)->serial, 0);
-    hw_index_add(BUCKET(roster, peer_id), &(*out)->by_peer, peer_id, (*out)->serial);
-    roster->counts[is_initiator]++;
+    (*out)->serial = ++peer_table->last_serial;
+    hw_index_add(&peer_table->sessions, &(*out)->by_serial, (*out)->serial, 0);
+    hw_index_add(BUCKET(peer_table, peer_id), &(*out)->by_peer, peer_id, (*out)->serial);
+    peer_table->counts[is_initiator]++;
     return HAUL_OK;
 }
 
-int hw_roster_begin_load(struct hw_agent *agent, const struct nt_contact *contact,
-                         struct hw_session **session)
+int hw_peer_table_begin_load(struct hw_agent *agent, const struct nt_contact *contact,
+                             struct hw_session **session)
 {
     int status = HAUL_OK;
 
-    pthread_mutex_lock(&agent->roster.lock);
-    *session = loaded(&agent->roster, contact->id);
+    pthread_mutex_lock(&agent->peer_table.lock);
+    *session = loaded(&agent->peer_table, contact->id);
     if (*session)
         hw_session_hold(*session);
     else if (!contact->name[0])
@@ -134,35 +134,35 @@ int hw_roster_begin_load(struct hw_agent *agent, const struct nt_contact *contac
         status = add(agent, true, contact->id, contact->name, session);
     if (!status) {
         (*session)->loads++;
-        rename_visitors(&agent->roster, contact->id);
+        set_inbound_handles(&agent->peer_table, contact->id);
     }
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
     return status;
 }
 
-bool hw_roster_end_load(struct hw_session *session, bool succeeded)
+bool hw_peer_table_end_load(struct hw_session *session, bool succeeded)
 {
-    struct hw_roster *roster = &session->agent->roster;
+    struct hw_peer_table *peer_table = &session->agent->peer_table;
 
-    pthread_mutex_lock(&roster->lock);
+    pthread_mutex_lock(&peer_table->lock);
     session->handed_out |= succeeded;
 
     bool orphan = !--session->loads && !session->handed_out;
 
     if (orphan)
         session->leaving = true;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
     return orphan;
 }
 
-int hw_roster_visitor(struct hw_agent *agent, const struct nt_arrival *arrival,
-                      struct hw_session **out)
+int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *arrival,
+                              struct hw_session **out)
 {
     const struct nt_hello *hello = &arrival->hello;
-    struct hw_roster *roster = &agent->roster;
+    struct hw_peer_table *peer_table = &agent->peer_table;
     size_t index;
 
-    FOR_EACH_SESSION(*out, roster, hello->agent_id) {
+    FOR_EACH_SESSION(*out, peer_table, hello->agent_id) {
         if (!arrival->same_host && !(*out)->is_initiator && (*out)->link_id == hello->link_id) {
             hw_session_hold(*out);
             return HAUL_OK;
@@ -181,53 +181,53 @@ int hw_roster_visitor(struct hw_agent *agent, const struct nt_arrival *arrival,
         return status;
     hw_target_of(*out)->generation = generation;
     hw_target_of(*out)->reaches_all = hw_identity_is_whole(&arrival->identity);
-    rename_visitors(roster, hello->agent_id);
+    set_inbound_handles(peer_table, hello->agent_id);
     (*out)->link_id = hello->link_id;
-    hw_target_of(*out)->barred = hw_array_find(&roster->barred, hello->agent_id, 8, &index);
+    hw_target_of(*out)->barred = hw_array_find(&peer_table->barred, hello->agent_id, 8, &index);
     return HAUL_OK;
 }
 
-void hw_roster_disown(struct hw_session *session)
+void hw_peer_table_unshare_handle(struct hw_session *session)
 {
-    struct hw_roster *roster = &session->agent->roster;
+    struct hw_peer_table *peer_table = &session->agent->peer_table;
 
-    pthread_mutex_lock(&roster->lock);
-    rename_visitors(roster, session->peer_id);
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_lock(&peer_table->lock);
+    set_inbound_handles(peer_table, session->peer_id);
+    pthread_mutex_unlock(&peer_table->lock);
 }
 
-void hw_roster_supersede(struct hw_session *session)
+void hw_peer_table_supersede(struct hw_session *session)
 {
-    struct hw_roster *roster = &session->agent->roster;
+    struct hw_peer_table *peer_table = &session->agent->peer_table;
     struct hw_session *older;
 
-    pthread_mutex_lock(&roster->lock);
-    FOR_EACH_SESSION(older, roster, session->peer_id) {
+    pthread_mutex_lock(&peer_table->lock);
+    FOR_EACH_SESSION(older, peer_table, session->peer_id) {
         if (!older->is_initiator && older->serial < session->serial) {
             older->superseded = true;
             hw_loop_touch(older);
         }
     }
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
 }
 
-int hw_roster_bar(struct hw_agent *agent, uint64_t peer_id, bool barred)
+int hw_peer_table_set_revoked(struct hw_agent *agent, uint64_t peer_id, bool barred)
 {
-    struct hw_roster *roster = &agent->roster;
+    struct hw_peer_table *peer_table = &agent->peer_table;
     size_t index;
 
-    pthread_mutex_lock(&roster->lock);
-    uint64_t *id = hw_array_find(&roster->barred, peer_id, sizeof(*id), &index);
+    pthread_mutex_lock(&peer_table->lock);
+    uint64_t *id = hw_array_find(&peer_table->barred, peer_id, sizeof(*id), &index);
 
     if (id && !barred)
-        hw_array_remove(&roster->barred, index, sizeof(*id));
-    if (!id && barred && (id = hw_array_insert(&roster->barred, index, sizeof(*id))))
+        hw_array_remove(&peer_table->barred, index, sizeof(*id));
+    if (!id && barred && (id = hw_array_insert(&peer_table->barred, index, sizeof(*id))))
         *id = peer_id;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
     return barred && !id ? hw_no_memory("a revocation") : HAUL_OK;
 }
 
-void hw_tally_add(struct hw_tally *sum, const struct hw_tally *more)
+void hw_xfer_stats_add(struct hw_xfer_stats *sum, const struct hw_xfer_stats *more)
 {
     sum->bytes += more->bytes;
     sum->transfers += more->transfers;
@@ -236,20 +236,20 @@ void hw_tally_add(struct hw_tally *sum, const struct hw_tally *more)
     sum->latency_ns += more->latency_ns;
 }
 
-void hw_roster_remove(struct hw_session *session)
+void hw_peer_table_remove(struct hw_session *session)
 {
-    struct hw_roster *roster = &session->agent->roster;
+    struct hw_peer_table *peer_table = &session->agent->peer_table;
 
     HW_ASSERT_LOCKED(session);
-    pthread_mutex_lock(&roster->lock);
-    hw_index_remove(&roster->sessions, &session->by_serial);
-    hw_index_remove(BUCKET(roster, session->by_peer.major), &session->by_peer);
-    roster->counts[session->is_initiator]--;
+    pthread_mutex_lock(&peer_table->lock);
+    hw_index_remove(&peer_table->sessions, &session->by_serial);
+    hw_index_remove(BUCKET(peer_table, session->by_peer.major), &session->by_peer);
+    peer_table->counts[session->is_initiator]--;
     for (int i = 0; i <= HW_ENGINES; i++)
-        hw_tally_add(&roster->past[i], &session->tallies[i]);
+        hw_xfer_stats_add(&peer_table->past[i], &session->stats[i]);
     if (session->is_initiator)
-        hw_latencies_add(&roster->past_latencies, &hw_initiator_of(session)->latencies);
-    pthread_mutex_unlock(&roster->lock);
+        hw_latencies_add(&peer_table->past_latencies, &hw_initiator_of(session)->latencies);
+    pthread_mutex_unlock(&peer_table->lock);
 }
 
 static void tell(struct hw_session *session, enum haul_event_type type, int status)
@@ -264,46 +264,46 @@ static void tell(struct hw_session *session, enum haul_event_type type, int stat
     hw_events_push(session->agent, event);
 }
 
-void hw_roster_tell_arrival(struct hw_session *session)
+void hw_peer_table_report_arrival(struct hw_session *session)
 {
-    struct hw_roster *roster = &session->agent->roster;
+    struct hw_peer_table *peer_table = &session->agent->peer_table;
     struct hw_session *other;
     bool known = false;
 
     HW_ASSERT_LOCKED(session);
     if (!(session->agent->flags & HAUL_AGENT_PEER_EVENTS))
         return;
-    pthread_mutex_lock(&roster->lock);
-    FOR_EACH_SESSION(other, roster, session->peer_id)
+    pthread_mutex_lock(&peer_table->lock);
+    FOR_EACH_SESSION(other, peer_table, session->peer_id)
         known |= other->announced && !other->loss_told;
     session->announced = true;
     session->loss_told = false;
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
     if (!known)
         tell(session, HAUL_EVENT_PEER_ARRIVED, HAUL_OK);
 }
 
 /* A failure is reported at once. A peer that leaves in order has left when its last session has. */
-void hw_roster_tell_loss(struct hw_session *session)
+void hw_peer_table_report_loss(struct hw_session *session)
 {
-    struct hw_roster *roster = &session->agent->roster;
+    struct hw_peer_table *peer_table = &session->agent->peer_table;
     bool failed = session->link.status != HAUL_OK;
     struct hw_session *other;
 
     HW_ASSERT_LOCKED(session);
     if (!(session->agent->flags & HAUL_AGENT_PEER_EVENTS))
         return;
-    pthread_mutex_lock(&roster->lock);
+    pthread_mutex_lock(&peer_table->lock);
     bool news = !session->loss_told && !session->leaving;
 
     session->announced = session->loss_told = false;
-    FOR_EACH_SESSION(other, roster, session->peer_id) {
+    FOR_EACH_SESSION(other, peer_table, session->peer_id) {
         if (news && other->announced && failed)
             other->loss_told = true;
         else if (other->announced && !other->loss_told)
             news = false;
     }
-    pthread_mutex_unlock(&roster->lock);
+    pthread_mutex_unlock(&peer_table->lock);
     if (news)
         tell(session, HAUL_EVENT_PEER_LOST, failed ? HAUL_ELOST : HAUL_OK);
 }

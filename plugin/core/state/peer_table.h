@@ -1,7 +1,7 @@
 /*
- * The roster lists an agent's sessions, and keeps what is true of a peer across them. A visitor is
- * a peer's session in which this agent is the target. Each function takes the roster's lock unless
- * it says otherwise.
+ * The peer table lists an agent's sessions, and keeps what is true of a peer across them. An
+ * inbound peer is a peer's session in which this agent is the target. Each function takes the peer
+ * table's lock unless it says otherwise.
  */
 #ifndef HW_STATE_PEER_TABLE_H
 #define HW_STATE_PEER_TABLE_H
@@ -16,7 +16,7 @@ struct hw_agent;
 struct hw_session;
 
 /* What metrics() reports of one engine. */
-struct hw_tally {
+struct hw_xfer_stats {
     uint64_t bytes;
     uint64_t transfers;
     uint64_t errors;
@@ -25,68 +25,71 @@ struct hw_tally {
 };
 
 /* One deep tree would miss the cache at each level, since every node lies in another session. */
-#define HW_ROSTER_BUCKETS 512
+#define HW_PEER_TABLE_BUCKETS 512
 
-struct hw_roster {
+struct hw_peer_table {
     pthread_mutex_t lock;
     /* A session's handle keeps it alive, and is retired only after the session has left these. */
     struct hw_index sessions; /* by serial, which is the order of their creation */
     /* By the peer's id, then the serial. Ids are random, so their low bits share them out evenly.
      */
-    struct hw_index by_peer[HW_ROSTER_BUCKETS];
+    struct hw_index by_peer[HW_PEER_TABLE_BUCKETS];
     uint64_t last_serial;
     unsigned counts[2];     /* of the sessions as a target, and as an initiator */
     struct hw_array barred; /* the ids of the agents that peer_revoke() has shut out, sorted */
     struct hw_index strays; /* see stale_rkeys.h */
-    /* The tallies of ended sessions by engine. The last counts transfers that no engine moved. */
-    struct hw_tally past[HW_ENGINES + 1];
+    /* The statistics of ended sessions by engine. The last counts transfers that no engine moved.
+     */
+    struct hw_xfer_stats past[HW_ENGINES + 1];
     struct hw_latencies past_latencies;
 };
 
-void hw_roster_init(struct hw_roster *roster);
-void hw_roster_free(struct hw_roster *roster);
+void hw_peer_table_init(struct hw_peer_table *peer_table);
+void hw_peer_table_free(struct hw_peer_table *peer_table);
 /* Begins the agent's destruction: no session is added from now on. */
-void hw_roster_close(struct hw_agent *agent);
-bool hw_roster_is_empty(struct hw_agent *agent);
+void hw_peer_table_close(struct hw_agent *agent);
+bool hw_peer_table_is_empty(struct hw_agent *agent);
 /* A reference to each session in turn, with no lock held in between. Start `*cursor` at 0. */
-struct hw_session *hw_roster_next(struct hw_agent *agent, uint64_t *cursor);
+struct hw_session *hw_peer_table_next(struct hw_agent *agent, uint64_t *cursor);
 /* The same, for the sessions with one agent. */
-struct hw_session *hw_roster_next_of(struct hw_agent *agent, uint64_t peer_id, uint64_t *cursor);
+struct hw_session *hw_peer_table_next_of(struct hw_agent *agent, uint64_t peer_id,
+                                         uint64_t *cursor);
 
 /*
  * Gives a reference to the session in which this agent is the initiator towards `contact`. If there
  * is none it makes one, whose state is LOST until it is dialled.
  */
-int hw_roster_begin_load(struct hw_agent *agent, const struct nt_contact *contact,
-                         struct hw_session **session);
+int hw_peer_table_begin_load(struct hw_agent *agent, const struct nt_contact *contact,
+                             struct hw_session **session);
 /*
- * Call it once after each hw_roster_begin_load() that succeeded. True if the session must be
+ * Call it once after each hw_peer_table_begin_load() that succeeded. True if the session must be
  * removed, because all its loads have failed and the program never got its handle.
  */
-bool hw_roster_end_load(struct hw_session *session, bool succeeded);
+bool hw_peer_table_end_load(struct hw_session *session, bool succeeded);
 /*
  * Gives a reference to the session of a peer that calls: the one that it resumes, or a new one. The
- * caller holds the roster's lock.
+ * caller holds the peer table's lock.
  */
-int hw_roster_visitor(struct hw_agent *agent, const struct nt_arrival *arrival,
-                      struct hw_session **out);
+int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *arrival,
+                              struct hw_session **out);
 /*
- * Events name a visitor by the handle that the program got when it loaded that peer. Call this when
- * that session is removed or lost, so that they use the visitor's own handle again.
+ * Events name an inbound peer by the handle that the program got when it loaded that peer. Call
+ * this when that session is removed or lost, so that they use the inbound peer's own handle again.
  */
-void hw_roster_disown(struct hw_session *session);
-/* A visitor starts to transfer. Shuts its older sessions, whose late writes would land on top. */
-void hw_roster_supersede(struct hw_session *session);
+void hw_peer_table_unshare_handle(struct hw_session *session);
+/* An inbound peer starts to transfer. Shuts its older sessions, whose late writes would land on
+ * top. */
+void hw_peer_table_supersede(struct hw_session *session);
 /* Sets whether that agent's future sessions begin with their access revoked. */
-int hw_roster_bar(struct hw_agent *agent, uint64_t peer_id, bool barred);
+int hw_peer_table_set_revoked(struct hw_agent *agent, uint64_t peer_id, bool barred);
 
-void hw_tally_add(struct hw_tally *sum, const struct hw_tally *more);
+void hw_xfer_stats_add(struct hw_xfer_stats *sum, const struct hw_xfer_stats *more);
 
 /* These need the session's lock. */
 
-void hw_roster_remove(struct hw_session *session);
+void hw_peer_table_remove(struct hw_session *session);
 /* These two queue the peer events. A peer with several sessions gets one event of each kind. */
-void hw_roster_tell_arrival(struct hw_session *session);
-void hw_roster_tell_loss(struct hw_session *session);
+void hw_peer_table_report_arrival(struct hw_session *session);
+void hw_peer_table_report_loss(struct hw_session *session);
 
 #endif

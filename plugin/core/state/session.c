@@ -105,7 +105,7 @@ void hw_session_reset(struct hw_session *session)
  *   OPEN      -> OPEN      the target admits a caller that resumes its TCP link
  *   OPEN      -> STOPPING  the link is down: it failed, or either end left
  *   STOPPING  -> LOST      no transfer, channel or peer can touch memory any more
- *   LOST      -> ENDED     it is a target's, or is `leaving`; it goes off the roster
+ *   LOST      -> ENDED     it is a target's, or is `leaving`; it goes off the peer table
  *
  * Four flags go beside the state. Each is set once, and never cleared.
  *
@@ -148,9 +148,9 @@ int hw_session_check_open(struct hw_session *session)
 }
 
 int hw_session_send(struct hw_session *session, enum hw_frame_type type,
-                    const struct hw_writer *head, const struct hw_parcel *body)
+                    const struct hw_writer *head, const struct hw_msg *body)
 {
-    static const struct hw_parcel empty;
+    static const struct hw_msg empty;
 
     HW_ASSERT_LOCKED(session);
     body = body ? body : &empty;

@@ -19,7 +19,7 @@ enum hw_session_state {
     HW_SESSION_OPEN,     /* the link is connecting or up */
     HW_SESSION_STOPPING, /* the link is down, but memory may still be touched */
     HW_SESSION_LOST,     /* it has no link; loading a blob opens an initiator's again */
-    HW_SESSION_ENDED,    /* it is off the roster, and only references keep it */
+    HW_SESSION_ENDED,    /* it is off the peer table, and only references keep it */
 };
 
 /*
@@ -78,8 +78,8 @@ struct hw_initiator {
     /* Which transfers name a local, and a remote, region. See initiator/uses.h. */
     struct hw_index uses[2];
     LIST_HEAD(, hw_xfer) unindexed;
-    LIST_HEAD(, hw_stay) stays; /* see initiator/team_access.h */
-    unsigned unseen_failures;   /* failed transfers that the program has not learnt of */
+    LIST_HEAD(, hw_team_access) team_accesses; /* see initiator/team_access.h */
+    unsigned unseen_failures; /* failed transfers that the program has not learnt of */
     /* Those that were detached count apart, since a fence's failure tells of them all. */
     unsigned detached_failures;
     uint64_t last_detached; /* the latest admission among them */
@@ -107,9 +107,9 @@ struct hw_initiator {
     atomic_bool outdated; /* withdrawals may have been missed while the peer was lost */
 
     /* What the log has said about this peer, so that it says nothing twice. */
-    bool told_of_path[HW_ENGINES][HW_MAX_LANES];
-    bool told_of_denial;
-    atomic_bool told_of_memory;
+    bool logged_path[HW_ENGINES][HW_MAX_LANES];
+    bool logged_denial;
+    atomic_bool logged_memory;
 };
 
 /* A region for which the target has given its peer a key. */
@@ -151,14 +151,14 @@ struct hw_target {
     unsigned relayed;                   /* how many of those came by hw_conn_signal() */
     int64_t signalled_at;
     struct hw_deadline deadline;
-    bool has_lent; /* a pipe may be receiving a write straight into its region */
+    bool has_zcopy; /* a pipe may be receiving a write straight into its region */
 };
 
 struct hw_session {
     struct hw_object object;
     struct hw_agent *agent;
     uint64_t peer_id;
-    uint64_t serial; /* its place in the roster: larger for a newer session */
+    uint64_t serial; /* its place in the peer table: larger for a newer session */
     bool is_initiator;
     _Atomic haul_peer_t public_handle; /* the peer handle that its events carry */
     /* session.c describes these four, beside the transitions of `state`. */
@@ -175,7 +175,7 @@ struct hw_session {
     uint64_t delayed_in_pass; /* under that lock: the last pass in which one of them had to wait */
     struct hw_heat heat;
 
-    /* Under the roster's lock. */
+    /* Under the peer table's lock. */
     struct hw_index_node by_serial;
     struct hw_index_node by_peer;
     bool announced;   /* it counts as arrived, for the peer events */
@@ -194,7 +194,7 @@ struct hw_session {
     bool worked;    /* a step has done something since the last tick */
     int64_t idle_ns;
     struct hw_channel *channels[HW_ENGINES];
-    struct hw_tally tallies[HW_ENGINES + 1]; /* by engine, then transfers without one */
+    struct hw_xfer_stats stats[HW_ENGINES + 1]; /* by engine, then transfers without one */
     union {
         struct hw_initiator initiator;
         struct hw_target target;
@@ -280,14 +280,14 @@ void hw_session_reset(struct hw_session *session);
  * may be NULL.
  */
 int hw_session_send(struct hw_session *session, enum hw_frame_type type,
-                    const struct hw_writer *head, const struct hw_parcel *body);
+                    const struct hw_writer *head, const struct hw_msg *body);
 
 /* Whether the initiator has a transfer under way, or kernels have access. */
 static inline bool hw_initiator_touches_memory(const struct hw_session *session)
 {
     const struct hw_initiator *initiator = hw_initiator_of(session);
 
-    return !TAILQ_EMPTY(&initiator->active) || !LIST_EMPTY(&initiator->stays);
+    return !TAILQ_EMPTY(&initiator->active) || !LIST_EMPTY(&initiator->team_accesses);
 }
 
 /* Something has happened that the initiator's transfers without a path may be waiting for. */

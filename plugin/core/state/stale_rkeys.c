@@ -5,13 +5,13 @@ void hw_strays_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *ex
 {
     struct hw_index_node *node;
 
-    pthread_mutex_lock(&agent->roster.lock);
+    pthread_mutex_lock(&agent->peer_table.lock);
     while ((node = hw_index_at(exports, 0))) {
         hw_index_remove(exports, node);
-        if (!hw_index_add(&agent->roster.strays, node, peer_id, node->major))
+        if (!hw_index_add(&agent->peer_table.strays, node, peer_id, node->major))
             free(node);
     }
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
 }
 
 /* A region leaves the table before the engines let go of it, so while any does, all count. */
@@ -27,16 +27,16 @@ static bool may_be_registered(struct hw_agent *agent, uint64_t id)
 /* Drops the peer's keys, all or up to the first that still works. True if one is left. */
 static bool prune(struct hw_agent *agent, uint64_t peer_id, bool all)
 {
-    struct hw_index *strays = &agent->roster.strays;
+    struct hw_index *strays = &agent->peer_table.strays;
     struct hw_index_node *node;
 
-    pthread_mutex_lock(&agent->roster.lock);
+    pthread_mutex_lock(&agent->peer_table.lock);
     while ((node = hw_index_first_of(strays, peer_id, 0)) &&
            (all || !may_be_registered(agent, node->minor))) {
         hw_index_remove(strays, node);
         free(node);
     }
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
     return node;
 }
 
@@ -54,12 +54,12 @@ bool hw_strays_of_anyone(struct hw_agent *agent)
 {
     struct hw_index_node *node;
 
-    pthread_mutex_lock(&agent->roster.lock);
-    while ((node = hw_index_at(&agent->roster.strays, 0)) &&
+    pthread_mutex_lock(&agent->peer_table.lock);
+    while ((node = hw_index_at(&agent->peer_table.strays, 0)) &&
            !may_be_registered(agent, node->minor)) {
-        hw_index_remove(&agent->roster.strays, node);
+        hw_index_remove(&agent->peer_table.strays, node);
         free(node);
     }
-    pthread_mutex_unlock(&agent->roster.lock);
+    pthread_mutex_unlock(&agent->peer_table.lock);
     return node;
 }

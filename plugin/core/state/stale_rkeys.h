@@ -4,7 +4,7 @@
  * ends when its region is deregistered, or when its peer opens a new link, which it does only after
  * its old transfers have stopped.
  *
- * These take the roster's lock.
+ * These take the peer table's lock.
  */
 #ifndef HW_STATE_STALE_RKEYS_H
 #define HW_STATE_STALE_RKEYS_H
@@ -16,7 +16,7 @@ void hw_strays_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *ex
 /* Whether that peer still holds one. */
 bool hw_strays_any(struct hw_agent *agent, uint64_t peer_id);
 void hw_strays_forget(struct hw_agent *agent, uint64_t peer_id);
-/* Whether any peer has such a key. Takes the roster's lock. */
+/* Whether any peer has such a key. Takes the peer table's lock. */
 bool hw_strays_of_anyone(struct hw_agent *agent);
 
 #endif

@@ -6,19 +6,19 @@
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/revoke.h"
 
-static int export(struct hw_track *track, struct hw_region *region, struct hw_parcel *parcel)
+static int export(struct hw_lane_queue *lane_queue, struct hw_region *region, struct hw_msg *msg)
 {
-    struct hw_session *session = track->channel->session;
-    struct hw_lane *lane = track->lane;
+    struct hw_session *session = lane_queue->channel->session;
+    struct hw_lane *lane = lane_queue->lane;
     void *mem;
     int status = lane->refused ? hw_fail(HAUL_ENOPATH, "%s", lane->refused)
-                               : hw_region_mem(region, track->channel->engine, true, &mem);
+                               : hw_region_mem(region, lane_queue->channel->engine, true, &mem);
 
     if (!status)
         status = hw_region_verify(region, true);
     if (!status)
         status = hw_access_note_export(session, region->ref.extent.id, lane);
-    return status ? status : lane->direct->key_export(lane, &region->ref.extent, mem, parcel);
+    return status ? status : lane->direct->key_export(lane, &region->ref.extent, mem, msg);
 }
 
 /* The target cannot check a direct access, so the initiator's record of the region must be true. */
@@ -35,16 +35,16 @@ void hw_export_on_ask(struct hw_session *session, struct hw_reader *in)
 {
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer out = hw_writer_on(head, sizeof(head));
-    struct hw_parcel parcel = {0};
+    struct hw_msg msg = {0};
     struct hw_region *region = NULL;
     struct hw_extent claim = {0};
     uint64_t id;
-    struct hw_track *track = hw_key_get_subject(session, in, &id);
+    struct hw_lane_queue *lane_queue = hw_key_get_subject(session, in, &id);
 
     claim.address = hw_get_int(in, 8);
     claim.length = hw_get_int(in, 8);
     claim.flags = (uint32_t)hw_get_int(in, 4);
-    if (!track || in->bad)
+    if (!lane_queue || in->bad)
         return;
 
     int status = hw_access_check(session, hw_target_of(session)->epoch);
@@ -57,11 +57,11 @@ void hw_export_on_ask(struct hw_session *session, struct hw_reader *in)
     if (!status)
         status = check_claim(&region->ref.extent, &claim);
     if (!status)
-        status = export(track, region, &parcel);
-    hw_key_put_subject(&out, track, id);
+        status = export(lane_queue, region, &msg);
+    hw_key_put_subject(&out, lane_queue, id);
     hw_put_int(&out, !status && region->movable ? HW_KEY_MOVABLE : 0, 1);
     hw_put_outcome(&out, status, hw_error());
-    hw_session_send(session, HW_FRAME_KEY, &out, status ? NULL : &parcel);
+    hw_session_send(session, HW_FRAME_KEY, &out, status ? NULL : &msg);
 }
 
 /* A region that fails the check is revoked ahead of the answer. */

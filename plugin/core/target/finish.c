@@ -33,9 +33,10 @@ int hw_arrive_settle(struct hw_session *session)
 
     FOR_EACH_CHANNEL(channel, session) {
         for (unsigned i = 0; channel->was_ready && i < channel->conn.lane_count; i++) {
-            struct hw_lane *lane = channel->tracks[i].lane;
-            int status =
-                lane->direct && lane->direct->settle ? lane->direct->settle(lane) : HAUL_OK;
+            struct hw_lane *lane = channel->lane_queues[i].lane;
+            int status = lane->direct && lane->direct->flush_writes
+                             ? lane->direct->flush_writes(lane)
+                             : HAUL_OK;
 
             if (status)
                 return status;

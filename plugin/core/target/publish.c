@@ -19,7 +19,7 @@ void hw_publish_to(struct hw_session *session, const struct hw_region_ref *ref)
         return;
     hw_blob_put_region(&out, ref);
     hw_session_send(session, HW_FRAME_PUBLISH, &out,
-                    &(struct hw_parcel){ref->metadata, ref->metadata_length});
+                    &(struct hw_msg){ref->metadata, ref->metadata_length});
 }
 
 void hw_publish_region(struct hw_agent *agent, struct hw_region *region)
@@ -28,7 +28,8 @@ void hw_publish_region(struct hw_agent *agent, struct hw_region *region)
 
     if (!hw_region_ref_is_published(&region->ref))
         return;
-    for (uint64_t cursor = 0; (session = hw_roster_next(agent, &cursor)); hw_session_put(session)) {
+    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
+         hw_session_put(session)) {
         if (session->is_initiator)
             continue;
         hw_session_lock(session);

@@ -265,7 +265,7 @@ static bool get_payload(struct target_end *end, struct job *job)
         !(job->status ? hw_io_get(&stage->io, NULL, job->walk.cursor.left)
                       : hw_io_scatter(&stage->io, &job->walk,
                                       streaming ? HW_COPY_STREAMING : HW_COPY_CACHED))) {
-        hw_target_of(stage->session)->has_lent |= stage->io.in.lent != NULL;
+        hw_target_of(stage->session)->has_zcopy |= stage->io.in.zcopy_walk != NULL;
         return false;
     }
     if (!job->status && needs_bounce(end, job)) {
@@ -468,7 +468,7 @@ bool hw_stage_drop_revoked(struct hw_stage *stage)
             if (!has_lost_access(stage, job))
                 continue;
             fail(job, HAUL_EREVOKED);
-            hw_io_recall(&stage->io, &job->walk);
+            hw_io_cancel_zcopy(&stage->io, &job->walk);
             clear &= poll_gpu(end, job);
             hw_loop_touch(stage->session);
         }
@@ -483,10 +483,10 @@ void hw_stage_pause_overdue(struct hw_session *session)
 
     if (hw_now() < target->deadline.at)
         return;
-    target->has_lent = false;
+    target->has_zcopy = false;
     FOR_EACH_CHANNEL(channel, session)
         for (unsigned i = 0; i < HW_MAX_LANES; i++)
-            for (struct hw_stage *stage = channel->tracks[i].stage; stage; stage = stage->next)
+            for (struct hw_stage *stage = channel->lane_queues[i].stage; stage; stage = stage->next)
                 hw_io_pause(&stage->io);
 }
 

@@ -12,7 +12,7 @@ size_t hw_stage_list_landed(const struct hw_stage *stage, uint32_t serials[HW_ST
 struct hw_stage *hw_stage_target_new(void);
 /*
  * If the initiator's deadline has passed, stops the pipes from receiving straight into regions.
- * Call it before the engines' steps, with the session's lock, while hw_target.has_lent is set.
+ * Call it before the engines' steps, with the session's lock, while hw_target.has_zcopy is set.
  */
 void hw_stage_pause_overdue(struct hw_session *session);
 

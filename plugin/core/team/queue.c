@@ -1,6 +1,7 @@
 /*
- * Turns commands into ordinary transfers. The puts of several bundles move at once. A bundle's
- * signals wait for its puts and for all earlier bundles, so a failure lets no later signal through.
+ * Turns commands into ordinary transfers. The puts of several command batches move at once. A
+ * command batch's signals wait for its puts and for all earlier command batches, so a failure lets
+ * no later signal through.
  */
 #include "plugin/core/team/queue.h"
 
@@ -22,9 +23,9 @@ struct command {
 void hw_member_fail(struct hw_member *member, int status)
 {
     member->broken = true;
-    hw_session_lock(member->stay.session);
-    hw_stay_evict(&member->stay, status);
-    hw_session_unlock(member->stay.session);
+    hw_session_lock(member->access.session);
+    hw_team_access_revoke(&member->access, status);
+    hw_session_unlock(member->access.session);
 }
 
 /* False until all words of the next command are there. */
@@ -81,22 +82,22 @@ static int take_put(const struct hw_team *team, const struct hw_member *member,
     return HAUL_OK;
 }
 
-/* HAUL_PENDING if the bundle has no room for it. */
+/* HAUL_PENDING if the command batch has no room for it. */
 static int take_signal(const struct hw_team *team, const struct hw_member *member,
-                       const struct command *command, struct hw_bundle *bundle)
+                       const struct command *command, struct hw_cmd_batch *cmd_batch)
 {
-    struct hw_team_signal *signal = bundle->signals;
+    struct hw_team_signal *signal = cmd_batch->signals;
     uint64_t address;
 
     if (!locate(member->spans, team->handle.remote_count, command->remote, command->to,
                 sizeof(uint64_t), &address))
         return out_of_range(member, "remote", command->remote, command->to, sizeof(uint64_t));
-    while (signal < bundle->signals + bundle->signal_count && signal->address != address)
+    while (signal < cmd_batch->signals + cmd_batch->signal_count && signal->address != address)
         signal++;
-    if (signal == bundle->signals + HW_TEAM_COUNTERS)
+    if (signal == cmd_batch->signals + HW_TEAM_COUNTERS)
         return HAUL_PENDING;
-    if (signal == bundle->signals + bundle->signal_count)
-        bundle->signals[bundle->signal_count++] = (struct hw_team_signal){address};
+    if (signal == cmd_batch->signals + cmd_batch->signal_count)
+        cmd_batch->signals[cmd_batch->signal_count++] = (struct hw_team_signal){address};
     signal->sets |= command->kind == HAUL_COMMAND_SET;
     signal->value = command->from + (command->kind == HAUL_COMMAND_SET ? 0 : signal->value);
     return HAUL_OK;
@@ -117,33 +118,34 @@ static int post(struct hw_team *team, struct hw_member *member, uint64_t count,
                                            .signal_address = signal->address,
                                            .signal_value = signal->value};
 
-    int status = hw_xfer_prepare_within(member->stay.session, &params, &member->stay.reach, xfer);
+    int status =
+        hw_xfer_prepare_within(member->access.session, &params, &member->access.allowed, xfer);
 
     if (!status)
         status = hw_xfer_post(*xfer, &ending);
     return status < 0 ? status : HAUL_OK;
 }
 
-static struct hw_bundle *bundle_at(struct hw_member *member, unsigned position)
+static struct hw_cmd_batch *cmd_batch_at(struct hw_member *member, unsigned position)
 {
-    return &member->bundles[(member->first_bundle + position) % HW_TEAM_BUNDLES];
+    return &member->cmd_batches[(member->first_cmd_batch + position) % HW_TEAM_CMD_BATCHES];
 }
 
-static int take_bundle(struct hw_team *team, struct hw_member *member)
+static int take_cmd_batch(struct hw_team *team, struct hw_member *member)
 {
-    struct hw_bundle *bundle = bundle_at(member, member->bundle_count);
+    struct hw_cmd_batch *cmd_batch = cmd_batch_at(member, member->cmd_batch_count);
     const uint64_t first = member->taken;
     /* So that kernels get room again before the whole queue has been sent. */
-    const uint64_t most = team->handle.depth / HW_TEAM_BUNDLES;
+    const uint64_t most = team->handle.depth / HW_TEAM_CMD_BATCHES;
     struct command command;
     uint64_t count = 0;
     int status = HAUL_OK;
 
-    bundle->signal_count = 0;
+    cmd_batch->signal_count = 0;
     while (!status && member->taken - first < most &&
            read_command(member, team->handle.depth, &command)) {
         if (command.kind == HAUL_COMMAND_ADD || command.kind == HAUL_COMMAND_SET)
-            status = take_signal(team, member, &command, bundle);
+            status = take_signal(team, member, &command, cmd_batch);
         else if (command.kind == HAUL_COMMAND_PUT || command.kind == HAUL_COMMAND_PUT_COPIED)
             status = take_put(team, member, &command, &team->blocks[count++]);
         else
@@ -154,12 +156,12 @@ static int take_bundle(struct hw_team *team, struct hw_member *member)
     if (status < 0 || member->taken == first)
         return status;
 
-    bool rides = count && !member->bundle_count && bundle->signal_count == 1;
+    bool rides = count && !member->cmd_batch_count && cmd_batch->signal_count == 1;
 
-    bundle->end = member->taken;
-    bundle->signals_posted = rides;
-    member->bundle_count++;
-    return count ? post(team, member, count, rides ? bundle->signals : NULL, &bundle->puts)
+    cmd_batch->end = member->taken;
+    cmd_batch->signals_posted = rides;
+    member->cmd_batch_count++;
+    return count ? post(team, member, count, rides ? cmd_batch->signals : NULL, &cmd_batch->puts)
                  : HAUL_OK;
 }
 
@@ -176,25 +178,25 @@ static bool reap(struct hw_member *member, struct hw_xfer **xfer)
     return true;
 }
 
-/* Moves the oldest bundle on. True once it is over. */
-static bool finish_bundle(struct hw_team *team, struct hw_member *member)
+/* Moves the oldest command batch on. True once it is over. */
+static bool finish_cmd_batch(struct hw_team *team, struct hw_member *member)
 {
-    struct hw_bundle *bundle = bundle_at(member, 0);
-    struct hw_team_signal *end = bundle->signals + bundle->signal_count;
+    struct hw_cmd_batch *cmd_batch = cmd_batch_at(member, 0);
+    struct hw_team_signal *end = cmd_batch->signals + cmd_batch->signal_count;
     bool over = true;
 
-    if (!reap(member, &bundle->puts))
+    if (!reap(member, &cmd_batch->puts))
         return false;
-    for (struct hw_team_signal *signal = bundle->signals; signal < end; signal++) {
-        int status = bundle->signals_posted ? HAUL_OK
-                     : member->stay.status  ? member->stay.status
-                                            : post(team, member, 0, signal, &signal->xfer);
+    for (struct hw_team_signal *signal = cmd_batch->signals; signal < end; signal++) {
+        int status = cmd_batch->signals_posted ? HAUL_OK
+                     : member->access.status   ? member->access.status
+                                               : post(team, member, 0, signal, &signal->xfer);
 
         if (status)
             hw_member_fail(member, status);
         over &= reap(member, &signal->xfer);
     }
-    bundle->signals_posted = true;
+    cmd_batch->signals_posted = true;
     return over;
 }
 
@@ -203,30 +205,30 @@ bool hw_member_step(struct hw_team *team, struct hw_member *member)
     const uint64_t taken = member->taken;
     int status = HAUL_OK;
 
-    if (!member->stay.status && __atomic_load_n(&member->report->gave_up, __ATOMIC_RELAXED))
+    if (!member->access.status && __atomic_load_n(&member->report->gave_up, __ATOMIC_RELAXED))
         status = hw_fail(HAUL_ETIMEDOUT, "a kernel found no room in the queue within the team's "
                                          "timeout: was the team armed?");
-    else if (!member->stay.status && member->bundle_count < HW_TEAM_BUNDLES)
-        status = take_bundle(team, member);
+    else if (!member->access.status && member->cmd_batch_count < HW_TEAM_CMD_BATCHES)
+        status = take_cmd_batch(team, member);
     if (status)
         hw_member_fail(member, status);
-    while (member->bundle_count && finish_bundle(team, member)) {
+    while (member->cmd_batch_count && finish_cmd_batch(team, member)) {
         if (!member->broken)
-            __atomic_store_n(&member->report->done, bundle_at(member, 0)->end, __ATOMIC_RELEASE);
-        member->first_bundle = (member->first_bundle + 1) % HW_TEAM_BUNDLES;
-        member->bundle_count--;
+            __atomic_store_n(&member->report->done, cmd_batch_at(member, 0)->end, __ATOMIC_RELEASE);
+        member->first_cmd_batch = (member->first_cmd_batch + 1) % HW_TEAM_CMD_BATCHES;
+        member->cmd_batch_count--;
     }
-    return member->bundle_count || member->taken != taken;
+    return member->cmd_batch_count || member->taken != taken;
 }
 
 int hw_member_cancel(struct hw_member *member)
 {
-    for (struct hw_bundle *bundle = member->bundles; bundle < member->bundles + HW_TEAM_BUNDLES;
-         bundle++) {
-        if (hw_xfer_dismiss(&bundle->puts))
+    for (struct hw_cmd_batch *cmd_batch = member->cmd_batches;
+         cmd_batch < member->cmd_batches + HW_TEAM_CMD_BATCHES; cmd_batch++) {
+        if (hw_xfer_dismiss(&cmd_batch->puts))
             return HAUL_EBUSY;
-        for (unsigned i = 0; i < bundle->signal_count; i++)
-            if (hw_xfer_dismiss(&bundle->signals[i].xfer))
+        for (unsigned i = 0; i < cmd_batch->signal_count; i++)
+            if (hw_xfer_dismiss(&cmd_batch->signals[i].xfer))
                 return HAUL_EBUSY;
     }
     return HAUL_OK;

@@ -59,10 +59,10 @@ static int take_sizes(struct hw_team *team, const struct haul_team_params *param
 
     team->spans = calloc(count, sizeof(*team->spans));
     team->regions = calloc(count + 1, sizeof(void *));
-    team->ways = calloc(count, sizeof(*team->ways));
+    team->paths = calloc(count, sizeof(*team->paths));
     team->members = calloc(handle.peer_count, sizeof(*team->members));
     team->blocks = calloc(depth, sizeof(*team->blocks));
-    if (!team->spans || !team->regions || !team->ways || !team->members || !team->blocks)
+    if (!team->spans || !team->regions || !team->paths || !team->members || !team->blocks)
         return hw_no_memory("a team");
     team->handle = handle;
     team->xfer_params = (struct haul_xfer_params){
@@ -128,16 +128,16 @@ static int find_member(struct hw_team *team, uint32_t index, haul_peer_t peer, c
     const size_t first = handle->local_count + (size_t)index * handle->remote_count;
     const struct hw_extent **regions = team->regions + first + 1;
     struct hw_member *member = &team->members[index];
-    struct hw_session *session = member->stay.session = hw_object_get(peer, HW_PEER);
+    struct hw_session *session = member->access.session = hw_object_get(peer, HW_PEER);
 
     if (!session)
         return HAUL_ESTALE;
     if (session->agent != team->agent || !session->is_initiator)
         return hw_fail(HAUL_ESTATE, "this agent has not loaded \"%s\"", session->name);
     member->spans = team->spans + first;
-    member->ways = team->ways + first;
-    member->stay.reach = (struct hw_reach){{team->regions, regions},
-                                           {handle->local_count + 1, handle->remote_count}};
+    member->paths = team->paths + first;
+    member->access.allowed = (struct hw_region_set){
+        {team->regions, regions}, {handle->local_count + 1, handle->remote_count}};
     for (uint32_t i = 0; i < handle->remote_count; i++) {
         int status = member->spans[i].length
                          ? find_region(&hw_initiator_of(session)->regions, member->spans[i],
@@ -189,13 +189,13 @@ static int lay_out(struct hw_team *team, int device)
     return status;
 }
 
-static int begin_stay(struct hw_team *team, uint32_t index)
+static int begin_access(struct hw_team *team, uint32_t index)
 {
     const struct haul_device_team *handle = &team->handle;
     struct hw_member *member = &team->members[index];
     int status = team->sync_buffer ? hw_gpu_device_guard_open(team->sync_buffer,
                                                               (uintptr_t)&handle->peers[index].door,
-                                                              &member->stay.guard)
+                                                              &member->access.guard)
                                    : HAUL_OK;
 
     if (status)
@@ -203,10 +203,10 @@ static int begin_stay(struct hw_team *team, uint32_t index)
     member->report = &handle->reports[index];
     member->commands = &handle->commands[index * handle->depth];
     member->payloads = (uintptr_t)&handle->payloads[index * handle->depth * HAUL_COMMAND_PAYLOAD];
-    member->stay.report = &member->report->status;
-    hw_session_lock(member->stay.session);
-    status = hw_stay_begin(&member->stay);
-    hw_session_unlock(member->stay.session);
+    member->access.report = &member->report->status;
+    hw_session_lock(member->access.session);
+    status = hw_team_access_begin(&member->access);
+    hw_session_unlock(member->access.session);
     return status;
 }
 
@@ -224,7 +224,8 @@ static int start_probe(struct hw_team *team, struct hw_member *member, uint32_t 
     params.blocks = &block;
     params.block_count = 1;
 
-    int status = hw_xfer_prepare_within(member->stay.session, &params, &member->stay.reach, probe);
+    int status =
+        hw_xfer_prepare_within(member->access.session, &params, &member->access.allowed, probe);
 
     if (!status)
         status = hw_xfer_post(*probe, &(struct haul_post_params){0});
@@ -232,7 +233,7 @@ static int start_probe(struct hw_team *team, struct hw_member *member, uint32_t 
 }
 
 struct attempt {
-    struct hw_stay *stay;
+    struct hw_team_access *access;
     const struct hw_part *part;
     int device;
     struct hw_mapping mapping;
@@ -243,41 +244,42 @@ static bool try_to_map(void *arg)
 {
     struct attempt *attempt = arg;
 
-    hw_session_lock(attempt->stay->session);
-    attempt->status = hw_stay_map(attempt->stay, attempt->part, attempt->device, &attempt->mapping);
-    hw_session_unlock(attempt->stay->session);
+    hw_session_lock(attempt->access->session);
+    attempt->status =
+        hw_team_access_map(attempt->access, attempt->part, attempt->device, &attempt->mapping);
+    hw_session_unlock(attempt->access->session);
     return attempt->status != HAUL_PENDING;
 }
 
 static int finish_probe(struct hw_team *team, struct hw_member *member, uint32_t span,
                         struct hw_xfer *probe, struct haul_device_span *out)
 {
-    struct hw_team_way *way = &member->ways[span];
+    struct hw_team_path *path = &member->paths[span];
     struct haul_xfer_info info = {0};
-    bool on_host = member->stay.reach.regions[REMOTE][span]->memory == HAUL_MEMORY_HOST;
+    bool on_host = member->access.allowed.regions[REMOTE][span]->memory == HAUL_MEMORY_HOST;
     int status = hw_xfer_wait(probe, HW_SLEEP_FOREVER);
 
     if (status)
         return status;
     hw_xfer_describe(probe, &info);
-    way->path = strdup(info.path);
-    way->why = strdup(info.why);
-    if (!way->path || !way->why)
+    path->name = strdup(info.path);
+    path->why = strdup(info.why);
+    if (!path->name || !path->why)
         return hw_no_memory("a team");
     out->traits = member->spans[span].length | (on_host ? HAUL_SPAN_HOST : 0);
     if (!team->sync_buffer)
         return HAUL_OK;
 
-    struct attempt attempt = {&member->stay, probe->parts, team->sync_buffer->device};
+    struct attempt attempt = {&member->access, probe->parts, team->sync_buffer->device};
 
     if (!hw_wait(team->agent,
                  &(struct hw_wait){try_to_map, &attempt, team->agent->config.timeout_ns,
-                                   member->stay.session, HW_MS}))
+                                   member->access.session, HW_MS}))
         return hw_fail(HAUL_ETIMEDOUT, "its memory could not be mapped in time");
     if (attempt.status)
-        return member->stay.status ? hw_fail(member->stay.status, "%s", member->stay.reason)
-                                   : HAUL_OK;
-    way->direct = true;
+        return member->access.status ? hw_fail(member->access.status, "%s", member->access.reason)
+                                     : HAUL_OK;
+    path->direct = true;
     out->address = member->spans[span].address + attempt.mapping.shift;
     if (!on_host && attempt.mapping.same_gpu)
         out->traits |= HAUL_SPAN_NEAR | HAUL_SPAN_ATOMIC;
@@ -346,7 +348,7 @@ int hw_team_set_up(struct hw_team *team, const struct haul_team_params *params)
     if (!status)
         status = lay_out(team, team->for_kernels ? device : -1);
     for (uint32_t i = 0; !status && i < team->handle.peer_count; i++)
-        status = begin_stay(team, i);
+        status = begin_access(team, i);
     /* A deregistration that began before the stays has not seen them. */
     for (uint32_t i = 0; !status && i < team->handle.local_count; i++)
         if (hw_region_is_closed(hw_region_of(team->regions[i])))
@@ -359,7 +361,7 @@ static bool all_have_left(void *arg)
     const struct hw_team *team = arg;
 
     for (uint32_t i = 0; i < team->handle.peer_count; i++)
-        if (team->members[i].stay.listed)
+        if (team->members[i].access.listed)
             return false;
     return true;
 }
@@ -370,15 +372,15 @@ int hw_team_stop(struct hw_team *team)
     struct hw_wait wait = {all_have_left, team, team->agent->config.busy_ns};
 
     for (struct hw_member *member = team->members; member < end; member++)
-        if (member->stay.listed)
+        if (member->access.listed)
             hw_member_fail(member, hw_fail(HAUL_ECANCELED, "the team was closed"));
     if (!hw_wait(team->agent, &wait))
         return hw_fail(HAUL_EBUSY, "a kernel is still in the middle of a call");
     for (struct hw_member *member = team->members; member < end; member++) {
         if (hw_member_cancel(member))
             return HAUL_EBUSY;
-        hw_gpu_device_guard_free(member->stay.guard);
-        member->stay.guard = NULL;
+        hw_gpu_device_guard_free(member->access.guard);
+        member->access.guard = NULL;
     }
     if (team->payload_region && hw_region_deregister(team->payload_region) == HAUL_EBUSY)
         return HAUL_EBUSY;
@@ -398,15 +400,15 @@ void hw_team_free(struct hw_team *team)
         if (team->regions[i])
             hw_region_ref_put(hw_region_ref_of(team->regions[i]));
     for (size_t i = 0; i < count; i++) {
-        free(team->ways[i].path);
-        free(team->ways[i].why);
+        free(team->paths[i].name);
+        free(team->paths[i].why);
     }
     for (uint32_t i = 0; i < team->handle.peer_count; i++)
-        if (team->members[i].stay.session)
-            hw_session_put(team->members[i].stay.session);
+        if (team->members[i].access.session)
+            hw_session_put(team->members[i].access.session);
     free(team->spans);
     free((void *)team->regions);
-    free(team->ways);
+    free(team->paths);
     free(team->members);
     free(team->blocks);
     free(team->memory);

@@ -43,11 +43,11 @@ static bool change_state(struct hw_team *team, unsigned state)
 static void watch_peers(struct hw_team *team, bool watched)
 {
     for (uint32_t i = 0; i < team->handle.peer_count; i++) {
-        struct hw_stay *stay = &team->members[i].stay;
+        struct hw_team_access *access = &team->members[i].access;
 
-        hw_session_lock(stay->session);
-        stay->watched = watched;
-        hw_session_unlock_and_touch(stay->session);
+        hw_session_lock(access->session);
+        access->watched = watched;
+        hw_session_unlock_and_touch(access->session);
     }
 }
 
@@ -175,13 +175,13 @@ int hw_team_describe(struct hw_team *team, uint32_t peer, uint32_t span,
                        team->handle.peer_count, team->handle.remote_count, span, peer);
 
     const struct hw_member *member = &team->members[peer];
-    const struct hw_team_way *way = &member->ways[span];
+    const struct hw_team_path *path = &member->paths[span];
 
-    info->flags = way->direct ? HAUL_TEAM_DIRECT : 0;
-    info->status = member->stay.status;
-    snprintf(info->path, sizeof(info->path), "%s", way->path ? way->path : "");
-    snprintf(info->why, sizeof(info->why), "%s", way->why ? way->why : "");
-    snprintf(info->reason, sizeof(info->reason), "%s", info->status ? member->stay.reason : "");
+    info->flags = path->direct ? HAUL_TEAM_DIRECT : 0;
+    info->status = member->access.status;
+    snprintf(info->path, sizeof(info->path), "%s", path->name ? path->name : "");
+    snprintf(info->why, sizeof(info->why), "%s", path->why ? path->why : "");
+    snprintf(info->reason, sizeof(info->reason), "%s", info->status ? member->access.reason : "");
     return HAUL_OK;
 }
 

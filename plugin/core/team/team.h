@@ -9,10 +9,10 @@
 #include "haulway_device.cuh"
 #include "plugin/core/initiator/team_access.h"
 
-#define HW_TEAM_BUNDLES 4   /* that one peer can have under way */
-#define HW_TEAM_COUNTERS 32 /* that one bundle can change */
+#define HW_TEAM_CMD_BATCHES 4 /* that one peer can have under way */
+#define HW_TEAM_COUNTERS 32   /* that one command batch can change */
 
-/* What the signals of one bundle do to one counter, taken together. */
+/* What the signals of one command batch do to one counter, taken together. */
 struct hw_team_signal {
     uint64_t address;
     uint64_t value;
@@ -22,7 +22,7 @@ struct hw_team_signal {
 
 /* The commands that one pass has taken from a queue: one transfer for all puts, then the signals.
  */
-struct hw_bundle {
+struct hw_cmd_batch {
     uint64_t end;         /* the ticket after its last */
     struct hw_xfer *puts; /* while they are under way */
     bool signals_posted;
@@ -31,16 +31,16 @@ struct hw_bundle {
 };
 
 /* How kernels reach one span of a peer's. */
-struct hw_team_way {
+struct hw_team_path {
     bool direct;
-    char *path;
+    char *name;
     char *why;
 };
 
 struct hw_member {
-    struct hw_stay stay;
+    struct hw_team_access access;
     const struct haul_span *spans;
-    struct hw_team_way *ways;
+    struct hw_team_path *paths;
     struct haul_device_report *report;
     const struct haul_device_command *commands;
     uint64_t payloads;
@@ -48,9 +48,9 @@ struct hw_member {
     /* For the team's thread. */
     uint64_t taken; /* the next ticket to read */
     bool broken;    /* a command was not carried out, so no later one counts as done */
-    unsigned first_bundle;
-    unsigned bundle_count;
-    struct hw_bundle bundles[HW_TEAM_BUNDLES];
+    unsigned first_cmd_batch;
+    unsigned cmd_batch_count;
+    struct hw_cmd_batch cmd_batches[HW_TEAM_CMD_BATCHES];
 };
 
 struct hw_team {
@@ -65,9 +65,9 @@ struct hw_team {
     /* Each of these has the local entries, and then those of each peer. */
     struct haul_span *spans;
     const struct hw_extent **regions; /* held; the payloads' comes after the local ones */
-    struct hw_team_way *ways;
+    struct hw_team_path *paths;
     struct hw_member *members;
-    struct haul_block *blocks; /* the thread's, for one bundle */
+    struct haul_block *blocks; /* the thread's, for one command batch */
 
     pthread_mutex_t lock; /* for the program's calls */
     bool has_thread;
