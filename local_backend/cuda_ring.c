@@ -13,18 +13,18 @@
 #include "plugin/gpu/memory/buffer.h"
 
 /* A slot is long enough to be worth waking the copy threads, and waiting for a model's kernel. */
-#define HOST_WINDOW_SIZE (64 * HW_MIB)
+#define HOST_STAGING_SIZE (64 * HW_MIB)
 /*
  * It is large because a GPU takes 150 us to switch between two processes, in which it could have
  * copied 200 MB.
  */
-#define WINDOW_SIZE (512 * HW_MIB)
+#define STAGING_SIZE (512 * HW_MIB)
 
-enum verb { OFFER = LOCAL_PIPE_MESSAGE + 1, TAKEN, DROP, REFUSE };
+enum message_type { OFFER = LOCAL_PIPE_MESSAGE + 1, TAKEN, DROP, REFUSE };
 
 struct cuda_ring {
     struct local_pipe pipe;
-    struct cuda_memory window;
+    struct cuda_memory staging;
     int fd;                       /* of the window's memory, or -1 */
     struct hw_gpu_buffer *buffer; /* at the initiator, in place of that */
     void *host;                   /* where the CPU finds a window in host memory, or NULL */
@@ -41,18 +41,19 @@ static struct cuda_ring *ring_of(struct hw_lane *lane)
     return HW_CONTAINER(lane, struct cuda_ring, pipe.lane);
 }
 
-static int send_verb(struct cuda_ring *ring, enum verb verb, const struct hw_gpu_share *share)
+static int send_message(struct cuda_ring *ring, enum message_type type,
+                        const struct hw_gpu_share *share)
 {
     uint8_t data[1 + 256];
     struct hw_writer out = hw_writer_on(data, sizeof(data));
 
-    hw_put_int(&out, verb, 1);
-    if (verb == OFFER)
+    hw_put_int(&out, type, 1);
+    if (type == OFFER)
         hw_gpu_share_put(&out, share);
-    else if (verb == REFUSE)
+    else if (type == REFUSE)
         hw_put_text(&out, hw_error());
     return local_send(&ring->pipe.lane,
-                      &(struct hw_msg){data, out.used, &ring->fd, verb == OFFER && ring->fd >= 0});
+                      &(struct hw_msg){data, out.used, &ring->fd, type == OFFER && ring->fd >= 0});
 }
 
 static void refuse(struct cuda_ring *ring)
@@ -64,17 +65,17 @@ static void refuse(struct cuda_ring *ring)
 
 static bool is_host(const struct cuda_ring *ring)
 {
-    return ring->pipe.lane.flags & HW_LANE_HOST_WINDOW;
+    return ring->pipe.lane.flags & HW_LANE_HOST_STAGING;
 }
 
 /* The peer may still have the memory mapped, and the last of the two frees it. */
-static void drop_window(struct cuda_ring *ring)
+static void drop_staging(struct cuda_ring *ring)
 {
-    cuda_memory_close(&ring->window);
+    cuda_memory_close(&ring->staging);
     hw_gpu_buffer_put(&ring->buffer);
     hw_fd_close(&ring->fd);
     if (ring->host)
-        munmap(ring->host, HOST_WINDOW_SIZE);
+        munmap(ring->host, HOST_STAGING_SIZE);
     ring->host = NULL;
     ring->mapping = false;
 }
@@ -83,71 +84,71 @@ static void drop_window(struct cuda_ring *ring)
  * For a GPU that cannot share memory by descriptor. Nothing tells when the peer has closed this
  * window, so it is never freed.
  */
-static int make_plain_window(struct cuda_ring *ring, struct hw_gpu_device *gpu,
-                             struct hw_gpu_share *share)
+static int make_plain_staging(struct cuda_ring *ring, struct hw_gpu_device *gpu,
+                              struct hw_gpu_share *share)
 {
-    int status = hw_gpu_buffer_fit(gpu, HW_GPU_ON_DEVICE, WINDOW_SIZE, &ring->buffer);
+    int status = hw_gpu_buffer_fit(gpu, HW_GPU_ON_DEVICE, STAGING_SIZE, &ring->buffer);
 
     if (status)
         return status;
     ring->buffer->exported = true;
-    hw_gpu_share(gpu->ordinal, ring->buffer->address, WINDOW_SIZE, true, &ring->window.share);
-    return hw_gpu_share(gpu->ordinal, ring->buffer->address, WINDOW_SIZE,
+    hw_gpu_share(gpu->ordinal, ring->buffer->address, STAGING_SIZE, true, &ring->staging.share);
+    return hw_gpu_share(gpu->ordinal, ring->buffer->address, STAGING_SIZE,
                         local_same_process(ring->pipe.lane.conn), share);
 }
 
 /* `*share` is what the peer is told. */
-static int make_window(struct cuda_ring *ring, int device, struct hw_gpu_share *share)
+static int make_staging(struct cuda_ring *ring, int device, struct hw_gpu_share *share)
 {
     struct hw_lane *lane = &ring->pipe.lane;
     struct hw_gpu_device *gpu;
     int status;
 
     if (is_host(ring)) {
-        *share = (struct hw_gpu_share){HW_GPU_SHARE_HOST, -1, 0, HOST_WINDOW_SIZE};
-        status = hw_shm_create("haulway-window", HOST_WINDOW_SIZE, &ring->fd, &ring->host);
+        *share = (struct hw_gpu_share){HW_GPU_SHARE_HOST, -1, 0, HOST_STAGING_SIZE};
+        status = hw_shm_create("haulway-window", HOST_STAGING_SIZE, &ring->fd, &ring->host);
     } else {
-        *share = (struct hw_gpu_share){HW_GPU_SHARE_CHUNKS, device, 0, WINDOW_SIZE};
+        *share = (struct hw_gpu_share){HW_GPU_SHARE_CHUNKS, device, 0, STAGING_SIZE};
         status = hw_gpu_device(device, &gpu);
         if (status)
             return status;
         if (gpu->probe.fd < 0)
-            return make_plain_window(ring, gpu, share);
+            return make_plain_staging(ring, gpu, share);
         status = cuda_probes_send(&ring->probes, lane, device);
         if (!status)
-            status = hw_gpu_chunk_create(gpu, WINDOW_SIZE, &ring->fd);
+            status = hw_gpu_chunk_create(gpu, STAGING_SIZE, &ring->fd);
     }
     if (!status)
-        ring->window = (struct cuda_memory){*share, .fd = &ring->fd};
+        ring->staging = (struct cuda_memory){*share, .fd = &ring->fd};
     return status;
 }
 
 static int offer(struct cuda_ring *ring, int device)
 {
     struct hw_gpu_share share;
-    int status = make_window(ring, device, &share);
+    int status = make_staging(ring, device, &share);
 
     if (!status)
-        status = send_verb(ring, OFFER, &share);
+        status = send_message(ring, OFFER, &share);
     if (status) {
-        drop_window(ring);
+        drop_staging(ring);
         return hw_fail(status, "cannot set up the window: %s", hw_error());
     }
     ring->offered = true;
     return HAUL_OK;
 }
 
-static int reach_window(struct cuda_ring *ring, int device, uint64_t *address)
+static int map_staging(struct cuda_ring *ring, int device, uint64_t *address)
 {
     uint64_t shift = 0;
     unsigned traits = 0;
     int status = HAUL_OK;
 
     if (device >= 0)
-        status = cuda_memory_map(&ring->window, device, &shift, &traits);
+        status = cuda_memory_map(&ring->staging, device, &shift, &traits);
     else if (!ring->host)
-        status = hw_shm_map(ring->fd, 0, HOST_WINDOW_SIZE, &ring->host);
-    *address = device >= 0 ? ring->window.share.base + shift : (uintptr_t)ring->host;
+        status = hw_shm_map(ring->fd, 0, HOST_STAGING_SIZE, &ring->host);
+    *address = device >= 0 ? ring->staging.share.base + shift : (uintptr_t)ring->host;
     return status;
 }
 
@@ -156,15 +157,15 @@ static int window(struct hw_lane *lane, int device, uint64_t *address)
     struct cuda_ring *ring = ring_of(lane);
     int status = HAUL_OK;
 
-    if (!ring->window.share.size)
+    if (!ring->staging.share.size)
         status = lane->conn->initiator ? offer(ring, device)
                                        : hw_fail(HAUL_EIO, "the peer has offered no window");
     if (!status)
-        status = reach_window(ring, device, address);
+        status = map_staging(ring, device, address);
     if (status < 0 && lane->conn->initiator)
         refuse(ring);
     else if (status < 0)
-        send_verb(ring, REFUSE, NULL);
+        send_message(ring, REFUSE, NULL);
     ring->mapping = status == HAUL_PENDING;
     return !status && ring->offered ? HAUL_PENDING : status;
 }
@@ -216,40 +217,40 @@ static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct
 
     if (status)
         return status;
-    if (ring->window.share.size || share.kind == HW_GPU_SHARE_FABRIC ||
+    if (ring->staging.share.size || share.kind == HW_GPU_SHARE_FABRIC ||
         (share.kind == HW_GPU_SHARE_HOST) != is_host(ring) ||
-        share.size < ring->pipe.lane.window_size)
+        share.size < ring->pipe.lane.staging_size)
         return hw_fail(HAUL_EIO, "the peer offered a window that does not fit");
-    ring->window = (struct cuda_memory){share, cuda_probes_find(&ring->probes, &share)};
+    ring->staging = (struct cuda_memory){share, cuda_probes_find(&ring->probes, &share)};
     if (share.kind == HW_GPU_SHARE_CHUNKS || share.kind == HW_GPU_SHARE_HOST)
-        ring->window.fd = &ring->fd;
+        ring->staging.fd = &ring->fd;
     if (message->fd_count) {
         ring->fd = message->fds[0];
         message->fds[0] = -1;
     }
-    return send_verb(ring, TAKEN, NULL);
+    return send_message(ring, TAKEN, NULL);
 }
 
 static int ring_message(struct hw_lane *lane, const struct hw_msg *message)
 {
     struct cuda_ring *ring = ring_of(lane);
     struct hw_reader in = hw_reader_on(message->data, message->length);
-    uint64_t verb = hw_get_int(&in, 1);
+    uint64_t type = hw_get_int(&in, 1);
     bool initiator = lane->conn->initiator;
     char reason[256];
 
-    if (verb == LOCAL_PIPE_MESSAGE)
+    if (type == LOCAL_PIPE_MESSAGE)
         return local_pipe_message(lane, message);
-    if (verb == OFFER && !initiator)
+    if (type == OFFER && !initiator)
         return take_offer(ring, &in, message);
-    if (verb == CUDA_P2P_PROBE)
+    if (type == CUDA_P2P_PROBE)
         return cuda_probes_take(&ring->probes, &in, message);
-    if (verb == DROP && !initiator) {
-        drop_window(ring);
-    } else if (verb == TAKEN && initiator) {
+    if (type == DROP && !initiator) {
+        drop_staging(ring);
+    } else if (type == TAKEN && initiator) {
         ring->offered = false;
         hw_conn_wake(lane->conn);
-    } else if (verb == REFUSE && initiator) {
+    } else if (type == REFUSE && initiator) {
         hw_get_text(&in, reason);
         hw_set_error("the peer's %s", reason);
         refuse(ring);
@@ -269,9 +270,9 @@ static void ring_idle(struct hw_lane *lane)
     struct cuda_ring *ring = ring_of(lane);
 
     /* A window in host memory is small, and cannot be unpinned while the GPU is busy. */
-    if (lane->conn->initiator && ring->window.share.size && !is_host(ring) && !ring->offered &&
-        !send_verb(ring, DROP, NULL))
-        drop_window(ring);
+    if (lane->conn->initiator && ring->staging.share.size && !is_host(ring) && !ring->offered &&
+        !send_message(ring, DROP, NULL))
+        drop_staging(ring);
     local_slot_copies_trim(&ring->copies);
     local_pipe_idle(lane);
 }
@@ -297,7 +298,7 @@ static int ring_open(struct hw_conn *conn, struct hw_lane **lane)
         .name = "cuda-ring",
         .pairs = CUDA_TO_CUDA | CUDA_TO_HOST,
         .flags = HW_LANE_LOSSLESS | HW_LANE_NEEDS_PINNED,
-        .window_size = WINDOW_SIZE,
+        .staging_size = STAGING_SIZE,
         /* Between cuda-ipc and the lanes through host memory, at any size. */
         .fixed_ns = 400,
         .segment_ns = 10,
@@ -314,8 +315,8 @@ static int host_open(struct hw_conn *conn, struct hw_lane **lane)
     const struct hw_lane model = {
         .name = "cuda-host",
         .pairs = CUDA_TO_CUDA | CUDA_TO_HOST | HOST_TO_CUDA,
-        .flags = HW_LANE_LOSSLESS | HW_LANE_HOST_WINDOW,
-        .window_size = HOST_WINDOW_SIZE,
+        .flags = HW_LANE_LOSSLESS | HW_LANE_HOST_STAGING,
+        .staging_size = HOST_STAGING_SIZE,
         /* Small transfers keep to the ring, and so need no window. */
         .fixed_ns = 70000,
         .segment_ns = 25,
@@ -327,7 +328,7 @@ static int host_open(struct hw_conn *conn, struct hw_lane **lane)
 
 static void ring_free(struct hw_lane *lane)
 {
-    drop_window(ring_of(lane));
+    drop_staging(ring_of(lane));
     cuda_probes_free(&ring_of(lane)->probes);
     local_slot_copies_trim(&ring_of(lane)->copies);
     local_pipe_unmap(lane);

@@ -10,11 +10,11 @@
 #include "plugin/base/util.h"
 
 /*
- * The page lies in this window. With 47 address bits or more, that is far below programs, heaps and
+ * The page lies in this area. With 47 address bits or more, that is far below programs, heaps and
  * the addresses that the kernel picks.
  */
-#define WINDOW_START (UINT64_C(1) << 45)
-#define WINDOW_SIZE (UINT64_C(1) << 44)
+#define AREA_START (UINT64_C(1) << 45)
+#define AREA_SIZE (UINT64_C(1) << 44)
 
 static size_t page_size(void)
 {
@@ -30,7 +30,7 @@ int local_pid_guard_create(struct local_pid_guard *guard)
         return status;
 
     /* Only a hint. In a smaller address space the kernel picks, and the nonce must do. */
-    uint64_t hint = hw_round_up(WINDOW_START + random[0] % WINDOW_SIZE, page_size());
+    uint64_t hint = hw_round_up(AREA_START + random[0] % AREA_SIZE, page_size());
     void *page = mmap(hw_pointer(hint), page_size(), PROT_READ | PROT_WRITE,
                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 

@@ -16,7 +16,7 @@ struct local_slot_copy {
 
 /* One copy runs at a time, so that its slot is free as early as can be. It starts as zeros. */
 struct local_slot_copies {
-    struct local_slot_copy slots[HW_WINDOW_SLOTS];
+    struct local_slot_copy slots[HW_STAGING_SLOTS];
     struct local_slot_copy *running;
 };
 

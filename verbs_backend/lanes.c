@@ -61,7 +61,7 @@ void hv_conn_ready(struct hv_conn *conn, const struct hv_pair *first)
         .pipe = &hv_pipe_ops,
         .slots = &hv_slot_ops,
         .pairs = HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA),
-        .window_size = HV_WINDOW_SLOTS * HV_WINDOW_SLOT,
+        .staging_size = HV_WINDOW_SLOTS * HV_WINDOW_SLOT,
     };
     if (first)
         set_costs(conn, first);

@@ -21,7 +21,7 @@ struct hw_lane;
 #define HW_PAIR(local, remote) (1u << (((local)-1) * 2 + ((remote)-1)))
 #define HW_ALL_PAIRS 0xfu
 
-#define HW_WINDOW_SLOTS 2 /* a pipe's window holds this many payloads at once */
+#define HW_STAGING_SLOTS 2 /* a pipe's window holds this many payloads at once */
 
 enum hw_lane_flags {
     /* Direct: applies hw_batch.signal. */
@@ -42,7 +42,7 @@ enum hw_lane_flags {
     /* As HW_LANE_NEEDS_SHARED, for HAUL_REGION_PINNED. With both flags, either kind will do. */
     HW_LANE_NEEDS_PINNED = 1 << 8,
     /* Pipe: its window is host memory. */
-    HW_LANE_HOST_WINDOW = 1 << 9,
+    HW_LANE_HOST_STAGING = 1 << 9,
     /* Direct: the target's CPU applies its signals, so those for GPU memory go over the link. */
     HW_LANE_RELAYS_SIGNALS = 1 << 10,
     /* All that it carries is encrypted and authenticated. */
@@ -179,13 +179,13 @@ struct hw_pipe_ops {
      * memory. */
     void (*zcopy_cancel)(struct hw_lane *lane, struct hw_zcopy *zcopy);
     /*
-     * Only with hw_lane.window_size: memory that both ends share, addressed for this end's GPU
+     * Only with hw_lane.staging_size: memory that both ends share, addressed for this end's GPU
      * `device`. Payloads then pass through it, and only requests through the streams. It returns
      * HAUL_PENDING while it is being set up, and may be given up in conn_idle().
      */
     int (*window)(struct hw_lane *lane, int device, uint64_t *address);
     /*
-     * With HW_LANE_HOST_WINDOW, for an end with host memory, whose `device` is -1: these take the
+     * With HW_LANE_HOST_STAGING, for an end with host memory, whose `device` is -1: these take the
      * place of a GPU's mover. Core polls each copy until its status is not HAUL_PENDING.
      */
     int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op);
@@ -221,7 +221,7 @@ struct hw_lane {
     unsigned depth;      /* direct: how many batches it takes at once */
     uint64_t max_batch_bytes;    /* direct */
     uint64_t max_batch_segments; /* direct */
-    uint64_t window_size;        /* pipe: the bytes of its window(), or 0 */
+    uint64_t staging_size;       /* pipe: the bytes of its window(), or 0 */
     /* Pipe: another just like it, which is not in hw_conn.lanes. Core deals batches out to all. */
     struct hw_lane *sibling;
     bool standby; /* a sibling that takes no new batches now; may change at any time */

@@ -36,7 +36,7 @@ T_PAIR(host_pinned_is_copied_by_its_owner)
                "local/cuda-ring", "mem_alloc()");
 }
 
-T_PAIR(host_pageable_passes_through_a_pinned_window)
+T_PAIR(host_pageable_passes_through_a_pinned_staging_buffer)
 {
     g_exchange(t_buf(t_initiator ? T_CUDA : T_HOST, SIZE, G_SEED), "local/cuda-host", "not pinned");
 }
@@ -46,7 +46,7 @@ T_PAIR(host_pageable_of_the_initiator_does_too)
     g_exchange(t_buf(t_initiator ? T_HOST : T_CUDA, SIZE, G_SEED), "local/cuda-host", "not pinned");
 }
 
-T_PAIR(host_small_transfers_need_no_window)
+T_PAIR(host_small_transfers_need_no_staging_buffer)
 {
     g_enter();
     g_exchange(t_initiator ? t_buf(T_CUDA, 64 * KIB, G_SEED) : g_pinned(64 * KIB, G_SEED),

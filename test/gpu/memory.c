@@ -80,7 +80,7 @@ T_PAIR(memory_pinned_is_copied_by_the_kernel)
     g_exchange(t_initiator ? g_pinned(SIZE, G_SEED) : t_buf(T_CUDA, SIZE, G_SEED), IPC, "");
 }
 
-T_PAIR(memory_window_comes_back_after_a_rest)
+T_PAIR(memory_staging_buffer_comes_back_after_idling)
 {
     g_enter();
 

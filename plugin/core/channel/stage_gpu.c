@@ -19,7 +19,7 @@ static int find_slot(struct hw_lane *lane, struct hw_bounce *bounce, int device,
 
     int status = lane->pipe->window(lane, device, &bounce->span.address);
 
-    bounce->span.address += slot * (lane->window_size / HW_STAGE_SLOTS);
+    bounce->span.address += slot * (lane->staging_size / HW_STAGING_SLOTS);
     return status;
 }
 
@@ -28,16 +28,16 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
 {
     struct hw_lane *lane = stage->io.lane;
     void *pinned = NULL;
-    int status = lane->window_size ? find_slot(lane, bounce, device, slot) : HAUL_OK;
+    int status = lane->staging_size ? find_slot(lane, bounce, device, slot) : HAUL_OK;
 
-    bounce->host_window = lane->flags & HW_LANE_HOST_WINDOW;
+    bounce->host_staging = lane->flags & HW_LANE_HOST_STAGING;
     bounce->slot = slot;
     if (!status && device < 0)
         bounce->copier = lane;
     else if (!status)
-        status = hw_gpu_packer_get(device, lane->window_size ? 0 : pinned_size(bytes),
+        status = hw_gpu_packer_get(device, lane->staging_size ? 0 : pinned_size(bytes),
                                    &bounce->packer, &pinned);
-    if (!lane->window_size)
+    if (!lane->staging_size)
         bounce->span.address = (uintptr_t)pinned;
     bounce->span.length = bytes;
     return status;
@@ -65,7 +65,7 @@ static int start_packer(const struct hw_bounce *bounce)
                                      .buffer = bounce->span.address,
                                      .bytes = bounce->span.length,
                                      .gather = bounce->gather,
-                                     .host_buffer = bounce->host_window,
+                                     .host_buffer = bounce->host_staging,
                                      .host_scattered = bounce->pinned,
                                      .sm_budget = bounce->sm_budget},
                               .walk = *walk,

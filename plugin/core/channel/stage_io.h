@@ -10,7 +10,6 @@ struct hw_stage;
 /* Limits of the protocol. */
 #define HW_STAGE_MAX_PAYLOAD (16 * HW_MIB)
 #define HW_STAGE_MAX_RANGES (1u << 20)
-#define HW_STAGE_SLOTS HW_WINDOW_SLOTS
 #define HW_STAGE_MAX_SERIALS 256 /* of requests that are unanswered at once */
 
 enum {
@@ -136,7 +135,7 @@ void hw_io_end(struct hw_io *io);
 struct hw_bounce {
     struct hw_gpu_packer *packer;
     struct hw_lane *copier; /* in place of that, for host memory and a window in host memory */
-    bool host_window;
+    bool host_staging;
     bool pinned; /* the caller sets it: the GPU copies for host memory */
     struct hw_span span;
     bool running;
@@ -193,9 +192,9 @@ struct hw_stage {
     bool worked;         /* this step has done something other than move bytes */
 };
 
-static inline bool hw_stage_has_window(const struct hw_stage *stage)
+static inline bool hw_stage_has_slots(const struct hw_stage *stage)
 {
-    return stage->io.lane->window_size;
+    return stage->io.lane->staging_size;
 }
 
 #endif

@@ -19,7 +19,7 @@
 #define HOST_SEGMENTS 2048
 #define GPU_BYTES (2 * HW_MIB)
 #define GPU_SEGMENTS 16384
-#define WINDOW_SEGMENTS (1u << 17)
+#define SLOT_SEGMENTS (1u << 17)
 /* Smaller parts keep to a lane's first pipe, where they share system calls. */
 #define SPREAD_BYTES (128 * HW_KIB)
 
@@ -71,10 +71,10 @@ void hw_stage_limits(const struct hw_stage *stage, const struct hw_plan *plan, u
 {
     bool gpu =
         plan->local[0]->memory == HAUL_MEMORY_CUDA || plan->remote[0]->memory == HAUL_MEMORY_CUDA;
-    uint64_t window = stage->io.lane->window_size;
+    uint64_t staging_size = stage->io.lane->staging_size;
 
-    *max_bytes = window ? window / HW_STAGE_SLOTS : gpu ? GPU_BYTES : HOST_BYTES;
-    *max_segments = window ? WINDOW_SEGMENTS : gpu ? GPU_SEGMENTS : HOST_SEGMENTS;
+    *max_bytes = staging_size ? staging_size / HW_STAGING_SLOTS : gpu ? GPU_BYTES : HOST_BYTES;
+    *max_segments = staging_size ? SLOT_SEGMENTS : gpu ? GPU_SEGMENTS : HOST_SEGMENTS;
     if (hw_pages_suit(plan)) {
         uint64_t length = plan->rows ? plan->rows->length : plan->segs[0].length;
 
@@ -103,8 +103,8 @@ struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_r
     struct hw_stage *best = first;
     uint64_t most = first->next ? SIBLING_LOAD : MAX_LOAD;
 
-    if (hw_stage_has_window(first))
-        return ((struct initiator_end *)first)->count < HW_STAGE_SLOTS ? first : NULL;
+    if (hw_stage_has_slots(first))
+        return ((struct initiator_end *)first)->count < HW_STAGING_SLOTS ? first : NULL;
     if (bytes < SPREAD_BYTES && room != HW_ROOM_SPARE && has_room(first, room, MAX_LOAD))
         return first;
     for (struct hw_stage *stage = first->next; stage; stage = stage->next) {
@@ -142,7 +142,7 @@ void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight)
     struct initiator_end *end = (struct initiator_end *)stage;
     struct job *job = TAILQ_FIRST(&end->spare);
     bool bounced =
-        inflight->part->plan.local[0]->memory == HAUL_MEMORY_CUDA || hw_stage_has_window(stage);
+        inflight->part->plan.local[0]->memory == HAUL_MEMORY_CUDA || hw_stage_has_slots(stage);
 
     if (job) {
         TAILQ_REMOVE(&end->spare, job, entry);
@@ -154,7 +154,7 @@ void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight)
                         .bytes = inflight->bytes,
                         .load = hw_max(inflight->bytes, bounced ? HW_MIB : MIN_LOAD),
                         .bounced = bounced};
-    if (hw_stage_has_window(stage)) {
+    if (hw_stage_has_slots(stage)) {
         job->slot = (unsigned)__builtin_ctz(~end->slots);
         end->slots |= 1u << job->slot;
     }
@@ -246,7 +246,7 @@ static uint32_t put_ranges(struct hw_span *ranges, struct hw_cursor at)
 
 static bool sends_payload(const struct initiator_end *end, const struct job *job)
 {
-    return job->inflight->batch.write && !hw_stage_has_window(&end->stage);
+    return job->inflight->batch.write && !hw_stage_has_slots(&end->stage);
 }
 
 /* Where the frames that were sent so far end. A peer on this host is known to have read them. */
@@ -360,7 +360,7 @@ static bool expects_payload(const struct initiator_end *end, const struct job *j
 {
     bool is_write = job->inflight && job->inflight->batch.write;
 
-    return !is_write && !hw_stage_has_window(&end->stage) && !job->has_payload;
+    return !is_write && !hw_stage_has_slots(&end->stage) && !job->has_payload;
 }
 
 /*
@@ -371,7 +371,7 @@ static void abandon_stopped_reads(struct initiator_end *end)
 {
     struct job *job;
 
-    if (hw_stage_has_window(&end->stage))
+    if (hw_stage_has_slots(&end->stage))
         return;
     TAILQ_FOREACH(job, &end->sent, entry) {
         if (job->inflight && job->inflight->batch.aborted && !job->inflight->batch.write) {

@@ -89,11 +89,12 @@ static bool is_paged(const struct job *job)
 
 static bool request_is_sound(const struct hw_stage *stage, const struct hw_request *request)
 {
-    uint64_t window = stage->io.lane->window_size;
+    uint64_t staging_size = stage->io.lane->staging_size;
 
     return (request->op == HAUL_WRITE || request->op == HAUL_READ) && request->bytes &&
-           request->bytes <= (window ? window / HW_STAGE_SLOTS : HW_STAGE_MAX_PAYLOAD) &&
-           request->range_count <= HW_STAGE_MAX_RANGES && request->slot < HW_STAGE_SLOTS &&
+           request->bytes <=
+               (staging_size ? staging_size / HW_STAGING_SLOTS : HW_STAGE_MAX_PAYLOAD) &&
+           request->range_count <= HW_STAGE_MAX_RANGES && request->slot < HW_STAGING_SLOTS &&
            request->finish_length <= HW_STAGE_MAX_FINISH;
 }
 
@@ -107,8 +108,8 @@ static int enter_region(struct target_end *end, struct job *job, uint64_t id, st
     *out = region->ref.extent;
 
     int device = out->device;
-    bool pinned = device < 0 && hw_stage_has_window(&end->stage) &&
-                  !(end->stage.io.lane->flags & HW_LANE_HOST_WINDOW);
+    bool pinned = device < 0 && hw_stage_has_slots(&end->stage) &&
+                  !(end->stage.io.lane->flags & HW_LANE_HOST_STAGING);
 
     if (pinned && hw_gpu_pinned(out->address, out->length, &device))
         return hw_fail(HAUL_EINVAL,
@@ -222,7 +223,7 @@ static bool get_request(struct target_end *end, struct job *job)
 
 static bool carries_payload(const struct target_end *end, const struct job *job, bool incoming)
 {
-    return is_write(job) == incoming && !hw_stage_has_window(&end->stage);
+    return is_write(job) == incoming && !hw_stage_has_slots(&end->stage);
 }
 
 /* The memory in this agent's regions that a checked request names. */
@@ -235,7 +236,7 @@ static struct hw_walk named_memory(const struct job *job)
 
 static bool needs_bounce(const struct target_end *end, const struct job *job)
 {
-    return job->device >= 0 || hw_stage_has_window(&end->stage);
+    return job->device >= 0 || hw_stage_has_slots(&end->stage);
 }
 
 static bool get_bounce(struct target_end *end, struct job *job)
