@@ -27,7 +27,7 @@
 enum nt_state { NT_CLOSED, NT_CONNECTING, NT_UP, NT_DOWN };
 
 /* Shared words that the link leaves to core. plugin/core/channel/host_guard.h explains them. */
-struct nt_gate {
+struct nt_host_guard {
     _Alignas(2 * HW_CACHE_LINE) _Atomic uint32_t epoch;
     _Alignas(2 * HW_CACHE_LINE) _Atomic uint32_t inside;
 };
@@ -169,7 +169,7 @@ static inline void nt_link_heard(struct nt_link *link)
 }
 
 /* The gate of a link on one host; NULL for a TCP link. */
-struct nt_gate *nt_link_gate(struct nt_link *link);
+struct nt_host_guard *nt_link_host_guard(struct nt_link *link);
 /* Wakes the other end if it sleeps. Call it after a store to other memory that the two share. */
 void nt_link_kick(struct nt_link *link);
 /*

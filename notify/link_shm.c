@@ -26,7 +26,7 @@ struct side {
 
 /* The shared memory. Side 0 is the listener's, and side 1 the initiator's. */
 struct nt_shared {
-    struct nt_gate gate;
+    struct nt_host_guard guard;
     struct side sides[2];
     _Alignas(4096) uint8_t data[2][RING_SIZE];
 };
@@ -34,8 +34,8 @@ struct nt_shared {
 #define LIES_AT(field, offset)                                                                     \
     _Static_assert(offsetof(struct nt_shared, field) == (offset), "docs/formats.md fixes it")
 
-LIES_AT(gate.epoch, 0);
-LIES_AT(gate.inside, 128);
+LIES_AT(guard.epoch, 0);
+LIES_AT(guard.inside, 128);
 LIES_AT(sides[0].armed, 256);
 LIES_AT(sides[0].ring, 384);
 LIES_AT(sides[1].armed, 640);
@@ -99,9 +99,9 @@ void nt_shm_detach(struct nt_link *link)
     link->shared = NULL;
 }
 
-struct nt_gate *nt_link_gate(struct nt_link *link)
+struct nt_host_guard *nt_link_host_guard(struct nt_link *link)
 {
-    return link->shared ? &link->shared->gate : NULL;
+    return link->shared ? &link->shared->guard : NULL;
 }
 
 /* Wakes the other side if it sleeps for this reason. The fence pairs with the one in shm_arm(). */

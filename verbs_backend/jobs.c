@@ -29,11 +29,12 @@ static bool has_data(const struct hv_job *job)
 }
 
 /* The GPU may not see what the NIC has written until it is told to. */
-static int settle_read(const struct hw_batch *batch)
+static int flush_read(const struct hw_batch *batch)
 {
     const struct hv_mem *mem = batch->write || !batch->cursor.left ? NULL : batch->mems[0];
 
-    return mem && mem->keys.flags & HV_KEY_SETTLE ? hw_gpu_rdma_flush(mem->extent.device) : HAUL_OK;
+    return mem && mem->keys.flags & HV_KEY_NEEDS_FLUSH ? hw_gpu_rdma_flush(mem->extent.device)
+                                                       : HAUL_OK;
 }
 
 static void job_finish(struct hv_rdma *rdma, struct hv_job *job)
@@ -48,7 +49,7 @@ static void job_finish(struct hv_rdma *rdma, struct hv_job *job)
     TAILQ_INSERT_HEAD(&rdma->free_jobs, job, entry);
     job->batch->reroute = job->reroute && (!job->batch->signal || job->signal);
     job->done(job->batch,
-              job->status ? hw_fail(job->status, "%s", job->reason) : settle_read(job->batch));
+              job->status ? hw_fail(job->status, "%s", job->reason) : flush_read(job->batch));
 }
 
 /* Whether the signal may follow the job's last writes on their rail pair, with no wait between. */

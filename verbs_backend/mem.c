@@ -65,7 +65,7 @@ static unsigned flags_of(const struct hv_mem *mem)
         if (engine->rails[i]->device.atomic_cap != IBV_ATOMIC_GLOB || device >= 0)
             flags &= ~HV_KEY_ATOMIC_GLOBAL;
     }
-    return device >= 0 && hw_gpu_rdma_needs_flush(device) ? HV_KEY_SETTLE : flags;
+    return device >= 0 && hw_gpu_rdma_needs_flush(device) ? HV_KEY_NEEDS_FLUSH : flags;
 }
 
 /* With the engine's `life`. A rail that refuses costs only itself. */

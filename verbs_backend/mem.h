@@ -11,7 +11,7 @@
 enum hv_key_flags {
     HV_KEY_ATOMIC = 1 << 0,        /* every rail applies atomics to it */
     HV_KEY_ATOMIC_GLOBAL = 1 << 1, /* and they cannot race the CPU's or each other's */
-    HV_KEY_SETTLE = 1 << 2,        /* its GPU sees writes only after a flush */
+    HV_KEY_NEEDS_FLUSH = 1 << 2,   /* its GPU sees writes only after a flush */
     HV_KEY_ON_GPU = 1 << 3,        /* its table has one more row: see hv_keys_count() */
 };
 

@@ -13,7 +13,7 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
 
     if (mem->fault)
         return hw_fail(HAUL_ENOPATH, "%s", mem->fault);
-    if (mem->keys.flags & HV_KEY_SETTLE) {
+    if (mem->keys.flags & HV_KEY_NEEDS_FLUSH) {
         if (mem->extent.device >= 64)
             return hw_fail(HAUL_ELIMIT, "cannot flush writes to GPU %d", mem->extent.device);
         conn->gpus_to_flush |= UINT64_C(1) << mem->extent.device;
@@ -45,7 +45,7 @@ static int key_import(struct hw_key *key, const struct hw_msg *msg)
     }
     conn->has_partial |= (conn->remote_rails & ~keys->rails) != 0;
     key->priv = keys;
-    key->needs_flush = keys->flags & HV_KEY_SETTLE;
+    key->needs_flush = keys->flags & HV_KEY_NEEDS_FLUSH;
     return HAUL_OK;
 }
 
@@ -70,7 +70,7 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
     hv_job_start(hv_conn_of(lane), batch, hw_batch_done);
 }
 
-static int settle(struct hw_lane *lane)
+static int flush_writes(struct hw_lane *lane)
 {
     int status = HAUL_OK;
 
@@ -85,5 +85,5 @@ const struct hw_direct_ops hv_rdma_ops = {
     .key_close = key_close,
     .check_local = reach,
     .post = post,
-    .flush_writes = settle,
+    .flush_writes = flush_writes,
 };

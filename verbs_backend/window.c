@@ -98,7 +98,8 @@ static int get_at_target(struct hv_lease *lease, int device, uint64_t *address)
     if (lease->state != HV_LEASE_HELD || lease->buffer->device != device)
         return hw_fail(HAUL_EIO, "the peer has no window on GPU %d", device);
     *address = lease->buffer->address;
-    return lease->buffer->mem->keys.flags & HV_KEY_SETTLE ? hw_gpu_rdma_flush(device) : HAUL_OK;
+    return lease->buffer->mem->keys.flags & HV_KEY_NEEDS_FLUSH ? hw_gpu_rdma_flush(device)
+                                                               : HAUL_OK;
 }
 
 static int slot_get(struct hw_lane *lane, unsigned slot, int device, int peer_device,

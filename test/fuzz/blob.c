@@ -21,7 +21,7 @@ static void parse(const uint8_t *data, size_t length)
     if (hw_blob_parse(data, length, &blob))
         return;
     if (hw_describe_blob(data, length, &(struct hw_facts){check_fact}) ||
-        hw_blob_write(&(struct hw_blob){blob.contact, blob.reach}, NULL, false, again,
+        hw_blob_write(&(struct hw_blob){blob.contact, blob.scope}, NULL, false, again,
                       &again_length) ||
         hw_blob_parse(again, again_length, &blob))
         abort();

@@ -12,7 +12,7 @@ static struct hw_region_ref *next_area(struct hw_blob *blob)
     return hw_region_ref_new(&record);
 }
 
-static void test_blob(const char *name, enum hw_blob_reach reach)
+static void test_blob(const char *name, enum hw_blob_scope scope)
 {
     struct stored in = stored("blob", name);
     struct stored out = {.length = sizeof(out.bytes)};
@@ -27,8 +27,8 @@ static void test_blob(const char *name, enum hw_blob_reach reach)
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[1], text), "[::1]:7001");
     CHECK_EQ(blob.contact.place, 0x12345678f0000000);
     CHECK_EQ(hw_identity_generation(&blob.contact.identity), 3);
-    CHECK_EQ(blob.reach, reach);
-    CHECK(reach == HW_REACH_ALL || blob.proofs[2 * HW_PROOF_SIZE - 1] == 63);
+    CHECK_EQ(blob.scope, scope);
+    CHECK(scope == HW_SCOPE_ALL || blob.proofs[2 * HW_PROOF_SIZE - 1] == 63);
     CHECK_EQ(blob.region_count, 2);
 
     struct hw_region_ref *refs[2];
@@ -77,8 +77,8 @@ static void test_other_releases(void)
 
 int main(void)
 {
-    test_blob("blob", HW_REACH_ALL);
-    test_blob("selecting", HW_REACH_REGIONS);
+    test_blob("blob", HW_SCOPE_ALL);
+    test_blob("selecting", HW_SCOPE_REGIONS);
     test_other_releases();
     return 0;
 }

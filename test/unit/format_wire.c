@@ -83,7 +83,7 @@ static void test_target(void)
     hw_object_put(&region->object);
     hear("revoke");
     say("revoke_ack");
-    CHECK_EQ(hw_target_of(puppet.session)->quiet_epoch, 1);
+    CHECK_EQ(hw_target_of(puppet.session)->completed_epoch, 1);
     say("conn_close");
     CHECK(!hw_channels_any(puppet.session));
     say("bye");

@@ -237,7 +237,7 @@ void puppet_open(bool initiator)
 
 void puppet_hold_selecting_blob(void)
 {
-    hw_target_of(puppet.session)->reaches_all = false;
+    hw_target_of(puppet.session)->has_full_scope = false;
     memset(puppet.agent->secrets.current.key, 0, NT_KEY_SIZE);
 }
 

@@ -33,7 +33,7 @@ void hw_conn_fail(struct hw_conn *conn, int status)
 int hw_conn_send(struct hw_conn *conn, const struct hw_msg *message)
 {
     struct hw_channel *channel = hw_channel_of(conn);
-    uint8_t head[2] = {conn->engine->ops->wire_id, conn->initiator && !channel->spoke};
+    uint8_t head[2] = {conn->engine->ops->wire_id, conn->initiator && !channel->sent_message};
 
     HW_ASSERT_LOCKED(channel->session);
     if (message->length > MAX_MESSAGE)
@@ -41,7 +41,7 @@ int hw_conn_send(struct hw_conn *conn, const struct hw_msg *message)
                        message->length);
     if (channel->state == HW_CHANNEL_CLOSED)
         return hw_fail(HAUL_EIO, "the connection is closed");
-    channel->spoke = true;
+    channel->sent_message = true;
     return hw_session_send(channel->session, HW_FRAME_CONN,
                            &(struct hw_writer){head, sizeof(head), sizeof(head)}, message);
 }
@@ -120,15 +120,15 @@ bool hw_channels_are_closed(const struct hw_session *session)
     return true;
 }
 
-void hw_key_put_subject(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id)
+void hw_key_put_header(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id)
 {
     hw_put_int(out, lane_queue->channel->conn.engine->ops->wire_id, 1);
     hw_put_int(out, hw_lane_index(lane_queue), 1);
     hw_put_int(out, id, 8);
 }
 
-struct hw_lane_queue *hw_key_get_subject(struct hw_session *session, struct hw_reader *in,
-                                         uint64_t *id)
+struct hw_lane_queue *hw_key_get_header(struct hw_session *session, struct hw_reader *in,
+                                        uint64_t *id)
 {
     int engine = hw_engine_index((unsigned)hw_get_int(in, 1));
     size_t lane = hw_get_int(in, 1);

@@ -20,7 +20,7 @@ struct hw_inflight {
     TAILQ_ENTRY(hw_inflight) entry;
     struct hw_part *part;
     struct hw_lane_queue *lane_queue;
-    struct nt_gate *gate; /* the gate that the batch has entered, or NULL */
+    struct nt_host_guard *guard; /* the gate that the batch has entered, or NULL */
     uint64_t bytes;
     uint64_t work_ns;    /* how long it should take, by the lane's costs */
     bool carries_finish; /* staged: the transfer's signal and notification ride with it */
@@ -52,16 +52,16 @@ struct hw_channel {
     int engine;
     enum hw_channel_state state;
     bool was_ready;
-    bool spoke;         /* this end's engine has sent a message */
-    bool peer_closed;   /* the peer's HW_FRAME_CONN_CLOSE has come, or the link is down */
-    bool peer_declined; /* the peer lacks the engine, or its options rule it out */
-    bool heard;         /* the peer's engine has sent a message */
-    bool moved;         /* something has moved since the last tick */
-    bool was_busy;      /* work was under way at the last tick */
-    bool rested;        /* conn_idle() was called, and nothing has happened since */
-    atomic_bool woken;  /* hw_conn_wake() was called since the last step */
-    int64_t still_ns;   /* for how long nothing has moved */
-    int status;         /* why it closes, with `reason` */
+    bool sent_message;     /* this end's engine has sent a message */
+    bool peer_closed;      /* the peer's HW_FRAME_CONN_CLOSE has come, or the link is down */
+    bool peer_declined;    /* the peer lacks the engine, or its options rule it out */
+    bool received_message; /* the peer's engine has sent a message */
+    bool moved;            /* something has moved since the last tick */
+    bool was_busy;         /* work was under way at the last tick */
+    bool trimmed;          /* conn_idle() was called, and nothing has happened since */
+    atomic_bool woken;     /* hw_conn_wake() was called since the last step */
+    int64_t stalled_ns;    /* for how long nothing has moved */
+    int status;            /* why it closes, with `reason` */
     char reason[HW_REASON_SIZE + 64];
 
     struct hw_lane_queue lane_queues[HW_MAX_LANES];
@@ -96,12 +96,12 @@ bool hw_channels_any(const struct hw_session *session);
 bool hw_channels_are_closed(const struct hw_session *session);
 
 /* A frame about a key starts with its subject: the engine, the lane and the region's id. */
-void hw_key_put_subject(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id);
+void hw_key_put_header(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id);
 /*
  * Returns the lane's lane queue, or NULL if its channel has begun to close or the subject is
  * malformed.
  */
-struct hw_lane_queue *hw_key_get_subject(struct hw_session *session, struct hw_reader *in,
-                                         uint64_t *id);
+struct hw_lane_queue *hw_key_get_header(struct hw_session *session, struct hw_reader *in,
+                                        uint64_t *id);
 
 #endif

@@ -19,18 +19,18 @@
 #include "notify/link.h"
 
 /* False if there is a revocation after `epoch`. The batch must then wait until that has arrived. */
-static inline bool hw_gate_enter(struct nt_gate *gate, uint32_t epoch)
+static inline bool hw_host_guard_enter(struct nt_host_guard *guard, uint32_t epoch)
 {
-    gate->inside++;
-    if (gate->epoch == epoch)
+    guard->inside++;
+    if (guard->epoch == epoch)
         return true;
-    gate->inside--;
+    guard->inside--;
     return false;
 }
 
-static inline void hw_gate_leave(struct nt_gate *gate)
+static inline void hw_host_guard_leave(struct nt_host_guard *guard)
 {
-    gate->inside--;
+    guard->inside--;
 }
 
 #endif

@@ -40,7 +40,7 @@ int hw_channel_open(struct hw_session *session, int engine)
         session->channels[engine] = channel;
         return HAUL_OK;
     }
-    if (channel->spoke && session->is_initiator)
+    if (channel->sent_message && session->is_initiator)
         nt_link_fail(&session->link, status); /* the target has a half that nobody would close */
     hw_channel_free_stages(channel);
     free(channel);

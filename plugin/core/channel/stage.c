@@ -58,14 +58,14 @@ bool hw_stage_step(struct hw_stage *stage)
     return worked;
 }
 
-int64_t hw_stage_rest(const struct hw_stage *stage)
+int64_t hw_stage_next_timeout(const struct hw_stage *stage)
 {
-    uint64_t rest = HW_SLEEP_FOREVER;
+    uint64_t next_timeout = HW_SLEEP_FOREVER;
 
     for (; stage; stage = stage->next)
         if (stage->running)
-            rest = hw_min(rest, (uint64_t)hw_gpu_poll_interval(stage->launched_at));
-    return (int64_t)rest;
+            next_timeout = hw_min(next_timeout, (uint64_t)hw_gpu_poll_interval(stage->launched_at));
+    return (int64_t)next_timeout;
 }
 
 bool hw_stage_is_busy(const struct hw_stage *stage)

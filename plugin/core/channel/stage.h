@@ -41,7 +41,7 @@ void hw_stage_free(struct hw_stage *stage);
 /* Does a bounded piece of work. True if there was any. */
 bool hw_stage_step(struct hw_stage *stage);
 /* For how many nanoseconds the stage needs no step, unless its pipe moves. */
-int64_t hw_stage_rest(const struct hw_stage *stage);
+int64_t hw_stage_next_timeout(const struct hw_stage *stage);
 /* Whether a request is under way. */
 bool hw_stage_is_busy(const struct hw_stage *stage);
 /* Gives idle buffers back. */

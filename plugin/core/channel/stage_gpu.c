@@ -45,7 +45,7 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
 
 struct pairing {
     struct hw_gpu_pack_op op;
-    struct hw_walk walk;
+    struct hw_iov_iter iter;
     struct hw_span buffer;
 };
 
@@ -53,22 +53,22 @@ static size_t next_pieces(struct hw_gpu_pack_op *op, struct hw_piece *pieces, si
 {
     struct pairing *pairing = HW_CONTAINER(op, struct pairing, op);
 
-    return hw_walk_pieces(&pairing->walk, &pairing->buffer, op->gather, pieces, most);
+    return hw_iov_iter_pieces(&pairing->iter, &pairing->buffer, op->gather, pieces, most);
 }
 
 static int start_packer(const struct hw_bounce *bounce)
 {
-    const struct hw_walk *walk = &bounce->walk;
+    const struct hw_iov_iter *iter = &bounce->iter;
     struct pairing pairing = {.op = {.next = next_pieces,
-                                     .count = walk->segments,
-                                     .cursor = walk->spans ? NULL : &walk->cursor,
+                                     .count = iter->segments,
+                                     .cursor = iter->spans ? NULL : &iter->cursor,
                                      .buffer = bounce->span.address,
                                      .bytes = bounce->span.length,
                                      .gather = bounce->gather,
                                      .host_buffer = bounce->host_staging,
                                      .host_scattered = bounce->pinned,
                                      .sm_budget = bounce->sm_budget},
-                              .walk = *walk,
+                              .iter = *iter,
                               .buffer = bounce->span};
     int status = bounce->copier
                      ? bounce->copier->pipe->copy_start(bounce->copier, bounce->slot, &pairing.op)
@@ -98,10 +98,10 @@ static int carry(struct hw_bounce *bounce)
     return status || bounce->gather ? status : start_packer(bounce);
 }
 
-int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_walk walk,
+int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_iov_iter iter,
                     bool gather, uint32_t sm_budget)
 {
-    bounce->walk = walk;
+    bounce->iter = iter;
     bounce->gather = gather;
     bounce->sm_budget = sm_budget;
 

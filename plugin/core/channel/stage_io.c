@@ -9,41 +9,41 @@
 #define MIN_ZCOPY (64 * HW_KIB)
 #define MIN_ZCOPY_BLOCK (4 * HW_KIB)
 
-static inline bool next_span(struct hw_walk *walk, uint64_t max, struct hw_span *span)
+static inline bool next_span(struct hw_iov_iter *iter, uint64_t max, struct hw_span *span)
 {
-    struct hw_cursor *at = &walk->cursor;
+    struct hw_cursor *at = &iter->cursor;
 
     if (!at->left)
         return false;
-    *span = (struct hw_span){walk->spans->address + at->offset, walk->spans->length - at->offset};
+    *span = (struct hw_span){iter->spans->address + at->offset, iter->spans->length - at->offset};
     if (span->length > max) {
         span->length = max;
         at->offset += max;
     } else {
-        walk->spans++;
+        iter->spans++;
         at->offset = 0;
     }
     at->left -= span->length;
     return true;
 }
 
-static inline bool next_local(struct hw_walk *walk, uint64_t max, struct hw_span *span)
+static inline bool next_local(struct hw_iov_iter *iter, uint64_t max, struct hw_span *span)
 {
-    const struct hw_rows *rows = walk->cursor.plan->local_rows;
+    const struct hw_rows *rows = iter->cursor.plan->local_rows;
     struct hw_seg seg;
 
-    if (rows && walk->cursor.left)
-        seg = hw_cursor_next_rows(&walk->cursor, rows, max, 1).first;
-    else if (!hw_cursor_next(&walk->cursor, max, &seg))
+    if (rows && iter->cursor.left)
+        seg = hw_cursor_next_rows(&iter->cursor, rows, max, 1).first;
+    else if (!hw_cursor_next(&iter->cursor, max, &seg))
         return false;
     *span = (struct hw_span){seg.local, seg.length};
     return true;
 }
 
-size_t hw_walk_pieces(struct hw_walk *walk, struct hw_span *buffer, bool gather,
-                      struct hw_piece *pieces, size_t most)
+size_t hw_iov_iter_pieces(struct hw_iov_iter *iter, struct hw_span *buffer, bool gather,
+                          struct hw_piece *pieces, size_t most)
 {
-    struct hw_walk at = *walk;
+    struct hw_iov_iter at = *iter;
     struct hw_span room = *buffer;
     struct hw_span span;
     size_t count = 0;
@@ -55,69 +55,69 @@ size_t hw_walk_pieces(struct hw_walk *walk, struct hw_span *buffer, bool gather,
         room.address += span.length;
         room.length -= span.length;
     }
-    *walk = at;
+    *iter = at;
     *buffer = room;
     return count;
 }
 
-static void hand_back(struct hw_io *io, struct hw_flow *flow)
+static void hand_back(struct hw_io *io, struct hw_io_dir *dir)
 {
     const struct hw_pipe_ops *pipe = io->lane->pipe;
 
-    if (flow->used)
-        (flow == &io->out ? pipe->commit : pipe->consume)(io->lane, flow->used);
-    flow->used = 0;
-    flow->span.length = 0;
+    if (dir->used)
+        (dir == &io->out ? pipe->commit : pipe->consume)(io->lane, dir->used);
+    dir->used = 0;
+    dir->span.length = 0;
 }
 
 /* Asks the lane for more memory if the flow has none. False if there is none to work on now. */
-static bool refill(struct hw_io *io, struct hw_flow *flow)
+static bool refill(struct hw_io *io, struct hw_io_dir *dir)
 {
     const struct hw_pipe_ops *pipe = io->lane->pipe;
     size_t length = 0;
 
-    if (flow->span.length)
+    if (dir->span.length)
         return true;
-    if (flow->position >= flow->limit)
+    if (dir->position >= dir->limit)
         return false;
 
     const void *bytes =
-        flow == &io->out ? pipe->reserve(io->lane, &length) : pipe->peek(io->lane, &length);
+        dir == &io->out ? pipe->reserve(io->lane, &length) : pipe->peek(io->lane, &length);
 
-    flow->span = (struct hw_span){(uintptr_t)bytes, bytes ? length : 0};
-    return flow->span.length;
+    dir->span = (struct hw_span){(uintptr_t)bytes, bytes ? length : 0};
+    return dir->span.length;
 }
 
 /* Counts `length` bytes as moved. The caller has advanced the flow's stretch by as many. */
-static void account(struct hw_io *io, struct hw_flow *flow, size_t length)
+static void account(struct hw_io *io, struct hw_io_dir *dir, size_t length)
 {
-    flow->used += length;
-    flow->position += length;
-    if (!flow->span.length)
-        hand_back(io, flow);
+    dir->used += length;
+    dir->position += length;
+    if (!dir->span.length)
+        hand_back(io, dir);
 }
 
-static bool pass_bytes(struct hw_io *io, struct hw_flow *flow, uint8_t *data, size_t length)
+static bool pass_bytes(struct hw_io *io, struct hw_io_dir *dir, uint8_t *data, size_t length)
 {
-    while (flow->done < length) {
-        if (!refill(io, flow))
+    while (dir->done < length) {
+        if (!refill(io, dir))
             return false;
 
-        size_t now = hw_min(length - flow->done, flow->span.length);
-        void *span = hw_pointer(flow->span.address);
+        size_t now = hw_min(length - dir->done, dir->span.length);
+        void *span = hw_pointer(dir->span.address);
 
-        if (data && flow == &io->in)
-            memcpy(data + flow->done, span, now);
+        if (data && dir == &io->in)
+            memcpy(data + dir->done, span, now);
         else if (data)
-            memcpy(span, data + flow->done, now);
-        else if (flow == &io->out)
+            memcpy(span, data + dir->done, now);
+        else if (dir == &io->out)
             memset(span, 0, now);
-        flow->done += now;
-        flow->span.address += now;
-        flow->span.length -= now;
-        account(io, flow, now);
+        dir->done += now;
+        dir->span.address += now;
+        dir->span.length -= now;
+        account(io, dir, now);
     }
-    flow->done = 0;
+    dir->done = 0;
     return true;
 }
 
@@ -137,73 +137,73 @@ bool hw_io_get(struct hw_io *io, void *data, size_t length)
 }
 
 /* Without memory for the list of pieces, the payload is copied. */
-static bool begin_zcopy(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
+static bool begin_zcopy(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov_iter *iter,
                         enum hw_copy_mode mode)
 {
-    struct hw_walk at = *walk;
+    struct hw_iov_iter at = *iter;
     struct hw_span span;
 
     if (!io->lane->pipe->zcopy_post ||
         at.cursor.left < hw_max(MIN_ZCOPY, at.segments * MIN_ZCOPY_BLOCK) ||
-        !hw_array_reserve(&flow->pieces, at.segments, sizeof(struct iovec)))
+        !hw_array_reserve(&dir->pieces, at.segments, sizeof(struct iovec)))
         return false;
-    flow->zcopy = (struct hw_zcopy){flow->pieces.items, 0, at.cursor.left, flow == &io->out,
-                                    mode == HW_COPY_STREAMING};
+    dir->zcopy = (struct hw_zcopy){dir->pieces.items, 0, at.cursor.left, dir == &io->out,
+                                   mode == HW_COPY_STREAMING};
     while (at.spans ? next_span(&at, UINT64_MAX, &span) : next_local(&at, UINT64_MAX, &span)) {
-        HW_ASSERT(flow->zcopy.count < at.segments);
-        flow->zcopy.pieces[flow->zcopy.count++] =
+        HW_ASSERT(dir->zcopy.count < at.segments);
+        dir->zcopy.pieces[dir->zcopy.count++] =
             (struct iovec){hw_pointer(span.address), span.length};
     }
-    hand_back(io, flow);
-    flow->zcopy_walk = walk;
+    hand_back(io, dir);
+    dir->zcopy_walk = iter;
     io->has_zcopy = true;
     return true;
 }
 
-static void end_zcopy(struct hw_flow *flow)
+static void end_zcopy(struct hw_io_dir *dir)
 {
-    flow->position += flow->zcopy_walk->cursor.left - flow->zcopy.left;
-    flow->zcopy_walk->cursor.left = flow->zcopy.left;
-    flow->zcopy_walk = NULL;
+    dir->position += dir->zcopy_walk->cursor.left - dir->zcopy.left;
+    dir->zcopy_walk->cursor.left = dir->zcopy.left;
+    dir->zcopy_walk = NULL;
 }
 
-static bool post_zcopy(struct hw_io *io, struct hw_flow *flow)
+static bool post_zcopy(struct hw_io *io, struct hw_io_dir *dir)
 {
-    if (!io->lane->pipe->zcopy_post(io->lane, &flow->zcopy))
+    if (!io->lane->pipe->zcopy_post(io->lane, &dir->zcopy))
         return false;
     /* What moved before this step is not this step's work, so the next payload can begin in it. */
     if (!io->has_zcopy)
-        flow->limit += flow->zcopy_walk->cursor.left;
-    end_zcopy(flow);
+        dir->limit += dir->zcopy_walk->cursor.left;
+    end_zcopy(dir);
     return true;
 }
 
-void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_walk *walk)
+void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_iov_iter *iter)
 {
-    struct hw_flow *flow = io->out.zcopy_walk == walk ? &io->out : &io->in;
+    struct hw_io_dir *dir = io->out.zcopy_walk == iter ? &io->out : &io->in;
 
-    if (flow->zcopy_walk != walk)
+    if (dir->zcopy_walk != iter)
         return;
-    io->lane->pipe->zcopy_cancel(io->lane, &flow->zcopy);
-    end_zcopy(flow);
+    io->lane->pipe->zcopy_cancel(io->lane, &dir->zcopy);
+    end_zcopy(dir);
 }
 
 void hw_io_pause(struct hw_io *io)
 {
-    struct hw_flow *flow = &io->in;
-    struct hw_walk *walk = flow->zcopy_walk;
+    struct hw_io_dir *dir = &io->in;
+    struct hw_iov_iter *iter = dir->zcopy_walk;
     struct hw_span span;
 
-    if (!walk)
+    if (!iter)
         return;
-    io->lane->pipe->zcopy_cancel(io->lane, &flow->zcopy);
-    flow->position += walk->cursor.left - flow->zcopy.left;
-    flow->zcopy_walk = NULL;
-    while (walk->cursor.left > flow->zcopy.left)
-        (walk->spans ? next_span : next_local)(walk, walk->cursor.left - flow->zcopy.left, &span);
+    io->lane->pipe->zcopy_cancel(io->lane, &dir->zcopy);
+    dir->position += iter->cursor.left - dir->zcopy.left;
+    dir->zcopy_walk = NULL;
+    while (iter->cursor.left > dir->zcopy.left)
+        (iter->spans ? next_span : next_local)(iter, iter->cursor.left - dir->zcopy.left, &span);
 }
 
-/* As hw_walk_pieces(), for a walk over rows. */
+/* As hw_iov_iter_pieces(), for a walk over rows. */
 static size_t list_runs(struct hw_cursor *at, struct hw_span *buffer, bool gather,
                         struct hw_strided runs[RUNS])
 {
@@ -222,17 +222,17 @@ static size_t list_runs(struct hw_cursor *at, struct hw_span *buffer, bool gathe
 }
 
 /* Copies the walk's next bytes to or from the flow's stretch, and returns how many. */
-static uint64_t copy_some(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
+static uint64_t copy_some(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov_iter *iter,
                           enum hw_copy_mode mode)
 {
     struct hw_piece pieces[PIECES];
     struct hw_strided runs[RUNS];
-    const bool gather = flow == &io->out;
-    const bool has_rows = !walk->spans && walk->cursor.plan->local_rows;
-    const uint64_t before = walk->cursor.left;
-    const size_t count = has_rows ? list_runs(&walk->cursor, &flow->span, gather, runs)
-                                  : hw_walk_pieces(walk, &flow->span, gather, pieces, PIECES);
-    const uint64_t bytes = before - walk->cursor.left;
+    const bool gather = dir == &io->out;
+    const bool has_rows = !iter->spans && iter->cursor.plan->local_rows;
+    const uint64_t before = iter->cursor.left;
+    const size_t count = has_rows ? list_runs(&iter->cursor, &dir->span, gather, runs)
+                                  : hw_iov_iter_pieces(iter, &dir->span, gather, pieces, PIECES);
+    const uint64_t bytes = before - iter->cursor.left;
     const bool timed =
         gather && bytes >= HW_STORES_MIN_FILL && io->lane->flags & HW_LANE_READ_IN_PLACE;
     const int64_t start = timed ? hw_now() : 0;
@@ -248,27 +248,27 @@ static uint64_t copy_some(struct hw_io *io, struct hw_flow *flow, struct hw_walk
     return bytes;
 }
 
-static bool pass_walk(struct hw_io *io, struct hw_flow *flow, struct hw_walk *walk,
+static bool pass_iter(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov_iter *iter,
                       enum hw_copy_mode mode)
 {
-    if (flow->zcopy_walk || begin_zcopy(io, flow, walk, mode))
-        return post_zcopy(io, flow);
-    while (walk->cursor.left) {
-        if (!refill(io, flow))
+    if (dir->zcopy_walk || begin_zcopy(io, dir, iter, mode))
+        return post_zcopy(io, dir);
+    while (iter->cursor.left) {
+        if (!refill(io, dir))
             return false;
-        account(io, flow, copy_some(io, flow, walk, mode));
+        account(io, dir, copy_some(io, dir, iter, mode));
     }
     return true;
 }
 
-bool hw_io_gather(struct hw_io *io, struct hw_walk *walk)
+bool hw_io_gather(struct hw_io *io, struct hw_iov_iter *iter)
 {
-    return pass_walk(io, &io->out, walk, HW_COPY_CACHED);
+    return pass_iter(io, &io->out, iter, HW_COPY_CACHED);
 }
 
-bool hw_io_scatter(struct hw_io *io, struct hw_walk *walk, enum hw_copy_mode mode)
+bool hw_io_scatter(struct hw_io *io, struct hw_iov_iter *iter, enum hw_copy_mode mode)
 {
-    return pass_walk(io, &io->in, walk, mode);
+    return pass_iter(io, &io->in, iter, mode);
 }
 
 void hw_io_clear(struct hw_io *io, bool restart)
@@ -276,7 +276,7 @@ void hw_io_clear(struct hw_io *io, bool restart)
     hw_array_free(&io->out.pieces);
     hw_array_free(&io->in.pieces);
     if (restart)
-        io->out = io->in = (struct hw_flow){0};
+        io->out = io->in = (struct hw_io_dir){0};
 }
 
 void hw_io_begin(struct hw_io *io)

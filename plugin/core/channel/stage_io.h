@@ -63,49 +63,49 @@ static inline size_t hw_stage_padding(uint64_t position, uint64_t payload)
 }
 
 /* This end's memory for one payload: a list of spans, or if that is NULL a cursor's local side. */
-struct hw_walk {
+struct hw_iov_iter {
     struct hw_cursor cursor; /* its `left` and `offset` also count the way through `spans` */
     const struct hw_span *spans;
     uint64_t segments; /* how many it had at its start */
 };
 
-static inline struct hw_walk hw_walk_spans(const struct hw_span *spans, uint64_t count,
-                                           uint64_t bytes)
+static inline struct hw_iov_iter hw_iov_iter_spans(const struct hw_span *spans, uint64_t count,
+                                                   uint64_t bytes)
 {
-    return (struct hw_walk){{.left = bytes}, spans, count};
+    return (struct hw_iov_iter){{.left = bytes}, spans, count};
 }
 
 /* `segments` counts those of both sides together, and one side alone may have fewer. */
-static inline struct hw_walk hw_walk_cursor(struct hw_cursor at, uint64_t segments)
+static inline struct hw_iov_iter hw_iov_iter_cursor(struct hw_cursor at, uint64_t segments)
 {
     const struct hw_rows *rows = at.plan->local_rows;
 
-    return (struct hw_walk){at, NULL, rows ? hw_cursor_rows(&at, rows) : segments};
+    return (struct hw_iov_iter){at, NULL, rows ? hw_cursor_rows(&at, rows) : segments};
 }
 
 /*
  * Lists the copies between the walk's next bytes and `buffer`, at most `most`, and advances both.
  * With `gather` they go into the buffer. Returns how many there are.
  */
-size_t hw_walk_pieces(struct hw_walk *walk, struct hw_span *buffer, bool gather,
-                      struct hw_piece *pieces, size_t most);
+size_t hw_iov_iter_pieces(struct hw_iov_iter *iter, struct hw_span *buffer, bool gather,
+                          struct hw_piece *pieces, size_t most);
 
 /* One direction of a pipe. */
-struct hw_flow {
+struct hw_io_dir {
     struct hw_span span; /* what is left of the memory that the lane last gave */
     size_t used;         /* bytes of it that are not yet committed or consumed */
     uint64_t position;   /* bytes since the start of the stream */
     uint64_t limit;      /* the position at which this step stops */
     size_t done;         /* bytes so far of the hw_io_put() or hw_io_get() that is under way */
-    struct hw_walk *zcopy_walk; /* the walk whose rest the pipe has as `zcopy`, or NULL */
+    struct hw_iov_iter *zcopy_walk; /* the walk whose rest the pipe has as `zcopy`, or NULL */
     struct hw_zcopy zcopy;
     struct hw_array pieces; /* the zero-copy operation's */
 };
 
 struct hw_io {
     struct hw_lane *lane;
-    struct hw_flow out;
-    struct hw_flow in;
+    struct hw_io_dir out;
+    struct hw_io_dir in;
     struct hw_stores stores;
     bool has_zcopy; /* in this step */
 };
@@ -116,10 +116,10 @@ struct hw_io {
  */
 bool hw_io_put(struct hw_io *io, const void *data, size_t length);
 bool hw_io_get(struct hw_io *io, void *data, size_t length);
-bool hw_io_gather(struct hw_io *io, struct hw_walk *walk);
-bool hw_io_scatter(struct hw_io *io, struct hw_walk *walk, enum hw_copy_mode mode);
+bool hw_io_gather(struct hw_io *io, struct hw_iov_iter *iter);
+bool hw_io_scatter(struct hw_io *io, struct hw_iov_iter *iter, enum hw_copy_mode mode);
 /* Takes the walk's memory back if the pipe has it. Only its count of bytes is good afterwards. */
-void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_walk *walk);
+void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_iov_iter *iter);
 /* Takes back the memory that the pipe receives into, if any. Repeating the scatter goes on. */
 void hw_io_pause(struct hw_io *io);
 /* Frees buffers, and with `restart` goes to the start of both streams. The pipe has no zero-copy
@@ -149,7 +149,7 @@ struct hw_bounce {
     unsigned slot;
     bool gather;
     bool carrying;
-    struct hw_walk walk;
+    struct hw_iov_iter iter;
     uint32_t sm_budget;
 };
 
@@ -162,7 +162,7 @@ static inline bool hw_bounce_is_held(const struct hw_bounce *bounce)
 int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, uint64_t bytes,
                   unsigned slot);
 /* Starts the GPU on copying the walk's memory into the bounce, or out of it. */
-int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_walk walk,
+int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_iov_iter iter,
                     bool gather, uint32_t sm_budget);
 /* HAUL_PENDING while the GPU copies. */
 int hw_bounce_poll(struct hw_stage *stage, struct hw_bounce *bounce);

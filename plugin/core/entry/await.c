@@ -144,7 +144,7 @@ static int begin(struct hw_agent *agent, const struct haul_hold_params *params,
         status = hw_stream_wait_watch(wait);
     }
     if (!status)
-        status = hw_barrier_place(agent, &wait->barrier, params, failure, deadline);
+        status = hw_stream_hold_begin(agent, &wait->hold, params, failure, deadline);
     if (status) {
         hw_event_free(failure);
         hw_stream_wait_free(wait);

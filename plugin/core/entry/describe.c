@@ -165,8 +165,8 @@ int hw_describe_blob(const void *data, size_t length, const struct hw_facts *fac
     hw_fact(facts, "blob", "format", "bytes", "%zu", length);
     hw_fact(facts, "blob", "format", "regions", "%u", blob.region_count);
     hw_fact(facts, "blob", "format", "reach", "%s",
-            blob.reach == HW_REACH_ALL       ? "all regions"
-            : blob.reach == HW_REACH_REGIONS ? "the listed regions"
+            blob.scope == HW_SCOPE_ALL       ? "all regions"
+            : blob.scope == HW_SCOPE_REGIONS ? "the listed regions"
                                              : "the listed ranges");
     describe_contact(&blob.contact, facts);
     for (uint32_t i = 0; i < blob.region_count; i++)

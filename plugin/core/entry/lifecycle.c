@@ -210,7 +210,8 @@ static void leave_all(struct hw_agent *agent, bool drop_unsent)
 
 static bool wait_for_sessions(struct hw_agent *agent, int64_t timeout_ns)
 {
-    return hw_wait(agent, &(struct hw_wait){has_no_sessions, agent, timeout_ns, .nap_ns = HW_MS});
+    return hw_wait(
+        agent, &(struct hw_wait){has_no_sessions, agent, timeout_ns, .poll_interval_ns = HW_MS});
 }
 
 /* Says why sessions are left. */

@@ -63,7 +63,8 @@ static int meet(struct meeting *meeting, const char *address, int64_t deadline,
 
     if (status)
         return status;
-    if (!hw_wait(agent, &(struct hw_wait){has_met, meeting, time_left(deadline), .nap_ns = HW_MS}))
+    if (!hw_wait(agent, &(struct hw_wait){has_met, meeting, time_left(deadline),
+                                          .poll_interval_ns = HW_MS}))
         return hw_fail(HAUL_ETIMEDOUT, "no agent answered at %s in time (%s)", address,
                        dial->trouble);
     if (meeting->status)

@@ -9,22 +9,22 @@
 #include "plugin/core/state/stale_rkeys.h"
 #include "plugin/core/target/lease_end.h"
 
-static int run(struct hw_sweep *sweep)
+static int run(struct hw_revocation *revocation)
 {
-    struct hw_agent *agent = sweep->agent;
+    struct hw_agent *agent = revocation->agent;
 
-    if (hw_wait(agent, &(struct hw_wait){hw_sweep_is_clear, sweep, agent->config.busy_ns, NULL,
-                                         HW_SWEEP_GAP}))
+    if (hw_wait(agent, &(struct hw_wait){hw_revocation_done, revocation, agent->config.busy_ns,
+                                         NULL, HW_REVOCATION_POLL_INTERVAL}))
         return HAUL_OK;
-    if (!sweep->holdout[0])
+    if (!revocation->blocker[0])
         return hw_fail(HAUL_EBUSY, "the GPU has yet to change or read a counter in the region");
     return hw_fail(HAUL_EBUSY, "a transfer with \"%s\" is still in the middle of a copy",
-                   sweep->holdout);
+                   revocation->blocker);
 }
 
 int hw_revoke_region(struct hw_region *region)
 {
-    return run(&(struct hw_sweep){region->agent, region});
+    return run(&(struct hw_revocation){region->agent, region});
 }
 
 int hw_revoke_peer(struct hw_agent *agent, uint64_t peer_id)
@@ -32,9 +32,9 @@ int hw_revoke_peer(struct hw_agent *agent, uint64_t peer_id)
     int status = hw_peer_table_set_revoked(agent, peer_id, true);
 
     if (!status)
-        status = run(&(struct hw_sweep){agent, NULL, peer_id});
+        status = run(&(struct hw_revocation){agent, NULL, peer_id});
     /* After the sweep, since a session that ends during it leaves its keys there. */
-    if (!status && hw_strays_any(agent, peer_id))
+    if (!status && hw_stale_rkeys_of_peer(agent, peer_id))
         status = hw_fail(HAUL_EBUSY,
                          "peer %016" PRIx64
                          " fell silent while it held keys that the NIC still honours: deregister "
@@ -48,8 +48,8 @@ int hw_revoke_blobs(struct hw_agent *agent)
     int status = hw_secrets_replace(&agent->secrets);
 
     if (!status)
-        status = run(&(struct hw_sweep){agent});
-    if (!status && hw_strays_of_anyone(agent))
+        status = run(&(struct hw_revocation){agent});
+    if (!status && hw_stale_rkeys_any(agent))
         status = hw_fail(HAUL_EBUSY, "a peer fell silent while it held keys that the NIC still "
                                      "honours: deregister the regions that it used");
     return status;
@@ -58,14 +58,14 @@ int hw_revoke_blobs(struct hw_agent *agent)
 struct ending {
     struct hw_agent *agent;
     struct hw_lease *lease;
-    const struct hw_session *holdout;
+    const struct hw_session *blocker;
 };
 
 static bool lease_has_ended(void *arg)
 {
     struct ending *ending = arg;
 
-    return hw_lease_try_to_end(ending->agent, ending->lease, &ending->holdout);
+    return hw_lease_try_to_end(ending->agent, ending->lease, &ending->blocker);
 }
 
 int hw_revoke_lease(struct hw_agent *agent, uint64_t id, int64_t timeout_ns)
@@ -75,12 +75,12 @@ int hw_revoke_lease(struct hw_agent *agent, uint64_t id, int64_t timeout_ns)
 
     if (!ending.lease)
         return HAUL_OK;
-    if (!hw_wait(agent,
-                 &(struct hw_wait){lease_has_ended, &ending, timeout_ns, NULL, HW_SWEEP_GAP}) &&
+    if (!hw_wait(agent, &(struct hw_wait){lease_has_ended, &ending, timeout_ns, NULL,
+                                          HW_REVOCATION_POLL_INTERVAL}) &&
         hw_lease_announce(agent, ending.lease))
-        status = ending.holdout
+        status = ending.blocker
                      ? hw_fail(HAUL_EBUSY, "\"%s\" may still be copying under lease %" PRIu64,
-                               ending.holdout->name, id)
+                               ending.blocker->name, id)
                      : hw_fail(HAUL_EBUSY, "out of memory for the event of lease %" PRIu64, id);
     hw_lease_put(ending.lease);
     return status;
@@ -96,7 +96,7 @@ int hw_restore_peer(struct hw_agent *agent, uint64_t peer_id)
         if (session->is_initiator)
             continue;
         hw_session_lock(session);
-        hw_target_of(session)->barred = false;
+        hw_target_of(session)->access_revoked = false;
         hw_session_unlock(session);
     }
     return status;

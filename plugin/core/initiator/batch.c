@@ -37,8 +37,8 @@ void hw_batch_done(struct hw_batch *batch, int status)
     struct hw_xfer *xfer = inflight->part->xfer;
 
     HW_ASSERT_LOCKED(channel->session);
-    if (inflight->gate)
-        hw_gate_leave(inflight->gate);
+    if (inflight->guard)
+        hw_host_guard_leave(inflight->guard);
     TAILQ_REMOVE(&channel->inflights, inflight, entry);
     TAILQ_INSERT_HEAD(&channel->spare_inflights, inflight, entry);
     channel->moved = true;

@@ -21,7 +21,7 @@ bool hw_finish_put(const struct hw_xfer *xfer, struct hw_writer *out)
         flags |= HW_FINISH_ACK | (post->signal.add ? HW_FINISH_ADD : HW_FINISH_SET);
     for (unsigned i = 0; i < xfer->part_count; i++)
         if (xfer->write && xfer->parts[i].needs_flush)
-            flags |= HW_FINISH_ACK | HW_FINISH_SETTLE;
+            flags |= HW_FINISH_ACK | HW_FINISH_FLUSH;
     /* The lease was checked with the data, if there is any. A signal is one more write. */
     if (post->lease && (signal || (!xfer->bytes && !xfer->signalled)))
         flags |= HW_FINISH_ACK | HW_FINISH_LEASE;

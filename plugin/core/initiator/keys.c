@@ -42,7 +42,7 @@ static struct held_key *ask(struct hw_lane_queue *lane_queue, const struct hw_ex
     held->status = HAUL_PENDING;
     TAILQ_INIT(&held->waiting);
     hw_index_add(&lane_queue->channel->keys, &held->node, region->id, hw_lane_index(lane_queue));
-    hw_key_put_subject(&message, lane_queue, region->id);
+    hw_key_put_header(&message, lane_queue, region->id);
     hw_put_int(&message, region->address, 8);
     hw_put_int(&message, region->length, 8);
     hw_put_int(&message, region->flags & HAUL_REGION_READ_ONLY, 4);
@@ -136,7 +136,7 @@ static void import(struct hw_lane_queue *lane_queue, struct held_key *held,
  * the refusal is not remembered: the transfers that waited fail, and later ones ask again. But an
  * answer names no ask. If it may be that to an abandoned one, those that waited ask again too.
  */
-static void on_barred(struct hw_session *session, struct held_key *held, const char *reason)
+static void on_access_revoked(struct hw_session *session, struct held_key *held, const char *reason)
 {
     struct hw_channel *channel = hw_channel_of(held->key.lane->conn);
 
@@ -154,7 +154,7 @@ void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
 {
     char reason[HW_REASON_SIZE];
     uint64_t id;
-    struct hw_lane_queue *lane_queue = hw_key_get_subject(session, in, &id);
+    struct hw_lane_queue *lane_queue = hw_key_get_header(session, in, &id);
     uint64_t flags = hw_get_int(in, 1);
     int status = hw_get_outcome(in, reason);
 
@@ -167,7 +167,7 @@ void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
         return;
     held->key.movable = flags & HW_KEY_MOVABLE;
     if (status == HAUL_EREVOKED)
-        on_barred(session, held, reason);
+        on_access_revoked(session, held, reason);
     else if (status)
         resolve(held, hw_fail(status, "at the peer: %s", reason));
     else

@@ -82,7 +82,7 @@ static struct hw_inflight *new_inflight(struct hw_channel *channel)
 }
 
 static void launch(struct hw_inflight *inflight, const struct hw_next_batch *next,
-                   struct nt_gate *gate)
+                   struct nt_host_guard *guard)
 {
     struct hw_part *part = next->part;
     struct hw_stage *stage = next->stage;
@@ -99,7 +99,7 @@ static void launch(struct hw_inflight *inflight, const struct hw_next_batch *nex
                                                .announced = xfer->ending},
                                      .part = part,
                                      .lane_queue = lane_queue,
-                                     .gate = gate};
+                                     .guard = guard};
     slice(part, next->max_bytes, next->max_segments, &inflight->batch);
     inflight->bytes = inflight->batch.cursor.left;
     attach_ending(inflight, stage);
@@ -125,22 +125,22 @@ static bool pump(struct hw_lane_queue *lane_queue)
 {
     struct hw_channel *channel = lane_queue->channel;
     struct hw_session *session = channel->session;
-    struct nt_gate *gate = lane_queue->stage ? NULL : nt_link_gate(&session->link);
+    struct nt_host_guard *guard = lane_queue->stage ? NULL : nt_link_host_guard(&session->link);
     struct hw_next_batch next;
     bool worked = false;
 
     while (channel->state == HW_CHANNEL_READY && hw_schedule_next(lane_queue, &next)) {
         /* If the gate is shut, a revocation is on its way here, and pumping goes on after that. */
-        if (gate && !hw_gate_enter(gate, hw_initiator_of(session)->epoch))
+        if (guard && !hw_host_guard_enter(guard, hw_initiator_of(session)->epoch))
             break;
 
         struct hw_inflight *inflight = new_inflight(channel);
 
         if (inflight) {
-            launch(inflight, &next, gate);
+            launch(inflight, &next, guard);
         } else {
-            if (gate)
-                hw_gate_leave(gate);
+            if (guard)
+                hw_host_guard_leave(guard);
             hw_xfer_abort(next.part->xfer, hw_no_memory("a batch"));
         }
         worked = true;

@@ -26,28 +26,28 @@ static bool has_whole(struct hw_session *session)
 }
 
 /* Keeps a proof, and adds it to the frame unless the peer has no need of it. */
-static int add(struct hw_session *session, enum hw_blob_reach reach, const struct hw_extent *listed,
+static int add(struct hw_session *session, enum hw_blob_scope scope, const struct hw_extent *listed,
                const uint8_t *bytes, struct hw_writer *frame)
 {
     struct hw_index *proofs = &hw_initiator_of(session)->proofs;
-    struct hw_proof_key key = hw_proof_key(reach, listed);
+    struct hw_proof_key key = hw_proof_key(scope, listed);
     struct proof *proof =
         HW_INDEX_OWNER(hw_index_find(proofs, key.major, key.minor), struct proof, node);
 
     /* A range is shown at each load, since the answer tells if the listed region is gone. */
-    if (has_whole(session) || (proof && reach != HW_REACH_RANGES))
+    if (has_whole(session) || (proof && scope != HW_SCOPE_RANGES))
         return HAUL_OK;
     if (!proof) {
         if (!(proof = malloc(sizeof(*proof))))
             return hw_no_memory("a blob's proof");
-        if (reach == HW_REACH_ALL)
+        if (scope == HW_SCOPE_ALL)
             hw_index_free(proofs);
         hw_index_add(proofs, &proof->node, key.major, key.minor);
     }
 
     struct hw_writer out = hw_writer_on(proof->wire, sizeof(proof->wire));
 
-    hw_put_int(&out, reach, 1);
+    hw_put_int(&out, scope, 1);
     hw_put_int(&out, listed->id, 8);
     hw_put_int(&out, listed->address, 8);
     hw_put_int(&out, listed->length, 8);
@@ -82,15 +82,15 @@ static int load_some(struct hw_session *session, struct hw_blob *blob, uint32_t 
     struct hw_writer frame = hw_writer_on(bytes, sizeof(bytes));
     int status = follow_generation(session, hw_identity_generation(&blob->contact.identity));
 
-    if (!status && blob->reach == HW_REACH_ALL)
-        status = add(session, HW_REACH_ALL, &(struct hw_extent){0}, blob->contact.token, &frame);
+    if (!status && blob->scope == HW_SCOPE_ALL)
+        status = add(session, HW_SCOPE_ALL, &(struct hw_extent){0}, blob->contact.token, &frame);
     for (size_t i = first; !status && i < hw_min(first + AT_ONCE, blob->region_count); i++) {
         struct hw_region_record record;
 
         hw_blob_get_region(&blob->regions, &record);
-        if (blob->reach != HW_REACH_ALL)
+        if (blob->scope != HW_SCOPE_ALL)
             status =
-                add(session, blob->reach, &record.extent, blob->proofs + i * HW_PROOF_SIZE, &frame);
+                add(session, blob->scope, &record.extent, blob->proofs + i * HW_PROOF_SIZE, &frame);
         if (!status)
             status = hw_subscribe_add(session, &record);
     }

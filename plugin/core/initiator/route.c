@@ -38,8 +38,9 @@ static void note_refusal(struct hw_session *session, int engine, const char *rea
     free(refusal->reason);
     refusal->reason = strdup(reason);
     refusal->is_denial = is_denial;
-    refusal->rest = refusal->rest ? hw_min(4 * refusal->rest, LONGEST_REST) : FIRST_REST;
-    refusal->until = hw_now() + (int64_t)refusal->rest;
+    refusal->backoff_ns =
+        refusal->backoff_ns ? hw_min(4 * refusal->backoff_ns, LONGEST_REST) : FIRST_REST;
+    refusal->until = hw_now() + (int64_t)refusal->backoff_ns;
 }
 
 /*
@@ -116,7 +117,7 @@ void hw_route_on_channel_closed(struct hw_channel *channel)
         note_refusal(session, channel->engine, channel->reason,
                      !channel->peer_declined || has_hardware);
         hw_initiator_of(session)->refusals[channel->engine].searched =
-            has_hardware && channel->heard;
+            has_hardware && channel->received_message;
     }
     hw_initiator_reroute(session);
 }

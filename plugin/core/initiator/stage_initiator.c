@@ -56,13 +56,13 @@ struct initiator_end {
     /* How far the first job of `unsent` has gone into the pipe. */
     enum { SEND_NOTHING, SEND_PREAMBLE, SEND_PAYLOAD } sending;
     struct hw_array preamble;
-    struct hw_walk out;
+    struct hw_iov_iter out;
 
     /* How far the answer to the first job of `sent` has come. */
     enum { HEAR_ANSWER, HEAR_PADDING, HEAR_PAYLOAD, HEAR_REASON } hearing;
     struct hw_answer answer;
     size_t padding;
-    struct hw_walk in;
+    struct hw_iov_iter in;
     char reason[HW_REASON_SIZE];
 };
 
@@ -182,7 +182,7 @@ static int start_gpu(struct initiator_end *end, struct job *job)
     const struct hw_batch *batch = &job->inflight->batch;
 
     return hw_bounce_start(&end->stage, &job->bounce,
-                           hw_walk_cursor(batch->cursor, batch->segments), batch->write,
+                           hw_iov_iter_cursor(batch->cursor, batch->segments), batch->write,
                            batch->sm_budget);
 }
 
@@ -320,13 +320,13 @@ static int build_preamble(struct initiator_end *end, struct job *job)
     return HAUL_OK;
 }
 
-static struct hw_walk memory_of(const struct job *job)
+static struct hw_iov_iter memory_of(const struct job *job)
 {
     if (!job->inflight)
-        return (struct hw_walk){{.left = job->bytes}};
+        return (struct hw_iov_iter){{.left = job->bytes}};
     if (job->bounced)
-        return hw_walk_spans(&job->bounce.span, 1, job->bytes);
-    return hw_walk_cursor(job->inflight->batch.cursor, job->inflight->batch.segments);
+        return hw_iov_iter_spans(&job->bounce.span, 1, job->bytes);
+    return hw_iov_iter_cursor(job->inflight->batch.cursor, job->inflight->batch.segments);
 }
 
 /* True when the job has left or has failed. One that has begun is sent whole, even if aborted. */

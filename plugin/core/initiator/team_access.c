@@ -25,22 +25,22 @@ int hw_team_access_map(struct hw_team_access *access, const struct hw_part *part
 {
     struct hw_session *session = access->session;
     const struct hw_direct_ops *direct = part->lane_queue ? part->lane_queue->lane->direct : NULL;
-    struct nt_gate *gate = nt_link_gate(&session->link);
+    struct nt_host_guard *guard = nt_link_host_guard(&session->link);
 
     HW_ASSERT_LOCKED(session);
     if (access->status)
         return hw_fail(access->status, "%s", access->reason);
-    if (!gate || !direct || !direct->key_map ||
+    if (!guard || !direct || !direct->key_map ||
         part->lane_queue->channel->state != HW_CHANNEL_READY)
         return HAUL_ENOPATH;
 
     int status = direct->key_map(part->keys[0], device, mapping);
 
-    if (status || access->gate)
+    if (status || access->guard)
         return status;
-    if (!hw_gate_enter(gate, hw_initiator_of(session)->epoch))
+    if (!hw_host_guard_enter(guard, hw_initiator_of(session)->epoch))
         return HAUL_PENDING;
-    access->gate = gate;
+    access->guard = guard;
     access->channel = part->lane_queue->channel;
     return HAUL_OK;
 }
@@ -113,8 +113,8 @@ bool hw_team_access_progress(struct hw_session *session)
         if (!access->status ||
             (access->guard && !hw_gpu_device_guard_revoke(access->guard, access->status)))
             continue;
-        if (access->gate)
-            hw_gate_leave(access->gate);
+        if (access->guard)
+            hw_host_guard_leave(access->guard);
         LIST_REMOVE(access, entry);
         /* From this store on, its team may be freed. */
         access->listed = false;

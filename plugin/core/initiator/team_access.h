@@ -19,7 +19,7 @@ struct hw_team_access {
     LIST_ENTRY(hw_team_access) entry;
     atomic_bool listed; /* from its beginning until it has left */
     bool watched;       /* the peer's silence counts */
-    struct nt_gate *gate;
+    struct nt_host_guard *guard;
     struct hw_channel *channel;
     atomic_int status; /* why it was evicted; `reason` does not change after that */
     char reason[HW_REASON_SIZE];

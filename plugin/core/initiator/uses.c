@@ -80,7 +80,7 @@ static void search(struct hw_xfer *xfer, int side, uint64_t id, hw_use_fn fn, vo
                 fn(part_at(xfer, i), arg);
 }
 
-static void walk(struct hw_session *session, int side, uint64_t id, hw_use_fn fn, void *arg)
+static void iter(struct hw_session *session, int side, uint64_t id, hw_use_fn fn, void *arg)
 {
     struct hw_initiator *initiator = hw_initiator_of(session);
     struct hw_xfer *next;
@@ -98,12 +98,12 @@ static void walk(struct hw_session *session, int side, uint64_t id, hw_use_fn fn
 
 void hw_uses_of_local(struct hw_session *session, uint64_t id, hw_use_fn fn, void *arg)
 {
-    walk(session, LOCAL, id, fn, arg);
+    iter(session, LOCAL, id, fn, arg);
 }
 
 void hw_uses_of_remote(struct hw_session *session, uint64_t id, hw_use_fn fn, void *arg)
 {
-    walk(session, REMOTE, id, fn, arg);
+    iter(session, REMOTE, id, fn, arg);
 }
 
 /* The signal's part keeps its region through later posts that have no signal. */
@@ -136,7 +136,7 @@ static void walk_active(struct hw_session *session, uint64_t id, hw_use_fn fn, v
         TAILQ_FOREACH(xfer, active, active_entry)
             fn(part_at(xfer, 0), arg);
     } else if (!TAILQ_EMPTY(active)) {
-        walk(session, REMOTE, id, fn, arg);
+        iter(session, REMOTE, id, fn, arg);
     }
 }
 

@@ -41,9 +41,9 @@ int hw_admit(struct nt_arrival *arrival, void *arg)
                                                 : nt_link_adopt(&session->link, arrival);
     if (!status) {
         hw_session_set_state(session, HW_SESSION_OPEN);
-        hw_shut_out_admitted(session);
+        hw_revoke_on_admit(session);
         if (arrival->hello.purpose == NT_OPEN)
-            hw_strays_forget(agent, session->peer_id);
+            hw_stale_rkeys_forget(agent, session->peer_id);
     }
     hw_session_unlock_and_touch(session);
     hw_session_put(session);

@@ -29,22 +29,22 @@ static bool make_stages(struct hw_lane_queue *lane_queue)
     return true;
 }
 
-void hw_channel_tell_landed(struct hw_channel *channel)
+void hw_channel_report_finishes(struct hw_channel *channel)
 {
     for (unsigned i = 0; i < HW_MAX_LANES && !channel->conn.initiator; i++) {
         uint8_t head[2] = {channel->conn.engine->ops->wire_id, (uint8_t)i};
         uint32_t serials[HW_STAGE_MAX_SERIALS];
         const struct hw_stage *stage = channel->lane_queues[i].stage;
-        size_t count = stage ? hw_stage_list_landed(stage, serials) : 0;
+        size_t count = stage ? hw_stage_list_finishes(stage, serials) : 0;
 
         if (count)
-            hw_session_send(channel->session, HW_FRAME_LANDED,
+            hw_session_send(channel->session, HW_FRAME_FINISHES_DONE,
                             &(struct hw_writer){head, sizeof(head), sizeof(head)},
                             &(struct hw_msg){serials, count * sizeof(*serials)});
     }
 }
 
-void hw_channel_on_landed(struct hw_session *session, struct hw_reader *in)
+void hw_channel_on_finishes_done(struct hw_session *session, struct hw_reader *in)
 {
     int engine = hw_engine_index((unsigned)hw_get_int(in, 1));
     size_t lane = hw_get_int(in, 1);
@@ -95,7 +95,7 @@ void hw_channel_on_message(struct hw_session *session, struct hw_reader *in,
     struct hw_msg msg = {in->data, in->left, frame->fds, frame->fd_count};
     int status = channel->conn.engine->ops->conn_message(&channel->conn, &msg);
 
-    channel->moved = channel->heard = true;
+    channel->moved = channel->received_message = true;
     if (status < 0)
         hw_conn_fail(&channel->conn, status);
 }
@@ -109,7 +109,7 @@ void hw_channel_on_close(struct hw_session *session, struct hw_reader *in)
 
     if (!channel)
         return;
-    channel->peer_declined = status == HAUL_ENOPATH && !channel->heard;
+    channel->peer_declined = status == HAUL_ENOPATH && !channel->received_message;
     hw_conn_fail(&channel->conn, hw_fail(status ? status : HAUL_EIO, "at the peer: %s", reason));
     channel->peer_closed = true;
     /* Close it now, since the next frame may open a new channel for this engine. */
@@ -149,7 +149,7 @@ bool hw_channel_close(struct hw_channel *channel)
         if (ops->conn_close(&channel->conn) == HAUL_PENDING)
             return false;
         channel->state = HW_CHANNEL_CLOSED;
-        hw_channel_tell_landed(channel);
+        hw_channel_report_finishes(channel);
         send_close(channel->session, ops->wire_id, channel->status, channel->reason);
         hw_wake(channel->session->agent);
     }

@@ -21,7 +21,7 @@ bool hw_channel_close(struct hw_channel *channel);
  * Target, before it closes or leaves: says over the link which finishes it has carried out. Their
  * answers may be lost with a pipe, and a transfer that was announced must not seem to have failed.
  */
-void hw_channel_tell_landed(struct hw_channel *channel);
-void hw_channel_on_landed(struct hw_session *session, struct hw_reader *in);
+void hw_channel_report_finishes(struct hw_channel *channel);
+void hw_channel_on_finishes_done(struct hw_session *session, struct hw_reader *in);
 
 #endif

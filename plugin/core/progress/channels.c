@@ -54,24 +54,25 @@ static uint64_t arm(struct hw_channel *channel)
     if (channel->state == HW_CHANNEL_CLOSED)
         return channel->peer_closed ? 0 : HW_SLEEP_FOREVER;
 
-    uint64_t rest = (uint64_t)channel->conn.engine->ops->conn_arm(&channel->conn);
+    uint64_t next_timeout = (uint64_t)channel->conn.engine->ops->conn_arm(&channel->conn);
 
     if (step_stages(channel) || (channel->conn.initiator && hw_lane_queues_progress(channel)))
         return 0;
     for (unsigned i = 0; i < HW_MAX_LANES; i++)
         if (channel->lane_queues[i].stage)
-            rest = hw_min(rest, (uint64_t)hw_stage_rest(channel->lane_queues[i].stage));
-    return channel->woken ? 0 : rest;
+            next_timeout = hw_min(next_timeout,
+                                  (uint64_t)hw_stage_next_timeout(channel->lane_queues[i].stage));
+    return channel->woken ? 0 : next_timeout;
 }
 
 int64_t hw_channels_arm(struct hw_session *session)
 {
     struct hw_channel *channel;
-    uint64_t rest = HW_SLEEP_FOREVER;
+    uint64_t next_timeout = HW_SLEEP_FOREVER;
 
     FOR_EACH_CHANNEL(channel, session)
-        rest = hw_min(rest, arm(channel));
-    return (int64_t)rest;
+        next_timeout = hw_min(next_timeout, arm(channel));
+    return (int64_t)next_timeout;
 }
 
 static bool is_busy(const struct hw_channel *channel)
@@ -97,7 +98,7 @@ static void give_back(struct hw_channel *channel)
             hw_stage_trim(channel->lane_queues[i].stage);
     if (ops->conn_idle)
         ops->conn_idle(&channel->conn);
-    channel->rested = true;
+    channel->trimmed = true;
     hw_conn_wake(&channel->conn);
 }
 
@@ -111,21 +112,21 @@ static bool tick(struct hw_channel *channel, int64_t elapsed_ns)
     bool busy = is_busy(channel);
 
     if (channel->moved || busy != channel->was_busy) {
-        channel->still_ns = 0;
-        channel->rested = false;
+        channel->stalled_ns = 0;
+        channel->trimmed = false;
     } else {
-        channel->still_ns += elapsed_ns;
+        channel->stalled_ns += elapsed_ns;
     }
 
     bool waiting = busy && !channel->moved;
 
     channel->moved = false;
     channel->was_busy = busy;
-    if (busy && channel->conn.initiator && channel->still_ns > timeout + timeout / 5)
+    if (busy && channel->conn.initiator && channel->stalled_ns > timeout + timeout / 5)
         hw_conn_fail(&channel->conn,
                      hw_fail(HAUL_ETIMEDOUT, "nothing has moved for %lld ms, though the peer lives",
-                             (long long)(channel->still_ns / HW_MS)));
-    if (!busy && !channel->rested && channel->still_ns >= IDLE_AFTER)
+                             (long long)(channel->stalled_ns / HW_MS)));
+    if (!busy && !channel->trimmed && channel->stalled_ns >= IDLE_AFTER)
         give_back(channel);
     return waiting;
 }
@@ -145,17 +146,17 @@ bool hw_channels_need_ticks(const struct hw_session *session)
     const struct hw_channel *channel;
 
     FOR_EACH_CHANNEL(channel, session)
-        if (!channel->rested)
+        if (!channel->trimmed)
             return true;
     return false;
 }
 
-void hw_channels_tell_landed(struct hw_session *session)
+void hw_channels_report_finishes(struct hw_session *session)
 {
     struct hw_channel *channel;
 
     FOR_EACH_CHANNEL(channel, session)
-        hw_channel_tell_landed(channel);
+        hw_channel_report_finishes(channel);
 }
 
 void hw_channels_close(struct hw_session *session)

@@ -13,7 +13,7 @@ bool hw_channels_tick(struct hw_session *session, int64_t elapsed_ns);
 bool hw_channels_need_ticks(const struct hw_session *session);
 /* The link is down: closes each channel without waiting for the peer's HW_FRAME_CONN_CLOSE. */
 void hw_channels_close(struct hw_session *session);
-/* Before a goodbye: hw_channel_tell_landed() for each. */
-void hw_channels_tell_landed(struct hw_session *session);
+/* Before a goodbye: hw_channel_report_finishes() for each. */
+void hw_channels_report_finishes(struct hw_session *session);
 
 #endif

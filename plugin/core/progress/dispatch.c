@@ -24,10 +24,10 @@ static void at_target(struct hw_session *session, const struct nt_frame *frame,
 {
     switch (frame->type) {
     case HW_FRAME_FINISH:
-        hw_arrive_on_finish(session, in);
+        hw_target_on_finish(session, in);
         break;
     case HW_FRAME_FAILED:
-        hw_arrive_on_failed(session, in);
+        hw_target_on_failed(session, in);
         break;
     case HW_FRAME_KEY_ASK:
         hw_export_on_ask(session, in);
@@ -42,10 +42,10 @@ static void at_target(struct hw_session *session, const struct nt_frame *frame,
         hw_deadline_on_frame(session, in);
         break;
     case HW_FRAME_REVOKE_ACK:
-        hw_shut_out_on_ack(session, in);
+        hw_revoke_on_ack(session, in);
         break;
     case HW_FRAME_PROOFS:
-        hw_reach_on_proofs(session, in);
+        hw_scope_on_proofs(session, in);
         break;
     case HW_FRAME_SUBSCRIBE:
         hw_publish_on_subscribe(session);
@@ -86,8 +86,8 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
     case HW_FRAME_SYNCED:
         hw_subscribe_on_synced(session);
         break;
-    case HW_FRAME_LANDED:
-        hw_channel_on_landed(session, in);
+    case HW_FRAME_FINISHES_DONE:
+        hw_channel_on_finishes_done(session, in);
         break;
     default:
         break;

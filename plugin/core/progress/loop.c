@@ -13,7 +13,7 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/lease_end.h"
 
-#define COOL_AFTER HW_MS
+#define ARM_AFTER HW_MS
 /*
  * How often a pass asks epoll, without and with hot sessions. It costs a system call, but only
  * epoll shows that an armed session has work.
@@ -59,22 +59,22 @@ static void take_touched(struct hw_loop *loop, int64_t now)
         return;
     for (struct hw_session *session = atomic_exchange(&loop->touched, NULL), *next; session;
          session = next) {
-        struct hw_heat *heat = &session->heat;
+        struct hw_poll_state *poll_state = &session->poll_state;
 
-        next = heat->next_touched;
-        if (heat->is_timed) {
-            LIST_REMOVE(session, heat.entry);
+        next = poll_state->next_touched;
+        if (poll_state->is_timed) {
+            LIST_REMOVE(session, poll_state.entry);
             hw_session_put(session);
-            heat->is_timed = false;
+            poll_state->is_timed = false;
         }
-        LIST_INSERT_HEAD(&loop->hot, session, heat.entry);
-        heat->worked_at = now;
-        if (!heat->is_ticked) {
+        LIST_INSERT_HEAD(&loop->hot, session, poll_state.entry);
+        poll_state->worked_at = now;
+        if (!poll_state->is_ticked) {
             if (LIST_EMPTY(&loop->ticked) && !loop->listener_ticked)
                 loop->ticked_at = now;
             hw_session_hold(session);
-            LIST_INSERT_HEAD(&loop->ticked, session, heat.tick_entry);
-            heat->is_ticked = true;
+            LIST_INSERT_HEAD(&loop->ticked, session, poll_state.tick_entry);
+            poll_state->is_ticked = true;
         }
     }
 }
@@ -85,12 +85,12 @@ static void drop_all(struct hw_loop *loop)
 
     take_touched(loop, 0);
     while ((session = LIST_FIRST(&loop->hot)) || (session = LIST_FIRST(&loop->timed))) {
-        LIST_REMOVE(session, heat.entry);
-        session->heat.is_timed = false;
+        LIST_REMOVE(session, poll_state.entry);
+        session->poll_state.is_timed = false;
         hw_session_put(session);
     }
     while ((session = LIST_FIRST(&loop->ticked))) {
-        LIST_REMOVE(session, heat.tick_entry);
+        LIST_REMOVE(session, poll_state.tick_entry);
         hw_session_put(session);
     }
 }
@@ -108,28 +108,28 @@ void hw_loop_stop(struct hw_agent *agent)
  * Arms a hot session, whose lock the caller has, and takes it off the list unless it has work. A
  * session that has ended stays marked hot, so that nothing puts it back.
  */
-static void cool_and_unlock(struct hw_loop *loop, struct hw_session *session, int64_t now)
+static void arm_and_unlock(struct hw_loop *loop, struct hw_session *session, int64_t now)
 {
-    struct hw_heat *heat = &session->heat;
-    int64_t rest = HW_SLEEP_FOREVER;
+    struct hw_poll_state *poll_state = &session->poll_state;
+    int64_t next_timeout = HW_SLEEP_FOREVER;
 
     if (session->state != HW_SESSION_ENDED) {
-        heat->is_hot = false;
-        rest = hw_session_arm(session);
+        poll_state->is_hot = false;
+        next_timeout = hw_session_arm(session);
     }
     hw_session_unlock(session);
-    if (!rest && !atomic_exchange(&heat->is_hot, true)) {
-        heat->worked_at = now;
+    if (!next_timeout && !atomic_exchange(&poll_state->is_hot, true)) {
+        poll_state->worked_at = now;
         return;
     }
-    LIST_REMOVE(session, heat.entry);
-    if (rest == HW_SLEEP_FOREVER) {
+    LIST_REMOVE(session, poll_state.entry);
+    if (next_timeout == HW_SLEEP_FOREVER) {
         hw_session_put(session);
         return;
     }
-    heat->due = now + rest;
-    heat->is_timed = true;
-    LIST_INSERT_HEAD(&loop->timed, session, heat.entry);
+    poll_state->due = now + next_timeout;
+    poll_state->is_timed = true;
+    LIST_INSERT_HEAD(&loop->timed, session, poll_state.entry);
 }
 
 static void dispatch(struct hw_agent *agent, const struct epoll_event *events, int count)
@@ -140,7 +140,7 @@ static void dispatch(struct hw_agent *agent, const struct epoll_event *events, i
         if (events[i].data.u64 == HW_COOKIE_LISTENER)
             agent->loop.listener_ready = true;
         if (session) {
-            session->heat.readable = true;
+            session->poll_state.readable = true;
             hw_loop_touch(session);
             hw_session_put(session);
         }
@@ -176,16 +176,16 @@ static void tick(struct hw_agent *agent, int64_t now)
     if (loop->listener_ticked)
         loop->listener_ticked = agent->listener && nt_listener_tick(agent->listener, now);
     for (struct hw_session *session = LIST_FIRST(&loop->ticked); session; session = next) {
-        next = LIST_NEXT(session, heat.tick_entry);
+        next = LIST_NEXT(session, poll_state.tick_entry);
         hw_session_lock(session);
 
         bool again = hw_session_tick(session, elapsed) ||
-                     (session->heat.is_hot && session->state != HW_SESSION_ENDED);
+                     (session->poll_state.is_hot && session->state != HW_SESSION_ENDED);
 
         hw_session_unlock(session);
         if (!again) {
-            LIST_REMOVE(session, heat.tick_entry);
-            session->heat.is_ticked = false;
+            LIST_REMOVE(session, poll_state.tick_entry);
+            session->poll_state.is_ticked = false;
             hw_session_put(session);
         }
     }
@@ -197,15 +197,15 @@ static bool step_hot(struct hw_loop *loop, int64_t now, bool spare_polled)
     bool worked = false;
 
     for (struct hw_session *session = LIST_FIRST(&loop->hot); session; session = next) {
-        next = LIST_NEXT(session, heat.entry);
+        next = LIST_NEXT(session, poll_state.entry);
         if ((spare_polled && hw_session_is_polled(session, now)) || !hw_session_try_lock(session))
             continue;
         if (hw_session_step(session)) {
-            session->heat.worked_at = now;
+            session->poll_state.worked_at = now;
             worked = true;
-        } else if (now - session->heat.worked_at > COOL_AFTER &&
+        } else if (now - session->poll_state.worked_at > ARM_AFTER &&
                    !hw_session_is_polled(session, now)) {
-            cool_and_unlock(loop, session, now);
+            arm_and_unlock(loop, session, now);
             continue;
         }
         hw_session_unlock(session);
@@ -225,8 +225,8 @@ static bool pass(struct hw_agent *agent, int64_t now, bool spare_polled)
         if (agent->engines[i].open && engine->ops->progress)
             worked |= engine->ops->progress(engine);
     }
-    LIST_FOREACH(session, &loop->timed, heat.entry)
-        if (session->heat.due <= now)
+    LIST_FOREACH(session, &loop->timed, poll_state.entry)
+        if (session->poll_state.due <= now)
             hw_loop_touch(session);
     take_touched(loop, now);
     worked |= step_hot(loop, now, spare_polled);
@@ -264,7 +264,7 @@ bool hw_loop_is_driven(struct hw_loop *loop)
 
     if (pthread_mutex_trylock(&loop->pass_lock))
         return true;
-    LIST_FOREACH(session, &loop->hot, heat.entry) {
+    LIST_FOREACH(session, &loop->hot, poll_state.entry) {
         if (!hw_session_try_lock(session))
             break;
         hw_session_unlock(session);
@@ -282,38 +282,39 @@ static int64_t sooner(int64_t a, int64_t b)
 static int64_t arm_all(struct hw_agent *agent, int64_t now)
 {
     struct hw_loop *loop = &agent->loop;
-    int64_t rest = sooner(hw_streams_rest(agent), hw_remaps_rest(agent, now));
+    int64_t next_timeout =
+        sooner(hw_streams_next_timeout(agent), hw_remaps_next_timeout(agent, now));
     struct hw_session *session;
     struct hw_session *next;
 
-    rest = sooner(rest, hw_expectations_rest(agent));
+    next_timeout = sooner(next_timeout, hw_expectations_next_timeout(agent));
     take_touched(loop, now);
     for (session = LIST_FIRST(&loop->hot); session; session = next) {
-        next = LIST_NEXT(session, heat.entry);
+        next = LIST_NEXT(session, poll_state.entry);
         if (hw_session_is_polled(session, now))
-            rest = sooner(rest, 2 * HW_POLL_GAP);
+            next_timeout = sooner(next_timeout, 2 * HW_POLL_GAP);
         else if (hw_session_try_lock(session))
-            cool_and_unlock(loop, session, now);
+            arm_and_unlock(loop, session, now);
     }
-    LIST_FOREACH(session, &loop->hot, heat.entry)
+    LIST_FOREACH(session, &loop->hot, poll_state.entry)
         if (!hw_session_is_polled(session, now))
             return 0;
-    LIST_FOREACH(session, &loop->timed, heat.entry)
-        rest = sooner(rest, session->heat.due - now);
+    LIST_FOREACH(session, &loop->timed, poll_state.entry)
+        next_timeout = sooner(next_timeout, session->poll_state.due - now);
     for (int i = 0; i < HW_ENGINES; i++) {
         struct hw_engine *engine = &agent->engines[i].engine;
 
         if (agent->engines[i].open && engine->ops->arm)
-            rest = sooner(rest, engine->ops->arm(engine));
+            next_timeout = sooner(next_timeout, engine->ops->arm(engine));
     }
     if (!LIST_EMPTY(&loop->ticked) || loop->listener_ticked)
-        rest = sooner(rest, loop->ticked_at + loop->tick_ns - now);
+        next_timeout = sooner(next_timeout, loop->ticked_at + loop->tick_ns - now);
 
     int64_t leases_due = agent->leases.due;
 
     if (leases_due != INT64_MAX)
-        rest = sooner(rest, leases_due - now);
-    return loop->listener_ready ? 0 : rest;
+        next_timeout = sooner(next_timeout, leases_due - now);
+    return loop->listener_ready ? 0 : next_timeout;
 }
 
 /* epoll_wait() counts in milliseconds, so a shorter sleep goes through ppoll(). */

@@ -17,7 +17,7 @@ static void take_added(struct hw_remaps *remaps)
 
 static void renew(struct hw_region *region)
 {
-    if (!hw_sweep_is_clear(&(struct hw_sweep){region->agent, region})) {
+    if (!hw_revocation_done(&(struct hw_revocation){region->agent, region})) {
         region->agent->remaps.due = true;
         return;
     }
@@ -42,24 +42,24 @@ static bool look_at(struct hw_region *region, bool verify)
     return watched;
 }
 
-int64_t hw_remaps_rest(struct hw_agent *agent, int64_t now)
+int64_t hw_remaps_next_timeout(struct hw_agent *agent, int64_t now)
 {
     const struct hw_remaps *remaps = &agent->remaps;
 
     if (!remaps->any)
         return HW_SLEEP_FOREVER;
 
-    int64_t rest =
-        remaps->due ? remaps->swept_at + HW_SWEEP_GAP - now : remaps->looked_at + LOOK_GAP - now;
+    int64_t next_timeout = remaps->due ? remaps->swept_at + HW_REVOCATION_POLL_INTERVAL - now
+                                       : remaps->looked_at + LOOK_GAP - now;
 
-    return rest > 0 ? rest : 0;
+    return next_timeout > 0 ? next_timeout : 0;
 }
 
 void hw_remaps_progress(struct hw_agent *agent, int64_t now)
 {
     struct hw_remaps *remaps = &agent->remaps;
 
-    if (hw_remaps_rest(agent, now))
+    if (hw_remaps_next_timeout(agent, now))
         return;
 
     bool verify = now - remaps->looked_at >= LOOK_GAP;

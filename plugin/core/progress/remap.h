@@ -14,7 +14,7 @@
 
 /* These two need the loop's pass lock. The second says how long the first can wait. */
 void hw_remaps_progress(struct hw_agent *agent, int64_t now);
-int64_t hw_remaps_rest(struct hw_agent *agent, int64_t now);
+int64_t hw_remaps_next_timeout(struct hw_agent *agent, int64_t now);
 /* Once the loop has stopped. */
 void hw_remaps_stop(struct hw_agent *agent);
 

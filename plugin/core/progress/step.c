@@ -46,7 +46,7 @@ static bool go_on_leaving(struct hw_session *session)
     if (!session->said_goodbye) {
         /* What is sent from here on may be dropped. */
         session->has_notified = hw_message_any_undelivered(session);
-        hw_channels_tell_landed(session);
+        hw_channels_report_finishes(session);
         nt_link_say_goodbye(&session->link);
     }
     session->said_goodbye = true;
@@ -73,7 +73,7 @@ static void begin_stopping(struct hw_session *session)
     if (session->is_initiator)
         hw_order_lose(session);
     else
-        hw_gate_shut(session);
+        hw_host_guard_close(session);
     hw_channels_close(session);
     hw_peer_table_report_loss(session);
     /*
@@ -88,10 +88,10 @@ static bool finish_stopping(struct hw_session *session)
 {
     if (hw_channels_any(session) || has_transfers(session) ||
         (!session->is_initiator &&
-         (!hw_gate_is_empty(session) || !STAILQ_EMPTY(&hw_target_of(session)->late))))
+         (!hw_host_guard_is_empty(session) || !STAILQ_EMPTY(&hw_target_of(session)->late))))
         return false;
     if (!session->is_initiator)
-        hw_shut_out_lost(session);
+        hw_revoke_on_lost(session);
     session->stats[HW_ENGINES].retries += session->link.reconnects;
     session->link.reconnects = 0;
     nt_link_close(&session->link);
@@ -115,7 +115,8 @@ static void end(struct hw_session *session)
 static bool step_link(struct hw_session *session)
 {
     struct nt_link *link = &session->link;
-    bool readable = session->heat.readable && atomic_exchange(&session->heat.readable, false);
+    bool readable =
+        session->poll_state.readable && atomic_exchange(&session->poll_state.readable, false);
     bool worked = nt_link_poll(link, readable);
 
     if (!session->was_up && link->state == NT_UP) {
@@ -172,7 +173,7 @@ static inline bool step(struct hw_session *session, bool may_wait)
         /* A stream's release wakes nobody, so waiting for one counts as work. */
         worked |= !TAILQ_EMPTY(&hw_initiator_of(session)->cued) && session->agent->config.spin_ns;
     } else if (!STAILQ_EMPTY(&hw_target_of(session)->late)) {
-        worked |= hw_arrive_step(session);
+        worked |= hw_target_finish_step(session);
     }
     if (session->link.state != NT_UP || session->leaving)
         worked |= step_state(session);
@@ -188,19 +189,20 @@ bool hw_session_step(struct hw_session *session)
 void hw_session_step_briefly(struct hw_session *session)
 {
     /* No pass has asked epoll whether the link's socket has something. */
-    session->heat.readable = true;
+    session->poll_state.readable = true;
     step(session, false);
 }
 
 int64_t hw_session_arm(struct hw_session *session)
 {
-    uint64_t rest = (uint64_t)nt_link_arm(&session->link);
+    uint64_t next_timeout = (uint64_t)nt_link_arm(&session->link);
 
     HW_ASSERT_LOCKED(session);
-    rest = hw_min(rest, (uint64_t)hw_channels_arm(session));
+    next_timeout = hw_min(next_timeout, (uint64_t)hw_channels_arm(session));
     if (session->state == HW_SESSION_STOPPING || session->said_goodbye)
-        rest = hw_min(rest, session->idle_ns < IDLE_AFTER ? LINGER_POLL : 50 * LINGER_POLL);
-    if (session->heat.readable ||
+        next_timeout =
+            hw_min(next_timeout, session->idle_ns < IDLE_AFTER ? LINGER_POLL : 50 * LINGER_POLL);
+    if (session->poll_state.readable ||
         (session->state == HW_SESSION_OPEN && session->link.state == NT_DOWN))
         return 0;
     if (session->leaving && !session->said_goodbye && !has_transfers(session) &&
@@ -209,13 +211,14 @@ int64_t hw_session_arm(struct hw_session *session)
     if (!session->is_initiator)
         return session->state == HW_SESSION_LOST
                    ? 0
-                   : (int64_t)hw_min(rest, (uint64_t)hw_arrive_rest(session));
+                   : (int64_t)hw_min(next_timeout,
+                                     (uint64_t)hw_target_finish_next_timeout(session));
     if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining) || hw_team_access_any_draining(session))
-        rest = hw_min(rest, DRAIN_POLL);
+        next_timeout = hw_min(next_timeout, DRAIN_POLL);
     if (!TAILQ_EMPTY(&hw_initiator_of(session)->marked) ||
         !TAILQ_EMPTY(&hw_initiator_of(session)->cued))
-        rest = hw_min(rest, MARK_POLL);
-    return hw_order_has_work(session) ? 0 : (int64_t)rest;
+        next_timeout = hw_min(next_timeout, MARK_POLL);
+    return hw_order_has_work(session) ? 0 : (int64_t)next_timeout;
 }
 
 static bool waits_for_peer(const struct hw_session *session)
@@ -223,7 +226,7 @@ static bool waits_for_peer(const struct hw_session *session)
     if (session->agent->flags & HAUL_AGENT_PEER_EVENTS || session->leaving)
         return true;
     if (!session->is_initiator)
-        return hw_target_of(session)->quiet_epoch != hw_target_of(session)->epoch &&
+        return hw_target_of(session)->completed_epoch != hw_target_of(session)->epoch &&
                !nt_link_is_local(&session->link);
 
     const struct hw_initiator *initiator = hw_initiator_of(session);

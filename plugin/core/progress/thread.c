@@ -6,7 +6,7 @@
 #include "plugin/core/state/wake.h"
 
 /* While the program polls, the thread looks this often whether it has stopped. */
-#define NAP (500 * HW_US)
+#define POLL_INTERVAL (500 * HW_US)
 
 enum { RUNNING, PARKED, STOPPING };
 
@@ -19,12 +19,12 @@ static bool program_polls(struct hw_loop *loop, int64_t now)
  * A thread of the program that sleeps in a wait leads the loop, so this one can park until it
  * leaves.
  */
-static void stand_aside(struct hw_loop *loop, int64_t now)
+static void yield_to_program(struct hw_loop *loop, int64_t now)
 {
     unsigned running = RUNNING;
 
-    if (now - loop->polled_at < NAP) {
-        hw_futex_wait(&loop->thread_state, RUNNING, NAP);
+    if (now - loop->polled_at < POLL_INTERVAL) {
+        hw_futex_wait(&loop->thread_state, RUNNING, POLL_INTERVAL);
     } else if (atomic_compare_exchange_strong(&loop->thread_state, &running, PARKED)) {
         if (loop->sleepers)
             hw_futex_wait(&loop->thread_state, PARKED, HW_SLEEP_FOREVER);
@@ -65,10 +65,10 @@ static void *run(void *arg)
         int64_t now = hw_now();
 
         if (loop->sleepers || program_polls(loop, now))
-            stand_aside(loop, now);
+            yield_to_program(loop, now);
         else if (loop->polled_densely &&
                  hw_loop_is_driven(loop)) /* the program is in one long poll */
-            hw_futex_wait(&loop->thread_state, RUNNING, NAP);
+            hw_futex_wait(&loop->thread_state, RUNNING, POLL_INTERVAL);
         else if (hw_loop_pass(agent, now, false))
             worked_at = hw_now();
         else if (now - worked_at >= agent->config.spin_ns)

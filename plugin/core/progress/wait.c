@@ -51,7 +51,7 @@ static bool drive(struct hw_agent *agent, struct hw_session *focus, int64_t now)
 
     if (!focus)
         return hw_loop_pass(agent, now, false);
-    atomic_store_explicit(&focus->heat.polled_at, now, memory_order_relaxed);
+    atomic_store_explicit(&focus->poll_state.polled_at, now, memory_order_relaxed);
     if (hw_session_try_lock(focus)) {
         worked = hw_session_step(focus);
         hw_session_unlock(focus);
@@ -75,13 +75,13 @@ void hw_poll(struct hw_agent *agent, struct hw_session *focus)
 /*
  * Sleeps once, as the leader or a follower. True if the condition held, so that it did not sleep.
  */
-static bool doze(struct hw_agent *agent, const struct hw_wait *wait, int64_t timeout_ns)
+static bool sleep_once(struct hw_agent *agent, const struct hw_wait *wait, int64_t timeout_ns)
 {
     struct hw_loop *loop = &agent->loop;
     int leader = HW_LEADER_NONE;
 
     if (wait->focus)
-        wait->focus->heat.polled_at = 0;
+        wait->focus->poll_state.polled_at = 0;
     loop->sleepers++;
 
     unsigned wakes = loop->wakes;
@@ -95,7 +95,7 @@ static bool doze(struct hw_agent *agent, const struct hw_wait *wait, int64_t tim
         /* The progress thread steps down, so that an arrival wakes one thread and not two. */
         if (leader == HW_LEADER_THREAD) {
             wakes = ++loop->wakes;
-            hw_loop_rouse(loop);
+            hw_loop_wake_leader(loop);
             done = wait->done(wait->arg);
         }
         if (!done && loop->leader != HW_LEADER_NONE)
@@ -106,7 +106,7 @@ static bool doze(struct hw_agent *agent, const struct hw_wait *wait, int64_t tim
     return done;
 }
 
-static bool wait_on(struct hw_agent *agent, const struct hw_wait *wait, int64_t now, bool *dozed)
+static bool wait_on(struct hw_agent *agent, const struct hw_wait *wait, int64_t now, bool *slept)
 {
     int64_t deadline = wait->timeout_ns > INT64_MAX - now ? INT64_MAX : now + wait->timeout_ns;
     int64_t idle_since = now;
@@ -130,8 +130,11 @@ static bool wait_on(struct hw_agent *agent, const struct hw_wait *wait, int64_t 
         } else if (now - idle_since >= agent->config.spin_ns) {
             int64_t left = deadline == INT64_MAX ? HW_SLEEP_FOREVER : deadline - now;
 
-            *dozed = true;
-            if (doze(agent, wait, wait->nap_ns && wait->nap_ns < left ? wait->nap_ns : left))
+            *slept = true;
+            if (sleep_once(agent, wait,
+                           wait->poll_interval_ns && wait->poll_interval_ns < left
+                               ? wait->poll_interval_ns
+                               : left))
                 return true;
             now = hw_now();
             note_poll(&agent->loop, now, true);
@@ -144,7 +147,7 @@ static bool wait_on(struct hw_agent *agent, const struct hw_wait *wait, int64_t 
 
 bool hw_wait(struct hw_agent *agent, const struct hw_wait *wait)
 {
-    bool dozed = false;
+    bool slept = false;
 
     HW_ASSERT_UNLOCKED();
     if (wait->done(wait->arg))
@@ -154,12 +157,12 @@ bool hw_wait(struct hw_agent *agent, const struct hw_wait *wait)
 
     note_poll(&agent->loop, now, wait->timeout_ns != 0);
 
-    bool done = wait_on(agent, wait, now, &dozed);
+    bool done = wait_on(agent, wait, now, &slept);
 
     /* Somebody else must lead now. */
-    if (dozed && !agent->loop.sleepers)
+    if (slept && !agent->loop.sleepers)
         hw_thread_unpark(&agent->loop);
-    else if (dozed && agent->loop.leader == HW_LEADER_NONE)
+    else if (slept && agent->loop.leader == HW_LEADER_NONE)
         hw_wake(agent);
     return done;
 }

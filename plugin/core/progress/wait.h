@@ -9,7 +9,7 @@ struct hw_wait {
     void *arg;
     int64_t timeout_ns;
     struct hw_session *focus; /* the one session that the condition depends on, or NULL */
-    int64_t nap_ns;           /* the longest sleep, if `done` can change without hw_wake() */
+    int64_t poll_interval_ns; /* the longest sleep, if `done` can change without hw_wake() */
 };
 
 /*

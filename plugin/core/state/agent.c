@@ -38,13 +38,13 @@ int hw_agent_write_blob(struct hw_agent *agent, uint32_t flags, struct hw_region
                         uint32_t count, void *buffer, size_t *length)
 {
     const bool brief = flags & HAUL_BLOB_BRIEF;
-    struct hw_blob blob = {.reach = flags & HAUL_BLOB_RANGES   ? HW_REACH_RANGES
-                                    : flags & HAUL_BLOB_SELECT ? HW_REACH_REGIONS
-                                                               : HW_REACH_ALL,
+    struct hw_blob blob = {.scope = flags & HAUL_BLOB_RANGES   ? HW_SCOPE_RANGES
+                                    : flags & HAUL_BLOB_SELECT ? HW_SCOPE_REGIONS
+                                                               : HW_SCOPE_ALL,
                            .region_count = count};
     uint8_t *proofs = NULL;
 
-    if (buffer && count && blob.reach != HW_REACH_ALL && !(proofs = calloc(count, HW_PROOF_SIZE)))
+    if (buffer && count && blob.scope != HW_SCOPE_ALL && !(proofs = calloc(count, HW_PROOF_SIZE)))
         return hw_no_memory("a blob");
     nt_self_contact(&agent->self, &blob.contact);
 

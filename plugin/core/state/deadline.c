@@ -21,7 +21,7 @@ void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in)
     struct hw_deadline *deadline = &hw_target_of(session)->deadline;
     bool is_answer = hw_get_int(in, 1);
     uint64_t theirs = hw_get_int(in, 8);
-    uint64_t patience = hw_get_int(in, 8);
+    uint64_t wait_ns = hw_get_int(in, 8);
 
     in->bad |= is_answer ? !deadline->asked_at : !deadline->our_clock;
     if (in->bad)
@@ -29,23 +29,23 @@ void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in)
     if (is_answer)
         *deadline = (struct hw_deadline){.our_clock = deadline->asked_at, .their_clock = theirs};
 
-    uint64_t span = hw_min(theirs - deadline->their_clock + patience, INT64_MAX / 2);
+    uint64_t span = hw_min(theirs - deadline->their_clock + wait_ns, INT64_MAX / 2);
 
     deadline->at = deadline->our_clock + (int64_t)(span - span / DRIFT);
-    deadline->notice = (int64_t)hw_min(patience, span) / 3;
+    deadline->notice = (int64_t)hw_min(wait_ns, span) / 3;
 }
 
 /* The link counts silence in ticks, and so may give up a fifth of the timeout early. */
 static void tell(struct hw_session *session, bool is_answer)
 {
-    int64_t patience = session->agent->config.timeout_ns * 3 / 4 - session->link.silence_ns;
+    int64_t wait_ns = session->agent->config.timeout_ns * 3 / 4 - session->link.silence_ns;
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer out = hw_writer_on(head, sizeof(head));
 
     hw_initiator_of(session)->deadline_sent_at = hw_now();
     hw_put_int(&out, is_answer, 1);
     hw_put_int(&out, (uint64_t)hw_initiator_of(session)->deadline_sent_at, 8);
-    hw_put_int(&out, patience > 0 ? (uint64_t)patience : 0, 8);
+    hw_put_int(&out, wait_ns > 0 ? (uint64_t)wait_ns : 0, 8);
     hw_session_send(session, HW_FRAME_DEADLINE, &out, NULL);
 }
 

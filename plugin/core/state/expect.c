@@ -10,7 +10,7 @@
 #include "plugin/core/state/wake.h"
 
 #define GPU_READ_GAP (10 * HW_US)
-#define REST (20 * HW_US)
+#define POLL_INTERVAL (20 * HW_US)
 /* A peer may leave right after its last signal, which a read that is out can have missed. */
 #define LOSS_GRACE (20 * HW_MS)
 
@@ -135,7 +135,7 @@ bool hw_expectations_progress(struct hw_agent *agent, int64_t now)
     return agent->config.spin_ns > 0;
 }
 
-int64_t hw_expectations_rest(const struct hw_agent *agent)
+int64_t hw_expectations_next_timeout(const struct hw_agent *agent)
 {
-    return agent->expectations.any ? REST : HW_SLEEP_FOREVER;
+    return agent->expectations.any ? POLL_INTERVAL : HW_SLEEP_FOREVER;
 }

@@ -24,6 +24,6 @@ int hw_expect(struct hw_round *round, struct hw_session *session, const void *co
 /* The loop calls this while there are any. True if it should do so again without a pause. */
 bool hw_expectations_progress(struct hw_agent *agent, int64_t now);
 /* For how many nanoseconds the loop may sleep. */
-int64_t hw_expectations_rest(const struct hw_agent *agent);
+int64_t hw_expectations_next_timeout(const struct hw_agent *agent);
 
 #endif

@@ -77,7 +77,7 @@ static void drop(struct hw_lease_node *node)
 static void put_all(struct hw_lease **list)
 {
     for (struct hw_lease *lease; (lease = *list); hw_lease_put(lease))
-        *list = lease->next_lingering;
+        *list = lease->next_unblocked;
 }
 
 void hw_leases_stop(struct hw_leases *leases)
@@ -85,9 +85,9 @@ void hw_leases_stop(struct hw_leases *leases)
     pthread_mutex_lock(&leases->lock);
     leases->stopped = true;
     put_all(&leases->handed);
-    put_all(&leases->lingering);
-    for (struct hw_index_node *node; (node = hw_index_at(&leases->holdouts, 0));) {
-        hw_index_remove(&leases->holdouts, node);
+    put_all(&leases->unblocked);
+    for (struct hw_index_node *node; (node = hw_index_at(&leases->blockers, 0));) {
+        hw_index_remove(&leases->blockers, node);
         hw_lease_put(HW_CONTAINER(node, struct hw_holder, node)->lease);
     }
     hw_lease_table_free(&leases->table, drop);
@@ -165,7 +165,7 @@ int hw_lease_extend(struct hw_agent *agent, uint64_t id, int64_t duration_ns)
 static bool is_spent(const struct hw_holder *holder)
 {
     return holder->session->state == HW_SESSION_ENDED &&
-           !(holder->granted && hw_target_of(holder->session)->left_strays);
+           !(holder->granted && hw_target_of(holder->session)->has_stale_rkeys);
 }
 
 /* NULL without memory. */
@@ -258,7 +258,7 @@ static void hand_to_loop(struct hw_leases *leases, struct hw_lease *lease)
 {
     lease->announced = true;
     lease->references++;
-    lease->next_lingering = leases->handed;
+    lease->next_unblocked = leases->handed;
     leases->handed = lease;
 }
 
@@ -330,10 +330,10 @@ void hw_leases_collect(struct hw_leases *leases, int64_t now)
     }
     /* This turns the list round, so that leases which expire together end in order. */
     while ((lease = leases->handed)) {
-        leases->handed = lease->next_lingering;
-        lease->next_lingering = leases->lingering;
-        leases->lingering = lease;
-        leases->lingering_since = now;
+        leases->handed = lease->next_unblocked;
+        lease->next_unblocked = leases->unblocked;
+        leases->unblocked = lease;
+        leases->last_taken_at = now;
     }
     leases->due = first_deadline(leases);
     pthread_mutex_unlock(&leases->lock);

@@ -19,11 +19,11 @@ struct hw_holder {
     struct hw_session *session; /* a reference */
 
     /* Under the session's lock. */
-    bool granted;   /* the peer may use direct lanes under the lease, until it is told to stop */
-    bool told;      /* it has been told */
-    uint32_t epoch; /* with `told`: the epoch that this raised */
-    int signals;    /* under the lease, that a GPU has yet to apply */
-    bool left;      /* it is known to touch no memory under the lease any more */
+    bool granted;     /* the peer may use direct lanes under the lease, until it is told to stop */
+    bool revoke_sent; /* it has been told */
+    uint32_t epoch;   /* with `revoke_sent`: the epoch that this raised */
+    int signals;      /* under the lease, that a GPU has yet to apply */
+    bool left;        /* it is known to touch no memory under the lease any more */
 
     /* Under the loop's pass lock, while it is in hw_leases.holdouts. */
     struct hw_lease *lease;
@@ -34,7 +34,7 @@ struct hw_lease {
     struct hw_lease_node node;
     struct hw_holder *holders; /* once it is closed, this list is read without the lock */
     uint64_t user_data;
-    struct hw_lease *next_lingering;
+    struct hw_lease *next_unblocked;
     atomic_uint references; /* one is the table's */
     enum { HW_LEASE_OPEN, HW_LEASE_CLOSED, HW_LEASE_ENDED } state;
     bool expired;
@@ -52,9 +52,9 @@ struct hw_leases {
 
     /* Under the loop's pass lock. */
     /* Each announced lease that it has taken is in one of these two, with a reference. */
-    struct hw_lease *lingering; /* those that wait for no particular holder yet */
-    struct hw_index holdouts;   /* the others, by that holder: see target/lease_end.c */
-    int64_t lingering_since;    /* when it took the last of them */
+    struct hw_lease *unblocked; /* those that wait for no particular holder yet */
+    struct hw_index blockers;   /* the others, by that holder: see target/lease_end.c */
+    int64_t last_taken_at;      /* when it took the last of them */
 };
 
 void hw_leases_init(struct hw_leases *leases);

@@ -11,8 +11,8 @@ void hw_peer_table_init(struct hw_peer_table *peer_table)
 
 void hw_peer_table_free(struct hw_peer_table *peer_table)
 {
-    hw_array_free(&peer_table->barred);
-    hw_index_free(&peer_table->strays);
+    hw_array_free(&peer_table->access_revoked);
+    hw_index_free(&peer_table->stale_rkeys);
 }
 
 void hw_peer_table_close(struct hw_agent *agent)
@@ -180,10 +180,11 @@ int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *a
     if (status)
         return status;
     hw_target_of(*out)->generation = generation;
-    hw_target_of(*out)->reaches_all = hw_identity_is_whole(&arrival->identity);
+    hw_target_of(*out)->has_full_scope = hw_identity_is_whole(&arrival->identity);
     set_inbound_handles(peer_table, hello->agent_id);
     (*out)->link_id = hello->link_id;
-    hw_target_of(*out)->barred = hw_array_find(&peer_table->barred, hello->agent_id, 8, &index);
+    hw_target_of(*out)->access_revoked =
+        hw_array_find(&peer_table->access_revoked, hello->agent_id, 8, &index);
     return HAUL_OK;
 }
 
@@ -211,20 +212,21 @@ void hw_peer_table_supersede(struct hw_session *session)
     pthread_mutex_unlock(&peer_table->lock);
 }
 
-int hw_peer_table_set_revoked(struct hw_agent *agent, uint64_t peer_id, bool barred)
+int hw_peer_table_set_revoked(struct hw_agent *agent, uint64_t peer_id, bool access_revoked)
 {
     struct hw_peer_table *peer_table = &agent->peer_table;
     size_t index;
 
     pthread_mutex_lock(&peer_table->lock);
-    uint64_t *id = hw_array_find(&peer_table->barred, peer_id, sizeof(*id), &index);
+    uint64_t *id = hw_array_find(&peer_table->access_revoked, peer_id, sizeof(*id), &index);
 
-    if (id && !barred)
-        hw_array_remove(&peer_table->barred, index, sizeof(*id));
-    if (!id && barred && (id = hw_array_insert(&peer_table->barred, index, sizeof(*id))))
+    if (id && !access_revoked)
+        hw_array_remove(&peer_table->access_revoked, index, sizeof(*id));
+    if (!id && access_revoked &&
+        (id = hw_array_insert(&peer_table->access_revoked, index, sizeof(*id))))
         *id = peer_id;
     pthread_mutex_unlock(&peer_table->lock);
-    return barred && !id ? hw_no_memory("a revocation") : HAUL_OK;
+    return access_revoked && !id ? hw_no_memory("a revocation") : HAUL_OK;
 }
 
 void hw_xfer_stats_add(struct hw_xfer_stats *sum, const struct hw_xfer_stats *more)

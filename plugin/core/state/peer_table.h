@@ -35,9 +35,10 @@ struct hw_peer_table {
      */
     struct hw_index by_peer[HW_PEER_TABLE_BUCKETS];
     uint64_t last_serial;
-    unsigned counts[2];     /* of the sessions as a target, and as an initiator */
-    struct hw_array barred; /* the ids of the agents that peer_revoke() has shut out, sorted */
-    struct hw_index strays; /* see stale_rkeys.h */
+    unsigned counts[2]; /* of the sessions as a target, and as an initiator */
+    struct hw_array
+        access_revoked;          /* the ids of the agents that peer_revoke() has shut out, sorted */
+    struct hw_index stale_rkeys; /* see stale_rkeys.h */
     /* The statistics of ended sessions by engine. The last counts transfers that no engine moved.
      */
     struct hw_xfer_stats past[HW_ENGINES + 1];
@@ -81,7 +82,7 @@ void hw_peer_table_unshare_handle(struct hw_session *session);
  * top. */
 void hw_peer_table_supersede(struct hw_session *session);
 /* Sets whether that agent's future sessions begin with their access revoked. */
-int hw_peer_table_set_revoked(struct hw_agent *agent, uint64_t peer_id, bool barred);
+int hw_peer_table_set_revoked(struct hw_agent *agent, uint64_t peer_id, bool access_revoked);
 
 void hw_xfer_stats_add(struct hw_xfer_stats *sum, const struct hw_xfer_stats *more);
 

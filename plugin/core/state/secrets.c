@@ -66,7 +66,7 @@ int hw_secrets_issue(struct hw_secrets *secrets, struct hw_blob *blob, bool brie
                      struct hw_region_ref *const *refs, uint8_t *proofs)
 {
     const struct hw_secret secret = current(secrets);
-    const bool whole = blob->reach == HW_REACH_ALL;
+    const bool whole = blob->scope == HW_SCOPE_ALL;
     struct nt_identity *identity = &blob->contact.identity;
     int status = HAUL_OK;
 
@@ -78,7 +78,7 @@ int hw_secrets_issue(struct hw_secrets *secrets, struct hw_blob *blob, bool brie
     if (!status && (whole || !brief))
         status = make_token(&secret, identity, blob->contact.token);
     for (size_t i = 0; proofs && !status && i < blob->region_count; i++)
-        status = make_proof(&secret, hw_proof_key(blob->reach, &refs[i]->extent),
+        status = make_proof(&secret, hw_proof_key(blob->scope, &refs[i]->extent),
                             proofs + i * HW_PROOF_SIZE);
     blob->proofs = proofs;
     return status;

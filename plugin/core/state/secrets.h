@@ -29,7 +29,7 @@ int hw_secrets_init(struct hw_secrets *secrets);
 /* Makes the next generation, after which no earlier token or proof is accepted. */
 int hw_secrets_replace(struct hw_secrets *secrets);
 /*
- * Fills in the identity and the token of `blob`, whose `reach` and `region_count` are set. With
+ * Fills in the identity and the token of `blob`, whose `scope` and `region_count` are set. With
  * `proofs` it stores one there for each of `refs`. A brief selecting blob gets no token.
  */
 int hw_secrets_issue(struct hw_secrets *secrets, struct hw_blob *blob, bool brief,

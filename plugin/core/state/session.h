@@ -26,7 +26,7 @@ enum hw_session_state {
  * A session's place in the progress loop; see progress/loop.h. The atomic fields are for any
  * thread, and the others are under the loop's pass lock.
  */
-struct hw_heat {
+struct hw_poll_state {
     atomic_bool is_hot;                /* it is in the loop's `touched` stack or `hot` list */
     atomic_bool readable;              /* epoll has reported one of its descriptors */
     _Atomic int64_t polled_at;         /* when a thread last polled this very session */
@@ -45,7 +45,7 @@ struct hw_refusal {
     int64_t until;
     bool is_denial; /* it failed although both ends have the engine and allow it */
     bool searched;  /* both ends have its hardware, and a long search found no way between them */
-    uint64_t rest;  /* nanoseconds from the last failure to `until` */
+    uint64_t backoff_ns; /* nanoseconds from the last failure to `until` */
 };
 
 /* A revocation that the initiator has heard of, and has not acknowledged yet. */
@@ -132,19 +132,21 @@ struct hw_deadline {
 struct hw_target {
     /* See target/scope.h. */
     uint32_t generation; /* of the blob with which the peer has connected */
-    bool reaches_all;
+    bool has_full_scope;
     struct hw_index proved; /* bare nodes, by hw_proof_key() */
 
     struct hw_index exports; /* of struct hw_export */
-    bool soft_exports;     /* closing the connections would not stop the peer from using its keys */
+    bool
+        keys_outlive_conn; /* closing the connections would not stop the peer from using its keys */
     uint32_t epoch;        /* raised by each revocation that takes keys or a grant away */
-    uint32_t quiet_epoch;  /* revocations up to this one have taken effect */
-    uint32_t pause_epoch;  /* of the last revocation for a suspension, if `paused_at` is not 0 */
-    int64_t paused_at;     /* since when such a one has been unacknowledged, or 0 */
-    uint32_t barred_epoch; /* the epoch of the last peer_revoke(); older requests are refused */
-    bool barred;           /* from peer_revoke() to peer_restore() */
-    bool left_strays; /* it was lost while the peer could still use its keys; see stale_rkeys.h */
-    bool subscribed;  /* the peer wants to hear of named regions */
+    uint32_t completed_epoch; /* revocations up to this one have taken effect */
+    uint32_t pause_epoch;     /* of the last revocation for a suspension, if `paused_at` is not 0 */
+    int64_t paused_at;        /* since when such a one has been unacknowledged, or 0 */
+    uint32_t revoked_epoch;   /* the epoch of the last peer_revoke(); older requests are refused */
+    bool access_revoked;      /* from peer_revoke() to peer_restore() */
+    bool has_stale_rkeys; /* it was lost while the peer could still use its keys; see stale_rkeys.h
+                           */
+    bool subscribed;      /* the peer wants to hear of named regions */
     struct hw_region_ref *recent;       /* the region that the peer named last */
     unsigned signalling;                /* its signals that a GPU has yet to apply */
     STAILQ_HEAD(, hw_late_finish) late; /* see target/finish.c; set up when it is found empty */
@@ -173,7 +175,7 @@ struct hw_session {
     atomic_bool dropped; /* it fell silent in that state while leaving, and no call has said so */
     atomic_uint delayed; /* its messages in the agent's hw_delayed */
     uint64_t delayed_in_pass; /* under that lock: the last pass in which one of them had to wait */
-    struct hw_heat heat;
+    struct hw_poll_state poll_state;
 
     /* Under the peer table's lock. */
     struct hw_index_node by_serial;
@@ -262,7 +264,7 @@ static inline void hw_session_unlock(struct hw_session *session)
  */
 static inline bool hw_session_is_polled(const struct hw_session *session, int64_t now)
 {
-    return now - atomic_load_explicit(&session->heat.polled_at, memory_order_relaxed) <
+    return now - atomic_load_explicit(&session->poll_state.polled_at, memory_order_relaxed) <
            HW_POLL_GAP / 4;
 }
 

@@ -12,11 +12,11 @@
 #include "plugin/core/state/agent.h"
 
 /* Takes over the nodes of a target's `exports`, so it needs no memory. */
-void hw_strays_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *exports);
+void hw_stale_rkeys_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *exports);
 /* Whether that peer still holds one. */
-bool hw_strays_any(struct hw_agent *agent, uint64_t peer_id);
-void hw_strays_forget(struct hw_agent *agent, uint64_t peer_id);
+bool hw_stale_rkeys_of_peer(struct hw_agent *agent, uint64_t peer_id);
+void hw_stale_rkeys_forget(struct hw_agent *agent, uint64_t peer_id);
 /* Whether any peer has such a key. Takes the peer table's lock. */
-bool hw_strays_of_anyone(struct hw_agent *agent);
+bool hw_stale_rkeys_any(struct hw_agent *agent);
 
 #endif

@@ -8,7 +8,7 @@
 #include "plugin/gpu/gpu.h"
 
 #define POLL_GAP (10 * HW_US)
-#define REST (200 * HW_US)
+#define POLL_INTERVAL (200 * HW_US)
 
 void hw_streams_init(struct hw_streams *streams)
 {
@@ -55,7 +55,7 @@ void hw_stream_wait_free(struct hw_stream_wait *wait)
 void hw_stream_wait_end(struct hw_agent *agent, struct hw_stream_wait *wait, int status,
                         const char *reason)
 {
-    hw_barrier_lift(agent, &wait->barrier, status, reason);
+    hw_stream_hold_release(agent, &wait->hold, status, reason);
     hw_stream_wait_free(wait);
 }
 
@@ -86,10 +86,10 @@ int hw_stream_wait_look(const struct hw_stream_wait *wait, uint64_t *value)
 static int check(const struct hw_stream_wait *wait, int64_t now)
 {
     uint64_t value = 0;
-    int status = wait->barrier.lifted ? HAUL_OK : hw_stream_wait_look(wait, &value);
+    int status = wait->hold.released ? HAUL_OK : hw_stream_wait_look(wait, &value);
 
     /* A value that looks large enough is not yet read, or not yet there. */
-    if (status != HAUL_PENDING || now < wait->barrier.deadline || value >= wait->value)
+    if (status != HAUL_PENDING || now < wait->hold.deadline || value >= wait->value)
         return status;
     return hw_fail(HAUL_ETIMEDOUT, "the counter stands at %" PRIu64 ", short of %" PRIu64, value,
                    wait->value);
@@ -109,7 +109,7 @@ static bool end_those_due(struct hw_agent *agent, int64_t now)
         next = LIST_NEXT(wait, entry);
         if (status == HAUL_PENDING)
             continue;
-        hw_barrier_lift(agent, &wait->barrier, status, hw_error());
+        hw_stream_hold_release(agent, &wait->hold, status, hw_error());
         if (hw_stream_wait_unwatch(wait)) {
             LIST_REMOVE(wait, entry);
             hw_stream_wait_free(wait);
@@ -137,9 +137,9 @@ bool hw_streams_progress(struct hw_agent *agent, int64_t now)
     return end_those_due(agent, now) || sent;
 }
 
-int64_t hw_streams_rest(struct hw_agent *agent)
+int64_t hw_streams_next_timeout(struct hw_agent *agent)
 {
-    return needs_polling(&agent->streams) ? REST : HW_SLEEP_FOREVER;
+    return needs_polling(&agent->streams) ? POLL_INTERVAL : HW_SLEEP_FOREVER;
 }
 
 void hw_streams_stop(struct hw_agent *agent)

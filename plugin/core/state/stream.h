@@ -11,7 +11,7 @@ struct hw_agent;
 
 struct hw_stream_wait {
     LIST_ENTRY(hw_stream_wait) entry;
-    struct hw_barrier barrier;
+    struct hw_stream_hold hold;
     struct hw_counter counter;  /* its region is NULL if the stream waits for a transfer */
     uint64_t value;             /* that the counter must reach */
     struct hw_gpu_watch *watch; /* for a counter in GPU memory */
@@ -54,7 +54,7 @@ void hw_streams_release(struct hw_agent *agent, struct hw_stream_waits *waits, i
 /* Ends the waits whose counter is reached, and sends delayed notifications. True if it did any. */
 bool hw_streams_progress(struct hw_agent *agent, int64_t now);
 /* For how many nanoseconds the loop may sleep before it must read the counters again. */
-int64_t hw_streams_rest(struct hw_agent *agent);
+int64_t hw_streams_next_timeout(struct hw_agent *agent);
 /* Cancels every wait, now and later. */
 void hw_streams_stop(struct hw_agent *agent);
 

@@ -6,7 +6,7 @@
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
-void hw_loop_rouse(struct hw_loop *loop)
+void hw_loop_wake_leader(struct hw_loop *loop)
 {
     if (loop->asleep)
         eventfd_write(loop->wake_fd, 1);
@@ -15,24 +15,24 @@ void hw_loop_rouse(struct hw_loop *loop)
 void hw_loop_interrupt(struct hw_loop *loop)
 {
     loop->wakes++;
-    hw_loop_rouse(loop);
+    hw_loop_wake_leader(loop);
 }
 
 void hw_loop_touch(struct hw_session *session)
 {
     struct hw_loop *loop = &session->agent->loop;
-    struct hw_heat *heat = &session->heat;
+    struct hw_poll_state *poll_state = &session->poll_state;
 
-    if (heat->is_hot || atomic_exchange(&heat->is_hot, true))
+    if (poll_state->is_hot || atomic_exchange(&poll_state->is_hot, true))
         return;
 
     struct hw_session *first = atomic_load(&loop->touched);
 
     hw_session_hold(session);
     do
-        heat->next_touched = first;
+        poll_state->next_touched = first;
     while (!atomic_compare_exchange_weak(&loop->touched, &first, session));
-    hw_loop_rouse(loop);
+    hw_loop_wake_leader(loop);
 }
 
 struct hw_watch *hw_watch_new(haul_done_fn fn, void *arg)
@@ -69,5 +69,5 @@ void hw_wake(struct hw_agent *agent)
     if (loop->followers)
         hw_futex_wake(&loop->wakes);
     if (loop->leader == HW_LEADER_PROGRAM)
-        hw_loop_rouse(loop);
+        hw_loop_wake_leader(loop);
 }

@@ -7,7 +7,7 @@
 /* Gets the session stepped soon. Any thread may call it, with any lock held. */
 void hw_loop_touch(struct hw_session *session);
 /* Wakes the thread that sleeps in epoll, if there is one. */
-void hw_loop_rouse(struct hw_loop *loop);
+void hw_loop_wake_leader(struct hw_loop *loop);
 /* The same, and keeps a leader that is about to sleep from doing so. */
 void hw_loop_interrupt(struct hw_loop *loop);
 /* Call it after changing anything that a hw_wait() may be waiting for. */

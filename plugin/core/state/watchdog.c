@@ -9,53 +9,55 @@
 /* After a barrier's own deadline, the loop has this long to lift it with a better reason. */
 #define GRACE HW_SECOND
 
-static void lift(struct hw_agent *agent, struct hw_barrier *barrier, int status, const char *reason)
+static void release_locked(struct hw_agent *agent, struct hw_stream_hold *hold, int status,
+                           const char *reason)
 {
-    LIST_REMOVE(barrier, entry);
-    if (barrier->fn)
-        barrier->fn(status, status ? reason : "", barrier->arg);
+    LIST_REMOVE(hold, entry);
+    if (hold->fn)
+        hold->fn(status, status ? reason : "", hold->arg);
     if (status) {
         hw_log(HAUL_LOG_ERROR, "a held CUDA stream goes on without its data: %s", reason);
-        hw_event_set_status(barrier->failure, status, reason);
-        hw_events_push(agent, barrier->failure);
+        hw_event_set_status(hold->failure, status, reason);
+        hw_events_push(agent, hold->failure);
     } else {
-        hw_event_free(barrier->failure);
+        hw_event_free(hold->failure);
     }
-    hw_gpu_hold_release(barrier->hold, status);
-    barrier->lifted = true;
+    hw_gpu_hold_release(hold->hold, status);
+    hold->released = true;
 }
 
-static void inspect(struct hw_agent *agent, struct hw_barrier *barrier, int64_t now)
+static void inspect(struct hw_agent *agent, struct hw_stream_hold *hold, int64_t now)
 {
-    if (hw_gpu_hold_stalled_ns(barrier->hold, now) > agent->config.timeout_ns)
-        lift(agent, barrier, HAUL_ETIMEDOUT,
-             "the GPU takes no work while this stream waits: did the program call cudaFree(), "
-             "launch a kernel for the first time, copy to pageable memory, or make many streams "
-             "wait for this one?");
-    else if (now - GRACE > barrier->deadline)
-        lift(agent, barrier, HAUL_ETIMEDOUT, "the timeout passed while the agent made no progress");
+    if (hw_gpu_hold_stalled_ns(hold->hold, now) > agent->config.timeout_ns)
+        release_locked(
+            agent, hold, HAUL_ETIMEDOUT,
+            "the GPU takes no work while this stream waits: did the program call cudaFree(), "
+            "launch a kernel for the first time, copy to pageable memory, or make many streams "
+            "wait for this one?");
+    else if (now - GRACE > hold->deadline)
+        release_locked(agent, hold, HAUL_ETIMEDOUT,
+                       "the timeout passed while the agent made no progress");
 }
 
 static void *watch(void *arg)
 {
     struct hw_agent *agent = arg;
     struct hw_watchdog *watchdog = &agent->streams.watchdog;
-    struct hw_barrier *next;
+    struct hw_stream_hold *next;
 
     pthread_mutex_lock(&watchdog->lock);
     while (!watchdog->stopped) {
-        for (struct hw_barrier *barrier = LIST_FIRST(&watchdog->barriers); barrier;
-             barrier = next) {
-            next = LIST_NEXT(barrier, entry);
-            inspect(agent, barrier, hw_now());
+        for (struct hw_stream_hold *hold = LIST_FIRST(&watchdog->holds); hold; hold = next) {
+            next = LIST_NEXT(hold, entry);
+            inspect(agent, hold, hw_now());
         }
-        watchdog->dormant = LIST_EMPTY(&watchdog->barriers);
+        watchdog->dormant = LIST_EMPTY(&watchdog->holds);
 
-        int64_t nap = watchdog->dormant ? INT64_MAX : agent->loop.tick_ns;
+        int64_t poll_interval = watchdog->dormant ? INT64_MAX : agent->loop.tick_ns;
         unsigned calls = watchdog->calls;
 
         pthread_mutex_unlock(&watchdog->lock);
-        hw_futex_wait(&watchdog->calls, calls, nap);
+        hw_futex_wait(&watchdog->calls, calls, poll_interval);
         pthread_mutex_lock(&watchdog->lock);
     }
     pthread_mutex_unlock(&watchdog->lock);
@@ -82,8 +84,9 @@ void hw_watchdog_stop(struct hw_agent *agent)
 
     watchdog->running = false;
     watchdog->stopped = true;
-    while (!LIST_EMPTY(&watchdog->barriers))
-        lift(agent, LIST_FIRST(&watchdog->barriers), HAUL_ECANCELED, "the agent was destroyed");
+    while (!LIST_EMPTY(&watchdog->holds))
+        release_locked(agent, LIST_FIRST(&watchdog->holds), HAUL_ECANCELED,
+                       "the agent was destroyed");
     pthread_mutex_unlock(&watchdog->lock);
     if (running) {
         call(watchdog);
@@ -91,7 +94,7 @@ void hw_watchdog_stop(struct hw_agent *agent)
     }
 }
 
-static int enlist(struct hw_agent *agent, struct hw_barrier *barrier)
+static int enlist(struct hw_agent *agent, struct hw_stream_hold *hold)
 {
     struct hw_watchdog *watchdog = &agent->streams.watchdog;
     int status = HAUL_OK;
@@ -103,7 +106,7 @@ static int enlist(struct hw_agent *agent, struct hw_barrier *barrier)
         status = hw_thread_start(&watchdog->thread, "haulway-watch", watch, agent);
     if (!status) {
         watchdog->running = true;
-        LIST_INSERT_HEAD(&watchdog->barriers, barrier, entry);
+        LIST_INSERT_HEAD(&watchdog->holds, hold, entry);
         if (watchdog->dormant)
             call(watchdog);
         watchdog->dormant = false;
@@ -112,42 +115,42 @@ static int enlist(struct hw_agent *agent, struct hw_barrier *barrier)
     return status;
 }
 
-bool hw_watchdog_has_barriers(struct hw_agent *agent)
+bool hw_watchdog_has_holds(struct hw_agent *agent)
 {
     struct hw_watchdog *watchdog = &agent->streams.watchdog;
 
     pthread_mutex_lock(&watchdog->lock);
-    bool any = !LIST_EMPTY(&watchdog->barriers);
+    bool any = !LIST_EMPTY(&watchdog->holds);
 
     pthread_mutex_unlock(&watchdog->lock);
     return any;
 }
 
-int hw_barrier_place(struct hw_agent *agent, struct hw_barrier *barrier,
-                     const struct haul_hold_params *params, struct hw_event *failure,
-                     int64_t deadline)
+int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
+                         const struct haul_hold_params *params, struct hw_event *failure,
+                         int64_t deadline)
 {
-    *barrier = (struct hw_barrier){
+    *hold = (struct hw_stream_hold){
         .failure = failure, .fn = params->fn, .arg = params->arg, .deadline = deadline};
 
     int status = hw_gpu_hold_stream(params->flags & HAUL_HOLD_DEVICE ? params->device : -1,
-                                    params->stream, &barrier->hold);
+                                    params->stream, &hold->hold);
 
     if (status)
         return status;
-    status = enlist(agent, barrier);
+    status = enlist(agent, hold);
     if (status)
-        hw_gpu_hold_release(barrier->hold, false);
+        hw_gpu_hold_release(hold->hold, false);
     return status;
 }
 
-void hw_barrier_lift(struct hw_agent *agent, struct hw_barrier *barrier, int status,
-                     const char *reason)
+void hw_stream_hold_release(struct hw_agent *agent, struct hw_stream_hold *hold, int status,
+                            const char *reason)
 {
     struct hw_watchdog *watchdog = &agent->streams.watchdog;
 
     pthread_mutex_lock(&watchdog->lock);
-    if (!barrier->lifted)
-        lift(agent, barrier, status, reason);
+    if (!hold->released)
+        release_locked(agent, hold, status, reason);
     pthread_mutex_unlock(&watchdog->lock);
 }

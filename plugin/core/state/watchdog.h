@@ -10,20 +10,20 @@
 
 struct hw_agent;
 
-struct hw_barrier {
-    LIST_ENTRY(hw_barrier) entry;
+struct hw_stream_hold {
+    LIST_ENTRY(hw_stream_hold) entry;
     struct hw_gpu_hold *hold;
     /* the event for a failure, made beforehand so that it cannot be lost */
     struct hw_event *failure;
     haul_done_fn fn; /* the program's, or NULL */
     void *arg;
     int64_t deadline;
-    atomic_bool lifted;
+    atomic_bool released;
 };
 
 struct hw_watchdog {
     pthread_mutex_t lock;
-    LIST_HEAD(, hw_barrier) barriers;
+    LIST_HEAD(, hw_stream_hold) holds;
     pthread_t thread;
     bool running;
     bool dormant; /* it sleeps until there is a barrier */
@@ -36,16 +36,16 @@ void hw_watchdog_init(struct hw_watchdog *watchdog);
 void hw_watchdog_stop(struct hw_agent *agent);
 
 /* Returns whether the agent holds any stream. */
-bool hw_watchdog_has_barriers(struct hw_agent *agent);
+bool hw_watchdog_has_holds(struct hw_agent *agent);
 /* Holds the CUDA stream until the barrier is lifted. On success the barrier owns `failure`. */
-int hw_barrier_place(struct hw_agent *agent, struct hw_barrier *barrier,
-                     const struct haul_hold_params *params, struct hw_event *failure,
-                     int64_t deadline);
+int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
+                         const struct haul_hold_params *params, struct hw_event *failure,
+                         int64_t deadline);
 /*
  * Lets the stream go on, after queueing the failure's event unless `status` is HAUL_OK. It does
  * nothing if the watchdog has lifted the barrier already.
  */
-void hw_barrier_lift(struct hw_agent *agent, struct hw_barrier *barrier, int status,
-                     const char *reason);
+void hw_stream_hold_release(struct hw_agent *agent, struct hw_stream_hold *hold, int status,
+                            const char *reason);
 
 #endif

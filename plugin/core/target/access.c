@@ -7,21 +7,21 @@
 #include "plugin/gpu/gpu.h"
 
 /* Epochs wrap around, so one that is kept for comparison must stay within this of the present. */
-#define EPOCH_REACH (1u << 30)
+#define MAX_EPOCH_DISTANCE (1u << 30)
 
 static void send_revoke(struct hw_session *session, enum hw_revoke_scope scope, uint64_t id,
                         bool raise, enum hw_revoke_cause cause)
 {
     struct hw_target *target = hw_target_of(session);
-    struct nt_gate *gate = nt_link_gate(&session->link);
+    struct nt_host_guard *guard = nt_link_host_guard(&session->link);
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer out = hw_writer_on(head, sizeof(head));
 
     target->epoch += raise;
-    if (target->epoch - target->barred_epoch > EPOCH_REACH)
-        target->barred_epoch = target->epoch - EPOCH_REACH;
-    if (raise && gate)
-        gate->epoch = target->epoch;
+    if (target->epoch - target->revoked_epoch > MAX_EPOCH_DISTANCE)
+        target->revoked_epoch = target->epoch - MAX_EPOCH_DISTANCE;
+    if (raise && guard)
+        guard->epoch = target->epoch;
     hw_put_int(&out, scope, 1);
     hw_put_int(&out, id, 8);
     hw_put_int(&out, target->epoch, 4);
@@ -82,17 +82,17 @@ int hw_access_check(const struct hw_session *session, uint32_t epoch)
     HW_ASSERT_LOCKED(session);
     if (session->superseded)
         return hw_fail(HAUL_ELOST, "the initiator has moved on to a new connection");
-    if (target->barred || hw_epoch_before(epoch, target->barred_epoch) ||
+    if (target->access_revoked || hw_epoch_before(epoch, target->revoked_epoch) ||
         target->generation != session->agent->secrets.generation)
         return hw_fail(HAUL_EREVOKED, "the target has revoked this agent's access");
     return HAUL_OK;
 }
 
-bool hw_access_reaches(const struct hw_session *session, const struct hw_extent *region)
+bool hw_access_in_scope(const struct hw_session *session, const struct hw_extent *region)
 {
     const struct hw_target *target = hw_target_of(session);
 
-    return target->reaches_all || hw_index_find(&target->proved, region->id, 0) ||
+    return target->has_full_scope || hw_index_find(&target->proved, region->id, 0) ||
            hw_index_find(&target->proved, region->address, region->length);
 }
 
@@ -124,7 +124,7 @@ int hw_access_region(struct hw_session *session, uint64_t id, bool write, struct
         *region = NULL;
         return hw_fail(HAUL_EREVOKED, "the target has deregistered the region");
     }
-    if (!hw_access_reaches(session, &target->recent->extent))
+    if (!hw_access_in_scope(session, &target->recent->extent))
         return hw_fail(HAUL_EDENIED, "no blob of the target that was loaded lists the region");
     if ((*region)->pauses || ((*region)->movable && !is_mapped(&target->recent->extent)))
         return hw_fail(HAUL_EREVOKED, "the target has %s the region",
@@ -153,7 +153,7 @@ int hw_access_note_export(struct hw_session *session, uint64_t id, const struct 
         hw_index_add(&target->exports, &export->node, id, 0);
     }
     export->revoked = false;
-    target->soft_exports |= !(lane->flags & HW_LANE_CLOSE_REVOKES);
+    target->keys_outlive_conn |= !(lane->flags & HW_LANE_CLOSE_REVOKES);
     if (lane->flags & HW_LANE_SIGNALS)
         session->agent->silent_signals = true;
     return HAUL_OK;

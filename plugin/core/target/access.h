@@ -13,7 +13,7 @@
  */
 int hw_access_check(const struct hw_session *session, uint32_t epoch);
 /* Whether the peer has shown a blob that reaches the region. */
-bool hw_access_reaches(const struct hw_session *session, const struct hw_extent *region);
+bool hw_access_in_scope(const struct hw_session *session, const struct hw_extent *region);
 /*
  * Finds the region that the peer names, and checks the access. The result is valid until the next
  * call, while the lock is held. If the region is gone, the peer is sent a revocation and `*region`

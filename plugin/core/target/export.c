@@ -39,7 +39,7 @@ void hw_export_on_ask(struct hw_session *session, struct hw_reader *in)
     struct hw_region *region = NULL;
     struct hw_extent claim = {0};
     uint64_t id;
-    struct hw_lane_queue *lane_queue = hw_key_get_subject(session, in, &id);
+    struct hw_lane_queue *lane_queue = hw_key_get_header(session, in, &id);
 
     claim.address = hw_get_int(in, 8);
     claim.length = hw_get_int(in, 8);
@@ -58,7 +58,7 @@ void hw_export_on_ask(struct hw_session *session, struct hw_reader *in)
         status = check_claim(&region->ref.extent, &claim);
     if (!status)
         status = export(lane_queue, region, &msg);
-    hw_key_put_subject(&out, lane_queue, id);
+    hw_key_put_header(&out, lane_queue, id);
     hw_put_int(&out, !status && region->movable ? HW_KEY_MOVABLE : 0, 1);
     hw_put_outcome(&out, status, hw_error());
     hw_session_send(session, HW_FRAME_KEY, &out, status ? NULL : &msg);

@@ -19,7 +19,7 @@
  */
 struct hw_late_finish {
     STAILQ_ENTRY(hw_late_finish) entry;
-    struct hw_arrival arrival;
+    struct hw_pending_signal pending;
     bool relayed;
     int status;
     char reason[HW_REASON_SIZE];
@@ -27,7 +27,7 @@ struct hw_late_finish {
     uint8_t body[];
 };
 
-int hw_arrive_settle(struct hw_session *session)
+int hw_target_flush(struct hw_session *session)
 {
     struct hw_channel *channel;
 
@@ -46,34 +46,34 @@ int hw_arrive_settle(struct hw_session *session)
 }
 
 static int start_on_gpu(struct hw_session *session, struct hw_region *region, uint64_t address,
-                        uint64_t value, bool add, struct hw_arrival *arrival)
+                        uint64_t value, bool add, struct hw_pending_signal *pending)
 {
     int status =
-        hw_gpu_signal_start(region->ref.extent.device, address, value, add, &arrival->signal);
+        hw_gpu_signal_start(region->ref.extent.device, address, value, add, &pending->signal);
 
     if (status)
         return status;
-    arrival->region = region;
+    pending->region = region;
     hw_region_ref_hold(&region->ref);
     region->gpu_users++;
-    if (arrival->lease)
-        hw_lease_count_signal(session, arrival->lease, 1);
+    if (pending->lease)
+        hw_lease_count_signal(session, pending->lease, 1);
     hw_target_of(session)->signalling++;
     hw_target_of(session)->signalled_at = hw_now();
     return HAUL_PENDING;
 }
 
-static int poll_gpu(struct hw_session *session, struct hw_arrival *arrival)
+static int poll_gpu(struct hw_session *session, struct hw_pending_signal *pending)
 {
-    int status = hw_gpu_signal_poll(arrival->signal);
+    int status = hw_gpu_signal_poll(pending->signal);
 
     if (status == HAUL_PENDING)
         return status;
-    if (arrival->lease)
-        hw_lease_count_signal(session, arrival->lease, -1);
-    arrival->region->gpu_users--;
-    hw_region_ref_put(&arrival->region->ref);
-    *arrival = (struct hw_arrival){0};
+    if (pending->lease)
+        hw_lease_count_signal(session, pending->lease, -1);
+    pending->region->gpu_users--;
+    hw_region_ref_put(&pending->region->ref);
+    *pending = (struct hw_pending_signal){0};
     hw_target_of(session)->signalling--;
     hw_wake(session->agent);
     return status;
@@ -81,7 +81,8 @@ static int poll_gpu(struct hw_session *session, struct hw_arrival *arrival)
 
 /* Checks and applies a signal that the peer sent during `epoch`. */
 static int apply_signal(struct hw_session *session, uint32_t epoch, uint64_t region_id,
-                        uint64_t address, uint64_t value, bool add, struct hw_arrival *arrival)
+                        uint64_t address, uint64_t value, bool add,
+                        struct hw_pending_signal *pending)
 {
     struct hw_region *region;
     int status = hw_access_check(session, epoch);
@@ -99,7 +100,7 @@ static int apply_signal(struct hw_session *session, uint32_t epoch, uint64_t reg
         return hw_fail(HAUL_ERANGE,
                        "the counter at %#" PRIx64 " is misaligned or out of its region", address);
     if (extent->memory == HAUL_MEMORY_CUDA)
-        return start_on_gpu(session, region, address, value, add, arrival);
+        return start_on_gpu(session, region, address, value, add, pending);
     if (add)
         __atomic_fetch_add(counter, value, __ATOMIC_RELEASE);
     else
@@ -108,7 +109,7 @@ static int apply_signal(struct hw_session *session, uint32_t epoch, uint64_t reg
     return status;
 }
 
-void hw_arrive_on_failed(struct hw_session *session, struct hw_reader *in)
+void hw_target_on_failed(struct hw_session *session, struct hw_reader *in)
 {
     char reason[HW_REASON_SIZE];
     int status = hw_get_outcome(in, reason);
@@ -121,29 +122,30 @@ void hw_arrive_on_failed(struct hw_session *session, struct hw_reader *in)
         hw_message_read(session, in->left);
 }
 
-int hw_arrive(struct hw_session *session, struct hw_reader *in, struct hw_arrival *arrival)
+int hw_target_finish(struct hw_session *session, struct hw_reader *in,
+                     struct hw_pending_signal *pending)
 {
     unsigned flags = (unsigned)hw_get_int(in, 1);
     uint64_t lease = flags & HW_FINISH_LEASE ? hw_get_int(in, 8) : 0;
-    bool begun = arrival->signal;
+    bool begun = pending->signal;
     int status =
         flags & HW_FINISH_LEASE && !begun ? hw_lease_enter(session, lease, false) : HAUL_OK;
 
     HW_ASSERT_LOCKED(session);
-    if (!status && flags & HW_FINISH_SETTLE && !begun)
-        status = hw_arrive_settle(session);
+    if (!status && flags & HW_FINISH_FLUSH && !begun)
+        status = hw_target_flush(session);
     if (flags & (HW_FINISH_ADD | HW_FINISH_SET)) {
         uint32_t epoch = (uint32_t)hw_get_int(in, 4);
         uint64_t region = hw_get_int(in, 8);
         uint64_t address = hw_get_int(in, 8);
         uint64_t value = hw_get_int(in, 8);
 
-        arrival->lease = lease;
+        pending->lease = lease;
         if (begun)
-            status = poll_gpu(session, arrival);
+            status = poll_gpu(session, pending);
         else if (!status && !in->bad)
             status = apply_signal(session, epoch, region, address, value, flags & HW_FINISH_ADD,
-                                  arrival);
+                                  pending);
     }
     if (in->bad)
         return hw_fail(HAUL_EIO, "malformed signal");
@@ -161,7 +163,7 @@ static void answer(struct hw_session *session, int status, const char *reason)
     hw_session_send(session, HW_FRAME_FINISH_ACK, &out, NULL);
 }
 
-static void settle_late(struct hw_late_finish *late, int status)
+static void flush_late(struct hw_late_finish *late, int status)
 {
     late->status = status;
     if (status < 0)
@@ -169,39 +171,39 @@ static void settle_late(struct hw_late_finish *late, int status)
 }
 
 /* Without memory it gives the link up, but must first see the signal through. */
-static void put_off(struct hw_session *session, struct hw_reader body, struct hw_arrival *arrival,
-                    int status, bool relayed)
+static void put_off(struct hw_session *session, struct hw_reader body,
+                    struct hw_pending_signal *pending, int status, bool relayed)
 {
     struct hw_target *target = hw_target_of(session);
     struct hw_late_finish *late = malloc(sizeof(*late) + body.left);
 
     if (!late) {
-        while (arrival->signal)
-            poll_gpu(session, arrival);
+        while (pending->signal)
+            poll_gpu(session, pending);
         nt_link_fail(&session->link, hw_no_memory("a signal"));
         return;
     }
-    *late = (struct hw_late_finish){.arrival = *arrival, .relayed = relayed, .length = body.left};
+    *late = (struct hw_late_finish){.pending = *pending, .relayed = relayed, .length = body.left};
     memcpy(late->body, body.data, body.left);
-    settle_late(late, status);
+    flush_late(late, status);
     if (STAILQ_EMPTY(&target->late))
         STAILQ_INIT(&target->late);
     STAILQ_INSERT_TAIL(&target->late, late, entry);
     target->relayed += relayed;
 }
 
-void hw_arrive_on_finish(struct hw_session *session, struct hw_reader *in)
+void hw_target_on_finish(struct hw_session *session, struct hw_reader *in)
 {
     struct hw_target *target = hw_target_of(session);
     const struct hw_reader body = *in;
-    struct hw_arrival arrival = {0};
+    struct hw_pending_signal pending = {0};
     bool wants_ack = in->left && in->data[0] & HW_FINISH_ACK;
     /* It may bring the notification of a signal that came by a lane. */
     bool waits = (target->relayed && in->left) || (wants_ack && !hw_deadline_is_ahead(session));
-    int status = waits ? HAUL_PENDING : hw_arrive(session, in, &arrival);
+    int status = waits ? HAUL_PENDING : hw_target_finish(session, in, &pending);
 
     if (status == HAUL_PENDING || (wants_ack && !STAILQ_EMPTY(&target->late)))
-        put_off(session, body, &arrival, status, false);
+        put_off(session, body, &pending, status, false);
     else if (wants_ack)
         answer(session, status, hw_error());
 }
@@ -212,7 +214,7 @@ int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, u
 {
     static const uint8_t body[HW_FINISH_HEAD] = {HW_FINISH_SET};
     struct hw_session *session = hw_session_of(conn);
-    struct hw_arrival arrival = {0};
+    struct hw_pending_signal pending = {0};
 
     if (session->is_initiator)
         return hw_fail(HAUL_EDENIED, "only a target takes signals");
@@ -220,11 +222,11 @@ int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, u
         return HAUL_PENDING;
 
     int status = apply_signal(session, hw_target_of(session)->epoch, region_id, address, value, add,
-                              &arrival);
+                              &pending);
 
     if (status != HAUL_PENDING)
         return status;
-    put_off(session, hw_reader_on(body, sizeof(body)), &arrival, status, true);
+    put_off(session, hw_reader_on(body, sizeof(body)), &pending, status, true);
     return HAUL_OK;
 }
 
@@ -233,16 +235,16 @@ static int go_on(struct hw_session *session, struct hw_late_finish *late)
 {
     struct hw_reader in = hw_reader_on(late->body, late->length);
 
-    if (late->body[0] & HW_FINISH_ACK && !late->arrival.signal) {
+    if (late->body[0] & HW_FINISH_ACK && !late->pending.signal) {
         if (session->state != HW_SESSION_OPEN)
             return hw_fail(HAUL_ELOST, "the initiator is lost");
         if (!hw_deadline_is_ahead(session))
             return HAUL_PENDING;
     }
-    return hw_arrive(session, &in, &late->arrival);
+    return hw_target_finish(session, &in, &late->pending);
 }
 
-bool hw_arrive_step(struct hw_session *session)
+bool hw_target_finish_step(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
     struct hw_late_finish *late;
@@ -250,7 +252,7 @@ bool hw_arrive_step(struct hw_session *session)
 
     while ((late = STAILQ_FIRST(&target->late))) {
         if (late->status == HAUL_PENDING)
-            settle_late(late, go_on(session, late));
+            flush_late(late, go_on(session, late));
         if (late->status == HAUL_PENDING)
             break;
         if (late->body[0] & HW_FINISH_ACK)
@@ -263,7 +265,7 @@ bool hw_arrive_step(struct hw_session *session)
     return worked;
 }
 
-int64_t hw_arrive_rest(const struct hw_session *session)
+int64_t hw_target_finish_next_timeout(const struct hw_session *session)
 {
     const struct hw_target *target = hw_target_of(session);
 

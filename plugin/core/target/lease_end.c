@@ -14,41 +14,41 @@
 #define LONGEST_GAP (100 * HW_MS)
 
 /* A holder that has not left, and its place in hw_leases.holdouts. */
-struct holdout {
+struct blocker {
     struct hw_holder *holder;
     uint64_t line;
     uint64_t turn;
 };
 
-static struct holdout holdout_of(struct hw_holder *holder)
+static struct blocker blocker_of(struct hw_holder *holder)
 {
-    bool owes_answer = holder->told && !holder->signals;
+    bool owes_answer = holder->revoke_sent && !holder->signals;
 
     /* No two revocations of a session have one epoch. */
-    return (struct holdout){holder, holder->session->serial << 1 | owes_answer,
+    return (struct blocker){holder, holder->session->serial << 1 | owes_answer,
                             owes_answer ? holder->epoch : (uintptr_t)holder};
 }
 
-static bool try_to_end(struct hw_agent *agent, struct hw_lease *lease, struct holdout *holdout)
+static bool try_to_end(struct hw_agent *agent, struct hw_lease *lease, struct blocker *blocker)
 {
-    *holdout = (struct holdout){0};
+    *blocker = (struct blocker){0};
     for (struct hw_holder *holder = lease->holders; holder; holder = holder->next) {
         hw_session_lock(holder->session);
         holder->left = holder->left || hw_peer_left_lease(holder, lease->node.id);
         if (!holder->left)
-            *holdout = holdout_of(holder);
+            *blocker = blocker_of(holder);
         hw_session_unlock(holder->session);
     }
-    return !holdout->holder && hw_lease_end(agent, lease);
+    return !blocker->holder && hw_lease_end(agent, lease);
 }
 
 bool hw_lease_try_to_end(struct hw_agent *agent, struct hw_lease *lease,
                          const struct hw_session **session)
 {
-    struct holdout holdout;
-    bool ended = try_to_end(agent, lease, &holdout);
+    struct blocker blocker;
+    bool ended = try_to_end(agent, lease, &blocker);
 
-    *session = holdout.holder ? holdout.holder->session : NULL;
+    *session = blocker.holder ? blocker.holder->session : NULL;
     return ended;
 }
 
@@ -56,20 +56,20 @@ bool hw_lease_try_to_end(struct hw_agent *agent, struct hw_lease *lease,
 static uint64_t look_at(struct hw_agent *agent, struct hw_lease *lease, bool *ended)
 {
     struct hw_leases *leases = &agent->leases;
-    struct holdout holdout;
+    struct blocker blocker;
 
-    if (try_to_end(agent, lease, &holdout)) {
+    if (try_to_end(agent, lease, &blocker)) {
         hw_lease_put(lease);
         *ended = true;
         return 0;
     }
-    if (holdout.holder &&
-        hw_index_add(&leases->holdouts, &holdout.holder->node, holdout.line, holdout.turn)) {
-        holdout.holder->lease = lease;
-        return holdout.line;
+    if (blocker.holder &&
+        hw_index_add(&leases->blockers, &blocker.holder->node, blocker.line, blocker.turn)) {
+        blocker.holder->lease = lease;
+        return blocker.line;
     }
-    lease->next_lingering = leases->lingering;
-    leases->lingering = lease;
+    lease->next_unblocked = leases->unblocked;
+    leases->unblocked = lease;
     return 0;
 }
 
@@ -81,21 +81,21 @@ bool hw_leases_progress(struct hw_agent *agent, int64_t now)
 
     hw_leases_collect(leases, now);
 
-    struct hw_lease *fresh = leases->lingering;
+    struct hw_lease *fresh = leases->unblocked;
 
-    leases->lingering = NULL;
-    for (uint64_t line = 0; (first = hw_index_from(&leases->holdouts, line, 0));) {
+    leases->unblocked = NULL;
+    for (uint64_t line = 0; (first = hw_index_from(&leases->blockers, line, 0));) {
         line = first->major;
-        hw_index_remove(&leases->holdouts, first);
+        hw_index_remove(&leases->blockers, first);
         if (look_at(agent, HW_CONTAINER(first, struct hw_holder, node)->lease, &ended) == line)
             line++;
     }
     for (struct hw_lease *lease; (lease = fresh);) {
-        fresh = lease->next_lingering;
+        fresh = lease->next_unblocked;
         look_at(agent, lease, &ended);
     }
-    if (leases->lingering || hw_index_count(&leases->holdouts)) {
-        uint64_t gap = SHORTEST_GAP + (uint64_t)labs(now - leases->lingering_since) / 8;
+    if (leases->unblocked || hw_index_count(&leases->blockers)) {
+        uint64_t gap = SHORTEST_GAP + (uint64_t)labs(now - leases->last_taken_at) / 8;
 
         hw_leases_look_by(leases, hw_now() + (int64_t)hw_min(gap, LONGEST_GAP));
     }

@@ -15,7 +15,7 @@ void hw_publish_to(struct hw_session *session, const struct hw_region_ref *ref)
     struct hw_writer out = hw_writer_on(head, sizeof(head));
 
     if (!hw_target_of(session)->subscribed || !hw_region_ref_is_published(ref) ||
-        hw_region_of(&ref->extent)->revoked || !hw_access_reaches(session, &ref->extent))
+        hw_region_of(&ref->extent)->revoked || !hw_access_in_scope(session, &ref->extent))
         return;
     hw_blob_put_region(&out, ref);
     hw_session_send(session, HW_FRAME_PUBLISH, &out,

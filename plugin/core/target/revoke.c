@@ -25,34 +25,34 @@ static bool drop_jobs(struct hw_session *session)
     return clear;
 }
 
-void hw_shut_out_on_ack(struct hw_session *session, struct hw_reader *in)
+void hw_revoke_on_ack(struct hw_session *session, struct hw_reader *in)
 {
     struct hw_target *target = hw_target_of(session);
     uint32_t epoch = (uint32_t)hw_get_int(in, 4);
 
     if (hw_epoch_before(target->epoch, epoch))
         in->bad = true;
-    if (!in->bad && hw_epoch_before(target->quiet_epoch, epoch))
-        target->quiet_epoch = epoch;
+    if (!in->bad && hw_epoch_before(target->completed_epoch, epoch))
+        target->completed_epoch = epoch;
     if (!in->bad && !hw_epoch_before(epoch, target->pause_epoch))
         target->paused_at = 0;
     hw_wake(session->agent);
 }
 
-void hw_gate_shut(struct hw_session *session)
+void hw_host_guard_close(struct hw_session *session)
 {
-    struct nt_gate *gate = nt_link_gate(&session->link);
+    struct nt_host_guard *guard = nt_link_host_guard(&session->link);
 
     HW_ASSERT_LOCKED(session);
-    if (gate)
-        gate->epoch = ++hw_target_of(session)->epoch;
+    if (guard)
+        guard->epoch = ++hw_target_of(session)->epoch;
 }
 
-bool hw_gate_is_empty(struct hw_session *session)
+bool hw_host_guard_is_empty(struct hw_session *session)
 {
-    const struct nt_gate *gate = nt_link_gate(&session->link);
+    const struct nt_host_guard *guard = nt_link_host_guard(&session->link);
 
-    if (!gate || !gate->inside)
+    if (!guard || !guard->inside)
         return true;
 
     int64_t since = session->state == HW_SESSION_OPEN ? 0 : nt_link_hung_up_at(&session->link);
@@ -65,10 +65,10 @@ static bool is_past(struct hw_session *session, uint32_t epoch)
 {
     struct hw_target *target = hw_target_of(session);
 
-    if (hw_epoch_before(target->quiet_epoch, epoch) && nt_link_is_local(&session->link) &&
-        hw_gate_is_empty(session))
-        target->quiet_epoch = target->epoch;
-    return !hw_epoch_before(target->quiet_epoch, epoch);
+    if (hw_epoch_before(target->completed_epoch, epoch) && nt_link_is_local(&session->link) &&
+        hw_host_guard_is_empty(session))
+        target->completed_epoch = target->epoch;
+    return !hw_epoch_before(target->completed_epoch, epoch);
 }
 
 /*
@@ -101,7 +101,7 @@ bool hw_peer_left_region(struct hw_session *session, const struct hw_region *reg
         }
     } else if (first && region->revoked && !export && target->subscribed &&
                hw_region_ref_is_published(&region->ref) &&
-               hw_access_reaches(session, &region->ref.extent)) {
+               hw_access_in_scope(session, &region->ref.extent)) {
         hw_access_send_revoke(session, id, false, cause);
     }
     if (region->revoked && hw_index_find(&target->proved, id, 0))
@@ -114,25 +114,25 @@ bool hw_peer_left_region(struct hw_session *session, const struct hw_region *reg
     return drop_jobs(session) && (cause != HW_SUSPENDED || has_let_go(session));
 }
 
-static void bar(struct hw_session *session)
+static void revoke_access(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
 
-    target->barred = true;
+    target->access_revoked = true;
     if (session->state == HW_SESSION_LOST)
         return; /* the session is being admitted, and the peer has had no access yet */
     hw_access_send_revoke(session, HW_ALL_REGIONS, true, HW_DEREGISTERED);
-    target->barred_epoch = target->epoch;
+    target->revoked_epoch = target->epoch;
     if (!nt_link_is_local(&session->link) && hw_index_count(&target->exports)) {
         hw_set_error("the target has revoked this agent's access");
         hw_channels_fail(session, HAUL_EREVOKED);
     }
 }
 
-void hw_shut_out_admitted(struct hw_session *session)
+void hw_revoke_on_admit(struct hw_session *session)
 {
-    if (hw_target_of(session)->barred && !hw_target_of(session)->barred_epoch)
-        bar(session);
+    if (hw_target_of(session)->access_revoked && !hw_target_of(session)->revoked_epoch)
+        revoke_access(session);
 }
 
 /* True if the peer said goodbye, is known to be dead, or has acknowledged being shut out. */
@@ -143,18 +143,19 @@ static bool peer_has_stopped(const struct hw_session *session)
 
     if (!session->timed_out && (status == HAUL_OK || status == HAUL_ELOST))
         return true;
-    return target->barred && !hw_epoch_before(target->quiet_epoch, target->barred_epoch);
+    return target->access_revoked &&
+           !hw_epoch_before(target->completed_epoch, target->revoked_epoch);
 }
 
-void hw_shut_out_lost(struct hw_session *session)
+void hw_revoke_on_lost(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
 
     /* On one host the gate stays shut. */
-    target->left_strays =
-        target->soft_exports && !nt_link_is_local(&session->link) && !peer_has_stopped(session);
-    if (target->left_strays)
-        hw_strays_add(session->agent, session->peer_id, &target->exports);
+    target->has_stale_rkeys = target->keys_outlive_conn && !nt_link_is_local(&session->link) &&
+                              !peer_has_stopped(session);
+    if (target->has_stale_rkeys)
+        hw_stale_rkeys_add(session->agent, session->peer_id, &target->exports);
 }
 
 bool hw_peer_left_all(struct hw_session *session)
@@ -164,16 +165,16 @@ bool hw_peer_left_all(struct hw_session *session)
     HW_ASSERT_LOCKED(session);
     if (session->state == HW_SESSION_ENDED)
         return true;
-    if (!target->barred)
-        bar(session);
+    if (!target->access_revoked)
+        revoke_access(session);
     if (!drop_jobs(session) || target->signalling)
         return false;
     if (nt_link_is_local(&session->link))
-        return is_past(session, target->barred_epoch);
+        return is_past(session, target->revoked_epoch);
     if (!hw_index_count(&target->exports) ||
-        !hw_epoch_before(target->quiet_epoch, target->barred_epoch))
+        !hw_epoch_before(target->completed_epoch, target->revoked_epoch))
         return true;
-    return !target->soft_exports && hw_channels_are_closed(session);
+    return !target->keys_outlive_conn && hw_channels_are_closed(session);
 }
 
 bool hw_peer_left_old_blobs(struct hw_session *session)
@@ -199,11 +200,11 @@ bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease)
 
     HW_ASSERT_LOCKED(session);
     if (session->state == HW_SESSION_ENDED)
-        return !holder->granted || !target->left_strays ||
-               !hw_strays_any(session->agent, session->peer_id);
-    if (holder->granted && !holder->told) {
+        return !holder->granted || !target->has_stale_rkeys ||
+               !hw_stale_rkeys_of_peer(session->agent, session->peer_id);
+    if (holder->granted && !holder->revoke_sent) {
         hw_access_revoke_grant(session, lease);
-        holder->told = true;
+        holder->revoke_sent = true;
         holder->epoch = target->epoch;
     }
     if (!drop_jobs(session) || holder->signals ||
@@ -213,7 +214,7 @@ bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease)
     if (holder->granted && target->relayed)
         return false;
     /* A write that the NIC has taken must not reach the GPU later. */
-    if (holder->granted && session->state == HW_SESSION_OPEN && hw_arrive_settle(session))
+    if (holder->granted && session->state == HW_SESSION_OPEN && hw_target_flush(session))
         hw_log(HAUL_LOG_WARN, "at the end of a lease: %s", hw_error());
     return true;
 }

@@ -12,15 +12,15 @@
  * Sends the revocation to a peer that connects while it is shut out. What it has posted so far then
  * fails, even if peer_restore() comes before its requests do.
  */
-void hw_shut_out_admitted(struct hw_session *session);
+void hw_revoke_on_admit(struct hw_session *session);
 /* The session has stopped. Remembers the keys that its peer may go on using. */
-void hw_shut_out_lost(struct hw_session *session);
+void hw_revoke_on_lost(struct hw_session *session);
 /* Shuts the gate for good, when the link is down. */
-void hw_gate_shut(struct hw_session *session);
+void hw_host_guard_close(struct hw_session *session);
 /* Whether the peer is in no direct batch on this host, or has died in one. */
-bool hw_gate_is_empty(struct hw_session *session);
+bool hw_host_guard_is_empty(struct hw_session *session);
 /* Handles HW_FRAME_REVOKE_ACK. */
-void hw_shut_out_on_ack(struct hw_session *session, struct hw_reader *in);
+void hw_revoke_on_ack(struct hw_session *session, struct hw_reader *in);
 /*
  * Shuts the peer out of a region that is being deregistered. Repeat it until it is true, with
  * `first` set only the first time. Between hosts it does not wait for the peer, since the engine's

@@ -18,9 +18,9 @@ static void reach_all(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
 
-    if (target->reaches_all)
+    if (target->has_full_scope)
         return;
-    target->reaches_all = true;
+    target->has_full_scope = true;
     hw_index_free(&target->proved);
     hw_publish_all(session);
 }
@@ -31,7 +31,7 @@ static void reach_region(struct hw_session *session, uint64_t id)
     struct hw_region_ref *ref = hw_region_table_by_id(&session->agent->regions, id);
 
     if (ref && !hw_region_of(&ref->extent)->revoked) {
-        remember(session, hw_proof_key(HW_REACH_REGIONS, &ref->extent));
+        remember(session, hw_proof_key(HW_SCOPE_REGIONS, &ref->extent));
         hw_publish_to(session, ref);
     } else {
         hw_access_revoke_proof(session, id);
@@ -45,7 +45,7 @@ static void reach_range(struct hw_session *session, const struct hw_extent *list
     struct hw_region_ref *ref;
     bool is_gone = true;
 
-    remember(session, hw_proof_key(HW_REACH_RANGES, listed));
+    remember(session, hw_proof_key(HW_SCOPE_RANGES, listed));
     for (uint64_t id = 0;
          (ref = hw_region_table_next_at(&session->agent->regions, listed->address, id));
          hw_region_ref_put(ref)) {
@@ -57,10 +57,10 @@ static void reach_range(struct hw_session *session, const struct hw_extent *list
         hw_access_send_revoke(session, listed->id, false, HW_DEREGISTERED);
 }
 
-void hw_reach_on_proofs(struct hw_session *session, struct hw_reader *in)
+void hw_scope_on_proofs(struct hw_session *session, struct hw_reader *in)
 {
     while (in->left) {
-        enum hw_blob_reach reach = (enum hw_blob_reach)hw_get_int(in, 1);
+        enum hw_blob_scope scope = (enum hw_blob_scope)hw_get_int(in, 1);
         struct hw_extent listed = {.id = hw_get_int(in, 8)};
 
         listed.address = hw_get_int(in, 8);
@@ -68,15 +68,15 @@ void hw_reach_on_proofs(struct hw_session *session, struct hw_reader *in)
 
         const uint8_t *proof = hw_take(in, HW_PROOF_SIZE);
 
-        in->bad |= reach > HW_REACH_RANGES || (reach == HW_REACH_REGIONS && !listed.id) ||
-                   (reach == HW_REACH_RANGES && !listed.length);
+        in->bad |= scope > HW_SCOPE_RANGES || (scope == HW_SCOPE_REGIONS && !listed.id) ||
+                   (scope == HW_SCOPE_RANGES && !listed.length);
         if (in->bad)
             return;
-        if (!hw_secrets_verify(&session->agent->secrets, hw_proof_key(reach, &listed), proof))
+        if (!hw_secrets_verify(&session->agent->secrets, hw_proof_key(scope, &listed), proof))
             continue;
-        if (reach == HW_REACH_ALL)
+        if (scope == HW_SCOPE_ALL)
             reach_all(session);
-        else if (reach == HW_REACH_REGIONS)
+        else if (scope == HW_SCOPE_REGIONS)
             reach_region(session, listed.id);
         else
             reach_range(session, &listed);

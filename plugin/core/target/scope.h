@@ -1,7 +1,7 @@
 /*
  * What a peer may reach. One that connects with a whole blob reaches every region. One that
  * connects with a selecting blob reaches none, until it shows the proofs of its blobs.
- * hw_access_reaches() gives the result.
+ * hw_access_in_scope() gives the result.
  */
 #ifndef HW_TARGET_SCOPE_H
 #define HW_TARGET_SCOPE_H
@@ -9,6 +9,6 @@
 #include "plugin/core/state/session.h"
 
 /* Handles HW_FRAME_PROOFS, with the session's lock. A wrong proof adds nothing. */
-void hw_reach_on_proofs(struct hw_session *session, struct hw_reader *in);
+void hw_scope_on_proofs(struct hw_session *session, struct hw_reader *in);
 
 #endif

@@ -49,8 +49,8 @@ struct job {
     size_t padding;
     int device; /* the GPU that copies its regions, or -1 */
     struct hw_bounce bounce;
-    struct hw_walk walk;
-    struct hw_arrival arrival;
+    struct hw_iov_iter iter;
+    struct hw_pending_signal pending;
     int status; /* after a failure, a write's bytes are dropped and a read's are zeros */
     char reason[HW_REASON_SIZE];
 };
@@ -60,7 +60,8 @@ struct target_end {
     struct job jobs[JOBS];
     unsigned first; /* the job to answer next */
     unsigned count; /* how many have arrived whole; the job after those is arriving */
-    uint32_t landed[HW_STAGE_MAX_SERIALS]; /* serials whose finish was carried out, by remainder */
+    uint32_t
+        done_serials[HW_STAGE_MAX_SERIALS]; /* serials whose finish was carried out, by remainder */
 };
 
 static void fail(struct job *job, int status)
@@ -210,8 +211,8 @@ static bool get_request(struct target_end *end, struct job *job)
     if (!request_is_sound(&end->stage, request))
         return hw_stage_violation(&end->stage, "request");
 
-    bool repeated =
-        request->serial && end->landed[request->serial % HW_STAGE_MAX_SERIALS] == request->serial;
+    bool repeated = request->serial &&
+                    end->done_serials[request->serial % HW_STAGE_MAX_SERIALS] == request->serial;
 
     job->status = repeated ? REPEATED : HAUL_OK;
     job->device = -1;
@@ -227,11 +228,11 @@ static bool carries_payload(const struct target_end *end, const struct job *job,
 }
 
 /* The memory in this agent's regions that a checked request names. */
-static struct hw_walk named_memory(const struct job *job)
+static struct hw_iov_iter named_memory(const struct job *job)
 {
     if (is_paged(job) && !job->status)
-        return hw_walk_cursor(job->pages.cursor, job->pages.plan.segments);
-    return hw_walk_spans(job->spans.items, job->spans.count, job->request.bytes);
+        return hw_iov_iter_cursor(job->pages.cursor, job->pages.plan.segments);
+    return hw_iov_iter_spans(job->spans.items, job->spans.count, job->request.bytes);
 }
 
 static bool needs_bounce(const struct target_end *end, const struct job *job)
@@ -251,7 +252,8 @@ static bool get_bounce(struct target_end *end, struct job *job)
             return false;
         fail(job, status);
     }
-    job->walk = job->device >= 0 ? hw_walk_spans(&job->bounce.span, 1, bytes) : named_memory(job);
+    job->iter =
+        job->device >= 0 ? hw_iov_iter_spans(&job->bounce.span, 1, bytes) : named_memory(job);
     return true;
 }
 
@@ -263,8 +265,8 @@ static bool get_payload(struct target_end *end, struct job *job)
     if (!job->status && is_write(job) && !hw_deadline_is_ahead(stage->session))
         return false;
     if (carries_payload(end, job, true) &&
-        !(job->status ? hw_io_get(&stage->io, NULL, job->walk.cursor.left)
-                      : hw_io_scatter(&stage->io, &job->walk,
+        !(job->status ? hw_io_get(&stage->io, NULL, job->iter.cursor.left)
+                      : hw_io_scatter(&stage->io, &job->iter,
                                       streaming ? HW_COPY_STREAMING : HW_COPY_CACHED))) {
         hw_target_of(stage->session)->has_zcopy |= stage->io.in.zcopy_walk != NULL;
         return false;
@@ -332,27 +334,27 @@ static bool carry_out_finish(struct target_end *end, struct job *job)
 
     if (serial && hw_get_int(&finish, 8) > session->link.received)
         return false;
-    if (!job->arrival.signal && !hw_deadline_is_ahead(session))
+    if (!job->pending.signal && !hw_deadline_is_ahead(session))
         return false;
 
-    int status = hw_arrive(session, &finish, &job->arrival);
+    int status = hw_target_finish(session, &finish, &job->pending);
 
     if (status == HAUL_PENDING)
         return false;
     fail(job, status);
     if (serial)
-        end->landed[serial % HW_STAGE_MAX_SERIALS] = job->status ? 0 : serial;
+        end->done_serials[serial % HW_STAGE_MAX_SERIALS] = job->status ? 0 : serial;
     return true;
 }
 
-size_t hw_stage_list_landed(const struct hw_stage *stage, uint32_t serials[HW_STAGE_MAX_SERIALS])
+size_t hw_stage_list_finishes(const struct hw_stage *stage, uint32_t serials[HW_STAGE_MAX_SERIALS])
 {
     const struct target_end *end = (const struct target_end *)stage;
     size_t count = 0;
 
     for (size_t i = 0; i < HW_STAGE_MAX_SERIALS; i++)
-        if (end->landed[i])
-            serials[count++] = end->landed[i];
+        if (end->done_serials[i])
+            serials[count++] = end->done_serials[i];
     return count;
 }
 
@@ -385,8 +387,8 @@ static bool answer(struct target_end *end, struct job *job)
     case PUT_PADDING:
         return hw_io_put(io, NULL, job->padding);
     case PUT_PAYLOAD:
-        return job->status ? hw_io_put(io, NULL, job->walk.cursor.left)
-                           : hw_io_gather(io, &job->walk);
+        return job->status ? hw_io_put(io, NULL, job->iter.cursor.left)
+                           : hw_io_gather(io, &job->iter);
     case CONCLUDE:
         let_go(job);
         return job->status || !job->request.finish_length || carry_out_finish(end, job);
@@ -469,7 +471,7 @@ bool hw_stage_drop_revoked(struct hw_stage *stage)
             if (!has_lost_access(stage, job))
                 continue;
             fail(job, HAUL_EREVOKED);
-            hw_io_cancel_zcopy(&stage->io, &job->walk);
+            hw_io_cancel_zcopy(&stage->io, &job->iter);
             clear &= poll_gpu(end, job);
             hw_loop_touch(stage->session);
         }
@@ -504,7 +506,7 @@ static bool target_stop(struct hw_stage *stage)
 
     for (int i = 0; i < JOBS; i++)
         poll_gpu(end, &end->jobs[i]);
-    if (end->jobs[end->first].arrival.signal && !carry_out_finish(end, &end->jobs[end->first]))
+    if (end->jobs[end->first].pending.signal && !carry_out_finish(end, &end->jobs[end->first]))
         return false;
     return !stage->running;
 }

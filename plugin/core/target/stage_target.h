@@ -7,7 +7,7 @@
 /* Fails the requests that have lost their access. False while the GPU still runs one. */
 bool hw_stage_drop_revoked(struct hw_stage *stage);
 /* Stores the serials of the last finishes that were carried out, and returns how many. */
-size_t hw_stage_list_landed(const struct hw_stage *stage, uint32_t serials[HW_STAGE_MAX_SERIALS]);
+size_t hw_stage_list_finishes(const struct hw_stage *stage, uint32_t serials[HW_STAGE_MAX_SERIALS]);
 /* NULL without memory. */
 struct hw_stage *hw_stage_target_new(void);
 /*

@@ -76,7 +76,7 @@ bool hw_blob_get_region(struct hw_reader *in, struct hw_region_record *record)
 
 static size_t proofs_size(const struct hw_blob *blob)
 {
-    return blob->reach == HW_REACH_ALL ? 0 : (size_t)blob->region_count * HW_PROOF_SIZE;
+    return blob->scope == HW_SCOPE_ALL ? 0 : (size_t)blob->region_count * HW_PROOF_SIZE;
 }
 
 static void put_body(struct hw_writer *out, const struct hw_blob *blob,
@@ -96,7 +96,7 @@ static void put_body(struct hw_writer *out, const struct hw_blob *blob,
     hw_put_int(out, contact->place, 8);
     hw_put_int(out, contact->identity.length, 1);
     hw_put(out, contact->identity.bytes, contact->identity.length);
-    hw_put_int(out, blob->reach, 1);
+    hw_put_int(out, blob->scope, 1);
     hw_put_int(out, blob->region_count, 4);
     if (proofs_size(blob))
         hw_put(out, blob->proofs, proofs_size(blob));
@@ -205,11 +205,11 @@ int hw_blob_parse(const void *data, size_t length, struct hw_blob *blob)
 
     bool valid = get_contact(&in, &blob->contact);
 
-    blob->reach = (enum hw_blob_reach)hw_get_int(&in, 1);
+    blob->scope = (enum hw_blob_scope)hw_get_int(&in, 1);
     blob->region_count = (uint32_t)hw_get_int(&in, 4);
-    if (!valid || in.bad || blob->reach > HW_REACH_RANGES ||
+    if (!valid || in.bad || blob->scope > HW_SCOPE_RANGES ||
         (blob->contact.name[0] &&
-         hw_identity_is_whole(&blob->contact.identity) != (blob->reach == HW_REACH_ALL)))
+         hw_identity_is_whole(&blob->contact.identity) != (blob->scope == HW_SCOPE_ALL)))
         return hw_fail(HAUL_EBLOB, "the blob's description of the agent is malformed");
     if (blob->region_count > HAUL_MAX_REGIONS)
         return hw_fail(HAUL_ELIMIT, "the blob has %u regions, and the limit is %u",

@@ -13,16 +13,16 @@
 #define HW_PROOF_SIZE NT_TOKEN_SIZE
 
 /* What a blob, or one of its proofs, reaches. */
-enum hw_blob_reach {
-    HW_REACH_ALL,     /* every region; the proof is the blob's token */
-    HW_REACH_REGIONS, /* those that it lists, by their ids */
-    HW_REACH_RANGES,  /* any with the address and length of one that it lists */
+enum hw_blob_scope {
+    HW_SCOPE_ALL,     /* every region; the proof is the blob's token */
+    HW_SCOPE_REGIONS, /* those that it lists, by their ids */
+    HW_SCOPE_RANGES,  /* any with the address and length of one that it lists */
 };
 
 /* A blob that was checked from end to end. */
 struct hw_blob {
     struct nt_contact contact;
-    enum hw_blob_reach reach;
+    enum hw_blob_scope scope;
     const uint8_t *proofs; /* one for each region, unless it reaches all */
     uint32_t region_count;
     struct hw_reader regions; /* stands at the first record, for hw_blob_get_region() */
@@ -43,12 +43,12 @@ struct hw_proof_key {
     uint64_t minor;
 };
 
-static inline struct hw_proof_key hw_proof_key(enum hw_blob_reach reach,
+static inline struct hw_proof_key hw_proof_key(enum hw_blob_scope scope,
                                                const struct hw_extent *region)
 {
-    if (reach == HW_REACH_RANGES)
+    if (scope == HW_SCOPE_RANGES)
         return (struct hw_proof_key){region->address, region->length};
-    return (struct hw_proof_key){reach == HW_REACH_ALL ? 0 : region->id, 0};
+    return (struct hw_proof_key){scope == HW_SCOPE_ALL ? 0 : region->id, 0};
 }
 
 /* An identity starts with how often its agent had revoked its blobs. A whole blob's ends there. */

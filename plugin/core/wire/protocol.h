@@ -27,7 +27,7 @@ enum hw_frame_type {
     HW_FRAME_REVOKE,
     HW_FRAME_PUBLISH,
     HW_FRAME_SYNCED,
-    HW_FRAME_LANDED,
+    HW_FRAME_FINISHES_DONE,
     HW_FRAME_GRANT = 80,
     HW_FRAME_CHECKED = 83,
     HW_FRAME_DEADLINE_ASK,
@@ -39,7 +39,7 @@ enum {
     HW_FINISH_ADD = 1 << 0,
     HW_FINISH_SET = 1 << 1,
     HW_FINISH_NOTIFY = 1 << 2,
-    HW_FINISH_SETTLE = 1 << 3,
+    HW_FINISH_FLUSH = 1 << 3,
     HW_FINISH_ACK = 1 << 4,
     HW_FINISH_LEASE = 1 << 5, /* before all else, check a lease */
 };
