@@ -74,7 +74,7 @@ struct nt_address nt_address_of_socket(const struct sockaddr *socket)
     return address;
 }
 
-uint64_t nt_place(void)
+uint64_t nt_netns_id(void)
 {
     char boot[64] = "";
     struct stat space;
@@ -85,7 +85,7 @@ uint64_t nt_place(void)
     if (fd >= 0)
         close(fd);
     if (!known)
-        return NT_SOMEWHERE;
+        return NT_NETNS_UNKNOWN;
     boot[8] = 0;
     return (uint64_t)strtoul(boot, NULL, 16) << 32 | (uint32_t)space.st_ino;
 }

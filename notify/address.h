@@ -48,13 +48,13 @@ socklen_t nt_address_to_socket(const struct nt_address *address, union nt_sockad
 struct nt_address nt_address_of_socket(const struct sockaddr *socket);
 
 /* Places that name no namespace: the agent has no Unix socket, or cannot tell where it is. */
-enum { NT_NOWHERE, NT_SOMEWHERE };
+enum { NT_NETNS_NONE, NT_NETNS_UNKNOWN };
 
 /*
  * A number for this network namespace on this boot. Two agents with the same one can reach each
- * other's Unix socket. Without /proc it is NT_SOMEWHERE.
+ * other's Unix socket. Without /proc it is NT_NETNS_UNKNOWN.
  */
-uint64_t nt_place(void);
+uint64_t nt_netns_id(void);
 /* Stores the address of an agent's Unix socket. It is abstract, so it leaves no file behind. */
 socklen_t nt_local_socket(uint64_t agent_id, union nt_sockaddr *out);
 

@@ -21,7 +21,7 @@ struct candidate {
 
 void nt_advert_init(struct nt_advert *advert)
 {
-    *advert = (struct nt_advert){.devices = "", .news_fd = -1};
+    *advert = (struct nt_advert){.devices = "", .netlink_fd = -1};
     pthread_mutex_init(&advert->lock, NULL);
 }
 
@@ -124,13 +124,13 @@ static int subscribe(struct nt_advert *advert)
                                  .nl_groups =
                                      RTMGRP_LINK | RTMGRP_IPV4_IFADDR | RTMGRP_IPV6_IFADDR};
 
-    advert->news_fd =
+    advert->netlink_fd =
         hw_fd_own(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
-    if (advert->news_fd < 0)
+    if (advert->netlink_fd < 0)
         return hw_fail(HAUL_ERESOURCE, "cannot watch the network interfaces: %m");
     /* Some sandboxes, gVisor among them, refuse this. Their interfaces do not change. */
-    if (bind(advert->news_fd, (struct sockaddr *)&groups, sizeof(groups)))
-        hw_fd_close(&advert->news_fd);
+    if (bind(advert->netlink_fd, (struct sockaddr *)&groups, sizeof(groups)))
+        hw_fd_close(&advert->netlink_fd);
     return HAUL_OK;
 }
 
@@ -152,7 +152,7 @@ int nt_advert_start(struct nt_advert *advert, const char *list, const struct nt_
 void nt_advert_stop(struct nt_advert *advert)
 {
     pthread_mutex_lock(&advert->lock);
-    hw_fd_close(&advert->news_fd);
+    hw_fd_close(&advert->netlink_fd);
     pthread_mutex_unlock(&advert->lock);
 }
 
@@ -161,7 +161,8 @@ void nt_advert_get(struct nt_advert *advert, struct nt_addresses *out)
     char byte;
 
     pthread_mutex_lock(&advert->lock);
-    while (advert->news_fd >= 0 && (recv(advert->news_fd, &byte, 1, 0) > 0 || errno == ENOBUFS))
+    while (advert->netlink_fd >= 0 &&
+           (recv(advert->netlink_fd, &byte, 1, 0) > 0 || errno == ENOBUFS))
         advert->outdated = true;
     if (advert->outdated)
         advert->outdated = read_interfaces(advert) != HAUL_OK;

@@ -11,7 +11,7 @@ struct nt_advert {
     struct nt_addresses addresses;
     struct nt_address bound;
     const char *devices; /* the option: the interfaces that it takes come first */
-    int news_fd;         /* the kernel reports changes here; -1 if the addresses are fixed */
+    int netlink_fd;      /* the kernel reports changes here; -1 if the addresses are fixed */
     bool outdated;
 };
 

@@ -108,7 +108,7 @@ int nt_derive(const void *secret, size_t secret_length, const void *data, size_t
     return status;
 }
 
-int nt_stretch(const char *text, uint8_t key[NT_KEY_SIZE])
+int nt_key_from_passphrase(const char *text, uint8_t key[NT_KEY_SIZE])
 {
     const struct nt_openssl *openssl = nt_openssl_enter();
     char salt[] = "haulway 2 rendezvous";

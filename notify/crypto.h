@@ -17,7 +17,7 @@ int nt_crypto_check(void);
 int nt_derive(const void *secret, size_t secret_length, const void *data, size_t length, void *out,
               size_t out_length);
 /* Makes a key from a text that a person chose, slowly, so that each guess at the text is dear. */
-int nt_stretch(const char *text, uint8_t key[NT_KEY_SIZE]);
+int nt_key_from_passphrase(const char *text, uint8_t key[NT_KEY_SIZE]);
 
 /* Compares in constant time, so that the delay does not tell where a guess went wrong. */
 static inline bool nt_secret_equal(const uint8_t *a, const uint8_t *b, size_t length)

@@ -16,7 +16,7 @@ int nt_derive(const void *secret, size_t secret_length, const void *data, size_t
     return nt_crypto_check();
 }
 
-int nt_stretch(const char *text, uint8_t key[NT_KEY_SIZE])
+int nt_key_from_passphrase(const char *text, uint8_t key[NT_KEY_SIZE])
 {
     return nt_crypto_check();
 }

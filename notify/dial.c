@@ -10,7 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "notify/call.h"
+#include "notify/attempt.h"
 #include "notify/socket.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
@@ -19,45 +19,45 @@
 /* Long enough for a relay to restart, short enough to report a kill within a second. */
 #define GONE_AFTER (600 * HW_MS)
 /* Twice as many addresses start after each of these: 64 are under way after six. */
-#define HEAD_START (20 * HW_MS)
+#define STAGGER (20 * HW_MS)
 /* How much longer the others hold back for an address that has worked, or has just accepted. */
-#define LONG_START (100 * HW_MS)
+#define PREFERRED_DELAY (100 * HW_MS)
 
 void nt_dial_start(struct nt_dial *dial)
 {
-    dial->calls = NULL;
-    dial->call_count = 0;
+    dial->attempts = NULL;
+    dial->attempt_count = 0;
     dial->fd = dial->shm_fd = -1;
     dial->due = 0;
     dial->accepted = false;
-    dial->closeness = 0;
-    snprintf(dial->trouble, sizeof(dial->trouble), "it has no address");
+    dial->error_rank = 0;
+    snprintf(dial->last_error, sizeof(dial->last_error), "it has no address");
 }
 
 void nt_dial_stop(struct nt_dial *dial)
 {
-    for (unsigned i = 0; i < dial->call_count; i++)
-        nt_call_hang_up(dial, &dial->calls[i]);
-    free(dial->calls);
-    dial->calls = NULL;
-    dial->call_count = 0;
+    for (unsigned i = 0; i < dial->attempt_count; i++)
+        nt_attempt_close(dial, &dial->attempts[i]);
+    free(dial->attempts);
+    dial->attempts = NULL;
+    dial->attempt_count = 0;
     nt_socket_close(dial->epoll_fd, &dial->fd);
     hw_fd_close(&dial->shm_fd);
     nt_seals_end(&dial->seals);
 }
 
-static int make_calls(struct nt_dial *dial, int64_t now)
+static int make_attempts(struct nt_dial *dial, int64_t now)
 {
     unsigned count = dial->try_local + dial->to.addresses.count;
 
-    dial->calls = calloc(count + 1, sizeof(*dial->calls));
-    if (!dial->calls)
+    dial->attempts = calloc(count + 1, sizeof(*dial->attempts));
+    if (!dial->attempts)
         return hw_no_memory("a connection");
     for (unsigned i = 0; i < count; i++) {
-        dial->calls[i].index = (int)i - dial->try_local;
-        dial->calls[i].fd = -1;
+        dial->attempts[i].index = (int)i - dial->try_local;
+        dial->attempts[i].fd = -1;
     }
-    dial->call_count = count;
+    dial->attempt_count = count;
     dial->began_at = now;
     return HAUL_OK;
 }
@@ -65,43 +65,44 @@ static int make_calls(struct nt_dial *dial, int64_t now)
 /* When the call may first begin, given how many of the better addresses are still being tried. */
 static int64_t start_of(const struct nt_dial *dial, unsigned ahead)
 {
-    int64_t start = dial->began_at + (ahead && (dial->proven || dial->accepted) ? LONG_START : 0);
+    int64_t start =
+        dial->began_at + (ahead && (dial->worked_before || dial->accepted) ? PREFERRED_DELAY : 0);
 
     for (; ahead; ahead /= 2)
-        start += HEAD_START;
+        start += STAGGER;
     return start;
 }
 
 /* The listener would take a second hello for the end of the first one's connection. */
-static struct nt_call *greeted(const struct nt_dial *dial)
+static struct nt_attempt *greeted(const struct nt_dial *dial)
 {
-    for (unsigned i = 0; i < dial->call_count; i++)
-        if (dial->calls[i].phase == NT_CALL_WELCOME)
-            return &dial->calls[i];
+    for (unsigned i = 0; i < dial->attempt_count; i++)
+        if (dial->attempts[i].phase == NT_ATTEMPT_WELCOME)
+            return &dial->attempts[i];
     return NULL;
 }
 
-static int step_call(struct nt_dial *dial, struct nt_call *call, int64_t now)
+static int step_attempt(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
 {
-    int status = nt_call_step(dial, call, now);
+    int status = nt_attempt_step(dial, attempt, now);
 
-    dial->due = (int64_t)hw_min((uint64_t)dial->due, (uint64_t)call->due);
+    dial->due = (int64_t)hw_min((uint64_t)dial->due, (uint64_t)attempt->due);
     if (status)
         return status;
-    dial->index = call->index;
-    dial->fd = call->fd;
-    call->fd = -1;
-    nt_seals_move(&dial->seals, &call->caller.seals);
+    dial->index = attempt->index;
+    dial->fd = attempt->fd;
+    attempt->fd = -1;
+    nt_seals_move(&dial->seals, &attempt->client.seals);
     return HAUL_OK;
 }
 
-static int step_greeted(struct nt_dial *dial, struct nt_call *call, int64_t now)
+static int step_greeted(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
 {
-    for (unsigned i = 0; i < dial->call_count; i++)
-        if (&dial->calls[i] != call)
-            nt_call_hang_up(dial, &dial->calls[i]);
+    for (unsigned i = 0; i < dial->attempt_count; i++)
+        if (&dial->attempts[i] != attempt)
+            nt_attempt_close(dial, &dial->attempts[i]);
     dial->due = INT64_MAX;
-    return step_call(dial, call, now);
+    return step_attempt(dial, attempt, now);
 }
 
 static int step_all(struct nt_dial *dial, int64_t now)
@@ -110,24 +111,24 @@ static int step_all(struct nt_dial *dial, int64_t now)
     unsigned ahead = 0;
 
     dial->due = INT64_MAX;
-    for (unsigned i = 0; i < dial->call_count; i++) {
-        struct nt_call *call = &dial->calls[i];
+    for (unsigned i = 0; i < dial->attempt_count; i++) {
+        struct nt_attempt *attempt = &dial->attempts[i];
         int64_t start = start_of(dial, ahead);
 
-        if (call->fd < 0 && !call->failures && now < start) {
+        if (attempt->fd < 0 && !attempt->failures && now < start) {
             dial->due = (int64_t)hw_min((uint64_t)dial->due, (uint64_t)start);
             break;
         }
 
-        int status = step_call(dial, call, now);
+        int status = step_attempt(dial, attempt, now);
 
-        if (status != HAUL_PENDING || call->phase == NT_CALL_WELCOME)
+        if (status != HAUL_PENDING || attempt->phase == NT_ATTEMPT_WELCOME)
             return status;
-        accepted |= call->phase == NT_CALL_GREETING && call->kept_waiting;
+        accepted |= attempt->phase == NT_ATTEMPT_GREETING && attempt->greeting_late;
         dial->accepted |= accepted;
-        ahead += !call->failures;
+        ahead += !attempt->failures;
         /* A Unix socket that exists is worth waiting for: TCP would rule the local engine out. */
-        if (call->index < 0 && !call->gone_since)
+        if (attempt->index < 0 && !attempt->gone_since)
             break;
     }
     dial->accepted = accepted;
@@ -137,26 +138,27 @@ static int step_all(struct nt_dial *dial, int64_t now)
 /* An address that has never worked may be silent whether the agent lives or not. */
 static bool is_gone(const struct nt_dial *dial)
 {
-    for (unsigned i = 0; i < (dial->proven ? 1 : dial->call_count); i++)
-        if (!dial->calls[i].gone_since ||
-            dial->calls[i].failed_at - dial->calls[i].gone_since < GONE_AFTER + dial->grace_ns)
+    for (unsigned i = 0; i < (dial->worked_before ? 1 : dial->attempt_count); i++)
+        if (!dial->attempts[i].gone_since ||
+            dial->attempts[i].failed_at - dial->attempts[i].gone_since <
+                GONE_AFTER + dial->grace_ns)
             return false;
-    return dial->purpose != NT_MEET;
+    return dial->purpose != NT_RENDEZVOUS;
 }
 
 int nt_dial_step(struct nt_dial *dial, int64_t now)
 {
-    int status = dial->calls ? HAUL_OK : make_calls(dial, now);
+    int status = dial->attempts ? HAUL_OK : make_attempts(dial, now);
 
     if (status)
         return status;
 
-    struct nt_call *call = greeted(dial);
+    struct nt_attempt *attempt = greeted(dial);
 
-    status = call ? HAUL_PENDING : step_all(dial, now);
-    if (status == HAUL_PENDING && (call = greeted(dial)))
-        status = step_greeted(dial, call, now);
+    status = attempt ? HAUL_PENDING : step_all(dial, now);
+    if (status == HAUL_PENDING && (attempt = greeted(dial)))
+        status = step_greeted(dial, attempt, now);
     if (status == HAUL_PENDING && !greeted(dial) && is_gone(dial))
-        return hw_fail(HAUL_ELOST, "it is gone (%s)", dial->trouble);
+        return hw_fail(HAUL_ELOST, "it is gone (%s)", dial->last_error);
     return status;
 }

@@ -40,7 +40,7 @@ int nt_opening_start_tls(const struct nt_opening *opening, bool is_listener, con
 
 static int put_sealed(struct hw_writer *out, struct nt_seal *seal, const struct hw_writer *fields)
 {
-    uint8_t record[NT_LETTER_SIZE + NT_RECORD_EXTRA];
+    uint8_t record[NT_HANDSHAKE_MSG_SIZE + NT_RECORD_EXTRA];
     int status = fields->bad ? hw_fail(HAUL_ELIMIT, "a handshake's message is too long") : HAUL_OK;
 
     if (!status && !seal->cipher)
@@ -71,13 +71,13 @@ static bool unseal(struct hw_reader *in, struct nt_seal *seal)
 
 int nt_hello_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_hello *hello)
 {
-    uint8_t bytes[NT_LETTER_SIZE];
+    uint8_t bytes[NT_HANDSHAKE_MSG_SIZE];
     struct hw_writer fields = hw_writer_on(bytes, sizeof(bytes));
 
     hw_put_int(&fields, hello->agent_id, 8);
     hw_put_int(&fields, hello->link_id, 8);
     hw_put_int(&fields, hello->received, 8);
-    hw_put_int(&fields, hello->window, 8);
+    hw_put_int(&fields, hello->notify_window, 8);
     hw_put_int(&fields, hello->port, 2);
     hw_put_int(&fields, hello->engine, 1);
     hw_put_int(&fields, hello->tag, 8);
@@ -92,7 +92,7 @@ int nt_hello_get(struct hw_reader *in, struct nt_seal *seal, struct nt_hello *he
     hello->agent_id = hw_get_int(in, 8);
     hello->link_id = hw_get_int(in, 8);
     hello->received = hw_get_int(in, 8);
-    hello->window = hw_get_int(in, 8);
+    hello->notify_window = hw_get_int(in, 8);
     hello->port = (uint16_t)hw_get_int(in, 2);
     hello->engine = (uint8_t)hw_get_int(in, 1);
     hello->tag = hw_get_int(in, 8);
@@ -105,12 +105,12 @@ int nt_hello_get(struct hw_reader *in, struct nt_seal *seal, struct nt_hello *he
 
 int nt_welcome_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_welcome *welcome)
 {
-    uint8_t bytes[NT_LETTER_SIZE - NT_LETTER_HEAD - NT_RECORD_EXTRA];
+    uint8_t bytes[NT_HANDSHAKE_MSG_SIZE - NT_HANDSHAKE_MSG_HEAD - NT_RECORD_EXTRA];
     struct hw_writer fields = hw_writer_on(bytes, sizeof(bytes));
 
     hw_put_int(&fields, (uint32_t)welcome->status, 4);
     hw_put_int(&fields, welcome->received, 8);
-    hw_put_int(&fields, welcome->window, 8);
+    hw_put_int(&fields, welcome->notify_window, 8);
     hw_put(&fields, &welcome->ticket, sizeof(welcome->ticket));
     hw_put_int(&fields, welcome->body_length, 2);
     hw_put(&fields, welcome->body, welcome->body_length);
@@ -123,7 +123,7 @@ int nt_welcome_get(struct hw_reader *in, struct nt_seal *seal, struct nt_welcome
         return hw_fail(HAUL_EIO, "its welcome did not verify");
     welcome->status = hw_status_from_wire(hw_get_int(in, 4));
     welcome->received = hw_get_int(in, 8);
-    welcome->window = hw_get_int(in, 8);
+    welcome->notify_window = hw_get_int(in, 8);
     hw_get(in, &welcome->ticket, sizeof(welcome->ticket));
     welcome->body_length = hw_get_int(in, 2);
     welcome->body = hw_take(in, welcome->body_length);

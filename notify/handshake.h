@@ -1,29 +1,30 @@
 /*
- * The four messages that open a connection: the caller's opening, the listener's greeting, the
- * caller's hello and the listener's welcome. The first three carry the flights of TLS, and the last
- * two are sealed. Only on a Unix socket, and to its own user, does a caller do without TLS.
+ * The four messages that open a connection: the client's opening, the listener's greeting, the
+ * client's hello and the listener's welcome. The first three carry the flights of TLS, and the last
+ * two are sealed. Only on a Unix socket, and to its own user, does a client do without TLS.
  * docs/formats.md has the layouts.
  */
 #ifndef NT_HANDSHAKE_H
 #define NT_HANDSHAKE_H
 
+#include "notify/handshake_msg.h"
 #include "notify/identity.h"
-#include "notify/letter.h"
 #include "notify/tls.h"
 
-/* What a caller wants, which also says what it must prove. */
+/* What a client wants, which also says what it must prove. */
 enum nt_purpose {
-    NT_PROBE,  /* only the greeting, which shows that the agent lives; it proves nothing */
-    NT_OPEN,   /* a new link; it proves a blob's token */
-    NT_RESUME, /* to go on with a broken TCP link; it proves a ticket */
-    NT_MEET,   /* a blob; it proves the option `key`, or without one that it is of the same user */
-    NT_DATA,   /* a data connection beside a link; it proves a ticket */
+    NT_PROBE,      /* only the greeting, which shows that the agent lives; it proves nothing */
+    NT_OPEN,       /* a new link; it proves a blob's token */
+    NT_RESUME,     /* to go on with a broken TCP link; it proves a ticket */
+    NT_RENDEZVOUS, /* a blob; it proves the option `key`, or without one that it is of the same user
+                    */
+    NT_DATA,       /* a data connection beside a link; it proves a ticket */
 };
 
 struct nt_opening {
     uint8_t purpose;
     bool sealed;
-    uint64_t agent_id; /* of the listener; 0 for NT_MEET */
+    uint64_t agent_id; /* of the listener; 0 for NT_RENDEZVOUS */
     struct nt_identity identity;
 };
 
@@ -31,8 +32,8 @@ struct nt_hello {
     uint8_t purpose; /* from the opening */
     uint64_t agent_id;
     uint64_t link_id;  /* random, and known only to the link's ends; names it in later calls */
-    uint64_t received; /* bytes of the link's stream that the caller has */
-    uint64_t window;
+    uint64_t received; /* bytes of the link's stream that the client has */
+    uint64_t notify_window;
     uint16_t port;
     uint8_t engine; /* for NT_DATA: the wire id of the engine that takes the connection */
     uint64_t tag;   /* for NT_DATA: that engine's own */
@@ -42,9 +43,9 @@ struct nt_hello {
 struct nt_welcome {
     int32_t status;
     uint64_t received;
-    uint64_t window;
+    uint64_t notify_window;
     struct nt_ticket ticket; /* for a TCP link: with which to resume it */
-    const void *body;        /* the reason for a refusal; for NT_MEET, a blob */
+    const void *body;        /* the reason for a refusal; for NT_RENDEZVOUS, a blob */
     size_t body_length;
 };
 
@@ -58,12 +59,12 @@ int nt_opening_start_tls(const struct nt_opening *opening, bool is_listener, con
 
 /* Appends a hello, as a record if `seal` is in use. Fails only if it cannot be sealed. */
 int nt_hello_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_hello *hello);
-/* Reads the hello that ends a letter, and decrypts it in place if `seal` is in use; else HAUL_EIO.
+/* Reads the hello that ends a message, and decrypts it in place if `seal` is in use; else HAUL_EIO.
  */
 int nt_hello_get(struct hw_reader *in, struct nt_seal *seal, struct nt_hello *hello);
 /* Appends a welcome, as a record if `seal` is in use. Fails only if it cannot be sealed. */
 int nt_welcome_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_welcome *welcome);
-/* Reads a welcome as nt_hello_get() reads a hello. Its body points into the letter. */
+/* Reads a welcome as nt_hello_get() reads a hello. Its body points into the message. */
 int nt_welcome_get(struct hw_reader *in, struct nt_seal *seal, struct nt_welcome *welcome);
 
 #endif

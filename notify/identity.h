@@ -9,7 +9,7 @@
 #define NT_TOKEN_SIZE 16
 #define NT_IDENTITY_SIZE 48
 
-/* Tells a listener which of its tokens a caller holds. It is core's, and travels unencrypted. */
+/* Tells a listener which of its tokens a client holds. It is core's, and travels unencrypted. */
 struct nt_identity {
     uint8_t length;
     uint8_t bytes[NT_IDENTITY_SIZE];
@@ -28,7 +28,7 @@ struct nt_contact {
     uint8_t token[NT_TOKEN_SIZE];
     char name[HAUL_MAX_NAME + 1];
     struct nt_addresses addresses;
-    uint64_t place; /* of its Unix socket: see nt_place() */
+    uint64_t netns_id; /* of its Unix socket: see nt_netns_id() */
 };
 
 /* This agent. Only its addresses change once the listener is open. */
@@ -36,17 +36,17 @@ struct nt_self {
     struct nt_contact contact; /* without the addresses: see nt_self_contact() */
     struct nt_advert *advert;
     /*
-     * Stores the token that goes with a caller's identity, or fails with what the caller is told.
-     * nt_listener_poll() calls it. If it is NULL, every caller must hold the contact's token.
+     * Stores the token that goes with a client's identity, or fails with what the client is told.
+     * nt_listener_poll() calls it. If it is NULL, every client must hold the contact's token.
      */
     int (*find_token)(const struct nt_self *self, const struct nt_identity *identity,
                       uint8_t token[NT_TOKEN_SIZE]);
-    const char *key;                  /* the option of that name, for the rendezvous; "" for none */
-    bool meets;                       /* it has the option `listen` */
-    uint8_t meeting_key[NT_KEY_SIZE]; /* made from `key` */
-    uint8_t ticket_key[NT_KEY_SIZE];  /* random, and in no blob */
-    uint16_t port;                    /* of the TCP listener */
-    uint64_t window; /* how many bytes of unread notifications a peer may leave here */
+    const char *key;     /* the option of that name, for the rendezvous; "" for none */
+    bool has_rendezvous; /* it has the option `listen` */
+    uint8_t rendezvous_key[NT_KEY_SIZE]; /* made from `key` */
+    uint8_t ticket_key[NT_KEY_SIZE];     /* random, and in no blob */
+    uint16_t port;                       /* of the TCP listener */
+    uint64_t notify_window; /* how many bytes of unread notifications a peer may leave here */
     int64_t timeout_ns;
     bool tcp_only;
     int epoll_fd; /* where links and the listener register their descriptors */

@@ -45,9 +45,9 @@ struct nt_link {
     int fd;
     struct nt_shared *shared; /* the memory of a link on one host, else NULL */
     int peer_pid;
-    bool same_user;               /* the peer is on this host, and surely runs as our user */
-    _Atomic uint64_t peer_window; /* the peer's option notify_window */
-    int status;                   /* when down: why; HAUL_OK if the peer left in order */
+    bool same_user;                      /* the peer is on this host, and surely runs as our user */
+    _Atomic uint64_t peer_notify_window; /* the peer's option notify_window */
+    int status;                          /* when down: why; HAUL_OK if the peer left in order */
     char reason[384];
 
     /* The sending half, under the lock. Positions count bytes from the start of the stream. */
@@ -58,7 +58,7 @@ struct nt_link {
     uint64_t wanted;        /* where core's last frame ends; pings and acks do not count */
     atomic_bool backlog;    /* something is not sent yet */
     bool watching_room;     /* epoll also reports when the socket can be written */
-    atomic_bool severed;    /* the connection broke, rather than being closed by the peer */
+    atomic_bool was_reset;  /* the connection broke, rather than being closed by the peer */
     struct hw_ring out_ring;
     struct nt_fifo out_records; /* TCP: the stream up to `sent`, sealed, that the socket lacks */
     struct nt_seals seals;      /* of the TCP connection; `in` is the owner's, and needs no lock */
@@ -68,7 +68,7 @@ struct nt_link {
     struct nt_fifo in_fds;
     struct nt_fifo in_records; /* TCP: the start of a record */
     int64_t partial_ns;        /* for how long no more of that has come */
-    bool told_of_damage;
+    bool warned_of_damage;
     struct nt_frame current; /* handed out, and still at the front of `in` */
     bool has_current;
     uint64_t received;
@@ -119,13 +119,13 @@ int nt_link_dial(struct nt_link *link, const struct nt_contact *to);
  * Gives a dialled link the addresses of a newer blob, for when its connection breaks or has. True
  * if it began to dial anew, and so needs a step.
  */
-bool nt_link_learn(struct nt_link *link, const struct nt_addresses *addresses);
-/* Starts a closed link, or resumes one whose id the caller named. */
-int nt_link_adopt(struct nt_link *link, struct nt_arrival *arrival);
+bool nt_link_add_addresses(struct nt_link *link, const struct nt_addresses *addresses);
+/* Starts a closed link, or resumes one whose id the client named. */
+int nt_link_accept(struct nt_link *link, struct nt_conn_request *request);
 /* Takes it down, with hw_error() as the reason. Shared memory stays mapped until it is closed. */
 void nt_link_fail(struct nt_link *link, int status);
 /* Queues the news that we leave in order. Close once nt_link_flushed() or down. */
-void nt_link_say_goodbye(struct nt_link *link);
+void nt_link_send_goodbye(struct nt_link *link);
 /* Whether closing now would lose none of the frames that were sent. */
 bool nt_link_flushed(struct nt_link *link);
 /* Frees what the link holds. It can then be dialled or adopted again. */
@@ -162,7 +162,7 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting);
 void nt_link_trim(struct nt_link *link);
 
 /* Restarts the count of silence, for a sign of life that came by another way than the link. */
-static inline void nt_link_heard(struct nt_link *link)
+static inline void nt_link_reset_silence(struct nt_link *link)
 {
     link->silence_ns = 0;
     link->pinged = false;

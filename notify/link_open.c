@@ -1,4 +1,4 @@
-/* Brings a link up, as the caller or as the listener, and closes it. */
+/* Brings a link up, as the client or as the listener, and closes it. */
 #include "notify/ticket.h"
 #include "notify/transport.h"
 #include "plugin/base/error.h"
@@ -9,7 +9,7 @@
  * our stream, so sending goes on from there.
  */
 static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t received,
-                 uint64_t window)
+                 uint64_t notify_window)
 {
     struct ucred credentials = {0};
     union nt_sockaddr own = {0};
@@ -35,9 +35,9 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
     link->transport = link->shared ? &nt_shm_transport : &nt_tcp_transport;
     link->peer_pid = credentials.pid;
     link->same_user = link->shared && nt_socket_is_same_user(link->fd);
-    link->peer_window = window;
+    link->peer_notify_window = notify_window;
     link->watching_room = false;
-    link->severed = false;
+    link->was_reset = false;
     if (received >= link->released && nt_tcp_release(link, received)) {
         link->sent = received;
         link->state = NT_UP;
@@ -48,7 +48,7 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
     pthread_mutex_unlock(&link->lock);
 
     link->acknowledged = link->received;
-    nt_link_heard(link);
+    nt_link_reset_silence(link);
     return status;
 }
 
@@ -65,7 +65,8 @@ static int finish_dial(struct nt_link *link, struct nt_dial *dial)
         for (unsigned i = 0; i < dial->to.addresses.count; i++)
             nt_addresses_add(&link->peer.addresses, dial->to.addresses.items[i]);
     }
-    return go_up(link, &dial->fd, &dial->seals, dial->welcome.received, dial->welcome.window);
+    return go_up(link, &dial->fd, &dial->seals, dial->welcome.received,
+                 dial->welcome.notify_window);
 }
 
 bool nt_link_connect(struct nt_link *link)
@@ -88,36 +89,37 @@ bool nt_link_connect(struct nt_link *link)
     return true;
 }
 
-int nt_link_adopt(struct nt_link *link, struct nt_arrival *arrival)
+int nt_link_accept(struct nt_link *link, struct nt_conn_request *request)
 {
-    struct nt_welcome welcome = {.received = link->received, .window = link->self->window};
+    struct nt_welcome welcome = {.received = link->received,
+                                 .notify_window = link->self->notify_window};
     int shm_fd = -1;
 
-    if (link->state == NT_DOWN || link->shared || (link->transport && arrival->same_host))
+    if (link->state == NT_DOWN || link->shared || (link->transport && request->same_host))
         return hw_fail(HAUL_ELOST, "it had given us up for lost");
-    if (arrival->hello.received < link->released)
-        return hw_fail(HAUL_EIO, "a later call has overtaken this one");
-    link->id = arrival->hello.link_id;
-    link->peer.id = arrival->hello.agent_id;
-    link->peer.addresses = (struct nt_addresses){{{arrival->from.ip, arrival->hello.port}}, 1};
+    if (request->hello.received < link->released)
+        return hw_fail(HAUL_EIO, "a later connection has overtaken this one");
+    link->id = request->hello.link_id;
+    link->peer.id = request->hello.agent_id;
+    link->peer.addresses = (struct nt_addresses){{{request->from.ip, request->hello.port}}, 1};
 
-    int status = arrival->same_host ? nt_shm_create(link, &shm_fd)
+    int status = request->same_host ? nt_shm_create(link, &shm_fd)
                                     : nt_ticket_issue(link->self, &welcome.ticket);
 
     if (!status)
-        status = nt_arrival_welcome(arrival, &welcome, shm_fd);
+        status = nt_conn_request_reply(request, &welcome, shm_fd);
     hw_fd_close(&shm_fd);
     if (status)
         return status;
     nt_link_stop_dial(link);
-    status =
-        go_up(link, &arrival->fd, &arrival->seals, arrival->hello.received, arrival->hello.window);
+    status = go_up(link, &request->fd, &request->seals, request->hello.received,
+                   request->hello.notify_window);
     if (status)
         nt_link_fail(link, status);
     return status;
 }
 
-void nt_link_say_goodbye(struct nt_link *link)
+void nt_link_send_goodbye(struct nt_link *link)
 {
     nt_link_send(link, &(struct nt_message){.type = NT_FRAME_BYE});
 }
@@ -144,5 +146,5 @@ void nt_link_close(struct nt_link *link)
     link->has_current = link->ack_due = link->armed = link->readable = false;
     link->received = link->acknowledged = 0;
     link->hung_up_at = 0;
-    nt_link_heard(link);
+    nt_link_reset_silence(link);
 }

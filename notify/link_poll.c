@@ -10,9 +10,9 @@
 #include "plugin/base/sys.h"
 
 /* A broken link on which nothing is awaited may take this many timeouts to come back. */
-#define IDLE_PATIENCE 5
+#define IDLE_TIMEOUT_FACTOR 5
 /* A record whose rest stays away this long has lost bytes on the way. */
-#define RECORD_PATIENCE HW_SECOND
+#define RECORD_TIMEOUT HW_SECOND
 
 static bool send_backlog(struct nt_link *link)
 {
@@ -25,7 +25,7 @@ static bool send_backlog(struct nt_link *link)
 
     pthread_mutex_unlock(&link->lock);
     if (moved && link->shared)
-        nt_link_heard(link);
+        nt_link_reset_silence(link);
     return moved;
 }
 
@@ -43,7 +43,7 @@ bool nt_link_poll(struct nt_link *link, bool readable)
 
     if (!link->transport->fill(link))
         return sent;
-    nt_link_heard(link);
+    nt_link_reset_silence(link);
     return true;
 }
 
@@ -148,7 +148,7 @@ static void give_up(struct nt_link *link)
     long long ms = link->self->timeout_ns / HW_MS;
 
     if (link->dial)
-        hw_set_error("it was out of reach for %lld ms (%s)", ms, link->dial->trouble);
+        hw_set_error("it was out of reach for %lld ms (%s)", ms, link->dial->last_error);
     else
         hw_set_error("it was silent for %lld ms", ms);
     nt_link_fail(link, HAUL_ELOST);
@@ -178,7 +178,7 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
 
     bool partial = link->state == NT_UP && nt_fifo_length(&link->in_records);
 
-    if (partial && (link->partial_ns += elapsed_ns) >= RECORD_PATIENCE) {
+    if (partial && (link->partial_ns += elapsed_ns) >= RECORD_TIMEOUT) {
         nt_link_reconnect(link);
         return true;
     }
@@ -186,13 +186,13 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
     waiting |= link->released < link->wanted || !link->transport;
     pthread_mutex_unlock(&link->lock);
     if (!waiting && (link->state == NT_UP || link->dial->accepted)) {
-        nt_link_heard(link);
+        nt_link_reset_silence(link);
         return link->state != NT_UP || partial;
     }
 
     int64_t before = link->silence_ns;
 
-    link->silence_ns += waiting ? elapsed_ns : elapsed_ns / IDLE_PATIENCE;
+    link->silence_ns += waiting ? elapsed_ns : elapsed_ns / IDLE_TIMEOUT_FACTOR;
     if (link->silence_ns >= timeout) {
         give_up(link);
     } else if (link->state == NT_UP && link->silence_ns >= timeout / 3 && !link->pinged) {

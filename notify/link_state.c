@@ -16,12 +16,12 @@ void nt_link_init(struct nt_link *link, const struct nt_self *self, uint64_t coo
  * A target whose connection was severed cannot trust a refusal at the initiator's port, which a
  * firewall or NAT may give. The initiator's keep-alive needs this long to find the break.
  */
-#define CALL_BACK_GRACE (2 * HW_SECOND)
+#define RECONNECT_GRACE (2 * HW_SECOND)
 
 static int start_dial(struct nt_link *link, int purpose, bool try_local)
 {
     struct nt_dial *dial = malloc(sizeof(*dial));
-    bool doubtful = purpose == NT_PROBE && link->severed &&
+    bool doubtful = purpose == NT_PROBE && link->was_reset &&
                     !nt_address_is_loopback(&link->peer.addresses.items[0]);
 
     if (!dial)
@@ -33,8 +33,8 @@ static int start_dial(struct nt_link *link, int purpose, bool try_local)
                              .link_id = link->id,
                              .received = link->received,
                              .try_local = try_local,
-                             .proven = purpose != NT_OPEN,
-                             .grace_ns = doubtful ? CALL_BACK_GRACE : 0,
+                             .worked_before = purpose != NT_OPEN,
+                             .grace_ns = doubtful ? RECONNECT_GRACE : 0,
                              .epoll_fd = link->self->epoll_fd,
                              .cookie = link->cookie};
     nt_dial_start(dial);
@@ -53,8 +53,9 @@ void nt_link_stop_dial(struct nt_link *link)
 /* Whether the peer's Unix socket may be in this network namespace. */
 static bool is_nearby(const struct nt_contact *a, const struct nt_contact *b)
 {
-    return a->place != NT_NOWHERE && b->place != NT_NOWHERE &&
-           (a->place == b->place || a->place == NT_SOMEWHERE || b->place == NT_SOMEWHERE);
+    return a->netns_id != NT_NETNS_NONE && b->netns_id != NT_NETNS_NONE &&
+           (a->netns_id == b->netns_id || a->netns_id == NT_NETNS_UNKNOWN ||
+            b->netns_id == NT_NETNS_UNKNOWN);
 }
 
 int nt_link_dial(struct nt_link *link, const struct nt_contact *to)
@@ -68,13 +69,13 @@ int nt_link_dial(struct nt_link *link, const struct nt_contact *to)
         return status;
     pthread_mutex_lock(&link->lock);
     link->is_initiator = true;
-    link->peer_window = link->self->window;
+    link->peer_notify_window = link->self->notify_window;
     link->state = NT_CONNECTING;
     pthread_mutex_unlock(&link->lock);
     return HAUL_OK;
 }
 
-bool nt_link_learn(struct nt_link *link, const struct nt_addresses *addresses)
+bool nt_link_add_addresses(struct nt_link *link, const struct nt_addresses *addresses)
 {
     struct nt_addresses *known = &link->peer.addresses;
     struct nt_addresses all = {{known->items[0]}, link->transport != NULL};

@@ -28,7 +28,7 @@ static uint64_t unsent(const struct nt_link *link)
 static void note_break(struct nt_link *link, ssize_t result)
 {
     if (result < 0 && !nt_socket_would_block(result) && errno != EPIPE)
-        link->severed = true;
+        link->was_reset = true;
 }
 
 /* Without memory the bytes stay queued. If the seal fails, the connection is made to break. */
@@ -110,10 +110,10 @@ static void on_damage(struct nt_link *link)
 {
     char text[NT_ADDRESS_TEXT];
 
-    hw_log(link->told_of_damage ? HAUL_LOG_DEBUG : HAUL_LOG_WARN,
+    hw_log(link->warned_of_damage ? HAUL_LOG_DEBUG : HAUL_LOG_WARN,
            "bytes of the link with %s were changed on the way; it connects again",
            nt_address_text(&link->peer.addresses.items[0], text));
-    link->told_of_damage = true;
+    link->warned_of_damage = true;
     nt_link_reconnect(link);
 }
 

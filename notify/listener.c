@@ -14,26 +14,26 @@
 #include "plugin/base/util.h"
 
 /*
- * Past this many unproven callers the oldest is dropped. A real one answers within two round trips,
+ * Past this many unproven clients the oldest is dropped. A real one answers within two round trips,
  * and calls again if it was dropped all the same.
  */
-#define MAX_CALLERS 256
+#define MAX_PENDING 256
 #define BURST 16
 
 /* A connection whose hello has not come yet. */
-struct caller {
-    TAILQ_ENTRY(caller) entry;
+struct client {
+    TAILQ_ENTRY(client) entry;
     int64_t since;
-    struct nt_callee callee;
+    struct nt_server server;
 };
 
 struct nt_listener {
     const struct nt_self *self;
     struct nt_ports ports;
-    int epoll_fd; /* each entry's data is a port's index or a struct caller */
+    int epoll_fd; /* each entry's data is a port's index or a struct client */
     bool paused;  /* out of descriptors: the ports are not watched until the next tick */
-    TAILQ_HEAD(, caller) callers;
-    unsigned caller_count;
+    TAILQ_HEAD(, client) clients;
+    unsigned client_count;
 };
 
 static int watch_ports(struct nt_listener *listener)
@@ -55,21 +55,21 @@ static void pause_ports(struct nt_listener *listener)
     listener->paused = true;
 }
 
-static void drop(struct nt_listener *listener, struct caller *caller)
+static void drop(struct nt_listener *listener, struct client *client)
 {
-    TAILQ_REMOVE(&listener->callers, caller, entry);
-    listener->caller_count--;
-    nt_socket_close(listener->epoll_fd, &caller->callee.arrival.fd);
-    nt_callee_end(&caller->callee);
-    free(caller);
+    TAILQ_REMOVE(&listener->clients, client, entry);
+    listener->client_count--;
+    nt_socket_close(listener->epoll_fd, &client->server.request.fd);
+    nt_server_end(&client->server);
+    free(client);
 }
 
-/* Drops the callers that came before `time`. */
+/* Drops the clients that came before `time`. */
 static void drop_older(struct nt_listener *listener, int64_t time)
 {
-    struct caller *next;
+    struct client *next;
 
-    for (struct caller *at = TAILQ_FIRST(&listener->callers); at && at->since < time; at = next) {
+    for (struct client *at = TAILQ_FIRST(&listener->clients); at && at->since < time; at = next) {
         next = TAILQ_NEXT(at, entry);
         drop(listener, at);
     }
@@ -82,7 +82,8 @@ static int make_keys(struct nt_self *self)
 
     if (!status && self->tcp_only && (status = nt_crypto_check()))
         return hw_fail(status, "option notify=tcp: %s", hw_error());
-    if (!status && self->key[0] && (status = nt_stretch(self->key, self->meeting_key)))
+    if (!status && self->key[0] &&
+        (status = nt_key_from_passphrase(self->key, self->rendezvous_key)))
         return hw_fail(status, "option key: %s", hw_error());
     return status;
 }
@@ -95,7 +96,7 @@ int nt_listener_open(struct nt_self *self, const struct nt_listen_options *optio
     if (!listener)
         return hw_no_memory("a listener");
     listener->self = self;
-    TAILQ_INIT(&listener->callers);
+    TAILQ_INIT(&listener->clients);
     listener->epoll_fd = -1;
 
     int status = nt_ports_open(&listener->ports, self, options);
@@ -126,93 +127,94 @@ void nt_listener_close(struct nt_listener *listener)
 
 uint16_t nt_listener_port(const struct nt_listener *listener)
 {
-    return listener->ports.meet_port;
+    return listener->ports.rendezvous_port;
 }
 
-static void refuse(struct nt_arrival *arrival, int status)
+static void refuse(struct nt_conn_request *request, int status)
 {
     struct nt_welcome welcome = {.status = status, .body = hw_error()};
 
-    hw_log(HAUL_LOG_INFO, "refused a caller: %s", hw_error());
+    hw_log(HAUL_LOG_INFO, "refused a connection: %s", hw_error());
     welcome.body_length = strlen(hw_error());
-    nt_arrival_welcome(arrival, &welcome, -1);
+    nt_conn_request_reply(request, &welcome, -1);
 }
 
-static void hear(struct nt_listener *listener, struct caller *caller, nt_arrival_fn fn, void *arg)
+static void step_client(struct nt_listener *listener, struct client *client, nt_conn_request_fn fn,
+                        void *arg)
 {
-    struct nt_arrival *arrival = &caller->callee.arrival;
-    int status = nt_callee_step(&caller->callee, listener->self);
+    struct nt_conn_request *request = &client->server.request;
+    int status = nt_server_step(&client->server, listener->self);
 
     if (status == HAUL_PENDING)
         return;
     if (!status) {
-        nt_socket_unwatch(listener->epoll_fd, arrival->fd);
-        status = fn(arrival, arg);
-        if (status && arrival->fd >= 0)
-            refuse(arrival, status);
+        nt_socket_unwatch(listener->epoll_fd, request->fd);
+        status = fn(request, arg);
+        if (status && request->fd >= 0)
+            refuse(request, status);
     }
-    drop(listener, caller);
+    drop(listener, client);
 }
 
-/* Takes `fd` over. NULL if the caller could not be kept. */
-static struct caller *add_caller(struct nt_listener *listener, int port, int fd,
+/* Takes `fd` over. NULL if the client could not be kept. */
+static struct client *add_client(struct nt_listener *listener, int port, int fd,
                                  const struct sockaddr *from)
 {
-    struct caller *caller = calloc(1, sizeof(*caller));
+    struct client *client = calloc(1, sizeof(*client));
     bool local = port == NT_PORT_LOCAL;
 
-    if (!caller || nt_socket_watch(listener->epoll_fd, fd, (uintptr_t)caller, false)) {
+    if (!client || nt_socket_watch(listener->epoll_fd, fd, (uintptr_t)client, false)) {
         hw_fd_close(&fd);
-        free(caller);
+        free(client);
         return NULL;
     }
-    caller->since = hw_now();
-    caller->callee.port = (enum nt_port)port;
-    caller->callee.arrival.fd = fd;
-    caller->callee.arrival.same_host = local;
-    caller->callee.arrival.same_user = local && nt_socket_is_same_user(fd);
-    caller->callee.arrival.from = nt_address_of_socket(from);
-    TAILQ_INSERT_TAIL(&listener->callers, caller, entry);
-    listener->caller_count++;
+    client->since = hw_now();
+    client->server.port = (enum nt_port)port;
+    client->server.request.fd = fd;
+    client->server.request.same_host = local;
+    client->server.request.same_user = local && nt_socket_is_same_user(fd);
+    client->server.request.from = nt_address_of_socket(from);
+    TAILQ_INSERT_TAIL(&listener->clients, client, entry);
+    listener->client_count++;
     if (!local)
         nt_socket_tune_tcp(fd, listener->self->timeout_ns);
-    return caller;
+    return client;
 }
 
-static void accept_some(struct nt_listener *listener, int port, nt_arrival_fn fn, void *arg)
+static void accept_some(struct nt_listener *listener, int port, nt_conn_request_fn fn, void *arg)
 {
     for (int i = 0; i < BURST; i++) {
         union nt_sockaddr from = {0};
         socklen_t length = sizeof(from);
         int fd = hw_fd_own(
             accept4(listener->ports.fds[port], &from.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC));
-        bool starved = fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED;
-        struct caller *oldest = TAILQ_FIRST(&listener->callers);
-        bool crowded = fd >= 0 && listener->caller_count >= MAX_CALLERS;
+        bool out_of_fds = fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED;
+        struct client *oldest = TAILQ_FIRST(&listener->clients);
+        bool full = fd >= 0 && listener->client_count >= MAX_PENDING;
 
-        if (oldest && (crowded || (starved && hw_now() - oldest->since > 100 * HW_MS)))
+        if (oldest && (full || (out_of_fds && hw_now() - oldest->since > 100 * HW_MS)))
             drop(listener, oldest);
-        else if (starved)
+        else if (out_of_fds)
             pause_ports(listener);
         if (fd < 0)
             return;
 
-        struct caller *caller = add_caller(listener, port, fd, &from.any);
+        struct client *client = add_client(listener, port, fd, &from.any);
 
-        if (caller)
-            hear(listener, caller, fn, arg);
+        if (client)
+            step_client(listener, client, fn, arg);
     }
 }
 
-void nt_listener_poll(struct nt_listener *listener, nt_arrival_fn fn, void *arg)
+void nt_listener_poll(struct nt_listener *listener, nt_conn_request_fn fn, void *arg)
 {
     struct epoll_event events[4 * BURST];
     int count = epoll_wait(listener->epoll_fd, events, HW_COUNT(events), 0);
 
-    /* Callers first: accepting may free a caller that `events` still points to. */
+    /* Callers first: accepting may free a client that `events` still points to. */
     for (int i = 0; i < count; i++)
         if (events[i].data.u64 >= NT_PORT_COUNT)
-            hear(listener, hw_pointer(events[i].data.u64), fn, arg);
+            step_client(listener, hw_pointer(events[i].data.u64), fn, arg);
     for (int i = 0; i < count; i++)
         if (events[i].data.u64 < NT_PORT_COUNT)
             accept_some(listener, (int)events[i].data.u64, fn, arg);
@@ -223,11 +225,11 @@ bool nt_listener_tick(struct nt_listener *listener, int64_t now)
     drop_older(listener, now - listener->self->timeout_ns);
     if (listener->paused)
         watch_ports(listener);
-    return listener->paused || listener->caller_count;
+    return listener->paused || listener->client_count;
 }
 
-int nt_arrival_answer(struct nt_arrival *arrival, const void *blob, size_t length)
+int nt_conn_request_send_blob(struct nt_conn_request *request, const void *blob, size_t length)
 {
-    return nt_arrival_welcome(arrival, &(struct nt_welcome){.body = blob, .body_length = length},
-                              -1);
+    return nt_conn_request_reply(request, &(struct nt_welcome){.body = blob, .body_length = length},
+                                 -1);
 }

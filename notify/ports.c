@@ -107,7 +107,7 @@ static int listen_in_range(struct nt_addresses *choices, unsigned last, int *fd,
     return hw_fail(HAUL_ERESOURCE, "option bind: every port from %u to %u is in use", first, last);
 }
 
-static int open_meet(struct nt_ports *ports, const struct nt_self *self, const char *text)
+static int open_rendezvous(struct nt_ports *ports, const struct nt_self *self, const char *text)
 {
     struct nt_addresses choices = {0};
     struct nt_address bound = {0};
@@ -120,8 +120,8 @@ static int open_meet(struct nt_ports *ports, const struct nt_self *self, const c
             return hw_fail(HAUL_EINVAL,
                            "option listen=\"%s\" is beyond loopback, so it needs the option key",
                            text);
-    status = listen_tcp("listen", &choices, &ports->fds[NT_PORT_MEET], &bound);
-    ports->meet_port = bound.port;
+    status = listen_tcp("listen", &choices, &ports->fds[NT_PORT_RENDEZVOUS], &bound);
+    ports->rendezvous_port = bound.port;
     return status;
 }
 
@@ -151,16 +151,16 @@ int nt_ports_open(struct nt_ports *ports, struct nt_self *self,
     int status = read_bind(options->bind, &choices, &last);
 
     if (!status && options->listen[0])
-        status = open_meet(ports, self, options->listen);
+        status = open_rendezvous(ports, self, options->listen);
     if (!status)
         status = last ? listen_in_range(&choices, last, &ports->fds[NT_PORT_TCP], &bound)
                       : listen_tcp("bind", &choices, &ports->fds[NT_PORT_TCP], &bound);
     if (!status)
         status = nt_advert_start(self->advert, options->advertise, &bound);
-    self->meets = options->listen[0];
-    if (!status && (!self->tcp_only || (self->meets && !self->key[0])))
+    self->has_rendezvous = options->listen[0];
+    if (!status && (!self->tcp_only || (self->has_rendezvous && !self->key[0])))
         status = open_local(ports, self);
-    self->contact.place = self->tcp_only ? NT_NOWHERE : nt_place();
+    self->contact.netns_id = self->tcp_only ? NT_NETNS_NONE : nt_netns_id();
     self->port = bound.port;
     return status;
 }

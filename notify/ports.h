@@ -6,7 +6,7 @@
 
 struct nt_ports {
     int fds[NT_PORT_COUNT]; /* -1 for one that is not wanted */
-    uint16_t meet_port;
+    uint16_t rendezvous_port;
 };
 
 /* Fills in self->port, self->advert and the contact's place. Call nt_ports_close() also after a

@@ -21,7 +21,7 @@ int nt_socket_connect_result(int fd);
 bool nt_socket_would_block(ssize_t result);
 void nt_socket_tune_tcp(int fd, int64_t timeout_ns);
 /* For the end that dials again after a break: it learns of one within a second or two, if idle. */
-void nt_socket_tune_caller(int fd);
+void nt_socket_tune_client(int fd);
 /* Whether the other kernel has left what we sent unanswered for so long that the path seems cut. */
 bool nt_socket_is_stuck(int fd);
 /* Whether the other end of a Unix socket surely has our effective user id. */

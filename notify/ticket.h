@@ -10,9 +10,9 @@
 
 /* Makes a new ticket for this agent's port. Any thread may call it. */
 int nt_ticket_issue(const struct nt_self *self, struct nt_ticket *ticket);
-/* Returns the identity with which a caller presents the ticket. */
+/* Returns the identity with which a client presents the ticket. */
 struct nt_identity nt_ticket_identity(const struct nt_ticket *ticket);
-/* Stores the token of the ticket that a caller presents. */
+/* Stores the token of the ticket that a client presents. */
 int nt_ticket_token(const struct nt_self *self, const struct nt_identity *identity,
                     uint8_t token[NT_TOKEN_SIZE]);
 

@@ -111,7 +111,7 @@ int nt_tls_start(bool is_listener, const void *identity, size_t identity_length,
     return status;
 }
 
-/* The first secret seals what the caller sends, and the second what the listener sends. */
+/* The first secret seals what the client sends, and the second what the listener sends. */
 static int export_seals(SSL *ssl, struct nt_seals *seals)
 {
     uint8_t secrets[2][NT_KEY_SIZE];

@@ -21,7 +21,7 @@ struct nt_transport {
 extern const struct nt_transport nt_shm_transport;
 extern const struct nt_transport nt_tcp_transport;
 
-/* The listener's end makes the memory, and the caller's maps it. */
+/* The listener's end makes the memory, and the client's maps it. */
 int nt_shm_create(struct nt_link *link, int *fd);
 int nt_shm_attach(struct nt_link *link, int fd);
 void nt_shm_detach(struct nt_link *link);

@@ -127,11 +127,11 @@ int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message)
 }
 
 /* The old socket is closed before the welcome leaves, so nothing that it still holds can land. */
-int hw_tcp_conn_accept(struct hw_conn *core, struct nt_arrival *arrival)
+int hw_tcp_conn_accept(struct hw_conn *core, struct nt_conn_request *request)
 {
     struct tcp_conn *conn = core->priv;
-    uint32_t index = (uint32_t)arrival->hello.tag;
-    uint32_t dial = (uint32_t)(arrival->hello.tag >> 32);
+    uint32_t index = (uint32_t)request->hello.tag;
+    uint32_t dial = (uint32_t)(request->hello.tag >> 32);
 
     if (index >= conn->stream_count)
         return hw_fail(HAUL_EINVAL, "there is no stream %u", index);
@@ -143,10 +143,10 @@ int hw_tcp_conn_accept(struct hw_conn *core, struct nt_arrival *arrival)
     stream->dials = dial;
     hw_tcp_stream_detach(stream);
 
-    int status = nt_arrival_welcome(arrival, &(struct nt_welcome){0}, -1);
+    int status = nt_conn_request_reply(request, &(struct nt_welcome){0}, -1);
 
     if (!status)
-        hw_tcp_stream_attach(stream, &arrival->fd, &arrival->seals);
+        hw_tcp_stream_attach(stream, &request->fd, &request->seals);
     return status;
 }
 
@@ -186,7 +186,7 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
     FOR_EACH_STREAM(stream, conn) {
         worked |= hw_tcp_stream_step(stream);
         if (core->initiator)
-            worked |= hw_tcp_keeper_step(stream);
+            worked |= hw_tcp_reconnect_step(stream);
         traffic += atomic_load_explicit(&stream->traffic, memory_order_relaxed);
     }
     if (!core->lane_count && conn->streams && conn->streams->fd >= 0)
@@ -201,15 +201,15 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
 int64_t hw_tcp_conn_arm(struct hw_conn *core)
 {
     struct tcp_conn *conn = core->priv;
-    uint64_t rest = HW_SLEEP_FOREVER;
+    uint64_t timeout = HW_SLEEP_FOREVER;
 
     FOR_EACH_STREAM(stream, conn) {
         if (!hw_tcp_stream_arm(stream))
             return 0;
         if (core->initiator)
-            rest = hw_min(rest, (uint64_t)hw_tcp_keeper_rest(stream));
+            timeout = hw_min(timeout, (uint64_t)hw_tcp_reconnect_next_timeout(stream));
     }
-    return (int64_t)rest;
+    return (int64_t)timeout;
 }
 
 static bool uses_a_rail(const struct tcp_conn *conn)
@@ -231,7 +231,7 @@ void hw_tcp_conn_idle(struct hw_conn *core)
 
     FOR_EACH_STREAM(stream, conn) {
         if (core->initiator) {
-            hw_tcp_keeper_reset(stream);
+            hw_tcp_reconnect_reset(stream);
             stream->lane.wanted = false;
             if (stream != conn->streams || (rail_works && !stream->rail))
                 hw_tcp_stream_detach(stream);
@@ -247,7 +247,7 @@ int hw_tcp_conn_close(struct hw_conn *core)
     struct tcp_conn *conn = core->priv;
 
     FOR_EACH_STREAM(stream, conn) {
-        hw_tcp_keeper_reset(stream);
+        hw_tcp_reconnect_reset(stream);
         hw_tcp_stream_detach(stream);
         hw_tcp_stream_trim(stream);
     }

@@ -55,8 +55,8 @@ static int send_opening(struct tcp_dial *dial)
         return hw_fail(HAUL_EIO, "%m");
     dial->phase = TCP_DIAL_GREETING;
 
-    int status =
-        nt_caller_open(&dial->caller, dial->fd, &opening, dial->ticket->token, NT_TOKEN_SIZE);
+    int status = nt_client_send_opening(&dial->client, dial->fd, &opening, dial->ticket->token,
+                                        NT_TOKEN_SIZE);
 
     if (!status)
         status = hw_watch_for(dial->conn, dial->fd, POLLIN);
@@ -69,7 +69,7 @@ int hw_tcp_dial_hello(struct tcp_dial *dial, uint64_t tag)
                              .link_id = hw_conn_link(dial->conn)->id,
                              .engine = dial->conn->engine->ops->wire_id,
                              .tag = tag};
-    int status = nt_caller_say_hello(&dial->caller, dial->fd, &hello);
+    int status = nt_client_send_hello(&dial->client, dial->fd, &hello);
 
     dial->phase = TCP_DIAL_WELCOME;
     return status ? status : HAUL_PENDING;
@@ -83,11 +83,11 @@ int hw_tcp_dial_step(struct tcp_dial *dial)
         return send_opening(dial);
 
     bool greeted = dial->phase == TCP_DIAL_WELCOME;
-    int status = greeted ? nt_caller_hear_welcome(&dial->caller, dial->fd, &welcome, NULL)
-                         : nt_caller_hear_greeting(&dial->caller, dial->fd);
+    int status = greeted ? nt_client_receive_welcome(&dial->client, dial->fd, &welcome, NULL)
+                         : nt_client_receive_greeting(&dial->client, dial->fd);
 
     if (status)
-        return dial->caller.refused ? HAUL_EIO : status;
+        return dial->client.refused ? HAUL_EIO : status;
     if (greeted)
         hw_unwatch(dial->conn->engine, dial->fd);
     else
@@ -100,5 +100,5 @@ void hw_tcp_dial_stop(struct tcp_dial *dial)
     if (dial->fd >= 0)
         hw_unwatch(dial->conn->engine, dial->fd);
     hw_fd_close(&dial->fd);
-    nt_caller_end(&dial->caller);
+    nt_client_end(&dial->client);
 }

@@ -1,11 +1,11 @@
 /*
- * One attempt at a data connection: the caller's side of the link's handshake, with the purpose
+ * One attempt at a data connection: the client's side of the link's handshake, with the purpose
  * NT_DATA. It never waits, and keeps no deadline.
  */
 #ifndef TCP_DIAL_H
 #define TCP_DIAL_H
 
-#include "notify/caller.h"
+#include "notify/handshake_client.h"
 #include "plugin/engine/engine.h"
 #include "tcp_backend/rails.h"
 
@@ -18,7 +18,7 @@ struct tcp_dial {
     const struct nt_ticket *ticket;
     int fd; /* after HAUL_OK the caller takes it by storing -1, and may take the seals */
     enum tcp_dial_phase phase;
-    struct nt_caller caller;
+    struct nt_client client;
 };
 
 /* The caller has set the first four fields. Whatever this returns, hw_tcp_dial_stop() follows. */

@@ -1,6 +1,6 @@
 /*
- * A stream as core's pipe. Small blocks pass through a buffer each way, and large ones are lent to
- * the socket. A stream without a socket has no room and no bytes.
+ * A stream as core's pipe. Small blocks pass through a buffer each way, and large ones go to
+ * the socket with no copy. A stream without a socket has no room and no bytes.
  */
 #include "tcp_backend/tcp.h"
 

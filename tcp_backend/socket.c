@@ -6,7 +6,7 @@
 #include "plugin/base/copy.h"
 #include "tcp_backend/tcp.h"
 
-/* For one call, so that neither a lock nor a recall is held up for long. */
+/* For one call, so that neither a lock nor a cancellation is held up for long. */
 #define MAX_CALL (512 * HW_KIB)
 #define PIECES 32
 

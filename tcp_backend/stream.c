@@ -130,10 +130,10 @@ static void report_damage(struct tcp_conn *conn)
 {
     char text[NT_ADDRESS_TEXT];
 
-    hw_log(conn->told_of_damage ? HAUL_LOG_DEBUG : HAUL_LOG_WARN,
+    hw_log(conn->warned_of_damage ? HAUL_LOG_DEBUG : HAUL_LOG_WARN,
            "data from %s was changed on the way; it is dropped and sent again",
            nt_address_text(&hw_conn_link(conn->core)->peer.addresses.items[0], text));
-    conn->told_of_damage = true;
+    conn->warned_of_damage = true;
     tcp_count(conn->tcp, TCP_DAMAGED_RECORDS, 1);
 }
 

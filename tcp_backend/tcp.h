@@ -3,8 +3,8 @@
  * Each stream is a pipe on a socket of its own, which the initiator dials and replaces.
  *
  * From the lowest file up: socket (system calls), records (the same, sealed), threads, stream (a
- * socket comes and goes), pipe (core's operations), keeper (when to dial), conn, engine. Unless a
- * comment says otherwise, all is under the connection's lock.
+ * socket comes and goes), pipe (core's operations), reconnect (when to dial), conn, engine. Unless
+ * a comment says otherwise, all is under the connection's lock.
  */
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
@@ -67,12 +67,12 @@ struct tcp_half {
 };
 
 /* The initiator's view of whether a stream's socket still works. */
-struct tcp_keeper {
+struct tcp_reconnect {
     struct tcp_dial *dial; /* of the next socket, or NULL */
     int64_t due;           /* when to look again */
     int64_t moved_at;      /* 0 while core waits for nothing */
     int64_t stalled_at;    /* when a silent socket was last replaced */
-    int64_t patience;      /* how long a socket may be silent */
+    int64_t backoff;       /* how long a socket may be silent */
     int64_t failing_since;
     uint64_t traffic; /* these two as at the last look */
     int unacknowledged;
@@ -91,7 +91,7 @@ struct tcp_stream {
     struct tcp_half out;
     struct tcp_half in;
     _Atomic uint64_t traffic; /* bytes both ways; threads add to it */
-    struct tcp_keeper keeper;
+    struct tcp_reconnect reconnect;
 };
 
 struct tcp_conn {
@@ -101,7 +101,7 @@ struct tcp_conn {
     unsigned stream_count;
     uint64_t traffic; /* of all streams, at the last step */
     bool sealed;      /* false only if both ends have encryption=off */
-    bool told_of_damage;
+    bool warned_of_damage;
 
     /* The initiator's. */
     struct nt_ticket ticket;
@@ -217,20 +217,20 @@ bool hw_tcp_stream_buffer(struct tcp_half *half);
 
 extern const struct hw_pipe_ops hw_tcp_pipe_ops;
 
-/* ---- keeper.c, for the initiator */
+/* ---- reconnect.c, for the initiator */
 
 /* Dials the stream if core wants it and it has no socket, or a silent one. True if it did work. */
-bool hw_tcp_keeper_step(struct tcp_stream *stream);
+bool hw_tcp_reconnect_step(struct tcp_stream *stream);
 /* For how long that needs no call. */
-int64_t hw_tcp_keeper_rest(const struct tcp_stream *stream);
+int64_t hw_tcp_reconnect_next_timeout(const struct tcp_stream *stream);
 /* Ends a dial, and forgets past trouble. */
-void hw_tcp_keeper_reset(struct tcp_stream *stream);
+void hw_tcp_reconnect_reset(struct tcp_stream *stream);
 
 /* ---- conn.c: the operations of these names in hw_engine_ops */
 
 int hw_tcp_conn_open(struct hw_conn *core);
 int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message);
-int hw_tcp_conn_accept(struct hw_conn *core, struct nt_arrival *arrival);
+int hw_tcp_conn_accept(struct hw_conn *core, struct nt_conn_request *request);
 bool hw_tcp_conn_progress(struct hw_conn *core);
 int64_t hw_tcp_conn_arm(struct hw_conn *core);
 void hw_tcp_conn_idle(struct hw_conn *core);

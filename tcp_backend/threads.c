@@ -11,7 +11,7 @@
 /* A socket that stalls for this many milliseconds goes back to the connection, to wait in epoll. */
 #define STALL_MS 1
 
-static void carry(struct tcp_half *half)
+static void move_zcopy(struct tcp_half *half)
 {
     struct tcp_stream *stream = half->stream;
     bool sends = half == &stream->out;
@@ -42,11 +42,11 @@ static void work(struct hw_crew *crew)
     dequeue(threads, half, TCP_THREAD);
     threads->busy++;
     pthread_mutex_unlock(&crew->lock);
-    carry(half);
+    move_zcopy(half);
     pthread_mutex_lock(&crew->lock);
     threads->busy--;
     half->user = TCP_OWNER;
-    /* With the lock held: a recall takes it before the connection can be freed. */
+    /* With the lock held: a cancellation takes it before the connection can be freed. */
     hw_conn_wake(half->stream->conn->core);
     pthread_cond_broadcast(&threads->returned);
 }

@@ -21,7 +21,7 @@
 #define HW_SLEEP_FOREVER INT64_MAX
 
 struct hw_agent;
-struct nt_arrival;
+struct nt_conn_request;
 struct nt_link;
 
 struct hw_engine {
@@ -92,7 +92,7 @@ struct hw_engine_ops {
      * Optional, target. A caller at the link's port has proved a ticket and named this connection.
      * The engine welcomes it and takes its socket and seals, or fails to refuse it.
      */
-    int (*conn_accept)(struct hw_conn *conn, struct nt_arrival *arrival);
+    int (*conn_accept)(struct hw_conn *conn, struct nt_conn_request *request);
     /* Does a bounded piece of work, some tens of microseconds. True if it did any. */
     bool (*conn_progress)(struct hw_conn *conn);
     /*

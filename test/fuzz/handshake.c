@@ -6,15 +6,16 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "notify/callee.h"
-#include "notify/caller.h"
+#include "notify/handshake_client.h"
+#include "notify/handshake_server.h"
 #include "plugin/base/text.h"
 #include "test/fuzz/fuzz.h"
 
 enum form { AS_IT_IS, IN_A_LETTER, AS_A_FLIGHT, FORMS };
 
-static const struct nt_self self = {
-    .contact = {0x1122334455667788, .token = {0xa5, 0x5a, 0xc3}}, .key = "key", .meets = true};
+static const struct nt_self self = {.contact = {0x1122334455667788, .token = {0xa5, 0x5a, 0xc3}},
+                                    .key = "key",
+                                    .has_rendezvous = true};
 static const struct nt_opening opening = {NT_OPEN, true, 0x1122334455667788};
 
 static void pair(int fds[2])
@@ -24,61 +25,61 @@ static void pair(int fds[2])
 }
 
 /* `body` holds the fields that precede a flight. */
-static void feed(int fd, enum form form, struct nt_letter *letter, struct hw_writer body,
+static void feed(int fd, enum form form, struct nt_handshake_msg *msg, struct hw_writer body,
                  const uint8_t *data, size_t length)
 {
     if (form == IN_A_LETTER)
-        body = nt_letter_begin(letter);
+        body = nt_handshake_msg_begin(msg);
     hw_put(&body, data, length);
-    nt_letter_end(letter, &body);
-    send(fd, form == AS_IT_IS ? data : letter->bytes, form == AS_IT_IS ? length : letter->length,
-         0);
+    nt_handshake_msg_end(msg, &body);
+    send(fd, form == AS_IT_IS ? data : msg->bytes, form == AS_IT_IS ? length : msg->length, 0);
 }
 
 /* With `greeted`, the input follows a true opening, as it would after a replay. */
 static void to_listener(enum form form, bool greeted, const uint8_t *data, size_t length)
 {
-    struct nt_caller caller = {.tls = NULL};
-    struct nt_letter letter;
-    struct hw_writer body = nt_letter_begin(&letter);
+    struct nt_client client = {.tls = NULL};
+    struct nt_handshake_msg msg;
+    struct hw_writer body = nt_handshake_msg_begin(&msg);
     int fds[2];
 
     pair(fds);
 
-    struct nt_callee callee = {NT_PORT_MEET, .arrival = {fds[1]}};
+    struct nt_server server = {NT_PORT_RENDEZVOUS, .request = {fds[1]}};
 
-    if (greeted && (nt_caller_open(&caller, fds[0], &opening, self.contact.token, NT_TOKEN_SIZE) ||
-                    nt_callee_step(&callee, &self) != HAUL_PENDING))
+    if (greeted &&
+        (nt_client_send_opening(&client, fds[0], &opening, self.contact.token, NT_TOKEN_SIZE) ||
+         nt_server_step(&server, &self) != HAUL_PENDING))
         abort();
     if (greeted)
         hw_put_int(&body, length, 2);
     else
         nt_opening_put(&body, &opening);
-    feed(fds[0], form, &letter, body, data, length);
+    feed(fds[0], form, &msg, body, data, length);
     for (int i = 0, status = HAUL_PENDING; i < 2 && status == HAUL_PENDING; i++)
-        if (!(status = nt_callee_step(&callee, &self)))
+        if (!(status = nt_server_step(&server, &self)))
             abort();
-    nt_callee_end(&callee);
-    nt_caller_end(&caller);
+    nt_server_end(&server);
+    nt_client_end(&client);
     close(fds[0]);
     close(fds[1]);
 }
 
 static void to_caller(enum form form, const uint8_t *data, size_t length)
 {
-    struct nt_caller caller = {.tls = NULL};
-    struct nt_letter letter;
-    struct hw_writer body = nt_letter_begin(&letter);
+    struct nt_client client = {.tls = NULL};
+    struct nt_handshake_msg msg;
+    struct hw_writer body = nt_handshake_msg_begin(&msg);
     int fds[2];
 
     pair(fds);
     hw_put_int(&body, HAUL_OK, 4);
     hw_put_int(&body, self.contact.id, 8);
-    feed(fds[1], form, &letter, body, data, length);
-    if (nt_caller_open(&caller, fds[0], &opening, self.contact.token, NT_TOKEN_SIZE) ||
-        !nt_caller_hear_greeting(&caller, fds[0]))
+    feed(fds[1], form, &msg, body, data, length);
+    if (nt_client_send_opening(&client, fds[0], &opening, self.contact.token, NT_TOKEN_SIZE) ||
+        !nt_client_receive_greeting(&client, fds[0]))
         abort();
-    nt_caller_end(&caller);
+    nt_client_end(&client);
     close(fds[0]);
     close(fds[1]);
 }

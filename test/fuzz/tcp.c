@@ -44,22 +44,22 @@ static int call(uint32_t dial)
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds))
         abort();
 
-    struct nt_arrival arrival = {.fd = fds[1],
-                                 .hello = {.agent_id = 9,
-                                           .link_id = puppet.session->link.id,
-                                           .engine = hw_tcp_engine.wire_id,
-                                           .tag = tcp_tag(0, dial)}};
+    struct nt_conn_request request = {.fd = fds[1],
+                                      .hello = {.agent_id = 9,
+                                                .link_id = puppet.session->link.id,
+                                                .engine = hw_tcp_engine.wire_id,
+                                                .tag = tcp_tag(0, dial)}};
 
     const uint8_t secret[NT_KEY_SIZE] = {(uint8_t)dial};
 
-    if (nt_seal_start(&seal, secret, true) || nt_seal_start(&arrival.seals.in, secret, false))
+    if (nt_seal_start(&seal, secret, true) || nt_seal_start(&request.seals.in, secret, false))
         abort();
     /* Only a connection that its input has broken may refuse. */
-    if (hw_admit_data(puppet.agent, &arrival) && dial == 1)
+    if (hw_admit_data(puppet.agent, &request) && dial == 1)
         abort();
-    if (arrival.fd >= 0)
-        close(arrival.fd);
-    nt_seals_end(&arrival.seals);
+    if (request.fd >= 0)
+        close(request.fd);
+    nt_seals_end(&request.seals);
     return fds[0];
 }
 

@@ -25,7 +25,7 @@ static void test_blob(const char *name, enum hw_blob_scope scope)
     CHECK_STR(blob.contact.name, "decode-0");
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[0], text), "127.0.0.1:7000");
     CHECK_STR(nt_address_text(&blob.contact.addresses.items[1], text), "[::1]:7001");
-    CHECK_EQ(blob.contact.place, 0x12345678f0000000);
+    CHECK_EQ(blob.contact.netns_id, 0x12345678f0000000);
     CHECK_EQ(hw_identity_generation(&blob.contact.identity), 3);
     CHECK_EQ(blob.scope, scope);
     CHECK(scope == HW_SCOPE_ALL || blob.proofs[2 * HW_PROOF_SIZE - 1] == 63);

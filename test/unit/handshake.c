@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "notify/callee.h"
-#include "notify/caller.h"
+#include "notify/handshake_client.h"
+#include "notify/handshake_server.h"
 #include "notify/ticket.h"
 #include "plugin/base/error.h"
 #include "test/support/check.h"
@@ -18,23 +18,23 @@ static struct nt_self self = {
 
 static struct {
     int fd; /* the caller's */
-    struct nt_caller caller;
-    struct nt_callee callee;
-} call = {.fd = -1};
+    struct nt_client client;
+    struct nt_server server;
+} conn = {.fd = -1};
 
 static void connect_to(enum nt_port port)
 {
     int fds[2];
 
-    if (call.fd >= 0) {
-        close(call.fd);
-        close(call.callee.arrival.fd);
+    if (conn.fd >= 0) {
+        close(conn.fd);
+        close(conn.server.request.fd);
     }
-    nt_caller_end(&call.caller);
-    nt_callee_end(&call.callee);
+    nt_client_end(&conn.client);
+    nt_server_end(&conn.server);
     CHECK(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds));
-    call.fd = fds[0];
-    call.callee = (struct nt_callee){port, .arrival = {fds[1], port == NT_PORT_LOCAL}};
+    conn.fd = fds[0];
+    conn.server = (struct nt_server){port, .request = {fds[1], port == NT_PORT_LOCAL}};
 }
 
 /* Takes what has arrived at `fd` out of the connection. */
@@ -51,7 +51,7 @@ static struct stored intercept(int fd)
 /* Checks what waits at `fd`, and leaves it there. */
 static void expect_stored(int fd, const char *name)
 {
-    uint8_t bytes[NT_LETTER_SIZE];
+    uint8_t bytes[NT_HANDSHAKE_MSG_SIZE];
     ssize_t got = recv(fd, bytes, sizeof(bytes), MSG_PEEK);
 
     CHECK(got > 0);
@@ -68,27 +68,29 @@ static void test_stored_messages(void)
     const struct nt_opening opening = {NT_OPEN, false, AGENT_ID, {4, {7}}};
     const struct nt_hello hello = {0, 0x99, 0xabcd, 4096, 32 * HW_MIB, 7002, .name = "prefill-0"};
     struct nt_welcome welcome = {0, 12, 65536, .body = "blob", .body_length = 4};
-    struct nt_arrival *arrival = &call.callee.arrival;
+    struct nt_conn_request *request = &conn.server.request;
 
     connect_to(NT_PORT_LOCAL);
-    CHECK_EQ(nt_caller_open(&call.caller, call.fd, &opening, self.contact.token, NT_TOKEN_SIZE), 0);
-    expect_stored(arrival->fd, "opening");
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_PENDING);
-    expect_stored(call.fd, "greeting");
-    CHECK_EQ(nt_caller_hear_greeting(&call.caller, call.fd), HAUL_OK);
-    CHECK_EQ(nt_caller_say_hello(&call.caller, call.fd, &hello), HAUL_OK);
-    expect_stored(arrival->fd, "hello");
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_OK);
-    CHECK(arrival->hello.purpose == NT_OPEN && arrival->identity.length == 4);
-    CHECK(arrival->hello.agent_id == 0x99 && arrival->hello.link_id == 0xabcd);
-    CHECK(arrival->hello.received == 4096 && arrival->hello.window == 32 * HW_MIB);
-    CHECK_EQ(arrival->hello.port, 7002);
-    CHECK_STR(arrival->hello.name, "prefill-0");
-    CHECK_EQ(nt_arrival_welcome(arrival, &welcome, -1), HAUL_OK);
-    expect_stored(call.fd, "welcome");
+    CHECK_EQ(
+        nt_client_send_opening(&conn.client, conn.fd, &opening, self.contact.token, NT_TOKEN_SIZE),
+        0);
+    expect_stored(request->fd, "opening");
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_PENDING);
+    expect_stored(conn.fd, "greeting");
+    CHECK_EQ(nt_client_receive_greeting(&conn.client, conn.fd), HAUL_OK);
+    CHECK_EQ(nt_client_send_hello(&conn.client, conn.fd, &hello), HAUL_OK);
+    expect_stored(request->fd, "hello");
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_OK);
+    CHECK(request->hello.purpose == NT_OPEN && request->identity.length == 4);
+    CHECK(request->hello.agent_id == 0x99 && request->hello.link_id == 0xabcd);
+    CHECK(request->hello.received == 4096 && request->hello.notify_window == 32 * HW_MIB);
+    CHECK_EQ(request->hello.port, 7002);
+    CHECK_STR(request->hello.name, "prefill-0");
+    CHECK_EQ(nt_conn_request_reply(request, &welcome, -1), HAUL_OK);
+    expect_stored(conn.fd, "welcome");
     welcome = (struct nt_welcome){0};
-    CHECK_EQ(nt_caller_hear_welcome(&call.caller, call.fd, &welcome, NULL), HAUL_OK);
-    CHECK(welcome.received == 12 && welcome.window == 65536 && welcome.body_length == 4);
+    CHECK_EQ(nt_client_receive_welcome(&conn.client, conn.fd, &welcome, NULL), HAUL_OK);
+    CHECK(welcome.received == 12 && welcome.notify_window == 65536 && welcome.body_length == 4);
 }
 
 static void test_other_protocols(void)
@@ -97,28 +99,29 @@ static void test_other_protocols(void)
     uint32_t sum = 2166136261u;
 
     connect_to(NT_PORT_TCP);
-    inject(call.fd, (struct stored){"H", 1});
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_EVERSION);
-    expect_stored(call.fd, "greeting_of_protocol_1");
+    inject(conn.fd, (struct stored){"H", 1});
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_EVERSION);
+    expect_stored(conn.fd, "greeting_of_protocol_1");
 
     later.bytes[4] = 3;
     for (int i = 0; i < 12; i++)
         sum = (uint32_t)((uint64_t)(sum ^ later.bytes[i]) * 16777619u);
     memcpy(later.bytes + 12, &sum, sizeof(sum));
     connect_to(NT_PORT_TCP);
-    inject(call.fd, later);
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_EVERSION);
+    inject(conn.fd, later);
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_EVERSION);
     CHECK_HAS(hw_error(), "protocol 3, and this release speaks protocol 2");
-    CHECK_EQ(intercept(call.fd).bytes[4], NT_VERSION);
+    CHECK_EQ(intercept(conn.fd).bytes[4], NT_VERSION);
 }
 
 /* Returns what the caller makes of the greeting. */
 static int open_with(enum nt_port port, struct nt_opening opening, const uint8_t *token)
 {
     connect_to(port);
-    CHECK_EQ(nt_caller_open(&call.caller, call.fd, &opening, token, NT_TOKEN_SIZE), HAUL_OK);
-    nt_callee_step(&call.callee, &self);
-    return nt_caller_hear_greeting(&call.caller, call.fd);
+    CHECK_EQ(nt_client_send_opening(&conn.client, conn.fd, &opening, token, NT_TOKEN_SIZE),
+             HAUL_OK);
+    nt_server_step(&conn.server, &self);
+    return nt_client_receive_greeting(&conn.client, conn.fd);
 }
 
 static void test_what_each_secret_opens(void)
@@ -146,30 +149,30 @@ static void test_what_each_secret_opens(void)
         {NT_PORT_TCP, {NT_RESUME, false, AGENT_ID, name}, ticket.token, HAUL_EDENIED},
         {NT_PORT_TCP, {NT_DATA, true, AGENT_ID, name}, ticket.token, HAUL_OK},
         {NT_PORT_TCP, {NT_DATA, true, AGENT_ID}, ticket.token, HAUL_EDENIED},
-        {NT_PORT_TCP, {NT_MEET, false}, NULL, HAUL_EDENIED},
+        {NT_PORT_TCP, {NT_RENDEZVOUS, false}, NULL, HAUL_EDENIED},
         {NT_PORT_LOCAL, {NT_OPEN, true, AGENT_ID}, token, HAUL_OK},
         {NT_PORT_LOCAL, {NT_OPEN, false, AGENT_ID}, wrong, HAUL_EDENIED},
-        {NT_PORT_LOCAL, {NT_MEET, false}, NULL, HAUL_EDENIED},
+        {NT_PORT_LOCAL, {NT_RENDEZVOUS, false}, NULL, HAUL_EDENIED},
     };
 
     for (size_t i = 0; i < HW_COUNT(cases); i++) {
         t_context("case %zu", i);
         CHECK_EQ(open_with(cases[i].port, cases[i].opening, cases[i].token), cases[i].status);
-        CHECK_EQ(call.callee.greeted, !cases[i].status);
+        CHECK_EQ(conn.server.greeted, !cases[i].status);
     }
 }
 
 /* The listener must not count on the caller's library to stop. */
 static void test_callers_that_prove_nothing_get_no_further(void)
 {
-    self.meets = true;
+    self.has_rendezvous = true;
     CHECK_EQ(open_with(NT_PORT_TCP, (struct nt_opening){NT_PROBE, false, AGENT_ID}, NULL), HAUL_OK);
-    CHECK(!call.callee.greeted);
-    CHECK_EQ(open_with(NT_PORT_MEET, (struct nt_opening){NT_MEET}, NULL), HAUL_OK);
-    CHECK(!call.callee.greeted);
-    CHECK_EQ(open_with(NT_PORT_LOCAL, (struct nt_opening){NT_MEET}, NULL), HAUL_EDENIED);
+    CHECK(!conn.server.greeted);
+    CHECK_EQ(open_with(NT_PORT_RENDEZVOUS, (struct nt_opening){NT_RENDEZVOUS}, NULL), HAUL_OK);
+    CHECK(!conn.server.greeted);
+    CHECK_EQ(open_with(NT_PORT_LOCAL, (struct nt_opening){NT_RENDEZVOUS}, NULL), HAUL_EDENIED);
     CHECK_HAS(hw_error(), "only its own user");
-    self.meets = false;
+    self.has_rendezvous = false;
 }
 
 static void test_replays_fail_at_both_ends(void)
@@ -178,29 +181,32 @@ static void test_replays_fail_at_both_ends(void)
     struct stored messages[3];
 
     connect_to(NT_PORT_TCP);
-    CHECK_EQ(nt_caller_open(&call.caller, call.fd, &opening, self.contact.token, NT_TOKEN_SIZE), 0);
-    inject(call.fd, messages[0] = intercept(call.callee.arrival.fd));
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_PENDING);
-    inject(call.callee.arrival.fd, messages[1] = intercept(call.fd));
-    CHECK_EQ(nt_caller_hear_greeting(&call.caller, call.fd), HAUL_OK);
-    CHECK_EQ(nt_caller_say_hello(&call.caller, call.fd, &(struct nt_hello){.link_id = 5}), HAUL_OK);
-    inject(call.fd, messages[2] = intercept(call.callee.arrival.fd));
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_OK);
-    CHECK_EQ(call.callee.arrival.hello.link_id, 5);
+    CHECK_EQ(
+        nt_client_send_opening(&conn.client, conn.fd, &opening, self.contact.token, NT_TOKEN_SIZE),
+        0);
+    inject(conn.fd, messages[0] = intercept(conn.server.request.fd));
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_PENDING);
+    inject(conn.server.request.fd, messages[1] = intercept(conn.fd));
+    CHECK_EQ(nt_client_receive_greeting(&conn.client, conn.fd), HAUL_OK);
+    CHECK_EQ(nt_client_send_hello(&conn.client, conn.fd, &(struct nt_hello){.link_id = 5}),
+             HAUL_OK);
+    inject(conn.fd, messages[2] = intercept(conn.server.request.fd));
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_OK);
+    CHECK_EQ(conn.server.request.hello.link_id, 5);
 
     connect_to(NT_PORT_TCP);
-    inject(call.fd, messages[0]);
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_PENDING);
-    inject(call.fd, messages[2]);
-    CHECK_EQ(nt_callee_step(&call.callee, &self), HAUL_EDENIED);
+    inject(conn.fd, messages[0]);
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_PENDING);
+    inject(conn.fd, messages[2]);
+    CHECK_EQ(nt_server_step(&conn.server, &self), HAUL_EDENIED);
 
     /* Neither an old greeting nor one without TLS passes for the agent's. */
     for (int i = 0; i < 2; i++) {
         connect_to(NT_PORT_TCP);
-        nt_caller_open(&call.caller, call.fd, &opening, self.contact.token, NT_TOKEN_SIZE);
-        inject(call.callee.arrival.fd, i ? stored("handshake", "greeting") : messages[1]);
-        CHECK_EQ(nt_caller_hear_greeting(&call.caller, call.fd), HAUL_EIO);
-        CHECK(!call.caller.refused);
+        nt_client_send_opening(&conn.client, conn.fd, &opening, self.contact.token, NT_TOKEN_SIZE);
+        inject(conn.server.request.fd, i ? stored("handshake", "greeting") : messages[1]);
+        CHECK_EQ(nt_client_receive_greeting(&conn.client, conn.fd), HAUL_EIO);
+        CHECK(!conn.client.refused);
     }
 }
 

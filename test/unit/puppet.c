@@ -195,9 +195,9 @@ static void share_seals(struct nt_seals *agents)
 
 void puppet_open(bool initiator)
 {
-    struct nt_arrival arrival = {
-        .hello = {NT_OPEN, .agent_id = 9, .window = HW_MIB, .name = "peer"}};
-    struct nt_letter letter = {.length = 0};
+    struct nt_conn_request request = {
+        .hello = {NT_OPEN, .agent_id = 9, .notify_window = HW_MIB, .name = "peer"}};
+    struct nt_handshake_msg msg = {.length = 0};
     struct nt_welcome welcome;
     uint64_t cursor = 0;
     int fds[2];
@@ -208,29 +208,29 @@ void puppet_open(bool initiator)
         exit(77);
     }
     make_agent();
-    share_seals(&arrival.seals);
+    share_seals(&request.seals);
     make_regions();
     must(!socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, fds), "make sockets");
     puppet.fd = fds[0];
-    arrival.fd = fds[1];
+    request.fd = fds[1];
     if (initiator) {
         must(!hw_peer_table_begin_load(puppet.agent, &(struct nt_contact){9, .name = "peer"},
                                        &puppet.session) &&
-                 !nt_link_adopt(&puppet.session->link, &arrival),
+                 !nt_link_accept(&puppet.session->link, &request),
              "open the session");
         hw_session_lock(puppet.session);
         hw_session_set_state(puppet.session, HW_SESSION_OPEN);
         hw_session_unlock(puppet.session);
         share_regions();
     } else {
-        must(!hw_admit(&arrival, puppet.agent), "admit the peer");
+        must(!hw_admit(&request, puppet.agent), "admit the peer");
         puppet.session = hw_peer_table_next(puppet.agent, &cursor);
         hw_target_of(puppet.session)->deadline.at = INT64_MAX;
     }
     puppet_run();
-    must(!nt_letter_receive(puppet.fd, &letter, NULL), "receive the welcome");
+    must(!nt_handshake_msg_receive(puppet.fd, &msg, NULL), "receive the welcome");
 
-    struct hw_reader in = nt_letter_body(&letter);
+    struct hw_reader in = nt_handshake_msg_body(&msg);
 
     must(!nt_welcome_get(&in, &puppet.seals.in, &welcome), "read the welcome");
 }

@@ -54,7 +54,7 @@ static int make_identity(struct hw_agent *agent, const char *name)
     self->advert = &agent->advert;
     self->find_token = find_token;
     agent->advert.devices = hw_option_text(options, "devices");
-    self->window = (uint64_t)hw_option_number(options, "notify_window");
+    self->notify_window = (uint64_t)hw_option_number(options, "notify_window");
     self->timeout_ns = agent->config.timeout_ns;
     self->tcp_only = hw_option_number(options, "notify");
     return HAUL_OK;

@@ -42,7 +42,7 @@ static int connect_if_lost(struct hw_session *session, const struct nt_contact *
 
     if (nt_link_is_alive(&session->link)) {
         hw_session_lock(session);
-        if (nt_link_learn(&session->link, &contact->addresses))
+        if (nt_link_add_addresses(&session->link, &contact->addresses))
             hw_session_unlock_and_touch(session);
         else
             hw_session_unlock(session);

@@ -66,7 +66,7 @@ static int meet(struct meeting *meeting, const char *address, int64_t deadline,
     if (!hw_wait(agent, &(struct hw_wait){has_met, meeting, time_left(deadline),
                                           .poll_interval_ns = HW_MS}))
         return hw_fail(HAUL_ETIMEDOUT, "no agent answered at %s in time (%s)", address,
-                       dial->trouble);
+                       dial->last_error);
     if (meeting->status)
         return hw_fail(meeting->status, "cannot connect to %s: %s", address, hw_error());
     return hw_peer_open(agent, dial->welcome.body, dial->welcome.body_length, session);
@@ -79,7 +79,7 @@ int hw_peer_connect(struct hw_agent *agent, const char *address, int64_t timeout
     int64_t now = hw_now();
     int64_t deadline = timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
     struct meeting meeting = {
-        agent, {.self = &agent->self, .purpose = NT_MEET, .epoll_fd = -1}, HAUL_PENDING};
+        agent, {.self = &agent->self, .purpose = NT_RENDEZVOUS, .epoll_fd = -1}, HAUL_PENDING};
 
     nt_dial_start(&meeting.dial);
 

@@ -7,30 +7,30 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/revoke.h"
 
-static int meet(struct hw_agent *agent, struct nt_arrival *arrival)
+static int send_blob(struct hw_agent *agent, struct nt_conn_request *request)
 {
-    uint8_t blob[NT_LETTER_SIZE * 3 / 4];
+    uint8_t blob[NT_HANDSHAKE_MSG_SIZE * 3 / 4];
     size_t length = sizeof(blob);
     int status = hw_agent_write_blob(agent, 0, NULL, 0, blob, &length);
 
-    return status ? status : nt_arrival_answer(arrival, blob, length);
+    return status ? status : nt_conn_request_send_blob(request, blob, length);
 }
 
-int hw_admit(struct nt_arrival *arrival, void *arg)
+int hw_admit(struct nt_conn_request *request, void *arg)
 {
     struct hw_agent *agent = arg;
     struct hw_session *session;
 
     /* A link that resumes may still have notifications to take away. */
-    if (agent->closing && arrival->hello.purpose != NT_RESUME)
+    if (agent->closing && request->hello.purpose != NT_RESUME)
         return hw_fail(HAUL_ELOST, "it is shutting down");
-    if (arrival->hello.purpose == NT_MEET)
-        return meet(agent, arrival);
-    if (arrival->hello.purpose == NT_DATA)
-        return hw_admit_data(agent, arrival);
+    if (request->hello.purpose == NT_RENDEZVOUS)
+        return send_blob(agent, request);
+    if (request->hello.purpose == NT_DATA)
+        return hw_admit_data(agent, request);
 
     pthread_mutex_lock(&agent->peer_table.lock);
-    int status = hw_peer_table_get_inbound(agent, arrival, &session);
+    int status = hw_peer_table_get_inbound(agent, request, &session);
 
     pthread_mutex_unlock(&agent->peer_table.lock);
     if (status)
@@ -38,11 +38,11 @@ int hw_admit(struct nt_arrival *arrival, void *arg)
 
     hw_session_lock(session);
     status = session->state == HW_SESSION_ENDED ? hw_fail(HAUL_ELOST, "it had given us up for lost")
-                                                : nt_link_adopt(&session->link, arrival);
+                                                : nt_link_accept(&session->link, request);
     if (!status) {
         hw_session_set_state(session, HW_SESSION_OPEN);
         hw_revoke_on_admit(session);
-        if (arrival->hello.purpose == NT_OPEN)
+        if (request->hello.purpose == NT_OPEN)
             hw_stale_rkeys_forget(agent, session->peer_id);
     }
     hw_session_unlock_and_touch(session);

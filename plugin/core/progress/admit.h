@@ -4,7 +4,8 @@
 
 #include "notify/listener.h"
 
-/* The listener's nt_arrival_fn, for a caller that has passed the handshake. `arg` is the agent. */
-int hw_admit(struct nt_arrival *arrival, void *arg);
+/* The listener's nt_conn_request_fn, for a caller that has passed the handshake. `arg` is the
+ * agent. */
+int hw_admit(struct nt_conn_request *request, void *arg);
 
 #endif

@@ -47,7 +47,7 @@ static bool go_on_leaving(struct hw_session *session)
         /* What is sent from here on may be dropped. */
         session->has_notified = hw_message_any_undelivered(session);
         hw_channels_report_finishes(session);
-        nt_link_say_goodbye(&session->link);
+        nt_link_send_goodbye(&session->link);
     }
     session->said_goodbye = true;
     if (!nt_link_flushed(&session->link))

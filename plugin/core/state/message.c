@@ -11,8 +11,8 @@
 
 int hw_message_reserve(struct hw_session *session, size_t length)
 {
-    uint64_t theirs = hw_max(session->link.peer_window, 2 * CREDIT_EVERY);
-    int64_t window = (int64_t)hw_min(session->agent->self.window, theirs);
+    uint64_t theirs = hw_max(session->link.peer_notify_window, 2 * CREDIT_EVERY);
+    int64_t window = (int64_t)hw_min(session->agent->self.notify_window, theirs);
     int64_t unread = session->unread;
 
     do {

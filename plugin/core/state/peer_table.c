@@ -155,15 +155,15 @@ bool hw_peer_table_end_load(struct hw_session *session, bool succeeded)
     return orphan;
 }
 
-int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *arrival,
+int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_conn_request *request,
                               struct hw_session **out)
 {
-    const struct nt_hello *hello = &arrival->hello;
+    const struct nt_hello *hello = &request->hello;
     struct hw_peer_table *peer_table = &agent->peer_table;
     size_t index;
 
     FOR_EACH_SESSION(*out, peer_table, hello->agent_id) {
-        if (!arrival->same_host && !(*out)->is_initiator && (*out)->link_id == hello->link_id) {
+        if (!request->same_host && !(*out)->is_initiator && (*out)->link_id == hello->link_id) {
             hw_session_hold(*out);
             return HAUL_OK;
         }
@@ -172,7 +172,7 @@ int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *a
         return hw_fail(HAUL_ELOST, "it had given us up for lost");
 
     /* The agent may have revoked its blobs during the handshake. */
-    uint32_t generation = hw_identity_generation(&arrival->identity);
+    uint32_t generation = hw_identity_generation(&request->identity);
     int status = hw_secrets_check(&agent->secrets, generation);
 
     if (!status)
@@ -180,7 +180,7 @@ int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *a
     if (status)
         return status;
     hw_target_of(*out)->generation = generation;
-    hw_target_of(*out)->has_full_scope = hw_identity_is_whole(&arrival->identity);
+    hw_target_of(*out)->has_full_scope = hw_identity_is_whole(&request->identity);
     set_inbound_handles(peer_table, hello->agent_id);
     (*out)->link_id = hello->link_id;
     hw_target_of(*out)->access_revoked =

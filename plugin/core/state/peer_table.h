@@ -71,7 +71,7 @@ bool hw_peer_table_end_load(struct hw_session *session, bool succeeded);
  * Gives a reference to the session of a peer that calls: the one that it resumes, or a new one. The
  * caller holds the peer table's lock.
  */
-int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_arrival *arrival,
+int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_conn_request *request,
                               struct hw_session **out);
 /*
  * Events name an inbound peer by the handle that the program got when it loaded that peer. Call

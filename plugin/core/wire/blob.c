@@ -93,7 +93,7 @@ static void put_body(struct hw_writer *out, const struct hw_blob *blob,
         hw_put(out, &contact->addresses.items[i].ip, sizeof(struct in6_addr));
         hw_put_int(out, contact->addresses.items[i].port, 2);
     }
-    hw_put_int(out, contact->place, 8);
+    hw_put_int(out, contact->netns_id, 8);
     hw_put_int(out, contact->identity.length, 1);
     hw_put(out, contact->identity.bytes, contact->identity.length);
     hw_put_int(out, blob->scope, 1);
@@ -148,7 +148,7 @@ static bool get_contact(struct hw_reader *in, struct nt_contact *contact)
         if (i < NT_MAX_ADDRESSES)
             contact->addresses.items[contact->addresses.count++] = address;
     }
-    contact->place = hw_get_int(in, 8);
+    contact->netns_id = hw_get_int(in, 8);
     contact->identity.length = (uint8_t)hw_get_int(in, 1);
     if (contact->identity.length < HW_WHOLE_IDENTITY || contact->identity.length > NT_IDENTITY_SIZE)
         return false;

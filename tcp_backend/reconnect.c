@@ -12,25 +12,25 @@
 #include "notify/link.h"
 #include "tcp_backend/tcp.h"
 
-#define LOOK_EVERY (100 * HW_MS)
+#define CHECK_INTERVAL (100 * HW_MS)
 /* Longer than TCP's first retransmission, and short enough to resume within a second. */
-#define PATIENCE (300 * HW_MS)
+#define STALL_TIMEOUT (300 * HW_MS)
 /* Sockets that fall silent further apart than this do not count against their rail. */
 #define STALLS_APART (3 * HW_SECOND)
-#define MAX_REST (128 * HW_MS)
+#define MAX_BACKOFF (128 * HW_MS)
 
-static void stop_dial(struct tcp_keeper *keeper)
+static void stop_dial(struct tcp_reconnect *reconnect)
 {
-    if (keeper->dial)
-        hw_tcp_dial_stop(keeper->dial);
-    free(keeper->dial);
-    keeper->dial = NULL;
+    if (reconnect->dial)
+        hw_tcp_dial_stop(reconnect->dial);
+    free(reconnect->dial);
+    reconnect->dial = NULL;
 }
 
-void hw_tcp_keeper_reset(struct tcp_stream *stream)
+void hw_tcp_reconnect_reset(struct tcp_stream *stream)
 {
-    stop_dial(&stream->keeper);
-    stream->keeper = (struct tcp_keeper){0};
+    stop_dial(&stream->reconnect);
+    stream->reconnect = (struct tcp_reconnect){0};
 }
 
 /* A link on one host has proved no address, so those of the blob take turns, loopback first. */
@@ -46,7 +46,7 @@ static struct nt_address link_address(const struct tcp_stream *stream)
     if (!known->count)
         return (struct nt_address){0};
 
-    unsigned turn = stream->keeper.failures % known->count;
+    unsigned turn = stream->reconnect.failures % known->count;
 
     return known->items[nt_link_is_local(link) ? known->count - 1 - turn : turn];
 }
@@ -60,7 +60,7 @@ static struct tcp_rail *rail_for(const struct tcp_stream *stream)
 
     for (const struct tcp_stream *at = conn->streams; at < conn->streams + conn->stream_count;
          at++) {
-        const struct tcp_rail *rail = at->keeper.dial ? at->keeper.dial->rail : at->rail;
+        const struct tcp_rail *rail = at->reconnect.dial ? at->reconnect.dial->rail : at->rail;
 
         if (rail && at != stream)
             users[rail - conn->rails]++;
@@ -72,7 +72,7 @@ static struct tcp_rail *rail_for(const struct tcp_stream *stream)
 }
 
 /* hw_error() says why. */
-static void leave_rail(struct tcp_rail *rail)
+static void disable_rail(struct tcp_rail *rail)
 {
     if (!rail->warned)
         hw_log(HAUL_LOG_WARN, "tcp does without %s: %s", rail->device, hw_error());
@@ -82,8 +82,8 @@ static void leave_rail(struct tcp_rail *rail)
 /* Ends the dial; hw_error() says why. The link's deadline comes first, and finds a lost peer. */
 static void on_failure(struct tcp_stream *stream, int status, int64_t now)
 {
-    struct tcp_keeper *keeper = &stream->keeper;
-    struct tcp_dial *dial = keeper->dial;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
+    struct tcp_dial *dial = reconnect->dial;
     int64_t timeout = stream->conn->tcp->core->timeout_ns;
     char text[NT_ADDRESS_TEXT];
 
@@ -91,35 +91,36 @@ static void on_failure(struct tcp_stream *stream, int status, int64_t now)
     /* What accepts and says nothing may be a busy target, so it gets more tries. */
     if (dial->rail && status != HAUL_ERESOURCE &&
         (dial->phase == TCP_DIAL_CONNECTING || status == HAUL_EBLOB ||
-         (stream->fd < 0 && keeper->failures >= 2)))
-        leave_rail(dial->rail);
-    if (!keeper->failures++)
-        keeper->failing_since = now;
-    keeper->due = now + (int64_t)hw_min((uint64_t)HW_MS << hw_min(keeper->failures, 10), MAX_REST);
+         (stream->fd < 0 && reconnect->failures >= 2)))
+        disable_rail(dial->rail);
+    if (!reconnect->failures++)
+        reconnect->failing_since = now;
+    reconnect->due =
+        now + (int64_t)hw_min((uint64_t)HW_MS << hw_min(reconnect->failures, 10), MAX_BACKOFF);
     if (stream->fd < 0 && !stream->lane.standby) {
         if (status == HAUL_ERESOURCE && !stream->conn->core->lane_count)
             hw_conn_fail(stream->conn->core, status);
-        else if (now - keeper->failing_since > timeout + timeout / 10)
+        else if (now - reconnect->failing_since > timeout + timeout / 10)
             hw_conn_fail(stream->conn->core, HAUL_ETIMEDOUT);
     }
-    stop_dial(keeper);
+    stop_dial(reconnect);
 }
 
 static void begin_dial(struct tcp_stream *stream, int64_t now)
 {
-    struct tcp_keeper *keeper = &stream->keeper;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
     struct tcp_rail *rail = rail_for(stream);
 
-    keeper->dial = malloc(sizeof(*keeper->dial));
-    if (!keeper->dial) {
+    reconnect->dial = malloc(sizeof(*reconnect->dial));
+    if (!reconnect->dial) {
         hw_conn_fail(stream->conn->core, hw_no_memory("a connection"));
         return;
     }
-    *keeper->dial = (struct tcp_dial){
+    *reconnect->dial = (struct tcp_dial){
         stream->conn->core, rail, rail ? rail->to : link_address(stream), &stream->conn->ticket};
-    keeper->due = now + PATIENCE + 2 * stream->conn->round_trip;
+    reconnect->due = now + STALL_TIMEOUT + 2 * stream->conn->round_trip;
 
-    int status = hw_tcp_dial_start(keeper->dial);
+    int status = hw_tcp_dial_start(reconnect->dial);
 
     if (status)
         on_failure(stream, status, now);
@@ -128,49 +129,49 @@ static void begin_dial(struct tcp_stream *stream, int64_t now)
 /* On a slow network, only the kernel may see that bytes are leaving. */
 static bool has_moved(struct tcp_stream *stream)
 {
-    struct tcp_keeper *keeper = &stream->keeper;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
     uint64_t traffic = stream->traffic;
     int unacknowledged = 0;
 
     ioctl(stream->fd, SIOCOUTQ, &unacknowledged);
 
-    bool moved = traffic != keeper->traffic || unacknowledged != keeper->unacknowledged;
+    bool moved = traffic != reconnect->traffic || unacknowledged != reconnect->unacknowledged;
 
-    keeper->traffic = traffic;
-    keeper->unacknowledged = unacknowledged;
+    reconnect->traffic = traffic;
+    reconnect->unacknowledged = unacknowledged;
     return moved;
 }
 
-/* A target that is slow at each request would never get through one, unless patience grew. */
-static void give_up_socket(struct tcp_stream *stream, int64_t now)
+/* A target that is slow at each request would never get through one, unless the timeout grew. */
+static void replace_socket(struct tcp_stream *stream, int64_t now)
 {
-    struct tcp_keeper *keeper = &stream->keeper;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
 
     hw_log(HAUL_LOG_DEBUG, "a data connection fell silent, and is replaced");
     tcp_count(stream->conn->tcp, TCP_RECONNECTS, 1);
     hw_tcp_stream_detach(stream);
-    keeper->patience = keeper->moved_at - keeper->stalled_at < PATIENCE
-                           ? (int64_t)hw_max(2 * keeper->patience, PATIENCE)
-                           : 0;
-    keeper->stalls = now - keeper->stalled_at < STALLS_APART ? keeper->stalls + 1 : 1;
-    keeper->stalled_at = now;
+    reconnect->backoff = reconnect->moved_at - reconnect->stalled_at < STALL_TIMEOUT
+                             ? (int64_t)hw_max(2 * reconnect->backoff, STALL_TIMEOUT)
+                             : 0;
+    reconnect->stalls = now - reconnect->stalled_at < STALLS_APART ? reconnect->stalls + 1 : 1;
+    reconnect->stalled_at = now;
 }
 
-/* The target is there and serves its callers. HAUL_ECANCELED if the old socket has woken up. */
+/* The target is there and serves its clients. HAUL_ECANCELED if the old socket has woken up. */
 static int on_greeted(struct tcp_stream *stream, int64_t now)
 {
     if (stream->fd >= 0 && has_moved(stream))
         return HAUL_ECANCELED;
     if (stream->fd >= 0)
-        give_up_socket(stream, now);
-    return hw_tcp_dial_hello(stream->keeper.dial,
+        replace_socket(stream, now);
+    return hw_tcp_dial_hello(stream->reconnect.dial,
                              tcp_tag((unsigned)(stream - stream->conn->streams), ++stream->dials));
 }
 
 static bool step_dial(struct tcp_stream *stream, int64_t now)
 {
-    struct tcp_keeper *keeper = &stream->keeper;
-    struct tcp_dial *dial = keeper->dial;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
+    struct tcp_dial *dial = reconnect->dial;
     enum tcp_dial_phase before = dial->phase;
     int status = hw_tcp_dial_step(dial);
 
@@ -178,11 +179,11 @@ static bool step_dial(struct tcp_stream *stream, int64_t now)
         status = on_greeted(stream, now);
     if (status == HAUL_PENDING && dial->phase != before) {
         /* A target that has accepted may be slow to answer, so each try waits longer. */
-        keeper->due =
-            now + (2 * PATIENCE << hw_min(keeper->failures, 3)) + 2 * stream->conn->round_trip;
+        reconnect->due = now + (2 * STALL_TIMEOUT << hw_min(reconnect->failures, 3)) +
+                         2 * stream->conn->round_trip;
         return true;
     }
-    if (status == HAUL_PENDING && now < keeper->due)
+    if (status == HAUL_PENDING && now < reconnect->due)
         return false;
     if (status && status != HAUL_ECANCELED) {
         on_failure(stream, status < 0 ? status : hw_fail(HAUL_ETIMEDOUT, "no answer"), now);
@@ -190,59 +191,59 @@ static bool step_dial(struct tcp_stream *stream, int64_t now)
     }
     if (!status) {
         tcp_count(stream->conn->tcp, TCP_RAIL_CONNECTIONS, dial->rail != NULL);
-        hw_tcp_stream_attach(stream, &dial->fd, &dial->caller.seals);
+        hw_tcp_stream_attach(stream, &dial->fd, &dial->client.seals);
         stream->rail = dial->rail;
     }
-    stop_dial(keeper);
-    keeper->failures = 0;
-    keeper->moved_at = keeper->due = 0;
+    stop_dial(reconnect);
+    reconnect->failures = 0;
+    reconnect->moved_at = reconnect->due = 0;
     return true;
 }
 
-bool hw_tcp_keeper_step(struct tcp_stream *stream)
+bool hw_tcp_reconnect_step(struct tcp_stream *stream)
 {
-    struct tcp_keeper *keeper = &stream->keeper;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
 
-    if (!keeper->dial && !stream->lane.wanted) {
-        keeper->moved_at = 0;
-        keeper->failures = 0;
+    if (!reconnect->dial && !stream->lane.wanted) {
+        reconnect->moved_at = 0;
+        reconnect->failures = 0;
         return false;
     }
 
     int64_t now = hw_now();
 
-    if (keeper->dial)
+    if (reconnect->dial)
         return step_dial(stream, now);
-    if (stream->fd < 0 && (!keeper->failures || now >= keeper->due)) {
+    if (stream->fd < 0 && (!reconnect->failures || now >= reconnect->due)) {
         begin_dial(stream, now);
         return true;
     }
-    if (stream->fd < 0 || (keeper->moved_at && now < keeper->due))
+    if (stream->fd < 0 || (reconnect->moved_at && now < reconnect->due))
         return false;
-    if (!keeper->moved_at || has_moved(stream))
-        keeper->moved_at = now;
-    keeper->due = now + LOOK_EVERY;
-    if (now - keeper->moved_at < PATIENCE + keeper->patience)
+    if (!reconnect->moved_at || has_moved(stream))
+        reconnect->moved_at = now;
+    reconnect->due = now + CHECK_INTERVAL;
+    if (now - reconnect->moved_at < STALL_TIMEOUT + reconnect->backoff)
         return false;
-    if (stream->rail && keeper->stalls >= 2 && now - keeper->stalled_at < STALLS_APART) {
-        keeper->stalls = 0;
+    if (stream->rail && reconnect->stalls >= 2 && now - reconnect->stalled_at < STALLS_APART) {
+        reconnect->stalls = 0;
         hw_set_error("three connections in a row fell silent; is its MTU too large for the path?");
-        leave_rail(stream->rail);
+        disable_rail(stream->rail);
     }
     begin_dial(stream, now);
     return true;
 }
 
-int64_t hw_tcp_keeper_rest(const struct tcp_stream *stream)
+int64_t hw_tcp_reconnect_next_timeout(const struct tcp_stream *stream)
 {
-    const struct tcp_keeper *keeper = &stream->keeper;
+    const struct tcp_reconnect *reconnect = &stream->reconnect;
 
-    if (!keeper->dial && !stream->lane.wanted)
+    if (!reconnect->dial && !stream->lane.wanted)
         return HW_SLEEP_FOREVER;
-    if (!keeper->dial && (stream->fd < 0 ? !keeper->failures : !keeper->moved_at))
+    if (!reconnect->dial && (stream->fd < 0 ? !reconnect->failures : !reconnect->moved_at))
         return 0;
 
     int64_t now = hw_now();
 
-    return keeper->due > now ? keeper->due - now : 0;
+    return reconnect->due > now ? reconnect->due - now : 0;
 }

@@ -1,0 +1,275 @@
+/* Calls one address of an agent, one step at a time, with a growing pause after each failure. */
+#include "notify/attempt.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "notify/socket.h"
+#include "notify/ticket.h"
+#include "plugin/base/error.h"
+#include "plugin/base/sys.h"
+#include "plugin/base/util.h"
+
+#define MAX_BACKOFF (64 * HW_MS)
+#define CONNECT_TIMEOUT (500 * HW_MS)
+#define FIRST_CHECK (20 * HW_MS)
+#define CHECK_INTERVAL (250 * HW_MS)
+#define NO_REPLY "it accepted the connection but does not answer"
+
+/* How much a failure tells about the agent. A dial reports the one that tells most. */
+enum error_rank { NO_SOCKET = 1, NO_ROUTE, REFUSED, NO_ANSWER, ANSWERED };
+
+void nt_attempt_close(const struct nt_dial *dial, struct nt_attempt *attempt)
+{
+    /* A hello that is still on its way must not arrive after that of a later call. */
+    if (attempt->phase == NT_ATTEMPT_WELCOME)
+        nt_socket_reset(dial->epoll_fd, &attempt->fd);
+    nt_socket_close(dial->epoll_fd, &attempt->fd);
+    nt_client_end(&attempt->client);
+    attempt->phase = NT_ATTEMPT_BACKOFF;
+}
+
+/* Keeps `last_error` for the message with which the dial may fail. Later news of an address wins.
+ */
+static void record_error(struct nt_dial *dial, const struct nt_attempt *attempt,
+                         enum error_rank error_rank, const char *last_error)
+{
+    char text[NT_ADDRESS_TEXT] = "its Unix socket";
+
+    if ((int)error_rank <= dial->error_rank && attempt->index != dial->index)
+        return;
+    if (attempt->index >= 0)
+        nt_address_text(&dial->to.addresses.items[attempt->index], text);
+    snprintf(dial->last_error, sizeof(dial->last_error), "%s: %s", text, last_error);
+    dial->error_rank = error_rank;
+    dial->index = attempt->index;
+}
+
+/* Gives this try up; hw_error() says why. `gone`: the agent is surely not there. */
+static int back_off(struct nt_dial *dial, struct nt_attempt *attempt, enum error_rank error_rank,
+                    bool gone, int64_t now)
+{
+    if (!dial->worked_before || attempt->index <= 0)
+        record_error(dial, attempt, error_rank, hw_error());
+    nt_attempt_close(dial, attempt);
+    hw_fd_close(&dial->shm_fd);
+    if (!gone)
+        attempt->gone_since = 0;
+    else if (!attempt->gone_since)
+        attempt->gone_since = now;
+    attempt->failed_at = now;
+    attempt->due =
+        now + (int64_t)hw_min((uint64_t)HW_MS << hw_min(attempt->failures++, 10), MAX_BACKOFF);
+    return HAUL_PENDING;
+}
+
+static bool has_connection(const struct nt_dial *dial)
+{
+    for (unsigned i = 0; i < dial->attempt_count; i++)
+        if (dial->attempts[i].fd >= 0)
+            return true;
+    return false;
+}
+
+static int connect_failed(struct nt_dial *dial, struct nt_attempt *attempt, int error, int64_t now)
+{
+    bool out_of_fds = error == EMFILE || error == ENFILE;
+
+    errno = error;
+    if (out_of_fds && !has_connection(dial))
+        return hw_fail(HAUL_ERESOURCE, "no descriptor for a connection (RLIMIT_NOFILE): %m");
+    hw_set_error("%m");
+    if (attempt->local && attempt->index >= 0) {
+        hw_set_error("without the option key, it admits only its own user in its own network "
+                     "namespace (%s)",
+                     hw_error());
+        return back_off(dial, attempt, ANSWERED, false, now);
+    }
+    if (attempt->local)
+        return back_off(dial, attempt, error == EAGAIN ? ANSWERED : NO_SOCKET, error != EAGAIN,
+                        now);
+    if (error == ECONNRESET)
+        return back_off(dial, attempt, ANSWERED, false, now);
+    return back_off(dial, attempt, error == ECONNREFUSED ? REFUSED : NO_ROUTE,
+                    error == ECONNREFUSED, now);
+}
+
+/* What a failure of the handshake means for the dial. */
+static int on_failure(struct nt_dial *dial, struct nt_attempt *attempt, int status, int64_t now)
+{
+    bool refused = attempt->client.refused;
+
+    /* It is shutting down, and its successor may listen at the same address. */
+    if (refused && dial->purpose == NT_RENDEZVOUS && status == HAUL_ELOST)
+        return back_off(dial, attempt, ANSWERED, false, now);
+    /* The agent never refuses its own ticket, so a link does not end on an unsealed word. */
+    if (refused && dial->worked_before && attempt->phase == NT_ATTEMPT_GREETING)
+        return back_off(dial, attempt, ANSWERED, false, now);
+    if (refused || (status != HAUL_EIO && status != HAUL_EBLOB))
+        return status;
+    return back_off(dial, attempt, status == HAUL_EBLOB ? REFUSED : ANSWERED, status == HAUL_EBLOB,
+                    now);
+}
+
+static int send_opening(struct nt_dial *dial, struct nt_attempt *attempt, bool to_own_user)
+{
+    const struct nt_self *self = dial->self;
+    struct nt_opening opening = {(uint8_t)dial->purpose, !to_own_user, dial->to.id};
+
+    switch (dial->purpose) {
+    case NT_OPEN:
+        opening.identity = dial->to.identity;
+        return nt_client_send_opening(&attempt->client, attempt->fd, &opening, dial->to.token,
+                                      NT_TOKEN_SIZE);
+    case NT_RESUME:
+        opening.identity = nt_ticket_identity(&dial->ticket);
+        return nt_client_send_opening(&attempt->client, attempt->fd, &opening, dial->ticket.token,
+                                      NT_TOKEN_SIZE);
+    default:
+        opening.sealed = dial->purpose == NT_RENDEZVOUS && self->key[0];
+        return nt_client_send_opening(&attempt->client, attempt->fd, &opening, self->rendezvous_key,
+                                      NT_KEY_SIZE);
+    }
+}
+
+/*
+ * Anybody may take the name of a Unix socket that is free, so another user gets only TLS there.
+ * That cannot vouch for the shared memory that follows, which is why the agent must also be known
+ * to be in this namespace, where it holds the name.
+ */
+static int on_connected(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
+{
+    bool to_own_user = attempt->local && nt_socket_is_same_user(attempt->fd);
+
+    if (attempt->local && !to_own_user && dial->purpose == NT_RENDEZVOUS)
+        return hw_fail(HAUL_EDENIED, "it runs as another user, so both ends need the option key");
+    if (attempt->local && !to_own_user &&
+        (dial->to.netns_id == NT_NETNS_UNKNOWN ||
+         dial->self->contact.netns_id == NT_NETNS_UNKNOWN)) {
+        hw_set_error("it is another user's, and /proc is missing");
+        return back_off(dial, attempt, NO_SOCKET, true, now);
+    }
+
+    int status = send_opening(dial, attempt, to_own_user);
+
+    if (!status)
+        status = nt_socket_watch(dial->epoll_fd, attempt->fd, dial->cookie, false);
+    if (status)
+        return on_failure(dial, attempt, status, now);
+    attempt->phase = NT_ATTEMPT_GREETING;
+    attempt->due = now + FIRST_CHECK;
+    attempt->give_up_at = now + (int64_t)(hw_max((uint64_t)dial->self->timeout_ns / 4, HW_SECOND)
+                                          << hw_min(attempt->stalls, 12));
+    return HAUL_PENDING;
+}
+
+static int step_connecting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
+{
+    int error = nt_socket_connect_result(attempt->fd);
+
+    if (!error)
+        return on_connected(dial, attempt, now);
+    if (error != EINPROGRESS)
+        return connect_failed(dial, attempt, error, now);
+    if (now >= attempt->due) {
+        hw_set_error("no answer");
+        return back_off(dial, attempt, NO_ANSWER, false, now);
+    }
+    return nt_socket_watch(dial->epoll_fd, attempt->fd, dial->cookie, true) ? HAUL_ERESOURCE
+                                                                            : HAUL_PENDING;
+}
+
+static int begin(struct nt_dial *dial, struct nt_attempt *attempt, bool local, uint64_t id,
+                 int64_t now)
+{
+    union nt_sockaddr to;
+    socklen_t length = local ? nt_local_socket(id, &to)
+                             : nt_address_to_socket(&dial->to.addresses.items[attempt->index], &to);
+
+    attempt->local = local;
+    attempt->fd = nt_socket(to.any.sa_family);
+    if (attempt->fd < 0 || (connect(attempt->fd, &to.any, length) && errno != EINPROGRESS))
+        return connect_failed(dial, attempt, errno, now);
+    if (!local)
+        nt_socket_tune_client(attempt->fd);
+    if (!attempt->failures)
+        record_error(dial, attempt, NO_ROUTE, "it does not answer");
+    attempt->phase = NT_ATTEMPT_CONNECTING;
+    attempt->greeting_late = attempt->client.refused = false;
+    attempt->due = now + CONNECT_TIMEOUT * (int64_t)hw_min(attempt->failures + 1, 2);
+    return step_connecting(dial, attempt, now);
+}
+
+static int on_greeting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
+{
+    const struct nt_self *self = dial->self;
+    struct nt_hello hello = {.agent_id = self->contact.id,
+                             .link_id = dial->link_id,
+                             .received = dial->received,
+                             .notify_window = self->notify_window,
+                             .port = self->port};
+
+    if (dial->purpose == NT_PROBE) {
+        hw_set_error("it lives, but has not reconnected");
+        return back_off(dial, attempt, ANSWERED, false, now);
+    }
+    attempt->gone_since = 0;
+    /* A rendezvous without a key goes on at the agent's Unix socket. */
+    if (!attempt->local && !attempt->client.opening.sealed) {
+        nt_attempt_close(dial, attempt);
+        return begin(dial, attempt, true, attempt->client.listener_id, now);
+    }
+    memcpy(hello.name, self->contact.name, sizeof(hello.name));
+
+    int status = nt_client_send_hello(&attempt->client, attempt->fd, &hello);
+
+    if (status)
+        return on_failure(dial, attempt, status, now);
+    attempt->phase = NT_ATTEMPT_WELCOME;
+    attempt->due = attempt->local ? INT64_MAX : now + CHECK_INTERVAL;
+    return HAUL_PENDING;
+}
+
+/* Runs when the socket has nothing to read. A listener that has accepted may be busy for long. */
+static int on_silence(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
+{
+    if (now < attempt->due)
+        return HAUL_PENDING;
+    if (nt_socket_is_stuck(attempt->fd)) {
+        hw_set_error("no answer");
+        return back_off(dial, attempt, NO_ANSWER, false, now);
+    }
+    /* Or something between us has swallowed a message. */
+    if (!attempt->local && now >= attempt->give_up_at) {
+        attempt->stalls++;
+        hw_set_error(NO_REPLY);
+        return back_off(dial, attempt, ANSWERED, false, now);
+    }
+    if (!attempt->greeting_late)
+        record_error(dial, attempt, ANSWERED, NO_REPLY);
+    attempt->greeting_late = true;
+    attempt->gone_since = 0;
+    attempt->due = attempt->local ? INT64_MAX : now + CHECK_INTERVAL;
+    return HAUL_PENDING;
+}
+
+int nt_attempt_step(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
+{
+    if (attempt->phase == NT_ATTEMPT_BACKOFF)
+        return now < attempt->due ? HAUL_PENDING
+                                  : begin(dial, attempt, attempt->index < 0, dial->to.id, now);
+    if (attempt->phase == NT_ATTEMPT_CONNECTING)
+        return step_connecting(dial, attempt, now);
+
+    bool greeted = attempt->phase == NT_ATTEMPT_WELCOME;
+    int status = greeted ? nt_client_receive_welcome(&attempt->client, attempt->fd, &dial->welcome,
+                                                     &dial->shm_fd)
+                         : nt_client_receive_greeting(&attempt->client, attempt->fd);
+
+    if (status == HAUL_PENDING)
+        return on_silence(dial, attempt, now);
+    if (status)
+        return on_failure(dial, attempt, status, now);
+    return greeted ? HAUL_OK : on_greeting(dial, attempt, now);
+}
