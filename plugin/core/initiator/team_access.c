@@ -36,11 +36,11 @@ int hw_team_access_map(struct hw_team_access *access, const struct hw_part *part
 
     int status = direct->key_map(part->keys[0], device, mapping);
 
-    if (status || access->guard)
+    if (status || access->host_guard)
         return status;
     if (!hw_host_guard_enter(guard, hw_initiator_of(session)->epoch))
         return HAUL_PENDING;
-    access->guard = guard;
+    access->host_guard = guard;
     access->channel = part->lane_queue->channel;
     return HAUL_OK;
 }
@@ -110,11 +110,11 @@ bool hw_team_access_progress(struct hw_session *session)
     for (struct hw_team_access *access = LIST_FIRST(&hw_initiator_of(session)->team_accesses);
          access; access = next) {
         next = LIST_NEXT(access, entry);
-        if (!access->status ||
-            (access->guard && !hw_gpu_device_guard_revoke(access->guard, access->status)))
+        if (!access->status || (access->device_guard &&
+                                !hw_gpu_device_guard_revoke(access->device_guard, access->status)))
             continue;
-        if (access->guard)
-            hw_host_guard_leave(access->guard);
+        if (access->host_guard)
+            hw_host_guard_leave(access->host_guard);
         LIST_REMOVE(access, entry);
         /* From this store on, its team may be freed. */
         access->listed = false;

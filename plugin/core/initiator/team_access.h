@@ -12,14 +12,14 @@
 
 struct hw_team_access {
     struct hw_session *session;
-    struct hw_region_set allowed;      /* its regions */
-    struct hw_gpu_device_guard *guard; /* NULL if it is not for kernels */
-    int32_t *report;                   /* where kernels find `status` */
+    struct hw_region_set allowed;             /* its regions */
+    struct hw_gpu_device_guard *device_guard; /* NULL if it is not for kernels */
+    int32_t *report;                          /* where kernels find `status` */
 
     LIST_ENTRY(hw_team_access) entry;
     atomic_bool listed; /* from its beginning until it has left */
     bool watched;       /* the peer's silence counts */
-    struct nt_host_guard *guard;
+    struct nt_host_guard *host_guard;
     struct hw_channel *channel;
     atomic_int status; /* why it was evicted; `reason` does not change after that */
     char reason[HW_REASON_SIZE];

@@ -20,8 +20,8 @@ static bool drop_jobs(struct hw_session *session)
 
     FOR_EACH_CHANNEL(channel, session)
         for (unsigned i = 0; i < HW_MAX_LANES; i++)
-            if (channel->tracks[i].stage)
-                clear &= hw_stage_drop_revoked(channel->tracks[i].stage);
+            if (channel->lane_queues[i].stage)
+                clear &= hw_stage_drop_revoked(channel->lane_queues[i].stage);
     return clear;
 }
 

@@ -195,7 +195,7 @@ static int begin_access(struct hw_team *team, uint32_t index)
     struct hw_member *member = &team->members[index];
     int status = team->sync_buffer ? hw_gpu_device_guard_open(team->sync_buffer,
                                                               (uintptr_t)&handle->peers[index].door,
-                                                              &member->access.guard)
+                                                              &member->access.device_guard)
                                    : HAUL_OK;
 
     if (status)
@@ -379,8 +379,8 @@ int hw_team_stop(struct hw_team *team)
     for (struct hw_member *member = team->members; member < end; member++) {
         if (hw_member_cancel(member))
             return HAUL_EBUSY;
-        hw_gpu_device_guard_free(member->access.guard);
-        member->access.guard = NULL;
+        hw_gpu_device_guard_free(member->access.device_guard);
+        member->access.device_guard = NULL;
     }
     if (team->payload_region && hw_region_deregister(team->payload_region) == HAUL_EBUSY)
         return HAUL_EBUSY;
