@@ -89,7 +89,7 @@ HW_CALL(team_info);
 HW_CALL(team_close);
 
 #define HW_XFER_FLAGS (HAUL_XFER_ONE_SIDED | HAUL_XFER_NETWORK | HAUL_XFER_SM_BUDGET)
-#define HW_POST_FLAGS (HW_POST_ENDING | HAUL_POST_FENCE | HAUL_POST_EVENT | HW_POST_PRIORITY)
+#define HW_POST_FLAGS (HW_POST_FINISH | HAUL_POST_FENCE | HAUL_POST_EVENT | HW_POST_PRIORITY)
 
 /* Drops a reference to any object, which may be NULL, and passes `status` on. */
 static inline int hw_done(void *object, int status)

@@ -45,14 +45,14 @@ int hw_call_cue_release(haul_cue_t handle, void *stream, uint32_t layers)
 {
     struct hw_cue *cue = hw_object_get(handle, HW_CUE);
 
-    return hw_done(cue, cue ? hw_cue_step(cue, stream, layers, false) : HAUL_ESTALE);
+    return hw_done(cue, cue ? hw_cue_launch(cue, stream, layers, false) : HAUL_ESTALE);
 }
 
 int hw_call_cue_hold(haul_cue_t handle, void *stream, uint32_t layers)
 {
     struct hw_cue *cue = hw_object_get(handle, HW_CUE);
 
-    return hw_done(cue, cue ? hw_cue_step(cue, stream, layers, true) : HAUL_ESTALE);
+    return hw_done(cue, cue ? hw_cue_launch(cue, stream, layers, true) : HAUL_ESTALE);
 }
 
 int hw_call_cue_wait(haul_cue_t handle, int64_t timeout_us)

@@ -55,7 +55,7 @@ static int call(uint32_t dial)
     if (nt_seal_start(&seal, secret, true) || nt_seal_start(&request.seals.in, secret, false))
         abort();
     /* Only a connection that its input has broken may refuse. */
-    if (hw_admit_data(puppet.agent, &request) && dial == 1)
+    if (hw_accept_data(puppet.agent, &request) && dial == 1)
         abort();
     if (request.fd >= 0)
         close(request.fd);

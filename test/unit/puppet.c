@@ -8,7 +8,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/entry/lifecycle.h"
 #include "plugin/core/entry/register.h"
-#include "plugin/core/progress/admit.h"
+#include "plugin/core/progress/accept.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/team/team.h"
 
@@ -223,7 +223,7 @@ void puppet_open(bool initiator)
         hw_session_unlock(puppet.session);
         share_regions();
     } else {
-        must(!hw_admit(&request, puppet.agent), "admit the peer");
+        must(!hw_accept(&request, puppet.agent), "admit the peer");
         puppet.session = hw_peer_table_next(puppet.agent, &cursor);
         hw_target_of(puppet.session)->deadline.at = INT64_MAX;
     }

@@ -65,7 +65,7 @@ void hw_conn_moved(struct hw_conn *conn)
 void hw_conn_wake(struct hw_conn *conn)
 {
     hw_channel_of(conn)->woken = true;
-    hw_loop_touch(hw_session_of(conn));
+    hw_session_schedule(hw_session_of(conn));
 }
 
 int hw_watch(struct hw_engine *engine, int fd, struct hw_conn *conn)

@@ -12,9 +12,9 @@
  * The longest sleeps between two reads of a counter. A signal that core applies wakes a waiter at
  * once. One that a NIC applies does not, nor does a transfer that writes to the counter.
  */
-#define SILENT_NAP HW_MS
-#define NAP (100 * HW_MS)
-#define MARK_NAP (100 * HW_US)
+#define SILENT_POLL_INTERVAL HW_MS
+#define POLL_INTERVAL (100 * HW_MS)
+#define MARK_POLL_INTERVAL (100 * HW_US)
 
 struct goal {
     const struct hw_counter *counter;
@@ -43,9 +43,9 @@ int hw_counter_wait(const struct hw_counter *counter, uint64_t value, int64_t ti
 
     /* A lane that signals silently can be set up during the wait, so the nap is chosen anew. */
     for (int64_t left = timeout_ns, start = hw_now();; left = timeout_ns - (hw_now() - start)) {
-        int64_t slice = left <= 0 ? 0 : left < NAP ? left : NAP;
+        int64_t slice = left <= 0 ? 0 : left < POLL_INTERVAL ? left : POLL_INTERVAL;
         struct hw_wait wait = {is_reached, &goal, slice, NULL,
-                               agent->silent_signals ? SILENT_NAP : 0};
+                               agent->silent_signals ? SILENT_POLL_INTERVAL : 0};
 
         if (hw_wait(agent, &wait) || slice == left || left <= 0)
             return goal.status;
@@ -54,16 +54,18 @@ int hw_counter_wait(const struct hw_counter *counter, uint64_t value, int64_t ti
 
 int hw_counters_watch(struct hw_agent *agent, haul_done_fn fn, void *arg, int64_t *poll_us)
 {
-    struct hw_watch *watch = hw_watch_new(fn, arg);
+    struct hw_callback *callback = hw_callback_new(fn, arg);
 
-    if (!watch)
+    if (!callback)
         return hw_no_memory("a watch");
-    watch->next = agent->loop.watches;
-    while (!atomic_compare_exchange_weak(&agent->loop.watches, &watch->next, watch))
+    callback->next = agent->loop.callbacks;
+    while (!atomic_compare_exchange_weak(&agent->loop.callbacks, &callback->next, callback))
         ;
     if (agent->closing)
         hw_wake(agent);
-    *poll_us = (agent->silent_signals || !agent->config.progress_thread ? SILENT_NAP : NAP) / HW_US;
+    *poll_us = (agent->silent_signals || !agent->config.progress_thread ? SILENT_POLL_INTERVAL
+                                                                        : POLL_INTERVAL) /
+               HW_US;
     return HAUL_OK;
 }
 
@@ -72,8 +74,8 @@ int hw_xfer_watch(struct hw_xfer *xfer, haul_done_fn fn, void *arg)
     if (!xfer->session->agent->config.progress_thread)
         return hw_fail(HAUL_ESTATE, "xfer_watch() needs the option progress_thread=on");
 
-    struct hw_watch *watch = hw_watch_new(fn, arg);
-    int status = watch ? HAUL_PENDING : hw_no_memory("a watch");
+    struct hw_callback *callback = hw_callback_new(fn, arg);
+    int status = callback ? HAUL_PENDING : hw_no_memory("a watch");
 
     /* Another thread may post it again between the two looks. */
     while (status == HAUL_PENDING) {
@@ -81,15 +83,15 @@ int hw_xfer_watch(struct hw_xfer *xfer, haul_done_fn fn, void *arg)
         bool running = xfer->status == HAUL_PENDING;
 
         if (running) {
-            watch->next = xfer->watches;
-            xfer->watches = watch;
+            callback->next = xfer->callbacks;
+            xfer->callbacks = callback;
         }
         hw_session_unlock(xfer->session);
         if (running)
             return HAUL_PENDING;
         status = hw_xfer_result(xfer);
     }
-    free(watch);
+    free(callback);
     return status;
 }
 
@@ -116,7 +118,7 @@ int hw_mark_wait(struct hw_agent *agent, haul_mark_t mark, int64_t timeout_ns)
     hw_gpu_ref();
     goal.status = hw_gpu_event_create(NULL, &mark, 1, &goal.gpu_event);
     if (!goal.status)
-        hw_wait(agent, &(struct hw_wait){is_passed, &goal, timeout_ns, NULL, MARK_NAP});
+        hw_wait(agent, &(struct hw_wait){is_passed, &goal, timeout_ns, NULL, MARK_POLL_INTERVAL});
     hw_gpu_event_free(goal.gpu_event);
     hw_gpu_unref();
     return goal.status;

@@ -45,7 +45,7 @@ static int make(struct hw_cue *cue, const struct haul_cue_params *params)
     cue->layers = (uint32_t)hw_max(params->layer_count, 1);
     cue->status_address = (uintptr_t)params->status;
 
-    int status = hw_agent_deadline(cue->agent, params->timeout_us, &cue->timeout_ns);
+    int status = hw_agent_gpu_timeout(cue->agent, params->timeout_us, &cue->timeout_ns);
 
     if (!status)
         status = hw_agent_check_open(cue->agent);
@@ -120,7 +120,7 @@ int hw_cue_expect(struct hw_cue *cue, void *stream, struct hw_session *session, 
     return status ? status : hw_expect(round, session, counter, base);
 }
 
-int hw_cue_step(struct hw_cue *cue, void *stream, uint32_t layers, bool hold)
+int hw_cue_launch(struct hw_cue *cue, void *stream, uint32_t layers, bool hold)
 {
     int status = HAUL_OK;
 
@@ -176,7 +176,7 @@ static void stop_transfer(haul_xfer_t handle, const struct hw_round *round)
     hw_session_lock(xfer->session);
     if (xfer->phase != HW_PHASE_IDLE && xfer->post.round == round && round->cancelled)
         hw_xfer_abort(xfer, hw_fail(HAUL_ECANCELED, "the cue was cancelled"));
-    hw_session_unlock_and_touch(xfer->session);
+    hw_session_unlock_and_schedule(xfer->session);
     hw_object_put(&xfer->object);
 }
 

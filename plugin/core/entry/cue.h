@@ -12,7 +12,7 @@ int hw_cue_post(struct hw_cue *cue, void *stream, struct hw_xfer *xfer,
 int hw_cue_expect(struct hw_cue *cue, void *stream, struct hw_session *session, const void *counter,
                   uint64_t base);
 /* Has the stream release the first `layers`, or with `hold` wait for them. */
-int hw_cue_step(struct hw_cue *cue, void *stream, uint32_t layers, bool hold);
+int hw_cue_launch(struct hw_cue *cue, void *stream, uint32_t layers, bool hold);
 int hw_cue_wait(struct hw_cue *cue, int64_t timeout_ns);
 int hw_cue_cancel(struct hw_cue *cue);
 int hw_cue_close(struct hw_cue *cue);

@@ -7,16 +7,16 @@
 #include "plugin/base/sys.h"
 #include "plugin/core/entry/post.h"
 #include "plugin/core/progress/wait.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 
 /* The program gets the event: its sender is owed credit, and a failure counts as seen. */
 static void hand_over(struct hw_event *event)
 {
-    if (event->creditor) {
-        hw_message_read(event->creditor, event->public.message_length);
-        hw_session_put(event->creditor);
-        event->creditor = NULL;
+    if (event->sender) {
+        hw_notif_consumed(event->sender, event->public.message_length);
+        hw_session_put(event->sender);
+        event->sender = NULL;
     }
     if (event->failed) {
         hw_xfer_seen((struct hw_xfer *)event->failed, event->run);

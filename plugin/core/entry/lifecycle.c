@@ -19,7 +19,7 @@
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/thread.h"
 #include "plugin/core/progress/wait.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
@@ -101,7 +101,7 @@ static int start(struct hw_agent *agent, const struct haul_agent_params *params)
     if (!status)
         hw_nics_check_option(hw_option_text(&agent->config.options, "devices"));
     if (!status && agent->config.progress_thread)
-        status = hw_thread_begin(agent);
+        status = hw_progress_thread_start(agent);
     if (!status)
         status = hw_metrics_file_start(agent);
     return status;
@@ -122,7 +122,7 @@ static void stop(struct hw_agent *agent)
 {
     hw_metrics_file_stop(agent);
     close_listener(agent);
-    hw_thread_end(agent);
+    hw_progress_thread_stop(agent);
     hw_loop_stop(agent);
     hw_streams_stop(agent);
     hw_leases_stop(&agent->leases);
@@ -223,7 +223,7 @@ static int busy(struct hw_agent *agent)
     for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
          hw_session_put(session)) {
         hw_session_lock(session);
-        if (hw_message_any_undelivered(session))
+        if (hw_notif_any_undelivered(session))
             hw_set_error("notifications have yet to reach \"%s\"", session->name);
         hw_session_unlock(session);
     }

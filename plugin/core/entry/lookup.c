@@ -21,7 +21,7 @@ static uint64_t subscribe(struct hw_session *session, bool again)
 
     uint64_t number = initiator->syncs_sent;
 
-    hw_session_unlock_and_touch(session);
+    hw_session_unlock_and_schedule(session);
     return number;
 }
 

@@ -190,7 +190,7 @@ int hw_metrics(struct hw_agent *agent, haul_metric_fn fn, void *arg)
     return status;
 }
 
-struct page {
+struct text_writer {
     struct hw_writer out;
     const char *agent;
     char family[96];
@@ -214,15 +214,15 @@ static void put_label(struct hw_writer *out, const char *opening, const char *va
     put_string(out, "\"");
 }
 
-static void begin_family(struct page *page, const char *family, const char *type)
+static void begin_family(struct text_writer *text_writer, const char *family, const char *type)
 {
-    char text[2 * sizeof(page->family)];
+    char text[2 * sizeof(text_writer->family)];
 
-    if (strcmp(family, page->family) == 0)
+    if (strcmp(family, text_writer->family) == 0)
         return;
     snprintf(text, sizeof(text), "# TYPE %s %s\n", family, type);
-    put_string(&page->out, text);
-    snprintf(page->family, sizeof(page->family), "%s", family);
+    put_string(&text_writer->out, text);
+    snprintf(text_writer->family, sizeof(text_writer->family), "%s", family);
 }
 
 /* Without floating point, whose decimal mark follows the program's locale. */
@@ -234,68 +234,69 @@ static void format_seconds(char text[32], uint64_t ns)
         text[--length] = 0;
 }
 
-static void put_series(struct page *page, const char *suffix, const struct haul_metric *metric,
-                       const char *bound, const char *value)
+static void put_series(struct text_writer *text_writer, const char *suffix,
+                       const struct haul_metric *metric, const char *bound, const char *value)
 {
-    put_string(&page->out, page->family);
-    put_string(&page->out, suffix);
-    put_label(&page->out, "{agent=\"", page->agent);
-    put_label(&page->out, ",engine=\"", metric->engine);
-    put_label(&page->out, ",rail=\"", metric->rail);
-    put_label(&page->out, ",peer=\"", metric->peer);
-    put_label(&page->out, ",priority=\"", metric->priority);
-    put_label(&page->out, ",le=\"", bound);
-    put_string(&page->out, "} ");
-    put_string(&page->out, value);
-    put_string(&page->out, "\n");
+    put_string(&text_writer->out, text_writer->family);
+    put_string(&text_writer->out, suffix);
+    put_label(&text_writer->out, "{agent=\"", text_writer->agent);
+    put_label(&text_writer->out, ",engine=\"", metric->engine);
+    put_label(&text_writer->out, ",rail=\"", metric->rail);
+    put_label(&text_writer->out, ",peer=\"", metric->peer);
+    put_label(&text_writer->out, ",priority=\"", metric->priority);
+    put_label(&text_writer->out, ",le=\"", bound);
+    put_string(&text_writer->out, "} ");
+    put_string(&text_writer->out, value);
+    put_string(&text_writer->out, "\n");
 }
 
-static void put_latency(struct page *page, const struct haul_metric *metric, const char *value)
+static void put_latency(struct text_writer *text_writer, const struct haul_metric *metric,
+                        const char *value)
 {
     char seconds[32];
 
-    begin_family(page, "haulway_latency_seconds", "histogram");
+    begin_family(text_writer, "haulway_latency_seconds", "histogram");
     format_seconds(seconds, metric->bound_ns ? metric->bound_ns : metric->value);
     if (!metric->bound_ns) {
-        put_series(page, "_sum", metric, "", seconds);
+        put_series(text_writer, "_sum", metric, "", seconds);
     } else if (metric->bound_ns < UINT64_MAX) {
-        put_series(page, "_bucket", metric, seconds, value);
+        put_series(text_writer, "_bucket", metric, seconds, value);
     } else {
-        put_series(page, "_bucket", metric, "+Inf", value);
-        put_series(page, "_count", metric, "", value);
+        put_series(text_writer, "_bucket", metric, "+Inf", value);
+        put_series(text_writer, "_count", metric, "", value);
     }
 }
 
 /* Peers, rails and engines have separate families, so that a sum over one counts nothing twice. */
 static void put_metric(const struct haul_metric *metric, void *arg)
 {
-    struct page *page = arg;
+    struct text_writer *text_writer = arg;
     const char *level = metric->peer[0] ? "peer" : metric->rail[0] ? "rail" : "engine";
-    char family[sizeof(page->family)];
+    char family[sizeof(text_writer->family)];
     char value[32];
 
     snprintf(value, sizeof(value), "%" PRIu64, metric->value);
     if (metric->priority[0]) {
-        put_latency(page, metric, value);
+        put_latency(text_writer, metric, value);
         return;
     }
     snprintf(family, sizeof(family), "haulway_%s_%s_total", level, metric->name);
-    begin_family(page, family, "counter");
-    put_series(page, "", metric, "", value);
+    begin_family(text_writer, family, "counter");
+    put_series(text_writer, "", metric, "", value);
 }
 
 int hw_metrics_text(struct hw_agent *agent, char *buffer, size_t *length)
 {
-    struct page page = {hw_writer_on(buffer, buffer ? *length : SIZE_MAX),
-                        agent->self.contact.name};
-    int status = hw_metrics(agent, put_metric, &page);
+    struct text_writer text_writer = {hw_writer_on(buffer, buffer ? *length : SIZE_MAX),
+                                      agent->self.contact.name};
+    int status = hw_metrics(agent, put_metric, &text_writer);
 
     if (status)
         return status;
-    hw_put(&page.out, "", 1);
-    if (page.out.bad)
+    hw_put(&text_writer.out, "", 1);
+    if (text_writer.out.bad)
         status = hw_fail(HAUL_ESPACE, "the text needs %zu bytes, and the buffer has %zu",
-                         page.out.used, *length);
-    *length = page.out.used;
+                         text_writer.out.used, *length);
+    *length = text_writer.out.used;
     return status;
 }

@@ -30,17 +30,17 @@ static int get_text(struct hw_agent *agent, char **text)
 /* By way of a draft, so that a reader never sees half a file. */
 static int replace(const char *path, const char *text)
 {
-    char draft[PATH_MAX + 8];
+    char temporary[PATH_MAX + 8];
 
-    snprintf(draft, sizeof(draft), "%s.new", path);
+    snprintf(temporary, sizeof(temporary), "%s.new", path);
 
-    FILE *file = fopen(draft, "we");
+    FILE *file = fopen(temporary, "we");
     bool written = file && fputs(text, file) >= 0;
 
-    if (file && !fclose(file) && written && !rename(draft, path))
+    if (file && !fclose(file) && written && !rename(temporary, path))
         return HAUL_OK;
     hw_set_error("option metrics_dir: cannot write %s: %m", path);
-    unlink(draft);
+    unlink(temporary);
     return HAUL_ERESOURCE;
 }
 

@@ -4,7 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/wait.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
@@ -27,19 +27,19 @@ static void fetch_credit(struct hw_session *session)
 {
     if ((session->is_initiator || !session->agent->config.progress_thread) &&
         hw_session_try_lock(session)) {
-        hw_session_step_briefly(session);
+        hw_session_step_nowait(session);
         hw_session_unlock(session);
     }
-    hw_loop_touch(session);
+    hw_session_schedule(session);
 }
 
 int hw_notify_reserve(struct hw_session *session, size_t length)
 {
     /* A lost peer is for the caller to report. */
-    if (!hw_message_reserve(session, length) || hw_session_check_open(session))
+    if (!hw_notif_reserve(session, length) || hw_session_check_open(session))
         return HAUL_OK;
     fetch_credit(session);
-    return hw_message_reserve(session, length);
+    return hw_notif_reserve(session, length);
 }
 
 int hw_notify_send(struct hw_session *session, const void *message, size_t length,
@@ -53,14 +53,14 @@ int hw_notify_send(struct hw_session *session, const void *message, size_t lengt
     if (status)
         return status;
     if (!mark_count && !session->delayed)
-        return hw_message_send(session, message, length);
+        return hw_notif_send(session, message, length);
     if (mark_count)
         status = hw_gpu_event_create(NULL, marks, mark_count, &gpu_event);
     if (!status)
         status = hw_delayed_add(session, message, length, gpu_event);
     if (status) {
         hw_gpu_event_free(gpu_event);
-        hw_message_unreserve(session, length);
+        hw_notif_unreserve(session, length);
     }
     return status;
 }

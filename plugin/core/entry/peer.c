@@ -7,7 +7,7 @@
 #include "plugin/core/initiator/proofs.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/wait.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/wire/blob.h"
 
@@ -43,7 +43,7 @@ static int connect_if_lost(struct hw_session *session, const struct nt_contact *
     if (nt_link_is_alive(&session->link)) {
         hw_session_lock(session);
         if (nt_link_add_addresses(&session->link, &contact->addresses))
-            hw_session_unlock_and_touch(session);
+            hw_session_unlock_and_schedule(session);
         else
             hw_session_unlock(session);
         return HAUL_OK;
@@ -54,11 +54,11 @@ static int connect_if_lost(struct hw_session *session, const struct nt_contact *
     hw_session_lock(session);
     if (session->state == HW_SESSION_LOST && !session->leaving)
         status = dial(session, contact);
-    hw_session_unlock_and_touch(session);
+    hw_session_unlock_and_schedule(session);
     return status;
 }
 
-int hw_peer_hand_out(struct hw_session *session, int status, haul_peer_t *peer)
+int hw_peer_finish_load(struct hw_session *session, int status, haul_peer_t *peer)
 {
     if (!status)
         *peer = session->object.handle;
@@ -89,7 +89,7 @@ int hw_peer_open(struct hw_agent *agent, const void *data, size_t length, struct
     if (!status && blob.contact.name[0])
         status = connect_if_lost(session, &blob.contact);
     *out = session;
-    return status ? hw_peer_hand_out(session, status, NULL) : HAUL_OK;
+    return status ? hw_peer_finish_load(session, status, NULL) : HAUL_OK;
 }
 
 int hw_peer_load(struct hw_agent *agent, const void *blob, size_t length, haul_peer_t *peer)
@@ -97,7 +97,7 @@ int hw_peer_load(struct hw_agent *agent, const void *blob, size_t length, haul_p
     struct hw_session *session = NULL;
     int status = hw_peer_open(agent, blob, length, &session);
 
-    return status ? status : hw_peer_hand_out(session, HAUL_OK, peer);
+    return status ? status : hw_peer_finish_load(session, HAUL_OK, peer);
 }
 
 int hw_peer_unload(struct hw_session *session, const void *data, size_t length)
@@ -120,12 +120,12 @@ int hw_peer_unload(struct hw_session *session, const void *data, size_t length)
 }
 
 /* What keeps peer_remove() waiting, to go before the peer's name; or NULL. */
-static const char *holdup(struct hw_session *session)
+static const char *removal_blocker(struct hw_session *session)
 {
     const char *what = NULL;
 
     hw_session_lock(session);
-    if (session->state == HW_SESSION_OPEN && hw_message_any_undelivered(session))
+    if (session->state == HW_SESSION_OPEN && hw_notif_any_undelivered(session))
         what = "notifications have yet to reach";
     else if (session->is_initiator ? hw_initiator_touches_memory(session)
                                    : session->state != HW_SESSION_ENDED)
@@ -134,9 +134,9 @@ static const char *holdup(struct hw_session *session)
     return what;
 }
 
-static bool can_go(void *session)
+static bool can_be_removed(void *session)
 {
-    return !holdup(session);
+    return !removal_blocker(session);
 }
 
 int hw_peer_remove(struct hw_session *session)
@@ -146,9 +146,10 @@ int hw_peer_remove(struct hw_session *session)
     session->removing = true;
     hw_session_leave(session, false);
     hw_peer_table_unshare_handle(session);
-    hw_wait(agent, &(struct hw_wait){can_go, session, agent->config.busy_ns, session, HW_MS});
+    hw_wait(agent,
+            &(struct hw_wait){can_be_removed, session, agent->config.busy_ns, session, HW_MS});
 
-    const char *what = holdup(session);
+    const char *what = removal_blocker(session);
 
     if (what)
         return hw_fail(HAUL_EBUSY, "%s \"%s\"", what, session->name);

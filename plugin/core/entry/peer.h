@@ -13,7 +13,7 @@ int hw_peer_open(struct hw_agent *agent, const void *data, size_t length, struct
  * The second half, which takes over the reference. If `status` is HAUL_OK it gives the program the
  * handle. Otherwise it removes a session whose handle the program never got. Returns `status`.
  */
-int hw_peer_hand_out(struct hw_session *session, int status, haul_peer_t *peer);
+int hw_peer_finish_load(struct hw_session *session, int status, haul_peer_t *peer);
 
 int hw_peer_unload(struct hw_session *session, const void *data, size_t length);
 int hw_peer_remove(struct hw_session *session);

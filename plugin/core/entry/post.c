@@ -219,7 +219,7 @@ static void start(struct hw_xfer *xfer)
         session->worked = true;
         hw_session_unlock(session);
     }
-    hw_loop_touch(session);
+    hw_session_schedule(session);
 }
 
 int hw_xfer_detach(struct hw_xfer *xfer)
@@ -250,8 +250,8 @@ int hw_xfer_claim(struct hw_xfer *xfer, const struct haul_post_params *params)
         xfer->status = before;
         /* Another thread may have taken it for running, and left these to its end. */
         hw_session_lock(xfer->session);
-        hw_watches_call(xfer->watches, status, hw_error());
-        xfer->watches = NULL;
+        hw_callbacks_run(xfer->callbacks, status, hw_error());
+        xfer->callbacks = NULL;
         if (xfer->detached)
             hw_finish_detached(xfer);
         hw_session_unlock(xfer->session);
@@ -291,7 +291,7 @@ static void acknowledge(struct hw_xfer *xfer)
     if (!xfer->unseen)
         return;
     if (hw_order_run(xfer->session, false))
-        hw_loop_touch(xfer->session);
+        hw_session_schedule(xfer->session);
     if (xfer->unseen && xfer->phase == HW_PHASE_IDLE) {
         hw_initiator_of(xfer->session)->unseen_failures--;
         xfer->unseen = false;
@@ -305,17 +305,17 @@ static void report(struct hw_xfer *xfer)
     struct hw_initiator *initiator = hw_initiator_of(xfer->session);
     bool is_detached = xfer->awaits_report == initiator->fence_reports + 1;
     bool of_fence = (xfer->unseen || is_detached) && xfer->error == HAUL_EFENCE;
-    uint64_t admission = xfer->admission;
+    uint64_t sequence = xfer->sequence;
 
     acknowledge(xfer);
     if (!of_fence && !is_detached)
         return;
     /* Fenced transfers that were posted before this moment must still fail. */
     if (hw_order_run(xfer->session, false))
-        hw_loop_touch(xfer->session);
+        hw_session_schedule(xfer->session);
     initiator->detached_failures -= is_detached;
     xfer->awaits_report = 0;
-    if (of_fence && admission >= initiator->last_detached) {
+    if (of_fence && sequence >= initiator->last_detached) {
         initiator->detached_failures = 0;
         initiator->fence_reports++;
     }
@@ -377,7 +377,7 @@ static bool has_stopped(void *arg)
 
     hw_session_unlock(session);
     if (worked)
-        hw_loop_touch(session);
+        hw_session_schedule(session);
     return ended;
 }
 
@@ -414,7 +414,7 @@ int hw_xfer_release(struct hw_xfer *xfer)
     return HAUL_OK;
 }
 
-int hw_xfer_dismiss(struct hw_xfer **xfer)
+int hw_xfer_destroy(struct hw_xfer **xfer)
 {
     if (!*xfer)
         return HAUL_OK;

@@ -8,12 +8,12 @@ int hw_xfer_prepare(struct hw_session *session, const struct haul_xfer_params *p
                     haul_xfer_t *handle);
 /*
  * For the library's own transfers. `allowed` must outlive the posts, and the caller gets a
- * reference, which hw_xfer_dismiss() drops.
+ * reference, which hw_xfer_destroy() drops.
  */
 int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_params *params,
                            const struct hw_region_set *allowed, struct hw_xfer **xfer);
 /* Releases `*xfer`, if it is not NULL, and stores NULL there unless that is busy. */
-int hw_xfer_dismiss(struct hw_xfer **xfer);
+int hw_xfer_destroy(struct hw_xfer **xfer);
 int hw_xfer_post(struct hw_xfer *xfer, const struct haul_post_params *params);
 /* The two halves of a post. Only the first can refuse, and the second must follow if it does not.
  */

@@ -101,7 +101,7 @@ static int describe_memory(const struct haul_region_params *params, struct hw_ex
 }
 
 /* Gives the region its id and puts it in the table, with the agent's register lock. */
-static int enlist(struct hw_agent *agent, struct hw_region *region)
+static int add_to_table(struct hw_agent *agent, struct hw_region *region)
 {
     struct hw_region_ref *twin =
         region->name[0] ? hw_region_table_by_name(&agent->regions, region->name) : NULL;
@@ -188,7 +188,7 @@ int hw_region_register(struct hw_agent *agent, const struct haul_region_params *
     status = new_region(agent, &extent, params, &region);
     if (!status) {
         region->movable = location.movable;
-        status = enlist(agent, region);
+        status = add_to_table(agent, region);
         if (status)
             retire(region);
     }

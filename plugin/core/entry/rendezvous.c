@@ -6,7 +6,7 @@
 
 #define RESOLVE_GAP (200 * HW_MS)
 
-struct meeting {
+struct rendezvous {
     struct hw_agent *agent;
     struct nt_dial dial;
     int status;
@@ -44,31 +44,31 @@ static int resolve(struct hw_agent *agent, const char *address, int64_t deadline
     return status;
 }
 
-static bool has_met(void *arg)
+static bool has_answer(void *arg)
 {
-    struct meeting *meeting = arg;
+    struct rendezvous *rendezvous = arg;
 
-    if (meeting->status == HAUL_PENDING)
-        meeting->status = meeting->agent->closing ? hw_agent_check_open(meeting->agent)
-                                                  : nt_dial_step(&meeting->dial, hw_now());
-    return meeting->status != HAUL_PENDING;
+    if (rendezvous->status == HAUL_PENDING)
+        rendezvous->status = rendezvous->agent->closing ? hw_agent_check_open(rendezvous->agent)
+                                                        : nt_dial_step(&rendezvous->dial, hw_now());
+    return rendezvous->status != HAUL_PENDING;
 }
 
-static int meet(struct meeting *meeting, const char *address, int64_t deadline,
-                struct hw_session **session)
+static int fetch_blob(struct rendezvous *rendezvous, const char *address, int64_t deadline,
+                      struct hw_session **session)
 {
-    struct hw_agent *agent = meeting->agent;
-    struct nt_dial *dial = &meeting->dial;
+    struct hw_agent *agent = rendezvous->agent;
+    struct nt_dial *dial = &rendezvous->dial;
     int status = resolve(agent, address, deadline, &dial->to.addresses);
 
     if (status)
         return status;
-    if (!hw_wait(agent, &(struct hw_wait){has_met, meeting, time_left(deadline),
+    if (!hw_wait(agent, &(struct hw_wait){has_answer, rendezvous, time_left(deadline),
                                           .poll_interval_ns = HW_MS}))
         return hw_fail(HAUL_ETIMEDOUT, "no agent answered at %s in time (%s)", address,
                        dial->last_error);
-    if (meeting->status)
-        return hw_fail(meeting->status, "cannot connect to %s: %s", address, hw_error());
+    if (rendezvous->status)
+        return hw_fail(rendezvous->status, "cannot connect to %s: %s", address, hw_error());
     return hw_peer_open(agent, dial->welcome.body, dial->welcome.body_length, session);
 }
 
@@ -78,15 +78,15 @@ int hw_peer_connect(struct hw_agent *agent, const char *address, int64_t timeout
     struct hw_session *session = NULL;
     int64_t now = hw_now();
     int64_t deadline = timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
-    struct meeting meeting = {
+    struct rendezvous rendezvous = {
         agent, {.self = &agent->self, .purpose = NT_RENDEZVOUS, .epoll_fd = -1}, HAUL_PENDING};
 
-    nt_dial_start(&meeting.dial);
+    nt_dial_start(&rendezvous.dial);
 
-    int status = meet(&meeting, address, deadline, &session);
+    int status = fetch_blob(&rendezvous, address, deadline, &session);
 
-    nt_dial_stop(&meeting.dial);
+    nt_dial_stop(&rendezvous.dial);
     if (status)
         return status;
-    return hw_peer_hand_out(session, hw_lookup_sync(session, time_left(deadline)), peer);
+    return hw_peer_finish_load(session, hw_lookup_sync(session, time_left(deadline)), peer);
 }

@@ -23,7 +23,7 @@ static void on_failure(struct hw_inflight *inflight, int status)
     if (inflight->batch.reroute || (lane->refused && !inflight->batch.signal)) {
         xfer->restart = true;
         xfer->session->stats[channel->engine].retries++;
-        hw_xfer_halt(xfer);
+        hw_xfer_cancel_batches(xfer);
         return;
     }
     hw_xfer_abort(xfer, hw_fail(status, "%s/%s to \"%s\": %s", channel->conn.engine->ops->name,

@@ -6,7 +6,7 @@
 #include "plugin/core/initiator/layers.h"
 #include "plugin/core/initiator/uses.h"
 #include "plugin/core/state/deadline.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/nvtx.h"
@@ -14,8 +14,8 @@
 bool hw_finish_put(const struct hw_xfer *xfer, struct hw_writer *out)
 {
     const struct hw_post *post = &xfer->post;
-    bool signal = xfer->ending & HW_POST_SIGNAL && !xfer->signalled;
-    unsigned flags = xfer->ending & HAUL_POST_NOTIFY ? HW_FINISH_NOTIFY : 0;
+    bool signal = xfer->finish_flags & HW_POST_SIGNAL && !xfer->signalled;
+    unsigned flags = xfer->finish_flags & HAUL_POST_NOTIFY ? HW_FINISH_NOTIFY : 0;
 
     if (signal)
         flags |= HW_FINISH_ACK | (post->signal.add ? HW_FINISH_ADD : HW_FINISH_SET);
@@ -55,14 +55,14 @@ void hw_finish_placed(struct hw_xfer *xfer)
         if (head[0] & HW_FINISH_ACK)
             hw_deadline_renew(session, hw_now());
         if (hw_session_send(session, HW_FRAME_FINISH, &out,
-                            xfer->ending & HAUL_POST_NOTIFY ? &message : NULL)) {
+                            xfer->finish_flags & HAUL_POST_NOTIFY ? &message : NULL)) {
             hw_xfer_abort(xfer, hw_session_check_open(session));
         } else if (head[0] & HW_FINISH_ACK) {
             xfer->phase = HW_PHASE_ACK;
             hw_xfer_move(xfer, &hw_initiator_of(session)->unacked);
             return;
         } else {
-            hw_message_sent(session);
+            hw_notif_mark_sent(session);
         }
     }
     if (!xfer->error && hw_layers_remain(xfer))
@@ -89,7 +89,7 @@ static void fail_fenced_after(const struct hw_xfer *xfer)
     struct hw_xfer *next;
 
     for (struct hw_xfer *later = TAILQ_LAST(fenced, hw_xfer_queue);
-         later && later->admission > xfer->admission;
+         later && later->sequence > xfer->sequence;
          later = TAILQ_PREV(later, hw_xfer_queue, fenced_entry))
         first = later;
     for (; first; first = next) {
@@ -150,7 +150,7 @@ void hw_finish_detached(struct hw_xfer *xfer)
         if (!initiator->detached_failures++ && !xfer->has_event)
             hw_log(HAUL_LOG_WARN, "a transfer with \"%s\" that nobody awaited has failed: %s",
                    xfer->session->name, hw_xfer_reason(xfer));
-        initiator->last_detached = hw_max(initiator->last_detached, xfer->admission);
+        initiator->last_detached = hw_max(initiator->last_detached, xfer->sequence);
         xfer->awaits_report = initiator->fence_reports + 1;
         initiator->unseen_failures--;
         xfer->unseen = false;
@@ -198,8 +198,8 @@ void hw_finish(struct hw_xfer *xfer)
     if (round)
         hw_round_end(round, xfer->error, hw_xfer_reason(xfer));
     hw_streams_release(agent, &xfer->streams, xfer->error, hw_xfer_reason(xfer));
-    hw_watches_call(xfer->watches, xfer->error, xfer->error ? hw_xfer_reason(xfer) : "");
-    xfer->watches = NULL;
+    hw_callbacks_run(xfer->callbacks, xfer->error, xfer->error ? hw_xfer_reason(xfer) : "");
+    xfer->callbacks = NULL;
     if (xfer->detached)
         hw_finish_detached(xfer);
     if (event)

@@ -8,7 +8,7 @@
  */
 #define ASK_AGAIN_AFTER (50 * HW_MS)
 
-struct held_key {
+struct cached_key {
     struct hw_index_node node; /* in its channel's index: by the region's id, then the lane */
     struct hw_key key;
     struct hw_xfer_queue waiting; /* the transfers to move on once it is no longer pending */
@@ -18,117 +18,117 @@ struct held_key {
     int64_t resolved_at;
 };
 
-static struct held_key *held_at(struct hw_index_node *node)
+static struct cached_key *cached_at(struct hw_index_node *node)
 {
-    return HW_INDEX_OWNER(node, struct held_key, node);
+    return HW_INDEX_OWNER(node, struct cached_key, node);
 }
 
-static struct held_key *find(const struct hw_lane_queue *lane_queue, uint64_t id)
+static struct cached_key *find(const struct hw_lane_queue *lane_queue, uint64_t id)
 {
-    return held_at(hw_index_find(&lane_queue->channel->keys, id, hw_lane_index(lane_queue)));
+    return cached_at(hw_index_find(&lane_queue->channel->keys, id, hw_lane_index(lane_queue)));
 }
 
 /* NULL without memory. */
-static struct held_key *ask(struct hw_lane_queue *lane_queue, const struct hw_extent *region)
+static struct cached_key *ask(struct hw_lane_queue *lane_queue, const struct hw_extent *region)
 {
     uint8_t head[HW_HEAD_SIZE];
     struct hw_writer message = hw_writer_on(head, sizeof(head));
-    struct held_key *held = calloc(1, sizeof(*held));
+    struct cached_key *cached = calloc(1, sizeof(*cached));
 
-    if (!held)
+    if (!cached)
         return NULL;
-    held->key =
+    cached->key =
         (struct hw_key){lane_queue->lane, &hw_region_ref_hold(hw_region_ref_of(region))->extent};
-    held->status = HAUL_PENDING;
-    TAILQ_INIT(&held->waiting);
-    hw_index_add(&lane_queue->channel->keys, &held->node, region->id, hw_lane_index(lane_queue));
+    cached->status = HAUL_PENDING;
+    TAILQ_INIT(&cached->waiting);
+    hw_index_add(&lane_queue->channel->keys, &cached->node, region->id, hw_lane_index(lane_queue));
     hw_key_put_header(&message, lane_queue, region->id);
     hw_put_int(&message, region->address, 8);
     hw_put_int(&message, region->length, 8);
     hw_put_int(&message, region->flags & HAUL_REGION_READ_ONLY, 4);
     hw_session_send(lane_queue->channel->session, HW_FRAME_KEY_ASK, &message, NULL);
-    return held;
+    return cached;
 }
 
-static void wake_waiting(struct held_key *held)
+static void wake_waiting(struct cached_key *cached)
 {
-    while (!TAILQ_EMPTY(&held->waiting))
-        hw_xfer_schedule(TAILQ_FIRST(&held->waiting));
+    while (!TAILQ_EMPTY(&cached->waiting))
+        hw_xfer_schedule(TAILQ_FIRST(&cached->waiting));
 }
 
-static void resolve(struct held_key *held, int status)
+static void resolve(struct cached_key *cached, int status)
 {
-    held->status = status;
-    held->resolved_at = hw_now();
+    cached->status = status;
+    cached->resolved_at = hw_now();
     if (status < 0)
-        held->reason = strdup(hw_error());
-    wake_waiting(held);
+        cached->reason = strdup(hw_error());
+    wake_waiting(cached);
 }
 
 void hw_key_done(struct hw_key *key, int status)
 {
-    struct held_key *held = HW_CONTAINER(key, struct held_key, key);
+    struct cached_key *cached = HW_CONTAINER(key, struct cached_key, key);
 
     HW_ASSERT_LOCKED(hw_session_of(key->lane->conn));
-    if (held->status != HAUL_PENDING)
+    if (cached->status != HAUL_PENDING)
         return;
     hw_channel_of(key->lane->conn)->importing--;
-    resolve(held, status);
+    resolve(cached, status);
 }
 
-static void close_key(struct held_key *held)
+static void close_key(struct cached_key *cached)
 {
-    const struct hw_lane *lane = held->key.lane;
+    const struct hw_lane *lane = cached->key.lane;
 
-    if (!held->imported && held->status == HAUL_PENDING)
+    if (!cached->imported && cached->status == HAUL_PENDING)
         hw_channel_of(lane->conn)->abandoned_asks++;
-    if (held->imported && held->status == HAUL_PENDING)
-        hw_key_done(&held->key, HAUL_ECANCELED);
-    if (held->imported && lane->direct->key_close)
-        lane->direct->key_close(&held->key);
-    wake_waiting(held);
-    hw_index_remove(&hw_channel_of(lane->conn)->keys, &held->node);
-    hw_region_ref_put(hw_region_ref_of(held->key.region));
-    free(held->reason);
-    free(held);
+    if (cached->imported && cached->status == HAUL_PENDING)
+        hw_key_done(&cached->key, HAUL_ECANCELED);
+    if (cached->imported && lane->direct->key_close)
+        lane->direct->key_close(&cached->key);
+    wake_waiting(cached);
+    hw_index_remove(&hw_channel_of(lane->conn)->keys, &cached->node);
+    hw_region_ref_put(hw_region_ref_of(cached->key.region));
+    free(cached->reason);
+    free(cached);
 }
 
 int hw_keys_get(struct hw_lane_queue *lane_queue, const struct hw_extent *region, int64_t posted_at,
                 struct hw_key **key)
 {
-    struct held_key *held = find(lane_queue, region->id);
+    struct cached_key *cached = find(lane_queue, region->id);
 
-    if (held && (held->status == HAUL_ERESOURCE || held->status == HAUL_EDENIED) &&
-        posted_at > held->resolved_at + ASK_AGAIN_AFTER) {
-        close_key(held);
-        held = NULL;
+    if (cached && (cached->status == HAUL_ERESOURCE || cached->status == HAUL_EDENIED) &&
+        posted_at > cached->resolved_at + ASK_AGAIN_AFTER) {
+        close_key(cached);
+        cached = NULL;
     }
-    if (!held && !(held = ask(lane_queue, region)))
+    if (!cached && !(cached = ask(lane_queue, region)))
         return hw_no_memory("a key");
-    if (held->status < 0)
-        return hw_fail(held->status, "%s", held->reason ? held->reason : "out of memory");
-    if (held->key.refused)
-        return hw_fail(HAUL_ENOPATH, "%s", held->key.refused);
-    *key = &held->key;
-    return held->status;
+    if (cached->status < 0)
+        return hw_fail(cached->status, "%s", cached->reason ? cached->reason : "out of memory");
+    if (cached->key.refused)
+        return hw_fail(HAUL_ENOPATH, "%s", cached->key.refused);
+    *key = &cached->key;
+    return cached->status;
 }
 
 void hw_keys_await(struct hw_key *key, struct hw_xfer *xfer)
 {
-    hw_xfer_move(xfer, &HW_CONTAINER(key, struct held_key, key)->waiting);
+    hw_xfer_move(xfer, &HW_CONTAINER(key, struct cached_key, key)->waiting);
 }
 
-static void import(struct hw_lane_queue *lane_queue, struct held_key *held,
+static void import(struct hw_lane_queue *lane_queue, struct cached_key *cached,
                    const struct hw_msg *msg)
 {
-    held->imported = true;
+    cached->imported = true;
     lane_queue->channel->importing++;
 
-    int status = lane_queue->lane->direct->key_import(&held->key, msg);
+    int status = lane_queue->lane->direct->key_import(&cached->key, msg);
 
-    held->imported = status >= 0;
+    cached->imported = status >= 0;
     if (status != HAUL_PENDING)
-        hw_key_done(&held->key, status);
+        hw_key_done(&cached->key, status);
 }
 
 /*
@@ -136,17 +136,18 @@ static void import(struct hw_lane_queue *lane_queue, struct held_key *held,
  * the refusal is not remembered: the transfers that waited fail, and later ones ask again. But an
  * answer names no ask. If it may be that to an abandoned one, those that waited ask again too.
  */
-static void on_access_revoked(struct hw_session *session, struct held_key *held, const char *reason)
+static void on_access_revoked(struct hw_session *session, struct cached_key *cached,
+                              const char *reason)
 {
-    struct hw_channel *channel = hw_channel_of(held->key.lane->conn);
+    struct hw_channel *channel = hw_channel_of(cached->key.lane->conn);
 
     if (channel->abandoned_asks)
         channel->abandoned_asks--;
     else
-        hw_uses_abort(session, held->key.region->id,
+        hw_uses_abort(session, cached->key.region->id,
                       hw_fail(HAUL_EREVOKED, "peer \"%s\": %s", session->name, reason));
-    held->status = HAUL_EREVOKED;
-    close_key(held);
+    cached->status = HAUL_EREVOKED;
+    close_key(cached);
 }
 
 void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
@@ -161,25 +162,26 @@ void hw_keys_on_frame(struct hw_session *session, struct hw_reader *in,
     if (!lane_queue || in->bad)
         return;
 
-    struct held_key *held = find(lane_queue, id);
+    struct cached_key *cached = find(lane_queue, id);
 
-    if (!held || held->imported || held->status != HAUL_PENDING)
+    if (!cached || cached->imported || cached->status != HAUL_PENDING)
         return;
-    held->key.movable = flags & HW_KEY_MOVABLE;
+    cached->key.movable = flags & HW_KEY_MOVABLE;
     if (status == HAUL_EREVOKED)
-        on_access_revoked(session, held, reason);
+        on_access_revoked(session, cached, reason);
     else if (status)
-        resolve(held, hw_fail(status, "at the peer: %s", reason));
+        resolve(cached, hw_fail(status, "at the peer: %s", reason));
     else
-        import(lane_queue, held, &(struct hw_msg){in->data, in->left, frame->fds, frame->fd_count});
+        import(lane_queue, cached,
+               &(struct hw_msg){in->data, in->left, frame->fds, frame->fd_count});
 }
 
 void hw_keys_free(struct hw_channel *channel)
 {
-    struct held_key *held;
+    struct cached_key *cached;
 
-    while ((held = held_at(hw_index_at(&channel->keys, 0))))
-        close_key(held);
+    while ((cached = cached_at(hw_index_at(&channel->keys, 0))))
+        close_key(cached);
 }
 
 static void drop_direct_route(struct hw_part *part, void *arg)
@@ -202,12 +204,12 @@ static void drop_all(struct hw_channel *channel)
 /* Routes point at their keys, so they go first. */
 static void drop_one(struct hw_channel *channel, uint64_t id)
 {
-    struct held_key *held;
+    struct cached_key *cached;
 
     if (hw_index_first_of(&channel->keys, id, 0))
         hw_uses_of_remote(channel->session, id, drop_direct_route, NULL);
-    while ((held = held_at(hw_index_first_of(&channel->keys, id, 0))))
-        close_key(held);
+    while ((cached = cached_at(hw_index_first_of(&channel->keys, id, 0))))
+        close_key(cached);
 }
 
 void hw_keys_drop(struct hw_session *session, uint64_t id)

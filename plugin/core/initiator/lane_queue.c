@@ -4,8 +4,8 @@
 #include "plugin/base/error.h"
 #include "plugin/core/channel/host_guard.h"
 #include "plugin/core/channel/stage.h"
-#include "plugin/core/initiator/check.h"
 #include "plugin/core/initiator/layers.h"
+#include "plugin/core/initiator/remap_check.h"
 #include "plugin/core/initiator/stage_initiator.h"
 #include "plugin/core/initiator/turn.h"
 #include "plugin/engine/cut.h"
@@ -19,8 +19,8 @@ void hw_lane_queue_add(struct hw_part *part)
     TAILQ_INSERT_TAIL(&part->lane_queue->queues[part->xfer->post.priority], part, queue_entry);
 }
 
-static void slice(struct hw_part *part, uint64_t max_bytes, uint64_t max_segments,
-                  struct hw_batch *batch)
+static void cut_batch(struct hw_part *part, uint64_t max_bytes, uint64_t max_segments,
+                      struct hw_batch *batch)
 {
     const struct hw_plan *plan = &part->plan;
 
@@ -38,7 +38,7 @@ static void slice(struct hw_part *part, uint64_t max_bytes, uint64_t max_segment
  * A notification in a pipe must not overtake earlier ones on the link. So the peer must have read
  * the link, or the request must tell it how far to read first, as on a pipe that restarts.
  */
-static bool finish_can_ride(const struct hw_inflight *inflight, const struct hw_stage *stage)
+static bool can_piggyback_finish(const struct hw_inflight *inflight, const struct hw_stage *stage)
 {
     const struct hw_xfer *xfer = inflight->part->xfer;
     struct nt_link *link = &xfer->session->link;
@@ -51,24 +51,25 @@ static bool finish_can_ride(const struct hw_inflight *inflight, const struct hw_
 }
 
 /* When one batch is all of a transfer's data, what follows the data can go along with it. */
-static void attach_ending(struct hw_inflight *inflight, const struct hw_stage *stage)
+static void piggyback_finish(struct hw_inflight *inflight, const struct hw_stage *stage)
 {
     struct hw_part *part = inflight->part;
     struct hw_xfer *xfer = part->xfer;
     struct hw_part *signal = &xfer->signal_part;
-    bool signals = xfer->ending & HW_POST_SIGNAL;
+    bool signals = xfer->finish_flags & HW_POST_SIGNAL;
 
     if (part != signal && (xfer->part_count > 1 || inflight->bytes < xfer->bytes || !xfer->write))
         return;
-    if (hw_check_is_open(xfer))
+    if (hw_remap_check_is_pending(xfer))
         return;
     if (signals && signal->lane_queue == part->lane_queue && !part->needs_flush) {
         xfer->post.signal.key = signal->keys[0];
         inflight->batch.signal = &xfer->post.signal;
         return;
     }
-    inflight->carries_finish = (signals || xfer->ending & HAUL_POST_NOTIFY) &&
-                               !(signals && signal->lane_queue) && finish_can_ride(inflight, stage);
+    inflight->carries_finish = (signals || xfer->finish_flags & HAUL_POST_NOTIFY) &&
+                               !(signals && signal->lane_queue) &&
+                               can_piggyback_finish(inflight, stage);
 }
 
 static struct hw_inflight *new_inflight(struct hw_channel *channel)
@@ -81,8 +82,8 @@ static struct hw_inflight *new_inflight(struct hw_channel *channel)
     return inflight;
 }
 
-static void launch(struct hw_inflight *inflight, const struct hw_next_batch *next,
-                   struct nt_host_guard *guard)
+static void post_batch(struct hw_inflight *inflight, const struct hw_next_batch *next,
+                       struct nt_host_guard *guard)
 {
     struct hw_part *part = next->part;
     struct hw_stage *stage = next->stage;
@@ -96,13 +97,13 @@ static void launch(struct hw_inflight *inflight, const struct hw_next_batch *nex
                                                .sm_budget = xfer->sm_budget,
                                                .write = xfer->write,
                                                .urgent = xfer->post.priority == HW_URGENT,
-                                               .announced = xfer->ending},
+                                               .announced = xfer->finish_flags},
                                      .part = part,
                                      .lane_queue = lane_queue,
                                      .guard = guard};
-    slice(part, next->max_bytes, next->max_segments, &inflight->batch);
+    cut_batch(part, next->max_bytes, next->max_segments, &inflight->batch);
     inflight->bytes = inflight->batch.cursor.left;
-    attach_ending(inflight, stage);
+    piggyback_finish(inflight, stage);
     hw_schedule_account(inflight);
 
     /* Transfers take turns, so that a small one does not wait for all of a large one. */
@@ -121,7 +122,7 @@ static void launch(struct hw_inflight *inflight, const struct hw_next_batch *nex
         lane->direct->post(lane, &inflight->batch);
 }
 
-static bool pump(struct hw_lane_queue *lane_queue)
+static bool feed_lane(struct hw_lane_queue *lane_queue)
 {
     struct hw_channel *channel = lane_queue->channel;
     struct hw_session *session = channel->session;
@@ -137,7 +138,7 @@ static bool pump(struct hw_lane_queue *lane_queue)
         struct hw_inflight *inflight = new_inflight(channel);
 
         if (inflight) {
-            launch(inflight, &next, guard);
+            post_batch(inflight, &next, guard);
         } else {
             if (guard)
                 hw_host_guard_leave(guard);
@@ -157,6 +158,6 @@ bool hw_lane_queues_progress(struct hw_channel *channel)
         return false;
     for (unsigned i = 0; i < channel->conn.lane_count; i++)
         if (channel->lane_queues[i].queued)
-            worked |= pump(&channel->lane_queues[i]);
+            worked |= feed_lane(&channel->lane_queues[i]);
     return worked;
 }

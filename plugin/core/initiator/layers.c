@@ -9,7 +9,7 @@
  * Layers that are released together go together, since each stretch costs a round trip. But none of
  * a stretch counts as arrived before all of it has, so stretches start short and stay below this.
  */
-#define STRETCH_BYTES (32 * HW_MIB)
+#define LAYER_RANGE_BYTES (32 * HW_MIB)
 
 int hw_layers_check(const struct hw_xfer *xfer, uint32_t layers)
 {
@@ -53,12 +53,12 @@ int hw_layers_take(struct hw_xfer *xfer)
         return status ? status : HAUL_PENDING;
     }
 
-    uint64_t fitting = STRETCH_BYTES / hw_max(xfer->bytes / round->cue->layers, 1);
+    uint64_t fitting = LAYER_RANGE_BYTES / hw_max(xfer->bytes / round->cue->layers, 1);
     uint64_t count = hw_min(released - round->arrived, hw_max(hw_min(round->arrived, fitting), 1));
 
     xfer->layer_range_end = round->arrived + (uint32_t)count;
-    xfer->ending =
-        xfer->post.flags & (hw_layers_remain(xfer) ? HAUL_POST_SIGNAL_ADD : HW_POST_ENDING);
+    xfer->finish_flags =
+        xfer->post.flags & (hw_layers_remain(xfer) ? HAUL_POST_SIGNAL_ADD : HW_POST_FINISH);
     if (xfer->post.signal.add)
         xfer->post.signal.value = xfer->post.layer_signal * count;
     return HAUL_OK;

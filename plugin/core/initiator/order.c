@@ -2,12 +2,12 @@
 #include "plugin/core/initiator/order.h"
 
 #include "plugin/base/error.h"
-#include "plugin/core/initiator/check.h"
 #include "plugin/core/initiator/drain.h"
 #include "plugin/core/initiator/finish.h"
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/lane_queue.h"
 #include "plugin/core/initiator/layers.h"
+#include "plugin/core/initiator/remap_check.h"
 #include "plugin/core/initiator/route.h"
 #include "plugin/core/initiator/team_access.h"
 #include "plugin/core/initiator/uses.h"
@@ -44,7 +44,7 @@ static int deregistered(const struct hw_extent *region)
                    cause == HW_REMAPPED ? "unmapped, or has new memory" : hw_cause_text(cause));
 }
 
-static int check_admission(struct hw_xfer *xfer)
+static int check_activation(struct hw_xfer *xfer)
 {
     struct hw_session *session = xfer->session;
     uint64_t revocations = session->agent->revocations;
@@ -82,18 +82,18 @@ static void aim_signal(struct hw_xfer *xfer)
         hw_region_ref_put(hw_region_ref_of(old));
 }
 
-static void admit(struct hw_xfer *xfer)
+static void activate(struct hw_xfer *xfer)
 {
     struct hw_initiator *initiator = hw_initiator_of(xfer->session);
 
     xfer->signalled = xfer->notified = xfer->restart = false;
     xfer->error = HAUL_OK;
     xfer->check = 0;
-    xfer->ending = xfer->post.flags & HW_POST_ENDING;
+    xfer->finish_flags = xfer->post.flags & HW_POST_FINISH;
     xfer->layer_range_end = 0;
-    xfer->phase = HW_PHASE_MARK;
+    xfer->phase = HW_PHASE_GPU_EVENT;
     xfer->fenced = xfer->post.flags & HAUL_POST_FENCE;
-    xfer->admission = ++initiator->admissions;
+    xfer->sequence = ++initiator->last_sequence;
     if (xfer->fenced)
         TAILQ_INSERT_TAIL(&initiator->fenced, xfer, fenced_entry);
     if (xfer->post.priority == HW_URGENT)
@@ -105,7 +105,7 @@ static void admit(struct hw_xfer *xfer)
     hw_xfer_schedule(xfer);
 
     /* A repost takes the place of its own unseen failure, but a fenced one must not pass it. */
-    int status = check_admission(xfer);
+    int status = check_activation(xfer);
 
     initiator->unseen_failures -= xfer->unseen;
     xfer->unseen = false;
@@ -113,7 +113,7 @@ static void admit(struct hw_xfer *xfer)
         hw_xfer_abort(xfer, status);
 }
 
-static void admit_posted(struct hw_initiator *initiator)
+static void activate_posted(struct hw_initiator *initiator)
 {
     struct hw_xfer *oldest = NULL;
     struct hw_xfer *next;
@@ -126,15 +126,15 @@ static void admit_posted(struct hw_initiator *initiator)
         oldest = xfer;
     }
     for (; oldest; oldest = oldest->next_posted)
-        admit(oldest);
+        activate(oldest);
 }
 
 /* Takes a transfer through the phases before its data. False if it must wait, or was aborted. */
 static bool get_ready(struct hw_xfer *xfer, bool may_wait)
 {
     struct hw_initiator *initiator = hw_initiator_of(xfer->session);
-    struct hw_xfer_queue *queue = &initiator->marked;
-    int status = xfer->phase == HW_PHASE_MARK && xfer->post.gpu_event
+    struct hw_xfer_queue *queue = &initiator->awaiting_gpu;
+    int status = xfer->phase == HW_PHASE_GPU_EVENT && xfer->post.gpu_event
                      ? hw_gpu_event_poll(xfer->post.gpu_event)
                      : HAUL_OK;
 
@@ -152,11 +152,11 @@ static bool get_ready(struct hw_xfer *xfer, bool may_wait)
         status = hw_grant_get(xfer);
     if (!status && xfer->post.round) {
         xfer->phase = HW_PHASE_CUE;
-        queue = &initiator->cued;
+        queue = &initiator->awaiting_cue;
         status = hw_layers_take(xfer);
     }
     if (!status)
-        status = hw_check_ask(xfer);
+        status = hw_remap_check_send(xfer);
     /* One that waits for a key is in that key's queue already. */
     if (status == HAUL_PENDING && !xfer->queue)
         hw_xfer_move(xfer, queue);
@@ -170,7 +170,7 @@ static bool get_ready(struct hw_xfer *xfer, bool may_wait)
  */
 static bool signal_goes_by_lane(const struct hw_xfer *xfer)
 {
-    if (!(xfer->ending & HW_POST_SIGNAL) || xfer->signalled || !xfer->signal_part.lane_queue)
+    if (!(xfer->finish_flags & HW_POST_SIGNAL) || xfer->signalled || !xfer->signal_part.lane_queue)
         return false;
     for (unsigned i = 0; i < xfer->part_count; i++)
         if (xfer->write && xfer->parts[i].needs_flush)
@@ -199,7 +199,7 @@ static void advance(struct hw_xfer *xfer, bool may_wait)
         if (xfer->unsent)
             return;
     }
-    if (hw_check_is_open(xfer)) {
+    if (hw_remap_check_is_pending(xfer)) {
         hw_xfer_move(xfer, &hw_initiator_of(xfer->session)->unchecked);
     } else if (signal_goes_by_lane(xfer)) {
         xfer->phase = HW_PHASE_SIGNAL;
@@ -217,12 +217,12 @@ static void wake_waiting(struct hw_initiator *initiator)
     while (initiator->reroute && (xfer = TAILQ_FIRST(&initiator->unrouted)))
         hw_xfer_schedule(xfer);
     initiator->reroute = false;
-    for (xfer = TAILQ_FIRST(&initiator->marked); xfer; xfer = next) {
+    for (xfer = TAILQ_FIRST(&initiator->awaiting_gpu); xfer; xfer = next) {
         next = TAILQ_NEXT(xfer, queue_entry);
         if (hw_gpu_event_poll(xfer->post.gpu_event) != HAUL_PENDING)
             hw_xfer_schedule(xfer);
     }
-    for (xfer = TAILQ_FIRST(&initiator->cued); xfer; xfer = next) {
+    for (xfer = TAILQ_FIRST(&initiator->awaiting_cue); xfer; xfer = next) {
         next = TAILQ_NEXT(xfer, queue_entry);
         if (hw_layers_are_due(xfer))
             hw_xfer_schedule(xfer);
@@ -236,7 +236,7 @@ bool hw_order_run(struct hw_session *session, bool may_wait)
     bool worked = false;
 
     HW_ASSERT_LOCKED(session);
-    admit_posted(initiator);
+    activate_posted(initiator);
     if (may_wait)
         wake_waiting(initiator);
     while (!TAILQ_EMPTY(&initiator->runnable)) {
@@ -281,7 +281,7 @@ static void answer(struct hw_xfer *xfer, int status)
     hw_xfer_schedule(xfer);
 }
 
-void hw_order_lose(struct hw_session *session)
+void hw_order_on_link_down(struct hw_session *session)
 {
     int status = session->leaving ? hw_fail(HAUL_ECANCELED, "its peer was removed")
                                   : hw_session_check_open(session);
@@ -321,7 +321,7 @@ static void drop_route(struct hw_part *part, void *unused)
     hw_part_drop_route(part);
 }
 
-bool hw_order_drop_region(struct hw_session *session, const struct hw_extent *region)
+bool hw_order_revoke_local(struct hw_session *session, const struct hw_extent *region)
 {
     bool used = false;
 
@@ -334,7 +334,7 @@ bool hw_order_drop_region(struct hw_session *session, const struct hw_extent *re
         used |= hw_team_access_revoke_region(session, LOCAL, region->id, deregistered(region));
     /* Routes hold what the engines gave for the region, which will be different after a pause. */
     if (used)
-        hw_loop_touch(session);
+        hw_session_schedule(session);
     else if (!hw_region_of(region)->revoked)
         hw_uses_of_local(session, region->id, drop_route, NULL);
     return !used;

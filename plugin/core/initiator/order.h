@@ -14,9 +14,9 @@ bool hw_order_has_work(const struct hw_session *session);
 /* Whether a transfer waits for a connection or a key. */
 bool hw_order_awaits_route(const struct hw_session *session);
 /* The link is down: aborts every transfer, also those that wait for the target's answer. */
-void hw_order_lose(struct hw_session *session);
+void hw_order_on_link_down(struct hw_session *session);
 /* Aborts the transfers that use this region of the agent's own. True once none is left. */
-bool hw_order_drop_region(struct hw_session *session, const struct hw_extent *region);
+bool hw_order_revoke_local(struct hw_session *session, const struct hw_extent *region);
 /* Handles HW_FRAME_FINISH_ACK, which answers the oldest transfer that waits for one. */
 void hw_order_on_ack(struct hw_session *session, struct hw_reader *in);
 

@@ -77,7 +77,7 @@ static inline bool guess(const struct builder *builder, int which, uint64_t addr
  * Points the builder at the block's regions if the current draft has both. Those are checked and
  * held already, so this takes no lock.
  */
-static bool turn_nearby(struct builder *builder, const struct haul_block *block)
+static bool select_known_regions(struct builder *builder, const struct haul_block *block)
 {
     uint32_t positions[2];
 
@@ -104,7 +104,7 @@ static int build_list(struct builder *builder, const struct haul_block *blocks)
         }
 
         int status =
-            turn_nearby(builder, block)
+            select_known_regions(builder, block)
                 ? HAUL_OK
                 : hw_plan_select_regions(builder, i, (uint64_t[]){block->local, block->remote},
                                          (uint64_t[]){block->length, block->length});

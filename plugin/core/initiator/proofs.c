@@ -106,7 +106,7 @@ int hw_proofs_load(struct hw_session *session, struct hw_blob *blob)
         hw_session_lock(session);
         status = load_some(session, blob, first);
         if (hw_initiator_of(session)->proofs_unacked || session->link.state == NT_DOWN)
-            hw_session_unlock_and_touch(session);
+            hw_session_unlock_and_schedule(session);
         else
             hw_session_unlock(session);
     }

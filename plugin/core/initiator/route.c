@@ -11,9 +11,9 @@
 #include "plugin/core/state/region.h"
 
 /* After an engine has failed to connect, new transfers leave it alone, for longer each time. */
-#define FIRST_REST (4 * HW_MS)
-#define LONGEST_REST HW_SECOND
-#define SEARCH_REST (10 * HW_SECOND) /* in addition; see is_replaced() */
+#define FIRST_BACKOFF (4 * HW_MS)
+#define LONGEST_BACKOFF HW_SECOND
+#define SEARCH_BACKOFF (10 * HW_SECOND) /* in addition; see is_replaced() */
 /* Keys may bring descriptors, so only this many are asked for at once. */
 #define MAX_ASKS 64
 
@@ -39,7 +39,7 @@ static void note_refusal(struct hw_session *session, int engine, const char *rea
     refusal->reason = strdup(reason);
     refusal->is_denial = is_denial;
     refusal->backoff_ns =
-        refusal->backoff_ns ? hw_min(4 * refusal->backoff_ns, LONGEST_REST) : FIRST_REST;
+        refusal->backoff_ns ? hw_min(4 * refusal->backoff_ns, LONGEST_BACKOFF) : FIRST_BACKOFF;
     refusal->until = hw_now() + (int64_t)refusal->backoff_ns;
 }
 
@@ -73,7 +73,7 @@ static int get_channel(struct hw_session *session, int engine, int64_t posted_at
     bool replaced = is_replaced(session, engine);
 
     if (!session->channels[engine]) {
-        if (posted_at < refusal->until + (replaced ? SEARCH_REST : 0))
+        if (posted_at < refusal->until + (replaced ? SEARCH_BACKOFF : 0))
             return refused(refusal);
         if (!may_wait) {
             hw_initiator_reroute(session);
@@ -163,13 +163,14 @@ static int ask_ahead(struct hw_part *part, struct hw_lane_queue *lane_queue, uin
  * Makes the part's regions ready for a direct lane, the local ones first. It starts where it was
  * last held up, or else fills in the part's `mems` and `keys`.
  */
-static int gather(const struct search *search, struct hw_lane_queue *lane_queue, uint32_t *held_up)
+static int collect_keys(const struct search *search, struct hw_lane_queue *lane_queue,
+                        uint32_t *resume_at)
 {
     struct hw_part *part = search->part;
     const uint32_t locals = part->plan.local_count;
-    const bool fill = !*held_up;
+    const bool fill = !*resume_at;
 
-    for (uint32_t i = fill ? 0 : *held_up - 1; i < locals + part->plan.remote_count; i++) {
+    for (uint32_t i = fill ? 0 : *resume_at - 1; i < locals + part->plan.remote_count; i++) {
         struct hw_key *key = NULL;
         void *mem = NULL;
         int status = i < locals ? get_mem(search, lane_queue, i, &mem)
@@ -177,7 +178,7 @@ static int gather(const struct search *search, struct hw_lane_queue *lane_queue,
                                               part->xfer->post.time, &key);
 
         if (status) {
-            *held_up = i + 1;
+            *resume_at = i + 1;
             return key ? ask_ahead(part, lane_queue, i - locals) : status;
         }
         if (fill && key) {
@@ -188,7 +189,7 @@ static int gather(const struct search *search, struct hw_lane_queue *lane_queue,
             part->mems[i] = mem;
         }
     }
-    *held_up = 0;
+    *resume_at = 0;
     return HAUL_OK;
 }
 
@@ -199,14 +200,15 @@ static int gather(const struct search *search, struct hw_lane_queue *lane_queue,
 static int try_direct(const struct search *search, struct hw_lane_queue *lane_queue)
 {
     struct hw_part *part = search->part;
-    uint32_t *held_up = &part->held_up[lane_queue->channel->engine][hw_lane_index(lane_queue)];
-    int status = *held_up ? gather(search, lane_queue, held_up) : HAUL_OK;
+    uint32_t *resume_at = &part->resume_at[lane_queue->channel->engine][hw_lane_index(lane_queue)];
+    int status = *resume_at ? collect_keys(search, lane_queue, resume_at) : HAUL_OK;
 
     if (status)
         return status;
     part->mems = calloc(part->plan.local_count + 1, sizeof(void *));
     part->keys = calloc(part->plan.remote_count, sizeof(void *));
-    status = part->mems && part->keys ? gather(search, lane_queue, held_up) : hw_no_memory("keys");
+    status = part->mems && part->keys ? collect_keys(search, lane_queue, resume_at)
+                                      : hw_no_memory("keys");
     if (!status && part->needs_flush && is_signal(part))
         status = hw_fail(HAUL_ENOPATH, "the counter's GPU needs a flush");
     if (status)
@@ -214,7 +216,8 @@ static int try_direct(const struct search *search, struct hw_lane_queue *lane_qu
     return status;
 }
 
-static const char *host_objection(const struct hw_plan *plan, const struct hw_lane *lane)
+static const char *why_host_memory_is_excluded(const struct hw_plan *plan,
+                                               const struct hw_lane *lane)
 {
     uint32_t wanted = (lane->flags & HW_LANE_NEEDS_SHARED ? HAUL_REGION_SHARED : 0) |
                       (lane->flags & HW_LANE_NEEDS_PINNED ? HAUL_REGION_PINNED : 0);
@@ -230,7 +233,7 @@ static const char *host_objection(const struct hw_plan *plan, const struct hw_la
 }
 
 /* Why the options, the flags or the kind of memory rule the lane out; or NULL. */
-static const char *objection(const struct hw_part *part, const struct hw_lane *lane)
+static const char *why_excluded(const struct hw_part *part, const struct hw_lane *lane)
 {
     const struct hw_config *config = &part->xfer->session->agent->config;
     bool one_sided = part->xfer->flags & HAUL_XFER_ONE_SIDED;
@@ -248,7 +251,7 @@ static const char *objection(const struct hw_part *part, const struct hw_lane *l
         return "the option staging is off";
     if (lane->direct && !one_sided && !is_signal(part) && config->staging == HW_STAGING_ALWAYS)
         return "the option staging is always";
-    return host_objection(&part->plan, lane);
+    return why_host_memory_is_excluded(&part->plan, lane);
 }
 
 static bool is_candidate(const struct hw_part *part, const struct hw_lane *lane)
@@ -341,7 +344,7 @@ static int try_channel(struct search *search, struct hw_channel *channel)
 
     while ((lane_queue = next_lane_queue(search->part, channel, &tried))) {
         const struct hw_lane *lane = lane_queue->lane;
-        const char *reason = objection(search->part, lane);
+        const char *reason = why_excluded(search->part, lane);
         int status = reason || lane->refused ? HAUL_ENOPATH
                      : lane->pipe            ? HAUL_OK
                                              : try_direct(search, lane_queue);
@@ -382,7 +385,7 @@ static int check_engine(const struct hw_xfer *xfer, int engine)
 }
 
 /* As get_channel(), and notes why not. */
-static int reach_engine(struct search *search, int engine, struct hw_channel **channel)
+static int connect_engine(struct search *search, int engine, struct hw_channel **channel)
 {
     const struct hw_xfer *xfer = search->part->xfer;
     struct hw_session *session = xfer->session;
@@ -418,7 +421,7 @@ static int route_part(struct hw_part *part, bool may_wait)
     search.denial_end = 0;
     for (int engine = 0; engine < HW_ENGINES; engine++) {
         struct hw_channel *channel = NULL;
-        int status = reach_engine(&search, engine, &channel);
+        int status = connect_engine(&search, engine, &channel);
         bool reached = !status;
 
         if (reached)

@@ -53,7 +53,7 @@ void hw_team_access_revoke(struct hw_team_access *access, int status)
     snprintf(access->reason, sizeof(access->reason), "%s", hw_error());
     access->status = status;
     __atomic_store_n(access->report, status, __ATOMIC_RELEASE);
-    hw_loop_touch(access->session);
+    hw_session_schedule(access->session);
 }
 
 static bool names(const struct hw_team_access *access, int side, uint64_t id)

@@ -4,20 +4,20 @@
 #include "plugin/core/initiator/stage_initiator.h"
 
 /* A paced batch takes about this long, and a direct lane has two of them. */
-#define SLICE_NS (300 * HW_US)
-#define PACED_NS (SLICE_NS * 3 / 2)
+#define PACED_BATCH_NS (300 * HW_US)
+#define PACED_INFLIGHT_NS (PACED_BATCH_NS * 3 / 2)
 /* A priority gets a batch once higher ones have had this much of the lane. */
-#define PATIENCE_NS (16 * SLICE_NS)
+#define STARVATION_NS (16 * PACED_BATCH_NS)
 /* What a batch counts for at least, since small ones take longer than their bytes say. */
 #define MIN_WORK_NS (5 * HW_US)
 /* Normal work is paced for this long after an urgent post. */
-#define ALERT_NS HW_SECOND
+#define PACE_AFTER_URGENT_NS HW_SECOND
 
 static bool is_paced(struct hw_initiator *initiator, enum hw_priority priority)
 {
     if (priority != HW_NORMAL)
         return priority == HW_BACKGROUND;
-    if (initiator->urgent_at && hw_now() - initiator->urgent_at > ALERT_NS)
+    if (initiator->urgent_at && hw_now() - initiator->urgent_at > PACE_AFTER_URGENT_NS)
         initiator->urgent_at = 0;
     return initiator->urgent_at;
 }
@@ -31,10 +31,10 @@ static double work_ns(const struct hw_lane *lane, uint64_t bytes, uint64_t segme
 static void shorten(struct hw_next_batch *next, const struct hw_lane *lane)
 {
     const struct hw_plan *plan = &next->part->plan;
-    double slices = work_ns(lane, plan->bytes, plan->segments) / SLICE_NS;
+    double batches = work_ns(lane, plan->bytes, plan->segments) / PACED_BATCH_NS;
 
-    if (slices > 1) {
-        uint64_t bytes = (uint64_t)((double)plan->bytes / slices);
+    if (batches > 1) {
+        uint64_t bytes = (uint64_t)((double)plan->bytes / batches);
 
         next->max_bytes = hw_min(next->max_bytes, hw_round_up(bytes + 1, 64 * HW_KIB));
     }
@@ -65,13 +65,13 @@ static bool offer(struct hw_lane_queue *lane_queue, enum hw_priority priority, b
     if (paced)
         shorten(next, lane);
     return lane_queue->inflight_count < lane->depth &&
-           (room != HW_ROOM_PACED || lane_queue->inflight_ns < PACED_NS);
+           (room != HW_ROOM_PACED || lane_queue->inflight_ns < PACED_INFLIGHT_NS);
 }
 
 bool hw_schedule_next(struct hw_lane_queue *lane_queue, struct hw_next_batch *next)
 {
     for (int priority = HW_BACKGROUND; priority > HW_URGENT; priority--)
-        if (lane_queue->passed_ns[priority] >= PATIENCE_NS &&
+        if (lane_queue->passed_ns[priority] >= STARVATION_NS &&
             offer(lane_queue, priority, true, next))
             return true;
     for (int priority = HW_URGENT; priority < HW_PRIORITIES; priority++)

@@ -3,7 +3,7 @@
 
 #include "plugin/base/error.h"
 
-void hw_xfer_halt(struct hw_xfer *xfer)
+void hw_xfer_cancel_batches(struct hw_xfer *xfer)
 {
     struct hw_inflight *inflight;
 
@@ -34,7 +34,7 @@ void hw_xfer_abort(struct hw_xfer *xfer, int status)
     /* The target may be applying the signal right now, so its answer decides the outcome. */
     if (xfer->phase == HW_PHASE_ACK)
         return;
-    hw_xfer_halt(xfer);
+    hw_xfer_cancel_batches(xfer);
     hw_xfer_schedule(xfer);
 }
 

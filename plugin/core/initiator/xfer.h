@@ -20,14 +20,14 @@ struct hw_region_set {
 
 /* The phases of a post, in order. It skips those that it does not need. */
 enum hw_phase {
-    HW_PHASE_IDLE,   /* not active: never posted, or ended */
-    HW_PHASE_MARK,   /* behind a CUDA event */
-    HW_PHASE_FENCE,  /* behind earlier transfers */
-    HW_PHASE_ROUTE,  /* without a path yet */
-    HW_PHASE_CUE,    /* behind a stream; each stretch of layers starts here again */
-    HW_PHASE_DATA,   /* its batches are queued or out */
-    HW_PHASE_SIGNAL, /* a lane carries the signal */
-    HW_PHASE_ACK,    /* the target carries out HW_FRAME_FINISH */
+    HW_PHASE_IDLE,      /* not active: never posted, or ended */
+    HW_PHASE_GPU_EVENT, /* behind a CUDA event */
+    HW_PHASE_FENCE,     /* behind earlier transfers */
+    HW_PHASE_ROUTE,     /* without a path yet */
+    HW_PHASE_CUE,       /* behind a stream; each stretch of layers starts here again */
+    HW_PHASE_DATA,      /* its batches are queued or out */
+    HW_PHASE_SIGNAL,    /* a lane carries the signal */
+    HW_PHASE_ACK,       /* the target carries out HW_FRAME_FINISH */
 };
 
 /* What the plans of one group point into. */
@@ -51,7 +51,7 @@ struct hw_part {
     void *cache;          /* the lane's; see hw_batch.cache */
     bool stale;           /* its lane has refused one of its regions since */
     bool needs_flush;     /* after a write, the target must flush it to its GPU */
-    bool movable;         /* one of its keys is; see check.h */
+    bool movable;         /* one of its keys is; see remap_check.h */
     int engine;           /* this and the next three outlast the route, for xfer_info() */
     bool sealed;
     const char *lane_name;
@@ -60,7 +60,7 @@ struct hw_part {
      * For each lane: one more than the position of the first region that was not ready for it, the
      * local ones counted first; or 0. The next search for a route goes on from there.
      */
-    uint32_t held_up[HW_ENGINES][HW_MAX_LANES];
+    uint32_t resume_at[HW_ENGINES][HW_MAX_LANES];
 
     TAILQ_ENTRY(hw_part) queue_entry;
     bool queued;             /* it is in its lane queue's queue */
@@ -90,7 +90,7 @@ struct hw_post {
 };
 
 #define HW_POST_SIGNAL (HAUL_POST_SIGNAL_ADD | HAUL_POST_SIGNAL_SET)
-#define HW_POST_ENDING (HW_POST_SIGNAL | HAUL_POST_NOTIFY)
+#define HW_POST_FINISH (HW_POST_SIGNAL | HAUL_POST_NOTIFY)
 #define HW_POST_PRIORITY (HAUL_POST_URGENT | HAUL_POST_BACKGROUND)
 
 struct hw_xfer {
@@ -114,13 +114,14 @@ struct hw_xfer {
     enum hw_phase phase;
     TAILQ_ENTRY(hw_xfer) active_entry;
     TAILQ_ENTRY(hw_xfer) fenced_entry;
-    uint64_t admission; /* larger for a later post */
+    uint64_t sequence; /* larger for a later post */
     TAILQ_ENTRY(hw_xfer) queue_entry;
     struct hw_xfer_queue *queue; /* the one that `queue_entry` is in, or NULL */
     struct hw_part signal_part;  /* without segments; routed only if a lane carries signals */
     const struct hw_extent *signal_extent;
-    uint64_t check;  /* the number of the check that it must wait for, or 0 */
-    uint32_t ending; /* the post's HW_POST_ENDING flags that follow the data which moves now */
+    uint64_t check; /* the number of the check that it must wait for, or 0 */
+    uint32_t
+        finish_flags; /* the post's HW_POST_FINISH flags that follow the data which moves now */
     uint32_t layer_range_end; /* with a cue: the layer after those that move now */
     unsigned unsent;          /* parts with batches to give */
     unsigned inflight_count;  /* batches that lanes have */
@@ -138,8 +139,8 @@ struct hw_xfer {
     uint64_t awaits_report; /* once it is in `detached_failures`: the report that ends that */
     uint64_t duration_ns;   /* of the last post that has ended */
     struct hw_stream_waits streams;
-    struct hw_watch *watches; /* a list, to be called at its end */
-    struct hw_grant *grant;   /* that this post waits for or relies on, or NULL; see grants.h */
+    struct hw_callback *callbacks; /* a list, to be called at its end */
+    struct hw_grant *grant; /* that this post waits for or relies on, or NULL; see grants.h */
     LIST_ENTRY(hw_xfer) grant_entry;
 
     /* For uses.c. */
@@ -198,7 +199,7 @@ static inline const char *hw_xfer_reason(const struct hw_xfer *xfer)
 }
 
 /* Takes the transfer's parts out of the queues, and asks the lanes to drop its batches. */
-void hw_xfer_halt(struct hw_xfer *xfer);
+void hw_xfer_cancel_batches(struct hw_xfer *xfer);
 /* Makes an active transfer fail with `status` and hw_error(), as soon as its batches are back. */
 void hw_xfer_abort(struct hw_xfer *xfer, int status);
 /* The same for all of a session's active transfers. */

@@ -15,7 +15,7 @@ static int hand_over(struct hw_session *session, struct nt_conn_request *request
     return hw_engine_list[engine]->conn_accept(&channel->conn, request);
 }
 
-int hw_admit_data(struct hw_agent *agent, struct nt_conn_request *request)
+int hw_accept_data(struct hw_agent *agent, struct nt_conn_request *request)
 {
     struct hw_session *session;
     uint64_t cursor = 0;

@@ -7,6 +7,6 @@
 struct hw_agent;
 
 /* Takes a caller whose purpose is NT_DATA. A negative status refuses it. */
-int hw_admit_data(struct hw_agent *agent, struct nt_conn_request *request);
+int hw_accept_data(struct hw_agent *agent, struct nt_conn_request *request);
 
 #endif

@@ -2,16 +2,16 @@
 #include "plugin/core/progress/dispatch.h"
 
 #include "plugin/base/error.h"
-#include "plugin/core/initiator/check.h"
 #include "plugin/core/initiator/drain.h"
 #include "plugin/core/initiator/grants.h"
 #include "plugin/core/initiator/keys.h"
 #include "plugin/core/initiator/order.h"
 #include "plugin/core/initiator/proofs.h"
+#include "plugin/core/initiator/remap_check.h"
 #include "plugin/core/initiator/subscribe.h"
 #include "plugin/core/progress/channel_life.h"
 #include "plugin/core/state/deadline.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/export.h"
 #include "plugin/core/target/finish.h"
@@ -66,7 +66,7 @@ static void at_initiator(struct hw_session *session, const struct nt_frame *fram
         hw_keys_on_frame(session, in, frame);
         break;
     case HW_FRAME_CHECKED:
-        hw_check_on_answer(session, in);
+        hw_remap_check_on_answer(session, in);
         break;
     case HW_FRAME_DEADLINE_ASK:
         hw_deadline_on_ask(session);
@@ -101,9 +101,9 @@ void hw_session_dispatch(struct hw_session *session, const struct nt_frame *fram
 
     HW_ASSERT_LOCKED(session);
     if (frame->type == HW_FRAME_NOTIFY)
-        hw_message_on_notify(session, &in);
+        hw_notif_on_frame(session, &in);
     else if (frame->type == HW_FRAME_CREDIT)
-        hw_message_on_credit(session, &in);
+        hw_notif_on_credit(session, &in);
     else if (frame->type == HW_FRAME_CONN)
         hw_channel_on_message(session, &in, frame);
     else if (frame->type == HW_FRAME_CONN_CLOSE)

@@ -7,7 +7,7 @@
 
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
-#include "plugin/core/progress/admit.h"
+#include "plugin/core/progress/accept.h"
 #include "plugin/core/progress/remap.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/state/wake.h"
@@ -53,15 +53,15 @@ void hw_loop_close(struct hw_agent *agent)
     hw_fd_close(&agent->loop.epoll_fd);
 }
 
-static void take_touched(struct hw_loop *loop, int64_t now)
+static void take_scheduled(struct hw_loop *loop, int64_t now)
 {
-    if (!atomic_load_explicit(&loop->touched, memory_order_relaxed))
+    if (!atomic_load_explicit(&loop->scheduled, memory_order_relaxed))
         return;
-    for (struct hw_session *session = atomic_exchange(&loop->touched, NULL), *next; session;
+    for (struct hw_session *session = atomic_exchange(&loop->scheduled, NULL), *next; session;
          session = next) {
         struct hw_poll_state *poll_state = &session->poll_state;
 
-        next = poll_state->next_touched;
+        next = poll_state->next_scheduled;
         if (poll_state->is_timed) {
             LIST_REMOVE(session, poll_state.entry);
             hw_session_put(session);
@@ -83,7 +83,7 @@ static void drop_all(struct hw_loop *loop)
 {
     struct hw_session *session;
 
-    take_touched(loop, 0);
+    take_scheduled(loop, 0);
     while ((session = LIST_FIRST(&loop->hot)) || (session = LIST_FIRST(&loop->timed))) {
         LIST_REMOVE(session, poll_state.entry);
         session->poll_state.is_timed = false;
@@ -141,7 +141,7 @@ static void dispatch(struct hw_agent *agent, const struct epoll_event *events, i
             agent->loop.listener_ready = true;
         if (session) {
             session->poll_state.readable = true;
-            hw_loop_touch(session);
+            hw_session_schedule(session);
             hw_session_put(session);
         }
     }
@@ -161,7 +161,7 @@ static bool poll_descriptors(struct hw_agent *agent, int64_t now)
     if (LIST_EMPTY(&loop->ticked) && !loop->listener_ticked)
         loop->ticked_at = now;
     loop->listener_ticked = true;
-    nt_listener_poll(agent->listener, hw_admit, agent);
+    nt_listener_poll(agent->listener, hw_accept, agent);
     return true;
 }
 
@@ -227,8 +227,8 @@ static bool pass(struct hw_agent *agent, int64_t now, bool spare_polled)
     }
     LIST_FOREACH(session, &loop->timed, poll_state.entry)
         if (session->poll_state.due <= now)
-            hw_loop_touch(session);
-    take_touched(loop, now);
+            hw_session_schedule(session);
+    take_scheduled(loop, now);
     worked |= step_hot(loop, now, spare_polled);
     worked |= hw_streams_progress(agent, now);
     if (agent->expectations.any)
@@ -288,7 +288,7 @@ static int64_t arm_all(struct hw_agent *agent, int64_t now)
     struct hw_session *next;
 
     next_timeout = sooner(next_timeout, hw_expectations_next_timeout(agent));
-    take_touched(loop, now);
+    take_scheduled(loop, now);
     for (session = LIST_FIRST(&loop->hot); session; session = next) {
         next = LIST_NEXT(session, poll_state.entry);
         if (hw_session_is_polled(session, now))
@@ -343,7 +343,7 @@ void hw_loop_sleep(struct hw_agent *agent, int64_t timeout_ns, unsigned wakes)
      * `asleep` is set before these two are read, and a waker changes one of them before it reads
      * `asleep`. So either this thread sees the change, or the waker rouses it.
      */
-    if (timeout_ns > 0 && !loop->touched && loop->wakes == wakes)
+    if (timeout_ns > 0 && !loop->scheduled && loop->wakes == wakes)
         count = wait_for_events(loop->epoll_fd, events, timeout_ns);
     loop->asleep = false;
     dispatch(agent, events, count);

@@ -5,7 +5,7 @@
  * is paused until all have let go, as if the program had suspended and resumed it.
  *
  * That frees the memory, but comes too late for a transfer: each asks the owner while its data
- * moves, and ends only with the answer. See initiator/check.h.
+ * moves, and ends only with the answer. See initiator/remap_check.h.
  */
 #ifndef HW_PROGRESS_REMAP_H
 #define HW_PROGRESS_REMAP_H

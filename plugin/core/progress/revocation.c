@@ -9,7 +9,7 @@ static bool session_is_clear(struct hw_revocation *revocation, struct hw_session
     if (!revocation->region)
         return revocation->peer_id ? hw_peer_left_all(session) : hw_peer_left_old_blobs(session);
     if (session->is_initiator)
-        return hw_order_drop_region(session, &revocation->region->ref.extent);
+        return hw_order_revoke_local(session, &revocation->region->ref.extent);
     return hw_peer_left_region(session, revocation->region, !revocation->started);
 }
 

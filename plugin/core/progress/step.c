@@ -7,7 +7,7 @@
 #include "plugin/core/initiator/team_access.h"
 #include "plugin/core/progress/channels.h"
 #include "plugin/core/progress/dispatch.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/finish.h"
@@ -17,7 +17,7 @@
 #define IDLE_AFTER HW_SECOND
 #define LINGER_POLL (2 * HW_MS)
 #define DRAIN_POLL (200 * HW_US)
-#define MARK_POLL (20 * HW_US)
+#define GPU_EVENT_POLL_INTERVAL (20 * HW_US)
 
 void hw_session_leave(struct hw_session *session, bool drop_unsent)
 {
@@ -28,9 +28,9 @@ void hw_session_leave(struct hw_session *session, bool drop_unsent)
         hw_team_access_revoke_region(session, REMOTE, HW_ALL_REGIONS, HAUL_ECANCELED);
     }
     if (drop_unsent && session->said_goodbye && session->state == HW_SESSION_OPEN &&
-        !hw_message_any_undelivered(session))
+        !hw_notif_any_undelivered(session))
         nt_link_fail(&session->link, hw_fail(HAUL_OK, "it was removed"));
-    hw_session_unlock_and_touch(session);
+    hw_session_unlock_and_schedule(session);
 }
 
 static bool has_transfers(const struct hw_session *session)
@@ -39,13 +39,13 @@ static bool has_transfers(const struct hw_session *session)
 }
 
 /* The goodbye waits for the transfers to end, so that the peer hears of each that was cancelled. */
-static bool go_on_leaving(struct hw_session *session)
+static bool continue_leaving(struct hw_session *session)
 {
     if (has_transfers(session))
         return false;
     if (!session->said_goodbye) {
         /* What is sent from here on may be dropped. */
-        session->has_notified = hw_message_any_undelivered(session);
+        session->has_notified = hw_notif_any_undelivered(session);
         hw_channels_report_finishes(session);
         nt_link_send_goodbye(&session->link);
     }
@@ -64,14 +64,14 @@ static void begin_stopping(struct hw_session *session)
     hw_session_set_state(session, HW_SESSION_STOPPING);
     if (session->link.status && !session->leaving)
         hw_log(HAUL_LOG_INFO, "peer \"%s\" is lost: %s", session->name, session->link.reason);
-    if (session->leaving && session->timed_out && hw_message_any_undelivered(session)) {
+    if (session->leaving && session->timed_out && hw_notif_any_undelivered(session)) {
         hw_log(HAUL_LOG_WARN, "notifications to \"%s\" may be lost: %s", session->name,
                session->link.reason);
         session->agent->dropping_peers++;
         session->dropped = true;
     }
     if (session->is_initiator)
-        hw_order_lose(session);
+        hw_order_on_link_down(session);
     else
         hw_host_guard_close(session);
     hw_channels_close(session);
@@ -88,7 +88,7 @@ static bool finish_stopping(struct hw_session *session)
 {
     if (hw_channels_any(session) || has_transfers(session) ||
         (!session->is_initiator &&
-         (!hw_host_guard_is_empty(session) || !STAILQ_EMPTY(&hw_target_of(session)->late))))
+         (!hw_host_guard_is_empty(session) || !STAILQ_EMPTY(&hw_target_of(session)->deferred))))
         return false;
     if (!session->is_initiator)
         hw_revoke_on_lost(session);
@@ -135,7 +135,7 @@ static bool step_state(struct hw_session *session)
     bool worked = false;
 
     if (session->state == HW_SESSION_OPEN && session->leaving)
-        worked |= go_on_leaving(session);
+        worked |= continue_leaving(session);
     if (session->state == HW_SESSION_OPEN && session->link.state == NT_DOWN) {
         begin_stopping(session);
         worked = true;
@@ -171,8 +171,9 @@ static inline bool step(struct hw_session *session, bool may_wait)
         if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining))
             worked |= hw_drain_step(session);
         /* A stream's release wakes nobody, so waiting for one counts as work. */
-        worked |= !TAILQ_EMPTY(&hw_initiator_of(session)->cued) && session->agent->config.spin_ns;
-    } else if (!STAILQ_EMPTY(&hw_target_of(session)->late)) {
+        worked |=
+            !TAILQ_EMPTY(&hw_initiator_of(session)->awaiting_cue) && session->agent->config.spin_ns;
+    } else if (!STAILQ_EMPTY(&hw_target_of(session)->deferred)) {
         worked |= hw_target_finish_step(session);
     }
     if (session->link.state != NT_UP || session->leaving)
@@ -186,7 +187,7 @@ bool hw_session_step(struct hw_session *session)
     return step(session, true);
 }
 
-void hw_session_step_briefly(struct hw_session *session)
+void hw_session_step_nowait(struct hw_session *session)
 {
     /* No pass has asked epoll whether the link's socket has something. */
     session->poll_state.readable = true;
@@ -215,9 +216,9 @@ int64_t hw_session_arm(struct hw_session *session)
                                      (uint64_t)hw_target_finish_next_timeout(session));
     if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining) || hw_team_access_any_draining(session))
         next_timeout = hw_min(next_timeout, DRAIN_POLL);
-    if (!TAILQ_EMPTY(&hw_initiator_of(session)->marked) ||
-        !TAILQ_EMPTY(&hw_initiator_of(session)->cued))
-        next_timeout = hw_min(next_timeout, MARK_POLL);
+    if (!TAILQ_EMPTY(&hw_initiator_of(session)->awaiting_gpu) ||
+        !TAILQ_EMPTY(&hw_initiator_of(session)->awaiting_cue))
+        next_timeout = hw_min(next_timeout, GPU_EVENT_POLL_INTERVAL);
     return hw_order_has_work(session) ? 0 : (int64_t)next_timeout;
 }
 
@@ -247,10 +248,10 @@ bool hw_session_tick(struct hw_session *session, int64_t elapsed_ns)
     HW_ASSERT_LOCKED(session);
     session->idle_ns = session->worked ? 0 : session->idle_ns + elapsed_ns;
     session->worked = false;
-    hw_message_tick(session);
+    hw_notif_tick(session);
     session->timed_out |= link_state != NT_DOWN && session->link.state == NT_DOWN;
     if (session->link.state != link_state || session->link.backlog)
-        hw_loop_touch(session);
+        hw_session_schedule(session);
     if (!was_idle && session->idle_ns >= IDLE_AFTER)
         nt_link_trim(&session->link);
     return again || hw_channels_need_ticks(session) ||

@@ -28,11 +28,11 @@ static void yield_to_program(struct hw_loop *loop, int64_t now)
     } else if (atomic_compare_exchange_strong(&loop->thread_state, &running, PARKED)) {
         if (loop->sleepers)
             hw_futex_wait(&loop->thread_state, PARKED, HW_SLEEP_FOREVER);
-        hw_thread_unpark(loop);
+        hw_progress_thread_unpark(loop);
     }
 }
 
-void hw_thread_unpark(struct hw_loop *loop)
+void hw_progress_thread_unpark(struct hw_loop *loop)
 {
     unsigned parked = PARKED;
 
@@ -79,7 +79,7 @@ static void *run(void *arg)
     return NULL;
 }
 
-int hw_thread_begin(struct hw_agent *agent)
+int hw_progress_thread_start(struct hw_agent *agent)
 {
     int status = hw_thread_start(&agent->loop.thread, "haulway", run, agent);
 
@@ -87,7 +87,7 @@ int hw_thread_begin(struct hw_agent *agent)
     return status;
 }
 
-void hw_thread_end(struct hw_agent *agent)
+void hw_progress_thread_stop(struct hw_agent *agent)
 {
     struct hw_loop *loop = &agent->loop;
 

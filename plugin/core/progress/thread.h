@@ -4,9 +4,9 @@
 
 #include "plugin/core/state/agent.h"
 
-int hw_thread_begin(struct hw_agent *agent);
-void hw_thread_end(struct hw_agent *agent);
+int hw_progress_thread_start(struct hw_agent *agent);
+void hw_progress_thread_stop(struct hw_agent *agent);
 /* Call it when the program's last waiting thread has left its wait: the thread takes over again. */
-void hw_thread_unpark(struct hw_loop *loop);
+void hw_progress_thread_unpark(struct hw_loop *loop);
 
 #endif

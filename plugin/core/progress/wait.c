@@ -22,7 +22,7 @@
 #include "plugin/core/state/wake.h"
 
 /* A thread that polls one session still owes the others a pass this often. */
-#define DUTY_GAP (20 * HW_US)
+#define FULL_PASS_INTERVAL (20 * HW_US)
 
 /*
  * Notes that the program polls. It stores seldom, so that threads do not fight over the cache line.
@@ -56,8 +56,9 @@ static bool drive(struct hw_agent *agent, struct hw_session *focus, int64_t now)
         worked = hw_session_step(focus);
         hw_session_unlock(focus);
     }
-    hw_loop_touch(focus);
-    if (now - atomic_load_explicit(&agent->loop.passed_at, memory_order_relaxed) >= DUTY_GAP)
+    hw_session_schedule(focus);
+    if (now - atomic_load_explicit(&agent->loop.passed_at, memory_order_relaxed) >=
+        FULL_PASS_INTERVAL)
         worked |= hw_loop_pass(agent, now, true);
     return worked;
 }
@@ -161,7 +162,7 @@ bool hw_wait(struct hw_agent *agent, const struct hw_wait *wait)
 
     /* Somebody else must lead now. */
     if (slept && !agent->loop.sleepers)
-        hw_thread_unpark(&agent->loop);
+        hw_progress_thread_unpark(&agent->loop);
     else if (slept && agent->loop.leader == HW_LEADER_NONE)
         hw_wake(agent);
     return done;

@@ -23,7 +23,7 @@ int hw_agent_check_open(const struct hw_agent *agent)
     return agent->closing ? hw_fail(HAUL_ESTATE, "the agent is being destroyed") : HAUL_OK;
 }
 
-int hw_agent_deadline(const struct hw_agent *agent, int64_t timeout_us, int64_t *timeout_ns)
+int hw_agent_gpu_timeout(const struct hw_agent *agent, int64_t timeout_us, int64_t *timeout_ns)
 {
     const int64_t day_us = 86400 * HW_SECOND / HW_US;
 

@@ -82,7 +82,7 @@ struct hw_agent {
 /* Fails with HAUL_ESTATE once the agent's destruction has begun. */
 int hw_agent_check_open(const struct hw_agent *agent);
 /* The timeout of a wait on the GPU, which must have one. 0 gives the option `timeout`. */
-int hw_agent_deadline(const struct hw_agent *agent, int64_t timeout_us, int64_t *timeout_ns);
+int hw_agent_gpu_timeout(const struct hw_agent *agent, int64_t timeout_us, int64_t *timeout_ns);
 /*
  * Writes a blob of this agent that lists `refs`. `flags` are HAUL_BLOB_*, and `buffer` and `length`
  * are as in blob_export().

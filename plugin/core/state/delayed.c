@@ -2,7 +2,7 @@
 #include "plugin/core/state/delayed.h"
 
 #include "plugin/base/error.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
@@ -55,9 +55,9 @@ static void finish(struct hw_delayed *delayed, struct hw_delayed_message *messag
     struct hw_session *session = message->session;
 
     if (status)
-        hw_message_unreserve(session, message->length);
+        hw_notif_unreserve(session, message->length);
     else
-        status = hw_message_send(session, message->bytes, message->length);
+        status = hw_notif_send(session, message->bytes, message->length);
     if (status)
         hw_log(HAUL_LOG_WARN, "a notification to \"%s\" that followed a stream was not sent: %s",
                session->name, hw_error());

@@ -43,8 +43,8 @@ void hw_event_free(struct hw_event *event)
 {
     if (!event)
         return;
-    if (event->creditor)
-        hw_session_put(event->creditor);
+    if (event->sender)
+        hw_session_put(event->sender);
     if (event->failed)
         hw_object_put(event->failed);
     free(event->reason);

@@ -17,7 +17,7 @@ struct hw_event {
     struct haul_event public;
     STAILQ_ENTRY(hw_event) entry;
     /* while it is queued: the session whose peer is owed credit for it */
-    struct hw_session *creditor;
+    struct hw_session *sender;
     struct hw_object *failed; /* while it is queued: the transfer whose failure it tells of */
     uint64_t run;             /* with that: which post of the transfer, counted from 1 */
     char *reason;

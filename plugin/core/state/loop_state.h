@@ -12,8 +12,8 @@
 struct hw_session;
 
 /* A function of the program's, to be called once. */
-struct hw_watch {
-    struct hw_watch *next;
+struct hw_callback {
+    struct hw_callback *next;
     haul_done_fn fn;
     void *arg;
 };
@@ -36,14 +36,14 @@ struct hw_loop {
     atomic_uint sleepers;  /* the program's threads that sleep in a wait, the leader included */
     atomic_uint followers; /* those of them that sleep on the futex `wakes` */
     atomic_uint wakes;     /* raised whenever a sleeper must look at its condition again */
-    _Atomic(struct hw_watch *) watches; /* a lock-free stack, which the next hw_wake() calls */
+    _Atomic(struct hw_callback *) callbacks; /* a lock-free stack, which the next hw_wake() calls */
 
     _Alignas(HW_CACHE_LINE) _Atomic int64_t polled_at; /* when the program last polled, roughly */
     atomic_bool polled_densely; /* its last two polls lay within HW_POLL_GAP, or it is in a wait */
     _Atomic int64_t passed_at;  /* when the last pass began, roughly */
 
     /* a lock-free stack of sessions to become hot */
-    _Alignas(HW_CACHE_LINE) _Atomic(struct hw_session *) touched;
+    _Alignas(HW_CACHE_LINE) _Atomic(struct hw_session *) scheduled;
     atomic_bool listener_ready;
 
     /* The thread that makes a pass holds this. Each list holds a reference to its sessions. */

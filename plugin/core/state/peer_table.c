@@ -145,9 +145,9 @@ bool hw_peer_table_end_load(struct hw_session *session, bool succeeded)
     struct hw_peer_table *peer_table = &session->agent->peer_table;
 
     pthread_mutex_lock(&peer_table->lock);
-    session->handed_out |= succeeded;
+    session->handle_returned |= succeeded;
 
-    bool orphan = !--session->loads && !session->handed_out;
+    bool orphan = !--session->loads && !session->handle_returned;
 
     if (orphan)
         session->leaving = true;
@@ -206,7 +206,7 @@ void hw_peer_table_supersede(struct hw_session *session)
     FOR_EACH_SESSION(older, peer_table, session->peer_id) {
         if (!older->is_initiator && older->serial < session->serial) {
             older->superseded = true;
-            hw_loop_touch(older);
+            hw_session_schedule(older);
         }
     }
     pthread_mutex_unlock(&peer_table->lock);
@@ -277,9 +277,9 @@ void hw_peer_table_report_arrival(struct hw_session *session)
         return;
     pthread_mutex_lock(&peer_table->lock);
     FOR_EACH_SESSION(other, peer_table, session->peer_id)
-        known |= other->announced && !other->loss_told;
-    session->announced = true;
-    session->loss_told = false;
+        known |= other->arrival_reported && !other->loss_reported;
+    session->arrival_reported = true;
+    session->loss_reported = false;
     pthread_mutex_unlock(&peer_table->lock);
     if (!known)
         tell(session, HAUL_EVENT_PEER_ARRIVED, HAUL_OK);
@@ -296,13 +296,13 @@ void hw_peer_table_report_loss(struct hw_session *session)
     if (!(session->agent->flags & HAUL_AGENT_PEER_EVENTS))
         return;
     pthread_mutex_lock(&peer_table->lock);
-    bool news = !session->loss_told && !session->leaving;
+    bool news = !session->loss_reported && !session->leaving;
 
-    session->announced = session->loss_told = false;
+    session->arrival_reported = session->loss_reported = false;
     FOR_EACH_SESSION(other, peer_table, session->peer_id) {
-        if (news && other->announced && failed)
-            other->loss_told = true;
-        else if (other->announced && !other->loss_told)
+        if (news && other->arrival_reported && failed)
+            other->loss_reported = true;
+        else if (other->arrival_reported && !other->loss_reported)
             news = false;
     }
     pthread_mutex_unlock(&peer_table->lock);

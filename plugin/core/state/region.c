@@ -70,7 +70,7 @@ static void watch(struct hw_region *region)
     hw_loop_interrupt(&region->agent->loop);
 }
 
-static int verify(struct hw_region *region, bool hand_out)
+static int verify(struct hw_region *region, bool exporting)
 {
     const struct hw_extent *extent = &region->ref.extent;
     uint64_t identity;
@@ -89,19 +89,19 @@ static int verify(struct hw_region *region, bool hand_out)
     }
     if (!mapped || region->pauses)
         return closed(region);
-    if (hand_out)
+    if (exporting)
         region->identity = identity;
-    if (hand_out && !region->watched)
+    if (exporting && !region->watched)
         watch(region);
     return HAUL_OK;
 }
 
-int hw_region_verify(struct hw_region *region, bool hand_out)
+int hw_region_verify(struct hw_region *region, bool exporting)
 {
     if (!region->movable)
         return HAUL_OK;
     pthread_mutex_lock(&region->lock);
-    int status = verify(region, hand_out);
+    int status = verify(region, exporting);
 
     pthread_mutex_unlock(&region->lock);
     return status;

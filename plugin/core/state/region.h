@@ -51,9 +51,10 @@ void hw_region_pause(struct hw_region *region, enum hw_revoke_cause cause, bool 
 void hw_region_unregister(struct hw_region *region);
 /*
  * Fails if a movable region is closed, is unmapped, or no longer has the memory that peers or
- * engines hold, and then pauses it until they have let go. With `hand_out`, one is about to get it.
+ * engines hold, and then pauses it until they have let go. With `exporting`, one is about to get
+ * it.
  */
-int hw_region_verify(struct hw_region *region, bool hand_out);
+int hw_region_verify(struct hw_region *region, bool exporting);
 /* Whether a NIC may hold its memory. */
 bool hw_region_is_registered(const struct hw_region *region);
 

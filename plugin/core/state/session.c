@@ -12,8 +12,8 @@ static void init_queues(struct hw_initiator *initiator)
     TAILQ_INIT(&initiator->active);
     TAILQ_INIT(&initiator->runnable);
     TAILQ_INIT(&initiator->unrouted);
-    TAILQ_INIT(&initiator->marked);
-    TAILQ_INIT(&initiator->cued);
+    TAILQ_INIT(&initiator->awaiting_gpu);
+    TAILQ_INIT(&initiator->awaiting_cue);
     TAILQ_INIT(&initiator->unacked);
     TAILQ_INIT(&initiator->unchecked);
     TAILQ_INIT(&initiator->fenced);

@@ -27,10 +27,10 @@ enum hw_session_state {
  * thread, and the others are under the loop's pass lock.
  */
 struct hw_poll_state {
-    atomic_bool is_hot;                /* it is in the loop's `touched` stack or `hot` list */
+    atomic_bool is_hot;                /* it is in the loop's `scheduled` stack or `hot` list */
     atomic_bool readable;              /* epoll has reported one of its descriptors */
     _Atomic int64_t polled_at;         /* when a thread last polled this very session */
-    struct hw_session *next_touched;   /* written by the thread that sets `is_hot` */
+    struct hw_session *next_scheduled; /* written by the thread that sets `is_hot` */
     LIST_ENTRY(hw_session) entry;      /* in `hot`, or with `is_timed` in `timed` */
     LIST_ENTRY(hw_session) tick_entry; /* in `ticked`, with `is_ticked` */
     bool is_timed;
@@ -62,19 +62,19 @@ struct hw_initiator {
     _Atomic(struct hw_xfer *) posted; /* a lock-free stack of posts that are not yet active */
     struct hw_xfer_queue active;      /* posted and not ended, in the order of the posts */
     /* An active transfer is in at most one of these six queues, or in that of a key. */
-    struct hw_xfer_queue runnable;  /* to be moved on by the next hw_order_run() */
-    struct hw_xfer_queue unrouted;  /* waiting for a connection, or for slow set-up */
-    struct hw_xfer_queue marked;    /* waiting for a CUDA event */
-    struct hw_xfer_queue cued;      /* waiting for a stream to release their next layer */
-    struct hw_xfer_queue unacked;   /* waiting for the answer to HW_FRAME_FINISH */
-    struct hw_xfer_queue unchecked; /* waiting for the answer to HW_FRAME_CHECK */
+    struct hw_xfer_queue runnable;     /* to be moved on by the next hw_order_run() */
+    struct hw_xfer_queue unrouted;     /* waiting for a connection, or for slow set-up */
+    struct hw_xfer_queue awaiting_gpu; /* waiting for a CUDA event */
+    struct hw_xfer_queue awaiting_cue; /* waiting for a stream to release their next layer */
+    struct hw_xfer_queue unacked;      /* waiting for the answer to HW_FRAME_FINISH */
+    struct hw_xfer_queue unchecked;    /* waiting for the answer to HW_FRAME_CHECK */
     uint64_t checks_sent;
     uint64_t checks_answered;
     int64_t deadline_sent_at; /* 0 until the target has asked; see deadline.h */
     bool reroute;             /* something that `unrouted` waits for has happened */
 
     struct hw_xfer_queue fenced; /* the active transfers that wait at their fence, in order */
-    uint64_t admissions;         /* counts the posts that became active */
+    uint64_t last_sequence;      /* counts the posts that became active */
     /* Which transfers name a local, and a remote, region. See initiator/uses.h. */
     struct hw_index uses[2];
     LIST_HEAD(, hw_xfer) unindexed;
@@ -147,10 +147,11 @@ struct hw_target {
     bool has_stale_rkeys; /* it was lost while the peer could still use its keys; see stale_rkeys.h
                            */
     bool subscribed;      /* the peer wants to hear of named regions */
-    struct hw_region_ref *recent;       /* the region that the peer named last */
-    unsigned signalling;                /* its signals that a GPU has yet to apply */
-    STAILQ_HEAD(, hw_late_finish) late; /* see target/finish.c; set up when it is found empty */
-    unsigned relayed;                   /* how many of those came by hw_conn_signal() */
+    struct hw_region_ref *recent; /* the region that the peer named last */
+    unsigned signalling;          /* its signals that a GPU has yet to apply */
+    STAILQ_HEAD(, hw_deferred_finish)
+    deferred;         /* see target/finish.c; set up when it is found empty */
+    unsigned relayed; /* how many of those came by hw_conn_signal() */
     int64_t signalled_at;
     struct hw_deadline deadline;
     bool has_zcopy; /* a pipe may be receiving a write straight into its region */
@@ -180,11 +181,11 @@ struct hw_session {
     /* Under the peer table's lock. */
     struct hw_index_node by_serial;
     struct hw_index_node by_peer;
-    bool announced;   /* it counts as arrived, for the peer events */
-    bool loss_told;   /* another session's failure has reported this peer as lost */
-    bool handed_out;  /* the program has got its handle */
-    unsigned loads;   /* calls of peer_load() or peer_connect() that are under way */
-    uint64_t link_id; /* a target's: what the initiator names to resume the link */
+    bool arrival_reported; /* it counts as arrived, for the peer events */
+    bool loss_reported;    /* another session's failure has reported this peer as lost */
+    bool handle_returned;  /* the program has got its handle */
+    unsigned loads;        /* calls of peer_load() or peer_connect() that are under way */
+    uint64_t link_id;      /* a target's: what the initiator names to resume the link */
 
     /* The rest is under this lock. `state` is also read without it. */
     pthread_mutex_t lock;

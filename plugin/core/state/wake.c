@@ -18,7 +18,7 @@ void hw_loop_interrupt(struct hw_loop *loop)
     hw_loop_wake_leader(loop);
 }
 
-void hw_loop_touch(struct hw_session *session)
+void hw_session_schedule(struct hw_session *session)
 {
     struct hw_loop *loop = &session->agent->loop;
     struct hw_poll_state *poll_state = &session->poll_state;
@@ -26,27 +26,27 @@ void hw_loop_touch(struct hw_session *session)
     if (poll_state->is_hot || atomic_exchange(&poll_state->is_hot, true))
         return;
 
-    struct hw_session *first = atomic_load(&loop->touched);
+    struct hw_session *first = atomic_load(&loop->scheduled);
 
     hw_session_hold(session);
     do
-        poll_state->next_touched = first;
-    while (!atomic_compare_exchange_weak(&loop->touched, &first, session));
+        poll_state->next_scheduled = first;
+    while (!atomic_compare_exchange_weak(&loop->scheduled, &first, session));
     hw_loop_wake_leader(loop);
 }
 
-struct hw_watch *hw_watch_new(haul_done_fn fn, void *arg)
+struct hw_callback *hw_callback_new(haul_done_fn fn, void *arg)
 {
-    struct hw_watch *watch = malloc(sizeof(*watch));
+    struct hw_callback *callback = malloc(sizeof(*callback));
 
-    if (watch)
-        *watch = (struct hw_watch){NULL, fn, arg};
-    return watch;
+    if (callback)
+        *callback = (struct hw_callback){NULL, fn, arg};
+    return callback;
 }
 
-void hw_watches_call(struct hw_watch *first, int status, const char *reason)
+void hw_callbacks_run(struct hw_callback *first, int status, const char *reason)
 {
-    for (struct hw_watch *next; first; first = next) {
+    for (struct hw_callback *next; first; first = next) {
         next = first->next;
         first->fn(status, reason, first->arg);
         free(first);
@@ -61,8 +61,8 @@ void hw_wake(struct hw_agent *agent)
     struct hw_loop *loop = &agent->loop;
 
     hw_full_fence();
-    if (loop->watches)
-        hw_watches_call(atomic_exchange(&loop->watches, NULL), HAUL_OK, "");
+    if (loop->callbacks)
+        hw_callbacks_run(atomic_exchange(&loop->callbacks, NULL), HAUL_OK, "");
     if (!loop->sleepers)
         return;
     loop->wakes++;

@@ -5,7 +5,7 @@
 #include "plugin/core/state/session.h"
 
 /* Gets the session stepped soon. Any thread may call it, with any lock held. */
-void hw_loop_touch(struct hw_session *session);
+void hw_session_schedule(struct hw_session *session);
 /* Wakes the thread that sleeps in epoll, if there is one. */
 void hw_loop_wake_leader(struct hw_loop *loop);
 /* The same, and keeps a leader that is about to sleep from doing so. */
@@ -14,15 +14,15 @@ void hw_loop_interrupt(struct hw_loop *loop);
 void hw_wake(struct hw_agent *agent);
 
 /* Returns a watch that is in no list, or NULL without memory. */
-struct hw_watch *hw_watch_new(haul_done_fn fn, void *arg);
+struct hw_callback *hw_callback_new(haul_done_fn fn, void *arg);
 /* Calls each watch of a list, and frees it. */
-void hw_watches_call(struct hw_watch *first, int status, const char *reason);
+void hw_callbacks_run(struct hw_callback *first, int status, const char *reason);
 
 /* For a caller outside the loop that may have left work behind. */
-static inline void hw_session_unlock_and_touch(struct hw_session *session)
+static inline void hw_session_unlock_and_schedule(struct hw_session *session)
 {
     hw_session_unlock(session);
-    hw_loop_touch(session);
+    hw_session_schedule(session);
 }
 
 #endif

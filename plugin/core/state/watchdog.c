@@ -54,20 +54,20 @@ static void *watch(void *arg)
         watchdog->dormant = LIST_EMPTY(&watchdog->holds);
 
         int64_t poll_interval = watchdog->dormant ? INT64_MAX : agent->loop.tick_ns;
-        unsigned calls = watchdog->calls;
+        unsigned wakes = watchdog->wakes;
 
         pthread_mutex_unlock(&watchdog->lock);
-        hw_futex_wait(&watchdog->calls, calls, poll_interval);
+        hw_futex_wait(&watchdog->wakes, wakes, poll_interval);
         pthread_mutex_lock(&watchdog->lock);
     }
     pthread_mutex_unlock(&watchdog->lock);
     return NULL;
 }
 
-static void call(struct hw_watchdog *watchdog)
+static void wake_thread(struct hw_watchdog *watchdog)
 {
-    watchdog->calls++;
-    hw_futex_wake(&watchdog->calls);
+    watchdog->wakes++;
+    hw_futex_wake(&watchdog->wakes);
 }
 
 void hw_watchdog_init(struct hw_watchdog *watchdog)
@@ -89,12 +89,12 @@ void hw_watchdog_stop(struct hw_agent *agent)
                        "the agent was destroyed");
     pthread_mutex_unlock(&watchdog->lock);
     if (running) {
-        call(watchdog);
+        wake_thread(watchdog);
         pthread_join(watchdog->thread, NULL);
     }
 }
 
-static int enlist(struct hw_agent *agent, struct hw_stream_hold *hold)
+static int add_hold(struct hw_agent *agent, struct hw_stream_hold *hold)
 {
     struct hw_watchdog *watchdog = &agent->streams.watchdog;
     int status = HAUL_OK;
@@ -108,7 +108,7 @@ static int enlist(struct hw_agent *agent, struct hw_stream_hold *hold)
         watchdog->running = true;
         LIST_INSERT_HEAD(&watchdog->holds, hold, entry);
         if (watchdog->dormant)
-            call(watchdog);
+            wake_thread(watchdog);
         watchdog->dormant = false;
     }
     pthread_mutex_unlock(&watchdog->lock);
@@ -138,7 +138,7 @@ int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
 
     if (status)
         return status;
-    status = enlist(agent, hold);
+    status = add_hold(agent, hold);
     if (status)
         hw_gpu_hold_release(hold->hold, false);
     return status;

@@ -28,7 +28,7 @@ struct hw_watchdog {
     bool running;
     bool dormant; /* it sleeps until there is a barrier */
     bool stopped;
-    atomic_uint calls; /* the futex on which the thread sleeps */
+    atomic_uint wakes; /* the futex on which the thread sleeps */
 };
 
 void hw_watchdog_init(struct hw_watchdog *watchdog);

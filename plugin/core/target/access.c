@@ -27,7 +27,7 @@ static void send_revoke(struct hw_session *session, enum hw_revoke_scope scope, 
     hw_put_int(&out, target->epoch, 4);
     hw_put_int(&out, cause, 1);
     hw_session_send(session, HW_FRAME_REVOKE, &out, NULL);
-    hw_loop_touch(session);
+    hw_session_schedule(session);
 }
 
 void hw_access_send_revoke(struct hw_session *session, uint64_t id, bool raise,
@@ -56,7 +56,7 @@ void hw_access_revoke_blobs(struct hw_session *session)
     send_revoke(session, HW_REVOKE_BLOBS, HW_ALL_REGIONS, false, HW_DEREGISTERED);
     session->leaving = true;
     nt_link_fail(&session->link, hw_fail(HAUL_OK, "its blobs were revoked"));
-    hw_loop_touch(session);
+    hw_session_schedule(session);
 }
 
 void hw_access_on_grant_ask(struct hw_session *session, struct hw_reader *in)

@@ -8,7 +8,7 @@
 #include "plugin/base/text.h"
 #include "plugin/core/channel/channel.h"
 #include "plugin/core/state/deadline.h"
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
 #include "plugin/gpu/gpu.h"
@@ -17,8 +17,8 @@
  * A finish from the link that waits for a GPU or a deadline, or whose answer waits for those of
  * earlier ones. The answers name no transfer, so they must keep their order.
  */
-struct hw_late_finish {
-    STAILQ_ENTRY(hw_late_finish) entry;
+struct hw_deferred_finish {
+    STAILQ_ENTRY(hw_deferred_finish) entry;
     struct hw_pending_signal pending;
     bool relayed;
     int status;
@@ -116,10 +116,10 @@ void hw_target_on_failed(struct hw_session *session, struct hw_reader *in)
 
     hw_text_clean(reason, sizeof(reason), reason, strlen(reason));
     if (session->agent->flags & HAUL_AGENT_FAILURE_EVENTS)
-        hw_message_deliver(session, HAUL_EVENT_PEER_XFER_FAILED, in, status ? status : HAUL_EIO,
-                           reason);
+        hw_notif_deliver(session, HAUL_EVENT_PEER_XFER_FAILED, in, status ? status : HAUL_EIO,
+                         reason);
     else
-        hw_message_read(session, in->left);
+        hw_notif_consumed(session, in->left);
 }
 
 int hw_target_finish(struct hw_session *session, struct hw_reader *in,
@@ -150,7 +150,7 @@ int hw_target_finish(struct hw_session *session, struct hw_reader *in,
     if (in->bad)
         return hw_fail(HAUL_EIO, "malformed signal");
     if (!status && flags & HW_FINISH_NOTIFY)
-        status = hw_message_deliver(session, HAUL_EVENT_NOTIFICATION, in, HAUL_OK, "");
+        status = hw_notif_deliver(session, HAUL_EVENT_NOTIFICATION, in, HAUL_OK, "");
     return status;
 }
 
@@ -163,32 +163,33 @@ static void answer(struct hw_session *session, int status, const char *reason)
     hw_session_send(session, HW_FRAME_FINISH_ACK, &out, NULL);
 }
 
-static void flush_late(struct hw_late_finish *late, int status)
+static void set_outcome(struct hw_deferred_finish *deferred, int status)
 {
-    late->status = status;
+    deferred->status = status;
     if (status < 0)
-        snprintf(late->reason, sizeof(late->reason), "%s", hw_error());
+        snprintf(deferred->reason, sizeof(deferred->reason), "%s", hw_error());
 }
 
 /* Without memory it gives the link up, but must first see the signal through. */
-static void put_off(struct hw_session *session, struct hw_reader body,
-                    struct hw_pending_signal *pending, int status, bool relayed)
+static void defer(struct hw_session *session, struct hw_reader body,
+                  struct hw_pending_signal *pending, int status, bool relayed)
 {
     struct hw_target *target = hw_target_of(session);
-    struct hw_late_finish *late = malloc(sizeof(*late) + body.left);
+    struct hw_deferred_finish *deferred = malloc(sizeof(*deferred) + body.left);
 
-    if (!late) {
+    if (!deferred) {
         while (pending->signal)
             poll_gpu(session, pending);
         nt_link_fail(&session->link, hw_no_memory("a signal"));
         return;
     }
-    *late = (struct hw_late_finish){.pending = *pending, .relayed = relayed, .length = body.left};
-    memcpy(late->body, body.data, body.left);
-    flush_late(late, status);
-    if (STAILQ_EMPTY(&target->late))
-        STAILQ_INIT(&target->late);
-    STAILQ_INSERT_TAIL(&target->late, late, entry);
+    *deferred =
+        (struct hw_deferred_finish){.pending = *pending, .relayed = relayed, .length = body.left};
+    memcpy(deferred->body, body.data, body.left);
+    set_outcome(deferred, status);
+    if (STAILQ_EMPTY(&target->deferred))
+        STAILQ_INIT(&target->deferred);
+    STAILQ_INSERT_TAIL(&target->deferred, deferred, entry);
     target->relayed += relayed;
 }
 
@@ -202,8 +203,8 @@ void hw_target_on_finish(struct hw_session *session, struct hw_reader *in)
     bool waits = (target->relayed && in->left) || (wants_ack && !hw_deadline_is_ahead(session));
     int status = waits ? HAUL_PENDING : hw_target_finish(session, in, &pending);
 
-    if (status == HAUL_PENDING || (wants_ack && !STAILQ_EMPTY(&target->late)))
-        put_off(session, body, &pending, status, false);
+    if (status == HAUL_PENDING || (wants_ack && !STAILQ_EMPTY(&target->deferred)))
+        defer(session, body, &pending, status, false);
     else if (wants_ack)
         answer(session, status, hw_error());
 }
@@ -226,40 +227,40 @@ int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, u
 
     if (status != HAUL_PENDING)
         return status;
-    put_off(session, hw_reader_on(body, sizeof(body)), &pending, status, true);
+    defer(session, hw_reader_on(body, sizeof(body)), &pending, status, true);
     return HAUL_OK;
 }
 
 /* The transfer of a finish that wants an answer has failed, unless its initiator still waits. */
-static int go_on(struct hw_session *session, struct hw_late_finish *late)
+static int resume(struct hw_session *session, struct hw_deferred_finish *deferred)
 {
-    struct hw_reader in = hw_reader_on(late->body, late->length);
+    struct hw_reader in = hw_reader_on(deferred->body, deferred->length);
 
-    if (late->body[0] & HW_FINISH_ACK && !late->pending.signal) {
+    if (deferred->body[0] & HW_FINISH_ACK && !deferred->pending.signal) {
         if (session->state != HW_SESSION_OPEN)
             return hw_fail(HAUL_ELOST, "the initiator is lost");
         if (!hw_deadline_is_ahead(session))
             return HAUL_PENDING;
     }
-    return hw_target_finish(session, &in, &late->pending);
+    return hw_target_finish(session, &in, &deferred->pending);
 }
 
 bool hw_target_finish_step(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
-    struct hw_late_finish *late;
+    struct hw_deferred_finish *deferred;
     bool worked = false;
 
-    while ((late = STAILQ_FIRST(&target->late))) {
-        if (late->status == HAUL_PENDING)
-            flush_late(late, go_on(session, late));
-        if (late->status == HAUL_PENDING)
+    while ((deferred = STAILQ_FIRST(&target->deferred))) {
+        if (deferred->status == HAUL_PENDING)
+            set_outcome(deferred, resume(session, deferred));
+        if (deferred->status == HAUL_PENDING)
             break;
-        if (late->body[0] & HW_FINISH_ACK)
-            answer(session, late->status, late->reason);
-        STAILQ_REMOVE_HEAD(&target->late, entry);
-        target->relayed -= late->relayed;
-        free(late);
+        if (deferred->body[0] & HW_FINISH_ACK)
+            answer(session, deferred->status, deferred->reason);
+        STAILQ_REMOVE_HEAD(&target->deferred, entry);
+        target->relayed -= deferred->relayed;
+        free(deferred);
         worked = true;
     }
     return worked;
@@ -271,5 +272,5 @@ int64_t hw_target_finish_next_timeout(const struct hw_session *session)
 
     if (target->signalling)
         return hw_gpu_poll_interval(target->signalled_at);
-    return STAILQ_EMPTY(&target->late) || target->deadline.asked_at ? HW_SLEEP_FOREVER : 0;
+    return STAILQ_EMPTY(&target->deferred) || target->deadline.asked_at ? HW_SLEEP_FOREVER : 0;
 }

@@ -34,7 +34,7 @@ void hw_publish_region(struct hw_agent *agent, struct hw_region *region)
             continue;
         hw_session_lock(session);
         hw_publish_to(session, &region->ref);
-        hw_session_unlock_and_touch(session);
+        hw_session_unlock_and_schedule(session);
     }
 }
 

@@ -13,7 +13,7 @@
 #define DEATH_GRACE (250 * HW_MS)
 
 /* Fails the staged requests that have lost their access. False while the GPU still runs one. */
-static bool drop_jobs(struct hw_session *session)
+static bool drop_staged_requests(struct hw_session *session)
 {
     struct hw_channel *channel;
     bool clear = true;
@@ -61,7 +61,7 @@ bool hw_host_guard_is_empty(struct hw_session *session)
 }
 
 /* Whether the peer has acknowledged the revocation of `epoch`, or its gate holds it back. */
-static bool is_past(struct hw_session *session, uint32_t epoch)
+static bool is_epoch_complete(struct hw_session *session, uint32_t epoch)
 {
     struct hw_target *target = hw_target_of(session);
 
@@ -75,7 +75,7 @@ static bool is_past(struct hw_session *session, uint32_t epoch)
  * Whether a peer on this host has unmapped the paused regions, so that their memory can be free.
  * One that is frozen outside the gate is harmless, and is not awaited for long.
  */
-static bool has_let_go(const struct hw_session *session)
+static bool has_unmapped(const struct hw_session *session)
 {
     int64_t since = hw_target_of(session)->paused_at;
 
@@ -106,12 +106,12 @@ bool hw_peer_left_region(struct hw_session *session, const struct hw_region *reg
     }
     if (region->revoked && hw_index_find(&target->proved, id, 0))
         hw_access_revoke_proof(session, id);
-    if (export && nt_link_is_local(&session->link) && !is_past(session, export->epoch))
+    if (export && nt_link_is_local(&session->link) && !is_epoch_complete(session, export->epoch))
         return false;
     if (export)
         hw_index_remove(&target->exports, &export->node);
     free(export);
-    return drop_jobs(session) && (cause != HW_SUSPENDED || has_let_go(session));
+    return drop_staged_requests(session) && (cause != HW_SUSPENDED || has_unmapped(session));
 }
 
 static void revoke_access(struct hw_session *session)
@@ -129,7 +129,7 @@ static void revoke_access(struct hw_session *session)
     }
 }
 
-void hw_revoke_on_admit(struct hw_session *session)
+void hw_revoke_on_accept(struct hw_session *session)
 {
     if (hw_target_of(session)->access_revoked && !hw_target_of(session)->revoked_epoch)
         revoke_access(session);
@@ -167,10 +167,10 @@ bool hw_peer_left_all(struct hw_session *session)
         return true;
     if (!target->access_revoked)
         revoke_access(session);
-    if (!drop_jobs(session) || target->signalling)
+    if (!drop_staged_requests(session) || target->signalling)
         return false;
     if (nt_link_is_local(&session->link))
-        return is_past(session, target->revoked_epoch);
+        return is_epoch_complete(session, target->revoked_epoch);
     if (!hw_index_count(&target->exports) ||
         !hw_epoch_before(target->completed_epoch, target->revoked_epoch))
         return true;
@@ -207,8 +207,8 @@ bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease)
         holder->revoke_sent = true;
         holder->epoch = target->epoch;
     }
-    if (!drop_jobs(session) || holder->signals ||
-        (holder->granted && !is_past(session, holder->epoch)))
+    if (!drop_staged_requests(session) || holder->signals ||
+        (holder->granted && !is_epoch_complete(session, holder->epoch)))
         return false;
     /* A signal that came by a lane names no lease, and its sender has not waited for the GPU. */
     if (holder->granted && target->relayed)

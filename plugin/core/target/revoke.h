@@ -12,7 +12,7 @@
  * Sends the revocation to a peer that connects while it is shut out. What it has posted so far then
  * fails, even if peer_restore() comes before its requests do.
  */
-void hw_revoke_on_admit(struct hw_session *session);
+void hw_revoke_on_accept(struct hw_session *session);
 /* The session has stopped. Remembers the keys that its peer may go on using. */
 void hw_revoke_on_lost(struct hw_session *session);
 /* Shuts the gate for good, when the link is down. */

@@ -14,7 +14,7 @@ static void remember(struct hw_session *session, struct hw_proof_key key)
         free(node);
 }
 
-static void reach_all(struct hw_session *session)
+static void allow_all(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
 
@@ -26,7 +26,7 @@ static void reach_all(struct hw_session *session)
 }
 
 /* A deregistration sets `revoked` before it takes the session's lock, and so misses no proof. */
-static void reach_region(struct hw_session *session, uint64_t id)
+static void allow_region(struct hw_session *session, uint64_t id)
 {
     struct hw_region_ref *ref = hw_region_table_by_id(&session->agent->regions, id);
 
@@ -40,7 +40,7 @@ static void reach_region(struct hw_session *session, uint64_t id)
 }
 
 /* The region that the blob lists may have given way to another. */
-static void reach_range(struct hw_session *session, const struct hw_extent *listed)
+static void allow_range(struct hw_session *session, const struct hw_extent *listed)
 {
     struct hw_region_ref *ref;
     bool is_gone = true;
@@ -75,11 +75,11 @@ void hw_scope_on_proofs(struct hw_session *session, struct hw_reader *in)
         if (!hw_secrets_verify(&session->agent->secrets, hw_proof_key(scope, &listed), proof))
             continue;
         if (scope == HW_SCOPE_ALL)
-            reach_all(session);
+            allow_all(session);
         else if (scope == HW_SCOPE_REGIONS)
-            reach_region(session, listed.id);
+            allow_region(session, listed.id);
         else
-            reach_range(session, &listed);
+            allow_range(session, &listed);
     }
     hw_session_send(session, HW_FRAME_PROOFS_ACK, NULL, NULL);
 }

@@ -473,7 +473,7 @@ bool hw_stage_drop_revoked(struct hw_stage *stage)
             fail(job, HAUL_EREVOKED);
             hw_io_cancel_zcopy(&stage->io, &job->iter);
             clear &= poll_gpu(end, job);
-            hw_loop_touch(stage->session);
+            hw_session_schedule(stage->session);
         }
     }
     return clear;

@@ -108,21 +108,21 @@ static int post(struct hw_team *team, struct hw_member *member, uint64_t count,
                 const struct hw_team_signal *signal, struct hw_xfer **xfer)
 {
     struct haul_xfer_params params = team->xfer_params;
-    struct haul_post_params ending = {0};
+    struct haul_post_params post_params = {0};
 
     params.blocks = team->blocks;
     params.block_count = count;
     if (signal)
-        ending = (struct haul_post_params){.flags = signal->sets ? HAUL_POST_SIGNAL_SET
-                                                                 : HAUL_POST_SIGNAL_ADD,
-                                           .signal_address = signal->address,
-                                           .signal_value = signal->value};
+        post_params = (struct haul_post_params){.flags = signal->sets ? HAUL_POST_SIGNAL_SET
+                                                                      : HAUL_POST_SIGNAL_ADD,
+                                                .signal_address = signal->address,
+                                                .signal_value = signal->value};
 
     int status =
         hw_xfer_prepare_within(member->access.session, &params, &member->access.allowed, xfer);
 
     if (!status)
-        status = hw_xfer_post(*xfer, &ending);
+        status = hw_xfer_post(*xfer, &post_params);
     return status < 0 ? status : HAUL_OK;
 }
 
@@ -156,13 +156,14 @@ static int take_cmd_batch(struct hw_team *team, struct hw_member *member)
     if (status < 0 || member->taken == first)
         return status;
 
-    bool rides = count && !member->cmd_batch_count && cmd_batch->signal_count == 1;
+    bool piggybacks = count && !member->cmd_batch_count && cmd_batch->signal_count == 1;
 
     cmd_batch->end = member->taken;
-    cmd_batch->signals_posted = rides;
+    cmd_batch->signals_posted = piggybacks;
     member->cmd_batch_count++;
-    return count ? post(team, member, count, rides ? cmd_batch->signals : NULL, &cmd_batch->puts)
-                 : HAUL_OK;
+    return count
+               ? post(team, member, count, piggybacks ? cmd_batch->signals : NULL, &cmd_batch->puts)
+               : HAUL_OK;
 }
 
 /* Frees a transfer that has ended, and fails the peer if that has failed. True if none is left. */
@@ -174,7 +175,7 @@ static bool reap(struct hw_member *member, struct hw_xfer **xfer)
         return false;
     if (status < 0)
         hw_member_fail(member, hw_xfer_result(*xfer));
-    hw_xfer_dismiss(xfer);
+    hw_xfer_destroy(xfer);
     return true;
 }
 
@@ -225,10 +226,10 @@ int hw_member_cancel(struct hw_member *member)
 {
     for (struct hw_cmd_batch *cmd_batch = member->cmd_batches;
          cmd_batch < member->cmd_batches + HW_TEAM_CMD_BATCHES; cmd_batch++) {
-        if (hw_xfer_dismiss(&cmd_batch->puts))
+        if (hw_xfer_destroy(&cmd_batch->puts))
             return HAUL_EBUSY;
         for (unsigned i = 0; i < cmd_batch->signal_count; i++)
-            if (hw_xfer_dismiss(&cmd_batch->signals[i].xfer))
+            if (hw_xfer_destroy(&cmd_batch->signals[i].xfer))
                 return HAUL_EBUSY;
     }
     return HAUL_OK;

@@ -45,7 +45,7 @@ static int take_sizes(struct hw_team *team, const struct haul_team_params *param
         status = hw_fail(HAUL_EINVAL, "queue_depth is %u; it must be a power of two from %u to %u",
                          depth, MIN_DEPTH, MAX_DEPTH);
     if (!status)
-        status = hw_agent_deadline(team->agent, params->timeout_us, &timeout_ns);
+        status = hw_agent_gpu_timeout(team->agent, params->timeout_us, &timeout_ns);
     if (status)
         return status;
 
@@ -289,8 +289,8 @@ static int finish_probe(struct hw_team *team, struct hw_member *member, uint32_t
 }
 
 /* All probes run at once. `table` and `probes` have an entry for each remote span. */
-static int find_ways(struct hw_team *team, uint32_t source, struct haul_device_span *table,
-                     struct hw_xfer **probes)
+static int find_paths(struct hw_team *team, uint32_t source, struct haul_device_span *table,
+                      struct hw_xfer **probes)
 {
     const uint32_t spans = team->handle.remote_count;
 
@@ -314,7 +314,7 @@ static int fill_spans(struct hw_team *team, uint32_t source)
     const size_t count = hw_max(span_count(handle), 1);
     struct haul_device_span *table = calloc(count, sizeof(*table));
     struct hw_xfer **probes = calloc(count, sizeof(void *));
-    int status = table && probes ? find_ways(team, source, table + handle->local_count, probes)
+    int status = table && probes ? find_paths(team, source, table + handle->local_count, probes)
                                  : hw_no_memory("a team");
     char cause[HW_ERROR_SIZE];
 
@@ -328,7 +328,7 @@ static int fill_spans(struct hw_team *team, uint32_t source)
         memcpy((void *)handle->locals, table, count * sizeof(*table));
     snprintf(cause, sizeof(cause), "%s", hw_error());
     for (size_t i = 0; probes && i < count; i++)
-        hw_xfer_dismiss(&probes[i]);
+        hw_xfer_destroy(&probes[i]);
     free(probes);
     free(table);
     return status ? hw_fail(status, "%s", cause) : HAUL_OK;

@@ -16,7 +16,7 @@
  * looks at the queues, and from there to RESTING. So a look that began before a disarming, and may
  * have missed its commands, cannot end it.
  */
-enum { RESTING, ARMED, DISARMED, DRAINING, STOPPED };
+enum { IDLE, ARMED, DISARMED, DRAINING, STOPPED };
 
 /* It is on unless the state is RESTING or STOPPED. */
 static void serve_kernels(const struct hw_team *team, bool on)
@@ -34,7 +34,7 @@ static bool change_state(struct hw_team *team, unsigned state)
         serve_kernels(team, true);
     while (old != STOPPED && !atomic_compare_exchange_weak(&team->state, &old, state))
         continue;
-    if (old != RESTING && (old != STOPPED || state != STOPPED))
+    if (old != IDLE && (old != STOPPED || state != STOPPED))
         serve_kernels(team, false);
     hw_futex_wake(&team->state);
     return old != STOPPED;
@@ -47,7 +47,7 @@ static void watch_peers(struct hw_team *team, bool watched)
 
         hw_session_lock(access->session);
         access->watched = watched;
-        hw_session_unlock_and_touch(access->session);
+        hw_session_unlock_and_schedule(access->session);
     }
 }
 
@@ -64,7 +64,7 @@ static void serve(struct hw_team *team)
         for (uint32_t i = 0; i < team->handle.peer_count; i++)
             busy |= hw_member_step(team, &team->members[i]);
         if (!busy && state == DRAINING &&
-            atomic_compare_exchange_strong(&team->state, &state, RESTING)) {
+            atomic_compare_exchange_strong(&team->state, &state, IDLE)) {
             serve_kernels(team, false);
             return;
         }
@@ -78,8 +78,8 @@ static void *run(void *arg)
     struct hw_team *team = arg;
 
     for (unsigned state; (state = team->state) != STOPPED;) {
-        if (state == RESTING) {
-            hw_futex_wait(&team->state, RESTING, HW_SLEEP_FOREVER);
+        if (state == IDLE) {
+            hw_futex_wait(&team->state, IDLE, HW_SLEEP_FOREVER);
             continue;
         }
         watch_peers(team, true);

@@ -1,11 +1,11 @@
 /* Lets in the peers that call the agent. */
-#ifndef HW_PROGRESS_ADMIT_H
-#define HW_PROGRESS_ADMIT_H
+#ifndef HW_PROGRESS_ACCEPT_H
+#define HW_PROGRESS_ACCEPT_H
 
 #include "notify/listener.h"
 
 /* The listener's nt_conn_request_fn, for a caller that has passed the handshake. `arg` is the
  * agent. */
-int hw_admit(struct nt_conn_request *request, void *arg);
+int hw_accept(struct nt_conn_request *request, void *arg);
 
 #endif

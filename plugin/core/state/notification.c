@@ -1,5 +1,5 @@
 /* Counts the notification window, and turns the peer's notifications into events. */
-#include "plugin/core/state/message.h"
+#include "plugin/core/state/notification.h"
 
 #include "plugin/base/error.h"
 #include "plugin/core/state/wake.h"
@@ -9,7 +9,7 @@
 /* Half the smallest window, so that a sender never waits for credit that is held back. */
 #define CREDIT_EVERY (32 * HW_KIB)
 
-int hw_message_reserve(struct hw_session *session, size_t length)
+int hw_notif_reserve(struct hw_session *session, size_t length)
 {
     uint64_t theirs = hw_max(session->link.peer_notify_window, 2 * CREDIT_EVERY);
     int64_t window = (int64_t)hw_min(session->agent->self.notify_window, theirs);
@@ -35,27 +35,27 @@ static void credit(struct hw_session *session, uint64_t amount)
         ;
 }
 
-void hw_message_unreserve(struct hw_session *session, size_t length)
+void hw_notif_unreserve(struct hw_session *session, size_t length)
 {
     credit(session, length + OVERHEAD);
 }
 
-int hw_message_send(struct hw_session *session, const void *message, size_t length)
+int hw_notif_send(struct hw_session *session, const void *message, size_t length)
 {
     int status =
         nt_link_send(&session->link, &(struct nt_message){HW_FRAME_NOTIFY, message, length});
 
     if (status)
-        hw_message_unreserve(session, length);
+        hw_notif_unreserve(session, length);
     else
-        hw_message_sent(session);
-    hw_loop_touch(session);
+        hw_notif_mark_sent(session);
+    hw_session_schedule(session);
     return status == HAUL_ELOST
                ? hw_fail(status, "peer \"%s\" is lost: %s", session->name, hw_error())
                : status;
 }
 
-void hw_message_read(struct hw_session *session, size_t length)
+void hw_notif_consumed(struct hw_session *session, size_t length)
 {
     if (atomic_fetch_add(&session->read, length + OVERHEAD) + length + OVERHEAD < CREDIT_EVERY)
         return;
@@ -65,20 +65,20 @@ void hw_message_read(struct hw_session *session, size_t length)
     if (nt_link_send(&session->link,
                      &(struct nt_message){HW_FRAME_CREDIT, &amount, sizeof(amount)}))
         session->read += amount;
-    hw_loop_touch(session);
+    hw_session_schedule(session);
 }
 
-void hw_message_on_credit(struct hw_session *session, struct hw_reader *in)
+void hw_notif_on_credit(struct hw_session *session, struct hw_reader *in)
 {
     credit(session, hw_get_int(in, 8));
 }
 
-bool hw_message_any_undelivered(struct hw_session *session)
+bool hw_notif_any_undelivered(struct hw_session *session)
 {
     return session->has_notified && !nt_link_flushed(&session->link);
 }
 
-void hw_message_tick(struct hw_session *session)
+void hw_notif_tick(struct hw_session *session)
 {
     struct nt_link *link = &session->link;
 
@@ -88,8 +88,8 @@ void hw_message_tick(struct hw_session *session)
     pthread_mutex_unlock(&link->lock);
 }
 
-int hw_message_deliver(struct hw_session *session, enum haul_event_type type, struct hw_reader *in,
-                       int status, const char *reason)
+int hw_notif_deliver(struct hw_session *session, enum haul_event_type type, struct hw_reader *in,
+                     int status, const char *reason)
 {
     if (in->left > HAUL_MAX_MESSAGE)
         in->bad = true;
@@ -103,12 +103,12 @@ int hw_message_deliver(struct hw_session *session, enum haul_event_type type, st
         return HAUL_ERESOURCE;
     }
     hw_event_set_status(event, status, reason);
-    event->creditor = hw_session_hold(session);
+    event->sender = hw_session_hold(session);
     hw_events_push(session->agent, event);
     return HAUL_OK;
 }
 
-void hw_message_on_notify(struct hw_session *session, struct hw_reader *in)
+void hw_notif_on_frame(struct hw_session *session, struct hw_reader *in)
 {
-    hw_message_deliver(session, HAUL_EVENT_NOTIFICATION, in, HAUL_OK, "");
+    hw_notif_deliver(session, HAUL_EVENT_NOTIFICATION, in, HAUL_OK, "");
 }

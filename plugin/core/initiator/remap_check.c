@@ -1,5 +1,5 @@
 /* Asks the target whether a transfer's keys still reach the memory of their regions. */
-#include "plugin/core/initiator/check.h"
+#include "plugin/core/initiator/remap_check.h"
 
 #include "plugin/base/error.h"
 
@@ -26,7 +26,7 @@ static int ask_for(struct hw_xfer *xfer, const struct hw_part *part)
     return status ? hw_session_check_open(session) : HAUL_OK;
 }
 
-int hw_check_ask(struct hw_xfer *xfer)
+int hw_remap_check_send(struct hw_xfer *xfer)
 {
     int status = xfer->post.flags & HW_POST_SIGNAL ? ask_for(xfer, &xfer->signal_part) : HAUL_OK;
 
@@ -35,7 +35,7 @@ int hw_check_ask(struct hw_xfer *xfer)
     return status;
 }
 
-void hw_check_on_answer(struct hw_session *session, struct hw_reader *in)
+void hw_remap_check_on_answer(struct hw_session *session, struct hw_reader *in)
 {
     struct hw_initiator *initiator = hw_initiator_of(session);
     struct hw_xfer *next;
@@ -44,7 +44,7 @@ void hw_check_on_answer(struct hw_session *session, struct hw_reader *in)
     initiator->checks_answered += !in->bad;
     for (struct hw_xfer *xfer = TAILQ_FIRST(&initiator->unchecked); xfer; xfer = next) {
         next = TAILQ_NEXT(xfer, queue_entry);
-        if (!hw_check_is_open(xfer))
+        if (!hw_remap_check_is_pending(xfer))
             hw_xfer_schedule(xfer);
     }
 }

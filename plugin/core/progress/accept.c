@@ -1,5 +1,5 @@
 /* Gives a caller its session, or at the rendezvous port the agent's blob. */
-#include "plugin/core/progress/admit.h"
+#include "plugin/core/progress/accept.h"
 
 #include "plugin/base/error.h"
 #include "plugin/core/progress/admit_data.h"
@@ -16,7 +16,7 @@ static int send_blob(struct hw_agent *agent, struct nt_conn_request *request)
     return status ? status : nt_conn_request_send_blob(request, blob, length);
 }
 
-int hw_admit(struct nt_conn_request *request, void *arg)
+int hw_accept(struct nt_conn_request *request, void *arg)
 {
     struct hw_agent *agent = arg;
     struct hw_session *session;
@@ -27,7 +27,7 @@ int hw_admit(struct nt_conn_request *request, void *arg)
     if (request->hello.purpose == NT_RENDEZVOUS)
         return send_blob(agent, request);
     if (request->hello.purpose == NT_DATA)
-        return hw_admit_data(agent, request);
+        return hw_accept_data(agent, request);
 
     pthread_mutex_lock(&agent->peer_table.lock);
     int status = hw_peer_table_get_inbound(agent, request, &session);
@@ -41,11 +41,11 @@ int hw_admit(struct nt_conn_request *request, void *arg)
                                                 : nt_link_accept(&session->link, request);
     if (!status) {
         hw_session_set_state(session, HW_SESSION_OPEN);
-        hw_revoke_on_admit(session);
+        hw_revoke_on_accept(session);
         if (request->hello.purpose == NT_OPEN)
             hw_stale_rkeys_forget(agent, session->peer_id);
     }
-    hw_session_unlock_and_touch(session);
+    hw_session_unlock_and_schedule(session);
     hw_session_put(session);
     return status;
 }
