@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "plugin/core/channel/channel.h"
-#include "plugin/core/progress/admit_data.h"
+#include "plugin/core/progress/accept.h"
 #include "plugin/engine/builtin.h"
 #include "tcp_backend/tcp.h"
 #include "test/fuzz/fuzz.h"

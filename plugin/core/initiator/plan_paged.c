@@ -5,8 +5,7 @@
 #include <inttypes.h>
 
 #include "plugin/base/error.h"
-#include "plugin/core/initiator/page_fetch.h"
-#include "plugin/core/initiator/page_survey.h"
+#include "plugin/core/initiator/page_numbers.h"
 #include "plugin/core/initiator/plan_builder.h"
 #include "plugin/core/initiator/plan_rows.h"
 

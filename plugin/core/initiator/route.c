@@ -7,7 +7,6 @@
 #include "plugin/base/text.h"
 #include "plugin/core/channel/open.h"
 #include "plugin/core/initiator/keys.h"
-#include "plugin/core/initiator/path_log.h"
 #include "plugin/core/state/region.h"
 
 /* After an engine has failed to connect, new transfers leave it alone, for longer each time. */
@@ -318,6 +317,29 @@ static bool is_much_slower(const struct search *search, const struct hw_lane *ta
     return cost(search->part, taken) >= MUCH_FASTER * cost(search->part, denied);
 }
 
+/*
+ * Logs the path of a part that has just been routed, once for each peer and path. `denial` is "",
+ * or says which much faster path failed and why; that is a warning, once for each peer.
+ */
+static void log_path(const struct hw_part *part, const char *denial)
+{
+    const struct hw_session *session = part->xfer->session;
+    struct hw_initiator *initiator = hw_initiator_of(part->xfer->session);
+    const char *engine = hw_engine_list[part->engine]->name;
+    bool *told = &initiator->logged_path[part->engine][hw_lane_index(part->lane_queue)];
+
+    if (!*told)
+        hw_log(HAUL_LOG_INFO, "transfers to \"%s\" take %s/%s%s%s", session->name, engine,
+               part->lane_name, part->why ? "; not " : "", part->why ? part->why : "");
+    *told = true;
+    if (denial[0] && !initiator->logged_denial) {
+        hw_log(HAUL_LOG_WARN,
+               "transfers to \"%s\" take %s/%s, since a much faster path was refused: %s",
+               session->name, engine, part->lane_name, denial);
+        initiator->logged_denial = true;
+    }
+}
+
 static void take(struct search *search, struct hw_lane_queue *lane_queue)
 {
     struct hw_part *part = search->part;
@@ -332,9 +354,9 @@ static void take(struct search *search, struct hw_lane_queue *lane_queue)
     if (is_signal(part))
         return;
     search->why[search->denial_end] = 0;
-    hw_path_log(part, search->denial_end && is_much_slower(search, lane_queue->lane)
-                          ? search->why + search->denial_start
-                          : "");
+    log_path(part, search->denial_end && is_much_slower(search, lane_queue->lane)
+                       ? search->why + search->denial_start
+                       : "");
 }
 
 static int try_channel(struct search *search, struct hw_channel *channel)

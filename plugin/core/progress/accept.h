@@ -8,4 +8,9 @@
  * agent. */
 int hw_accept(struct nt_conn_request *request, void *arg);
 
+struct hw_agent;
+
+/* Takes a caller whose purpose is NT_DATA. A negative status refuses it. */
+int hw_accept_data(struct hw_agent *agent, struct nt_conn_request *arrival);
+
 #endif

@@ -16,4 +16,10 @@ void hw_channels_close(struct hw_session *session);
 /* Before a goodbye: hw_channel_report_finishes() for each. */
 void hw_channels_report_finishes(struct hw_session *session);
 
+/* Handles HW_FRAME_CONN. */
+void hw_channel_on_message(struct hw_session *session, struct hw_reader *in,
+                           const struct nt_frame *frame);
+void hw_channel_on_close(struct hw_session *session, struct hw_reader *in);
+void hw_channel_on_finishes_done(struct hw_session *session, struct hw_reader *in);
+
 #endif

@@ -9,7 +9,7 @@
 #include "plugin/core/initiator/proofs.h"
 #include "plugin/core/initiator/remap_check.h"
 #include "plugin/core/initiator/subscribe.h"
-#include "plugin/core/progress/channel_life.h"
+#include "plugin/core/progress/channels.h"
 #include "plugin/core/state/deadline.h"
 #include "plugin/core/state/notification.h"
 #include "plugin/core/target/access.h"

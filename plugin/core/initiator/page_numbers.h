@@ -1,6 +1,6 @@
 /* One pass over a paged transfer's page numbers, which finds all that planning needs of them. */
-#ifndef HW_INITIATOR_PAGE_SURVEY_H
-#define HW_INITIATOR_PAGE_SURVEY_H
+#ifndef HW_INITIATOR_PAGE_NUMBERS_H
+#define HW_INITIATOR_PAGE_NUMBERS_H
 
 #include <stdint.h>
 
@@ -10,6 +10,8 @@ struct hw_page_stats {
     uint32_t joins; /* pages that follow their predecessor on both sides */
 };
 
+/* `pages` is in host or GPU memory, or NULL for 0, 1, 2 and so on. It waits for the GPU's copy. */
+int hw_fetch_pages(uint32_t *out, const uint32_t *pages, uint64_t count);
 /* `count` is at least 1. */
 struct hw_page_stats hw_scan_pages(const uint32_t *local, const uint32_t *remote, uint64_t count);
 
