@@ -86,7 +86,7 @@ void hw_ucx_sockets_take(void);
  */
 int hw_ucx_sockets_watch(struct ucx_sighting *to);
 
-/* hygiene.c */
+/* isolation.c */
 /* Sends UCX's log to ours. If the host uses this UCX too, only what our own calls write. */
 void hw_ucx_log_divert(bool shared);
 /* Call these around every call into UCX, so that what it logs is known to be ours. They nest. */

@@ -3,7 +3,7 @@
 #include <sys/resource.h>
 
 #include "plugin/engine/builtin.h"
-#include "verbs_backend/conn.h"
+#include "verbs_backend/conn/conn.h"
 
 #define RING_SIZE HW_MIB
 /*

@@ -17,7 +17,7 @@
 #include <sys/queue.h>
 
 #pragma GCC visibility push(default)
-#include "verbs_backend/api.h"
+#include "verbs_backend/device/api.h"
 #pragma GCC visibility pop
 #include "test/verbs/sim/sysfs.h"
 
