@@ -36,7 +36,7 @@ static inline bool cuda_busy_poll_is_active(const struct cuda_busy_poll *busy_po
     return busy_poll->until && hw_now() < busy_poll->until;
 }
 
-/* The samples (see plugin/gpu/memory/p2p_probe.h) that one lane has sent and got. It starts as
+/* The P2P probes (see plugin/gpu/memory/p2p_probe.h) that one lane has sent and got. It starts as
  * zeros. */
 struct cuda_probes {
     uint64_t sent;                                             /* a bit for each of our GPUs */
@@ -46,7 +46,7 @@ struct cuda_probes {
 /* The kind of their messages, on every CUDA lane. */
 #define CUDA_P2P_PROBE 5
 
-/* Call it before sharing memory of that GPU. It sends each sample once. */
+/* Call it before sharing memory of that GPU. It sends each P2P probe once. */
 int cuda_probes_send(struct cuda_probes *probes, struct hw_lane *lane, int device);
 int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in,
                      const struct hw_msg *message);
@@ -78,7 +78,7 @@ void cuda_memory_close(struct cuda_memory *memory);
 
 /*
  * Refuses the lane "cuda-ring" with hw_error() as the reason. When one end's GPU cannot map the
- * other's memory, it cannot map the window either.
+ * other's memory, it cannot map the staging buffer either.
  */
 void cuda_ring_refuse(struct hw_conn *conn);
 

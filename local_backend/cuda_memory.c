@@ -1,4 +1,4 @@
-/* What the CUDA lanes use: views of shared memory, samples, and the length of a vigil. */
+/* What the CUDA lanes use: views of shared memory, P2P probes, and the time to busy-poll. */
 #include <fcntl.h>
 #include <stdlib.h>
 
@@ -38,12 +38,12 @@ int cuda_probes_take(struct cuda_probes *probes, struct hw_reader *in, const str
     hw_get(in, probe.uuid, sizeof(probe.uuid));
     probe.secret = hw_get_int(in, 8);
     if (in->bad || device >= HW_GPU_MAX_DEVICES || probes->peer_probes[device])
-        return hw_fail(HAUL_EIO, "the peer sent a malformed sample of its GPU");
+        return hw_fail(HAUL_EIO, "the peer sent a malformed P2P probe of its GPU");
     if (probe.fd < 0 && probe.secret)
         return hw_fail(HAUL_ERESOURCE, "no descriptor was free for the peer's GPU memory");
     probes->peer_probes[device] = hw_gpu_peer_probe_new(&probe);
     if (!probes->peer_probes[device])
-        return hw_no_memory("a sample of the peer's GPU");
+        return hw_no_memory("a P2P probe of the peer's GPU");
     if (message->fd_count)
         message->fds[0] = -1;
     return HAUL_OK;

@@ -1,7 +1,7 @@
 /*
- * Two lanes whose requests go through a pipe, and payloads through a window that the initiator
- * allocates and both ends map. That of "cuda-ring" is GPU memory, for memory that a GPU reaches but
- * cannot export. That of "cuda-host" is host memory, which an end with a GPU pins.
+ * Two lanes whose requests go through a pipe, and payloads through a staging buffer that the
+ * initiator allocates and both ends map. That of "cuda-ring" is GPU memory, for memory that a GPU
+ * reaches but cannot export. That of "cuda-host" is host memory, which an end with a GPU pins.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,13 +25,14 @@ enum message_type { OFFER = LOCAL_PIPE_MESSAGE + 1, TAKEN, DROP, REFUSE };
 struct cuda_ring {
     struct local_pipe pipe;
     struct cuda_memory staging;
-    int fd;                       /* of the window's memory, or -1 */
+    int fd;                       /* of the staging buffer's memory, or -1 */
     struct hw_gpu_buffer *buffer; /* at the initiator, in place of that */
-    void *host;                   /* where the CPU finds a window in host memory, or NULL */
+    void *host;                   /* where the CPU finds a staging buffer in host memory, or NULL */
     struct cuda_probes probes;
     struct local_slot_copies copies;
-    bool offered; /* not yet TAKEN: a request could overtake the offer, and find an older window */
-    bool mapping; /* core waits for the window, and nothing will wake it */
+    bool offered; /* not yet TAKEN: a request could overtake the offer, and find an older staging
+                     buffer */
+    bool mapping; /* core waits for the staging buffer, and nothing will wake it */
     struct cuda_busy_poll busy_poll;
     char why[LOCAL_WHY_SIZE];
 };
@@ -106,7 +107,7 @@ static int make_staging(struct cuda_ring *ring, int device, struct hw_gpu_share 
 
     if (is_host(ring)) {
         *share = (struct hw_gpu_share){HW_GPU_SHARE_HOST, -1, 0, HOST_STAGING_SIZE};
-        status = hw_shm_create("haulway-window", HOST_STAGING_SIZE, &ring->fd, &ring->host);
+        status = hw_shm_create("haulway-staging", HOST_STAGING_SIZE, &ring->fd, &ring->host);
     } else {
         *share = (struct hw_gpu_share){HW_GPU_SHARE_CHUNKS, device, 0, STAGING_SIZE};
         status = hw_gpu_device(device, &gpu);
@@ -132,7 +133,7 @@ static int offer(struct cuda_ring *ring, int device)
         status = send_message(ring, OFFER, &share);
     if (status) {
         drop_staging(ring);
-        return hw_fail(status, "cannot set up the window: %s", hw_error());
+        return hw_fail(status, "cannot set up the staging buffer: %s", hw_error());
     }
     ring->offered = true;
     return HAUL_OK;
@@ -220,7 +221,7 @@ static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct
     if (ring->staging.share.size || share.kind == HW_GPU_SHARE_FABRIC ||
         (share.kind == HW_GPU_SHARE_HOST) != is_host(ring) ||
         share.size < ring->pipe.lane.staging_size)
-        return hw_fail(HAUL_EIO, "the peer offered a window that does not fit");
+        return hw_fail(HAUL_EIO, "the peer offered a staging buffer that does not fit");
     ring->staging = (struct cuda_memory){share, cuda_probes_find(&ring->probes, &share)};
     if (share.kind == HW_GPU_SHARE_CHUNKS || share.kind == HW_GPU_SHARE_HOST)
         ring->staging.fd = &ring->fd;

@@ -17,7 +17,7 @@
 #define MIN_RING_SIZE (64 * HW_KIB)
 #define MAX_RING_SIZE (64 * HW_MIB)
 /* Each end publishes its position this often, so that the two work at the same time. */
-#define STRETCH (64 * HW_KIB)
+#define SPAN_SIZE (64 * HW_KIB)
 
 enum verb { OFFER = 1, ACCEPT = 2, REFUSE = 3 };
 
@@ -136,7 +136,7 @@ void *local_pipe_reserve(struct hw_lane *lane, size_t *length)
     struct local_pipe *pipe = pipe_of(lane);
 
     if (pipe->mapping && !pipe->offered)
-        return hw_ring_reserve(&pipe->out, STRETCH, length);
+        return hw_ring_reserve(&pipe->out, SPAN_SIZE, length);
     if (!pipe->mapping && lane->conn->initiator && !lane->refused)
         offer(pipe);
     *length = 0;
@@ -154,7 +154,7 @@ const void *local_pipe_peek(struct hw_lane *lane, size_t *length)
     struct local_pipe *pipe = pipe_of(lane);
 
     *length = 0;
-    return pipe->mapping ? hw_ring_peek(&pipe->in, STRETCH, length) : NULL;
+    return pipe->mapping ? hw_ring_peek(&pipe->in, SPAN_SIZE, length) : NULL;
 }
 
 void local_pipe_consume(struct hw_lane *lane, size_t length)
@@ -163,8 +163,8 @@ void local_pipe_consume(struct hw_lane *lane, size_t length)
     uint64_t before = in->position;
 
     hw_ring_consume(in, length);
-    /* A writer waits only on a full ring, so it can wait until a whole stretch is free. */
-    if (before / STRETCH != in->position / STRETCH)
+    /* A writer waits only on a full ring, so it can wait until a whole span is free. */
+    if (before / SPAN_SIZE != in->position / SPAN_SIZE)
         hw_conn_kick(lane->conn);
 }
 

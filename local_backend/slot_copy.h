@@ -1,4 +1,4 @@
-/* Copies host memory into a window's slots and out of them, with the copy threads. */
+/* Copies host memory into a staging buffer's slots and out of them, with the copy threads. */
 #ifndef LOCAL_SLOT_COPY_H
 #define LOCAL_SLOT_COPY_H
 

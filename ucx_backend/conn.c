@@ -45,7 +45,7 @@ static void publish_lanes(struct ucx_conn *conn)
     hw_conn_ready(core);
 }
 
-static int enrol(struct ucx_conn *conn)
+static int add_to_worker(struct ucx_conn *conn)
 {
     int status = hw_ucx_check_descriptors(UCX_ENDPOINT_DESCRIPTORS);
 
@@ -89,7 +89,7 @@ int hw_ucx_conn_open(struct hw_conn *core)
     int status = find_worker(conn);
 
     if (!status)
-        status = enrol(conn);
+        status = add_to_worker(conn);
     if (status) {
         free(conn);
         return status;
@@ -149,7 +149,7 @@ bool hw_ucx_conn_progress(struct hw_conn *core)
     if (!conn->broken && !core->lane_count)
         return core->initiator && finish_opening(conn);
     if (!conn->broken)
-        return conn->flight_count && hw_ucx_rma_progress(conn);
+        return conn->inflight_count && hw_ucx_rma_progress(conn);
     if (conn->reported)
         return false;
     conn->reported = true;
@@ -168,7 +168,7 @@ int64_t hw_ucx_conn_arm(struct hw_conn *core)
     }
     if (conn->broken)
         return conn->reported ? HW_SLEEP_FOREVER : 0;
-    if (!conn->flight_count)
+    if (!conn->inflight_count)
         return HW_SLEEP_FOREVER;
     ucx_lock(conn->worker);
     bool ready = hw_ucx_rma_ready(conn);
@@ -196,7 +196,7 @@ int hw_ucx_conn_close(struct hw_conn *core)
     hw_ucx_probe_stop(conn);
     ucx_lock(conn->worker);
     conn->closed = true;
-    if (conn->flight_count) {
+    if (conn->inflight_count) {
         hw_ucx_endpoint_close(conn, true);
         hw_ucx.ucp_worker_progress(conn->worker->handle);
     }
@@ -222,9 +222,9 @@ void hw_ucx_conn_free(struct hw_conn *core)
     if (!conn->transports.sockets)
         hw_ucx_endpoint_close(conn, true);
     hw_ucx_retire(conn);
-    worker->stirred = true;
+    worker->needs_poll = true;
     hw_ucx_reap(worker);
-    hw_ucx_disturb(worker);
+    hw_ucx_worker_signal(worker);
     ucx_unlock(worker);
     core->priv = NULL;
 }

@@ -39,7 +39,7 @@ static void endpoint_failed(void *arg, ucp_ep_h ep, ucs_status_t error)
     fail(conn, error);
 }
 
-void hw_ucx_disturb(struct ucx_worker *worker)
+void hw_ucx_worker_signal(struct ucx_worker *worker)
 {
     if (worker->armed)
         hw_ucx.ucp_worker_signal(worker->handle);
@@ -48,14 +48,14 @@ void hw_ucx_disturb(struct ucx_worker *worker)
 
 bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request)
 {
-    atomic_store_explicit(&conn->worker->stirred, true, memory_order_relaxed);
+    atomic_store_explicit(&conn->worker->needs_poll, true, memory_order_relaxed);
     if (UCS_PTR_IS_ERR(request))
         fail(conn, UCS_PTR_STATUS(request));
     if (!UCS_PTR_IS_PTR(request))
         return false;
     conn->requests++;
     conn->worker->requests += !conn->retired;
-    hw_ucx_disturb(conn->worker);
+    hw_ucx_worker_signal(conn->worker);
     return true;
 }
 
@@ -78,24 +78,24 @@ void hw_ucx_slot_take(struct ucx_conn *conn)
 }
 
 /* A peer may have several workers, and UCX counts for each. */
-static struct ucx_tally *tally_of(const struct ucx_conn *conn)
+static struct ucx_ep_count *ep_count_of(const struct ucx_conn *conn)
 {
-    struct hw_index *tallies = &conn->worker->tallies;
+    struct hw_index *ep_counts = &conn->worker->ep_counts;
     const uint8_t *address = conn->peer.address;
     uint64_t hash = 0;
 
     for (size_t i = 0; i < conn->peer.address_length; i++)
         hash = hash * 1000003 + address[i];
 
-    struct ucx_tally *tally =
-        HW_INDEX_OWNER(hw_index_find(tallies, conn->core->peer_id, hash), struct ucx_tally, node);
+    struct ucx_ep_count *count = HW_INDEX_OWNER(hw_index_find(ep_counts, conn->core->peer_id, hash),
+                                                struct ucx_ep_count, node);
 
-    if (!tally && (tally = calloc(1, sizeof(*tally))))
-        hw_index_add(tallies, &tally->node, conn->core->peer_id, hash);
-    return tally;
+    if (!count && (count = calloc(1, sizeof(*count))))
+        hw_index_add(ep_counts, &count->node, conn->core->peer_id, hash);
+    return count;
 }
 
-static int create(struct ucx_conn *conn, struct ucx_tally *tally)
+static int create(struct ucx_conn *conn, struct ucx_ep_count *count)
 {
     const ucp_ep_params_t params = {
         .field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
@@ -107,8 +107,8 @@ static int create(struct ucx_conn *conn, struct ucx_tally *tally)
     ucp_ep_h ep;
     ucs_status_t error = hw_ucx.ucp_ep_create(conn->worker->handle, &params, &ep);
 
-    tally->endpoints++;
-    hw_ucx_disturb(conn->worker);
+    count->endpoints++;
+    hw_ucx_worker_signal(conn->worker);
     if (error)
         return hw_ucx_fail(error == UCS_ERR_UNREACHABLE ? HAUL_ENOPATH : HAUL_EIO, "reach the peer",
                            error);
@@ -123,20 +123,20 @@ static int create(struct ucx_conn *conn, struct ucx_tally *tally)
  */
 int hw_ucx_endpoint_open(struct ucx_conn *conn)
 {
-    struct ucx_tally *tally = tally_of(conn);
+    struct ucx_ep_count *count = ep_count_of(conn);
 
-    if (!tally)
+    if (!count)
         return hw_no_memory("UCX peers");
-    for (int skipped = 0; tally->endpoints < conn->serial && skipped < MAX_SKIPPED; skipped++) {
-        int status = create(conn, tally);
+    for (int skipped = 0; count->endpoints < conn->serial && skipped < MAX_SKIPPED; skipped++) {
+        int status = create(conn, count);
 
         if (status)
             return status;
         hw_ucx_endpoint_close(conn, true);
     }
-    conn->serial = tally->endpoints;
+    conn->serial = count->endpoints;
     ucx_count(conn->worker->ucx, UCX_ENDPOINTS, 1);
-    return create(conn, tally);
+    return create(conn, count);
 }
 
 static void flushed(void *request, ucs_status_t status, void *arg)
@@ -171,5 +171,5 @@ void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force)
     if (UCS_PTR_IS_PTR(request))
         hw_ucx.ucp_request_free(request);
     conn->ep = NULL;
-    hw_ucx_disturb(conn->worker);
+    hw_ucx_worker_signal(conn->worker);
 }

@@ -25,11 +25,11 @@ static void decide_on_tcp(struct ucx_engine *ucx)
 {
     const char *engines = hw_option_text(ucx->core->options, "engine");
     bool named = hw_list_has(engines, "ucx");
-    bool has_rival = (hw_list_has(engines, "auto") || hw_list_has(engines, "tcp")) &&
-                     !hw_list_has(hw_option_text(ucx->core->options, "disable"), "tcp/staged");
+    bool has_tcp_engine = (hw_list_has(engines, "auto") || hw_list_has(engines, "tcp")) &&
+                          !hw_list_has(hw_option_text(ucx->core->options, "disable"), "tcp/staged");
 
     ucx->may_use_tcp[false] = named;
-    ucx->may_use_tcp[true] = named && !has_rival;
+    ucx->may_use_tcp[true] = named && !has_tcp_engine;
 }
 
 /* It shows that UCX can start. If no device is up yet loopback stands in, and nothing listens. */

@@ -1,6 +1,6 @@
 /*
  * Puts variables into the environment while UCX loads. Nothing else reaches its constructors, which
- * would take five signals, and rewrite mmap() and its kin while other threads run them.
+ * would take five signals, and rewrite mmap() and related calls while other threads run them.
  *
  * Those threads may be using the environment too:
  *
@@ -24,7 +24,7 @@
 static const struct {
     const char *name;
     char *variable;
-} restraints[] = {
+} overrides[] = {
     {"UCX_HANDLE_ERRORS", "UCX_HANDLE_ERRORS=none"},
     {"UCX_DEBUG_SIGNO", "UCX_DEBUG_SIGNO=0"},
     {"UCX_MEM_EVENTS", "UCX_MEM_EVENTS=n"},
@@ -37,14 +37,14 @@ static struct copy {
     char *variables[];
 } * copies;
 
-/* Stores the restraints whose names the environment lacks, and counts them. */
+/* Stores the overrides whose names the environment lacks, and counts them. */
 static size_t find_missing(char **missing)
 {
     size_t count = 0;
 
-    for (size_t i = 0; i < HW_COUNT(restraints); i++)
-        if (!getenv(restraints[i].name))
-            missing[count++] = restraints[i].variable;
+    for (size_t i = 0; i < HW_COUNT(overrides); i++)
+        if (!getenv(overrides[i].name))
+            missing[count++] = overrides[i].variable;
     return count;
 }
 
@@ -61,9 +61,9 @@ static bool switch_to(struct copy *copy, char **original, size_t count)
     return true;
 }
 
-int hw_ucx_restrain(void)
+int hw_ucx_environment_set(void)
 {
-    char *missing[HW_COUNT(restraints)];
+    char *missing[HW_COUNT(overrides)];
 
     for (size_t extra; (extra = find_missing(missing));) {
         char **original = environ;
@@ -86,10 +86,10 @@ int hw_ucx_restrain(void)
     return HAUL_OK;
 }
 
-void hw_ucx_unrestrain(void)
+void hw_ucx_environment_restore(void)
 {
     /* Last first, so that no variable moves under a getenv(). Ours are told by their address. */
-    for (size_t i = HW_COUNT(restraints); i--;)
-        if (getenv(restraints[i].name) == strchr(restraints[i].variable, '=') + 1)
-            unsetenv(restraints[i].name);
+    for (size_t i = HW_COUNT(overrides); i--;)
+        if (getenv(overrides[i].name) == strchr(overrides[i].variable, '=') + 1)
+            unsetenv(overrides[i].name);
 }

@@ -67,12 +67,12 @@ int hw_ucx_hello_send(struct ucx_conn *conn)
     return status;
 }
 
-/* With a `sighting` it fails where UCX would dial beyond loopback, and notes where. */
-static int make_endpoint(struct ucx_conn *conn, struct ucx_sighting *sighting)
+/* With a `observed` it fails where UCX would dial beyond loopback, and notes where. */
+static int make_endpoint(struct ucx_conn *conn, struct ucx_observed_address *observed)
 {
     struct ucx_worker *worker = conn->worker;
 
-    if (hw_ucx_sockets_watch(sighting))
+    if (hw_ucx_sockets_watch(observed))
         return HAUL_ERESOURCE;
     ucx_lock(worker);
     int status = hw_ucx_endpoint_open(conn);
@@ -82,7 +82,7 @@ static int make_endpoint(struct ucx_conn *conn, struct ucx_sighting *sighting)
         status = hw_ucx_transports_find(conn->ep, &conn->transports);
     if (!status && conn->core->initiator)
         hw_ucx_pipe_report(conn, true);
-    worker->stirred = true;
+    worker->needs_poll = true;
     worker->eventless |= conn->transports.eventless;
     ucx_unlock(worker);
     return status;
@@ -106,16 +106,16 @@ static int answer(struct ucx_conn *conn)
 static int look_before_dialling(struct ucx_conn *conn, bool has_fabric, struct nt_address listener)
 {
     struct ucx_worker *worker = conn->worker;
-    struct ucx_sighting sighting = {0};
+    struct ucx_observed_address observed = {0};
     int status;
 
     if (conn->core->same_host || !worker->listener.port)
         return HAUL_OK;
     if (has_fabric && worker->context->has_fabric) {
-        status = make_endpoint(conn, &sighting);
-        if (conn->ep || !sighting.address.port)
+        status = make_endpoint(conn, &observed);
+        if (conn->ep || !observed.address.port)
             return status;
-        listener = sighting.address;
+        listener = observed.address;
     }
     if (!listener.port)
         return HAUL_OK;

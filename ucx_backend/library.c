@@ -48,13 +48,13 @@ static void allow_memory_events(void)
         config->enable_events = 1;
 }
 
-static int load_restrained(void)
+static int load_with_overrides(void)
 {
-    int status = hw_ucx_restrain();
+    int status = hw_ucx_environment_set();
 
     if (!status)
         status = hw_ucx_resolve(UCX_LIBDIR[0] ? UCX_LIBDIR "/" SONAME "," SONAME : SONAME);
-    hw_ucx_unrestrain();
+    hw_ucx_environment_restore();
     allow_memory_events();
     return status;
 }
@@ -62,7 +62,7 @@ static int load_restrained(void)
 static int load(void)
 {
     const char *shared = hosts_library();
-    int status = shared ? hw_ucx_resolve(shared) : load_restrained();
+    int status = shared ? hw_ucx_resolve(shared) : load_with_overrides();
 
     if (status)
         return status;

@@ -70,11 +70,11 @@ static inline bool ucx_at_least(unsigned major, unsigned minor)
 }
 
 /* environment.c. Call them around the load, under one lock. The second also after a failure. */
-int hw_ucx_restrain(void);
-void hw_ucx_unrestrain(void);
+int hw_ucx_environment_set(void);
+void hw_ucx_environment_restore(void);
 
 /* What UCX did with sockets on this thread, while that was watched. */
-struct ucx_sighting {
+struct ucx_observed_address {
     struct nt_address address; /* the last one beyond loopback that it bound, or wanted to dial */
 };
 
@@ -84,7 +84,7 @@ void hw_ucx_sockets_take(void);
  * Until it is called with NULL, UCX's dials beyond loopback fail at once on this thread. Only a
  * thread's first call can fail, for lack of memory.
  */
-int hw_ucx_sockets_watch(struct ucx_sighting *to);
+int hw_ucx_sockets_watch(struct ucx_observed_address *to);
 
 /* isolation.c */
 /* Sends UCX's log to ours. If the host uses this UCX too, only what our own calls write. */

@@ -82,7 +82,7 @@ static void *reserve(struct hw_lane *lane, size_t *length)
 {
     struct ucx_conn *conn = conn_of(lane);
     struct ucx_pipe *pipe = &conn->pipe;
-    void *stretch = NULL;
+    void *span = NULL;
 
     ucx_lock(conn->worker);
     *length = hw_min(pipe->peer_window - (pipe->sent - pipe->acknowledged), pipe->max_message);
@@ -90,12 +90,12 @@ static void *reserve(struct hw_lane *lane, size_t *length)
         if (!pipe->filling)
             pipe->filling = hw_ucx_chunk_get(conn->worker);
         if (pipe->filling)
-            stretch = pipe->filling->data;
+            span = pipe->filling->data;
         else
             hw_ucx_break(conn, hw_no_memory("a staging buffer"));
     }
     ucx_unlock(conn->worker);
-    return stretch;
+    return span;
 }
 
 static void chunk_sent(void *request, ucs_status_t status, void *arg)
@@ -194,11 +194,11 @@ static const void *peek(struct hw_lane *lane, size_t *length)
         return NULL;
     ucx_lock(conn->worker);
     const struct ucx_chunk *chunk = conn->pipe.head;
-    const void *stretch = chunk->data + chunk->start;
+    const void *span = chunk->data + chunk->start;
 
     *length = chunk->end - chunk->start;
     ucx_unlock(conn->worker);
-    return stretch;
+    return span;
 }
 
 static void consume(struct hw_lane *lane, size_t length)

@@ -10,7 +10,7 @@
 #include "ucx_backend/ucx.h"
 
 /* Enough for TCP to send its first packet again. */
-#define PATIENCE (1500 * HW_MS)
+#define CONNECT_TIMEOUT (1500 * HW_MS)
 
 void hw_ucx_probe_stop(struct ucx_conn *conn)
 {
@@ -40,7 +40,7 @@ int hw_ucx_probe_start(struct ucx_conn *conn, const struct nt_address *to)
 
     hw_ucx_probe_stop(conn);
     probe->to = *to;
-    probe->deadline = hw_now() + (int64_t)hw_min(PATIENCE, conn->core->engine->timeout_ns);
+    probe->deadline = hw_now() + (int64_t)hw_min(CONNECT_TIMEOUT, conn->core->engine->timeout_ns);
     probe->fd = nt_socket(socket.any.sa_family);
     if (probe->fd < 0 || (connect(probe->fd, &socket.any, length) && errno != EINPROGRESS))
         return give_up(conn, errno);

@@ -112,7 +112,7 @@ static int take(struct ucx_conn *conn, const struct ucx_header *header, const vo
 }
 
 /* The live connection that a message is for. Slots can be guessed, so the cookie must match too. */
-static struct ucx_conn *addressee(struct ucx_worker *worker, const struct ucx_header *header)
+static struct ucx_conn *find_receiver(struct ucx_worker *worker, const struct ucx_header *header)
 {
     struct ucx_conn *conn =
         HW_INDEX_OWNER(hw_index_find(&worker->conns, header->slot, 0), struct ucx_conn, in_worker);
@@ -133,7 +133,7 @@ ucs_status_t hw_ucx_receive(void *arg, const void *raw_header, size_t header_len
 
     if (header_length >= sizeof(header) && !(param->recv_attr & UCP_AM_RECV_ATTR_FLAG_RNDV)) {
         memcpy(&header, raw_header, sizeof(header));
-        conn = addressee(worker, &header);
+        conn = find_receiver(worker, &header);
     }
     ucx_count(worker->ucx, conn ? UCX_MESSAGES_RECEIVED : UCX_MESSAGES_DROPPED, 1);
     if (!conn)

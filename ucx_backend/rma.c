@@ -77,16 +77,16 @@ static int reach(struct hw_lane *lane, const struct hw_extent *local, void *priv
     return status ? status : check_domains(own->key, own->key_length, conn->transports.local_mds);
 }
 
-static struct ucx_flight *flight_at(struct ucx_conn *conn, unsigned index)
+static struct ucx_inflight *inflight_at(struct ucx_conn *conn, unsigned index)
 {
-    return &conn->flights[(conn->first_flight + index) % UCX_DEPTH];
+    return &conn->inflight[(conn->first_inflight + index) % UCX_DEPTH];
 }
 
 static void post(struct hw_lane *lane, struct hw_batch *batch)
 {
     struct ucx_conn *conn = conn_of(lane);
 
-    *flight_at(conn, conn->flight_count++) = (struct ucx_flight){
+    *inflight_at(conn, conn->inflight_count++) = (struct ucx_inflight){
         .conn = conn,
         .batch = batch,
         .stage = UCX_ISSUE,
@@ -97,109 +97,111 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
 
 static void completed(void *request, ucs_status_t status, void *arg)
 {
-    struct ucx_flight *flight = arg;
+    struct ucx_inflight *inflight = arg;
 
-    flight->requests--;
-    flight->conn->moved = true;
-    hw_ucx_finished(flight->conn, request, status);
+    inflight->requests--;
+    inflight->conn->moved = true;
+    hw_ucx_finished(inflight->conn, request, status);
 }
 
-static ucp_request_param_t param_for(struct ucx_flight *flight)
+static ucp_request_param_t param_for(struct ucx_inflight *inflight)
 {
     return (ucp_request_param_t){
         .op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
         .cb.send = completed,
-        .user_data = flight,
+        .user_data = inflight,
     };
 }
 
-static void track(struct ucx_flight *flight, ucs_status_ptr_t request)
+static void count_request(struct ucx_inflight *inflight, ucs_status_ptr_t request)
 {
-    flight->requests += hw_ucx_started(flight->conn, request);
+    inflight->requests += hw_ucx_started(inflight->conn, request);
 }
 
-static void issue(struct ucx_flight *flight, const struct hw_seg *seg)
+static void issue(struct ucx_inflight *inflight, const struct hw_seg *seg)
 {
-    struct ucx_mem *mem = flight->batch->mems[seg->local_index];
-    ucp_rkey_h rkey = flight->batch->keys[seg->remote_index]->priv;
-    ucp_request_param_t param = param_for(flight);
+    struct ucx_mem *mem = inflight->batch->mems[seg->local_index];
+    ucp_rkey_h rkey = inflight->batch->keys[seg->remote_index]->priv;
+    ucp_request_param_t param = param_for(inflight);
     void *local = hw_pointer(seg->local);
-    ucp_ep_h ep = flight->conn->ep;
+    ucp_ep_h ep = inflight->conn->ep;
 
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMH | UCP_OP_ATTR_FIELD_MEMORY_TYPE;
-    param.memh = hw_ucx_mem_find(mem, flight->conn->worker->context)->memh;
+    param.memh = hw_ucx_mem_find(mem, inflight->conn->worker->context)->memh;
     param.memory_type = mem->type;
-    track(flight, flight->batch->write
+    count_request(inflight,
+                  inflight->batch->write
                       ? hw_ucx.ucp_put_nbx(ep, local, seg->length, seg->remote, rkey, &param)
                       : hw_ucx.ucp_get_nbx(ep, local, seg->length, seg->remote, rkey, &param));
-    ucx_count(flight->conn->worker->ucx, UCX_RMA_OPERATIONS, 1);
+    ucx_count(inflight->conn->worker->ucx, UCX_RMA_OPERATIONS, 1);
 }
 
-static void flush(struct ucx_flight *flight)
+static void flush(struct ucx_inflight *inflight)
 {
-    ucp_request_param_t param = param_for(flight);
+    ucp_request_param_t param = param_for(inflight);
 
-    track(flight, hw_ucx.ucp_ep_flush_nbx(flight->conn->ep, &param));
-    ucx_count(flight->conn->worker->ucx, UCX_RMA_FLUSHES, 1);
+    count_request(inflight, hw_ucx.ucp_ep_flush_nbx(inflight->conn->ep, &param));
+    ucx_count(inflight->conn->worker->ucx, UCX_RMA_FLUSHES, 1);
 }
 
-static void read_back(struct ucx_flight *flight)
+static void read_back(struct ucx_inflight *inflight)
 {
-    ucp_rkey_h rkey = flight->batch->keys[flight->last.remote_index]->priv;
-    ucp_request_param_t param = param_for(flight);
+    ucp_rkey_h rkey = inflight->batch->keys[inflight->last.remote_index]->priv;
+    ucp_request_param_t param = param_for(inflight);
 
     param.op_attr_mask |= UCP_OP_ATTR_FIELD_MEMORY_TYPE;
     param.memory_type = UCS_MEMORY_TYPE_HOST;
-    track(flight, hw_ucx.ucp_get_nbx(flight->conn->ep, &flight->read_back, 1, flight->last.remote,
-                                     rkey, &param));
+    count_request(inflight, hw_ucx.ucp_get_nbx(inflight->conn->ep, &inflight->read_back, 1,
+                                               inflight->last.remote, rkey, &param));
 }
 
-static bool can_step(const struct ucx_flight *flight)
+static bool can_step(const struct ucx_inflight *inflight)
 {
-    if (flight->stage == UCX_ISSUE)
-        return flight->batch->aborted || !flight->cursor.left ||
-               flight->conn->requests < MAX_REQUESTS;
-    return flight->stage == UCX_FLUSH && !flight->requests;
+    if (inflight->stage == UCX_ISSUE)
+        return inflight->batch->aborted || !inflight->cursor.left ||
+               inflight->conn->requests < MAX_REQUESTS;
+    return inflight->stage == UCX_FLUSH && !inflight->requests;
 }
 
 /* Nothing cancels a put or a get, so an aborted batch issues no more and drains. */
-static void step(struct ucx_flight *flight)
+static void step(struct ucx_inflight *inflight)
 {
-    if (flight->stage == UCX_FLUSH) {
-        flight->stage = UCX_FINISH;
-        read_back(flight);
-    } else if (!flight->batch->aborted &&
-               hw_cursor_next(&flight->cursor, UINT64_MAX, &flight->last)) {
-        issue(flight, &flight->last);
-    } else if (flight->batch->write && flight->last.length) {
-        flight->stage = UCX_FLUSH;
-        flush(flight);
+    if (inflight->stage == UCX_FLUSH) {
+        inflight->stage = UCX_FINISH;
+        read_back(inflight);
+    } else if (!inflight->batch->aborted &&
+               hw_cursor_next(&inflight->cursor, UINT64_MAX, &inflight->last)) {
+        issue(inflight, &inflight->last);
+    } else if (inflight->batch->write && inflight->last.length) {
+        inflight->stage = UCX_FLUSH;
+        flush(inflight);
     } else {
-        flight->stage = UCX_FINISH;
+        inflight->stage = UCX_FINISH;
     }
 }
 
 static bool first_is_done(struct ucx_conn *conn)
 {
-    const struct ucx_flight *flight = flight_at(conn, 0);
+    const struct ucx_inflight *inflight = inflight_at(conn, 0);
 
-    return conn->flight_count && !conn->broken && flight->stage == UCX_FINISH && !flight->requests;
+    return conn->inflight_count && !conn->broken && inflight->stage == UCX_FINISH &&
+           !inflight->requests;
 }
 
 bool hw_ucx_rma_progress(struct ucx_conn *conn)
 {
-    struct ucx_flight done[UCX_DEPTH];
+    struct ucx_inflight done[UCX_DEPTH];
     unsigned steps = 0;
     unsigned count = 0;
 
     ucx_lock(conn->worker);
-    for (unsigned i = 0; i < conn->flight_count; i++)
-        for (; steps < OPERATIONS_PER_CALL && !conn->broken && can_step(flight_at(conn, i));
+    for (unsigned i = 0; i < conn->inflight_count; i++)
+        for (; steps < OPERATIONS_PER_CALL && !conn->broken && can_step(inflight_at(conn, i));
              steps++)
-            step(flight_at(conn, i));
-    for (; first_is_done(conn); conn->flight_count--) {
-        done[count++] = *flight_at(conn, 0);
-        conn->first_flight++;
+            step(inflight_at(conn, i));
+    for (; first_is_done(conn); conn->inflight_count--) {
+        done[count++] = *inflight_at(conn, 0);
+        conn->first_inflight++;
     }
 
     bool moved = conn->moved;
@@ -217,16 +219,16 @@ bool hw_ucx_rma_progress(struct ucx_conn *conn)
 
 bool hw_ucx_rma_ready(struct ucx_conn *conn)
 {
-    for (unsigned i = 0; i < conn->flight_count; i++)
-        if (can_step(flight_at(conn, i)))
+    for (unsigned i = 0; i < conn->inflight_count; i++)
+        if (can_step(inflight_at(conn, i)))
             return true;
     return first_is_done(conn);
 }
 
 bool hw_ucx_rma_busy(struct ucx_conn *conn)
 {
-    for (unsigned i = 0; i < conn->flight_count; i++)
-        if (flight_at(conn, i)->requests)
+    for (unsigned i = 0; i < conn->inflight_count; i++)
+        if (inflight_at(conn, i)->requests)
             return true;
     return false;
 }

@@ -17,9 +17,9 @@
 
 HW_PER_THREAD(watches);
 
-int hw_ucx_sockets_watch(struct ucx_sighting *to)
+int hw_ucx_sockets_watch(struct ucx_observed_address *to)
 {
-    struct ucx_sighting **watch = hw_per_thread_get(&watches, sizeof(void *));
+    struct ucx_observed_address **watch = hw_per_thread_get(&watches, sizeof(void *));
 
     if (!watch)
         return hw_no_memory("a call of UCX");
@@ -27,26 +27,26 @@ int hw_ucx_sockets_watch(struct ucx_sighting *to)
     return HAUL_OK;
 }
 
-static struct ucx_sighting *watched(void)
+static struct ucx_observed_address *watched(void)
 {
-    struct ucx_sighting **watch = hw_per_thread_find(&watches);
+    struct ucx_observed_address **watch = hw_per_thread_find(&watches);
 
     return watch ? *watch : NULL;
 }
 
 /* Notes the address, if it leads beyond loopback. */
-static bool sight(const struct sockaddr *socket)
+static bool observe(const struct sockaddr *socket)
 {
-    struct ucx_sighting *sighting = watched();
+    struct ucx_observed_address *observed = watched();
 
-    if (!sighting || (socket->sa_family != AF_INET && socket->sa_family != AF_INET6))
+    if (!observed || (socket->sa_family != AF_INET && socket->sa_family != AF_INET6))
         return false;
 
     struct nt_address address = nt_address_of_socket(socket);
 
     if (nt_address_is_loopback(&address))
         return false;
-    sighting->address = address;
+    observed->address = address;
     return true;
 }
 
@@ -68,13 +68,13 @@ static int our_bind(int fd, const struct sockaddr *address, socklen_t length)
         return -1;
     length = sizeof(bound);
     if (watched() && !getsockname(fd, &bound.any, &length))
-        sight(&bound.any);
+        observe(&bound.any);
     return 0;
 }
 
 static int our_connect(int fd, const struct sockaddr *to, socklen_t length)
 {
-    if (!sight(to))
+    if (!observe(to))
         return connect(fd, to, length);
     errno = ENETUNREACH;
     return -1;

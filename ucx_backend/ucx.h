@@ -67,7 +67,7 @@ struct ucx_chunk {
 };
 
 /* How many endpoints a worker has ever made to one peer. UCX never forgets that, so nor may we. */
-struct ucx_tally {
+struct ucx_ep_count {
     struct hw_index_node node; /* by the peer's id, and a hash of its worker's address */
     uint64_t endpoints;
 };
@@ -82,8 +82,8 @@ struct ucx_worker {
     struct nt_address listener; /* where UCX accepts TCP from other hosts; port 0 if nowhere */
     int fd;                     /* readable when UCX has work, once `armed` */
     bool armed;
-    bool eventless;      /* it has had a connection whose messages leave `fd` quiet */
-    atomic_bool stirred; /* something happened since it was last polled */
+    bool eventless;         /* it has had a connection whose messages leave `fd` quiet */
+    atomic_bool needs_poll; /* something happened since it was last polled */
     int64_t active_at;
     int64_t polled_at;
     uint64_t requests;     /* that UCX has yet to complete, but for retired connections */
@@ -91,7 +91,7 @@ struct ucx_worker {
     uint32_t next_slot;
     /* Those that core has freed and UCX still holds, by when each must be looked at again. */
     struct hw_index retired;
-    struct hw_index tallies;
+    struct hw_index ep_counts;
     struct ucx_chunk *spare; /* a list of unused chunks */
     unsigned spare_count;
 };
@@ -176,7 +176,7 @@ struct ucx_pipe {
 enum ucx_stage { UCX_ISSUE, UCX_FLUSH, UCX_FINISH };
 
 /* A batch on the rma lane. */
-struct ucx_flight {
+struct ucx_inflight {
     struct ucx_conn *conn;
     struct hw_batch *batch;
     enum ucx_stage stage;
@@ -228,9 +228,9 @@ struct ucx_conn {
     struct hw_lane rma_lane;
     struct hw_lane staged_lane;
     struct ucx_pipe pipe;
-    struct ucx_flight flights[UCX_DEPTH];
-    unsigned first_flight;
-    unsigned flight_count;
+    struct ucx_inflight inflight[UCX_DEPTH];
+    unsigned first_inflight;
+    unsigned inflight_count;
     bool moved; /* a put or get has completed since core last heard */
 };
 
@@ -334,7 +334,7 @@ int hw_ucx_endpoint_open(struct ucx_conn *conn);
  */
 void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force);
 /* Call it after giving UCX new work: whoever sleeps on the worker wakes and arms it again. */
-void hw_ucx_disturb(struct ucx_worker *worker);
+void hw_ucx_worker_signal(struct ucx_worker *worker);
 /* Marks the connection as broken, with hw_error() as the reason. Only the first failure counts. */
 void hw_ucx_break(struct ucx_conn *conn, int status);
 /* Accounts for what a call to UCX returned. True if its callback is still to come. */

@@ -19,7 +19,7 @@ void hw_ucx_on_wake(struct ucx_worker *worker)
 {
     ucx_count(worker->ucx, UCX_WAKES_RECEIVED, 1);
     ucx_lock(worker);
-    worker->stirred = true;
-    hw_ucx_disturb(worker);
+    worker->needs_poll = true;
+    hw_ucx_worker_signal(worker);
     ucx_unlock(worker);
 }

@@ -9,8 +9,8 @@
 /* A worker that has been quiet this long is polled only once in QUIET_GAP. */
 #define QUIET_AFTER HW_MS
 #define QUIET_GAP (20 * HW_US)
-/* The naps of a worker whose messages raise no event. */
-#define MIN_NAP (50 * HW_US)
+/* The poll intervals of a worker whose messages raise no event. */
+#define MIN_POLL_INTERVAL (50 * HW_US)
 
 static int listen_for_messages(struct ucx_worker *worker)
 {
@@ -46,16 +46,16 @@ static const ucp_worker_params_t worker_params = {
 
 static int start(struct ucx_worker *worker)
 {
-    struct ucx_sighting sighting = {0};
+    struct ucx_observed_address observed = {0};
 
-    if (hw_ucx_sockets_watch(&sighting))
+    if (hw_ucx_sockets_watch(&observed))
         return HAUL_ERESOURCE;
 
     ucs_status_t error =
         hw_ucx.ucp_worker_create(worker->context->handle, &worker_params, &worker->handle);
 
     hw_ucx_sockets_watch(NULL);
-    worker->listener = sighting.address;
+    worker->listener = observed.address;
     if (error)
         return hw_ucx_fail(HAUL_ERESOURCE, "create a worker", error);
 
@@ -131,9 +131,9 @@ static void empty_tables(struct ucx_worker *worker)
 
     while ((node = hw_index_at(&worker->conns, 0)))
         hw_ucx_conn_destroy(HW_CONTAINER(node, struct ucx_conn, in_worker));
-    while ((node = hw_index_at(&worker->tallies, 0))) {
-        hw_index_remove(&worker->tallies, node);
-        free(HW_CONTAINER(node, struct ucx_tally, node));
+    while ((node = hw_index_at(&worker->ep_counts, 0))) {
+        hw_index_remove(&worker->ep_counts, node);
+        free(HW_CONTAINER(node, struct ucx_ep_count, node));
     }
 }
 
@@ -156,7 +156,7 @@ bool hw_ucx_worker_progress(struct ucx_worker *worker)
 {
     int64_t now = hw_now();
 
-    if (worker->stirred && atomic_exchange(&worker->stirred, false))
+    if (worker->needs_poll && atomic_exchange(&worker->needs_poll, false))
         worker->active_at = now;
     if (now - worker->active_at > QUIET_AFTER && now - worker->polled_at < QUIET_GAP)
         return false;
@@ -172,8 +172,8 @@ bool hw_ucx_worker_progress(struct ucx_worker *worker)
 }
 
 /*
- * Naps grow with the time since anything happened, so that neither a peer that has vanished nor a
- * transport without events keeps an idle agent awake.
+ * Poll intervals grow with the time since anything happened, so that neither a peer that has
+ * vanished nor a transport without events keeps an idle agent awake.
  */
 static int64_t longest_sleep(const struct ucx_worker *worker, uint64_t quiet)
 {
@@ -182,7 +182,7 @@ static int64_t longest_sleep(const struct ucx_worker *worker, uint64_t quiet)
     if (worker->requests)
         sleep = BACKSTOP;
     if (worker->eventless)
-        sleep = hw_min(sleep, hw_max(MIN_NAP, quiet / 8));
+        sleep = hw_min(sleep, hw_max(MIN_POLL_INTERVAL, quiet / 8));
     return (int64_t)sleep;
 }
 
@@ -197,7 +197,7 @@ int64_t hw_ucx_worker_arm(struct ucx_worker *worker)
 
     bool worked = progress(worker);
 
-    if (atomic_exchange(&worker->stirred, false) || worked)
+    if (atomic_exchange(&worker->needs_poll, false) || worked)
         worker->active_at = now;
     if (!worked) {
         ucs_status_t error = hw_ucx.ucp_worker_arm(worker->handle);

@@ -53,7 +53,7 @@ static void engine_free(struct hv_engine *engine)
 {
     hv_rails_close(engine);
     pthread_mutex_destroy(&engine->lock);
-    pthread_rwlock_destroy(&engine->life);
+    pthread_rwlock_destroy(&engine->device_lock);
     free(engine);
 }
 
@@ -69,7 +69,7 @@ static int engine_open(struct hw_engine *core)
     if (!engine)
         return hw_no_memory("the verbs engine");
     engine->core = core;
-    pthread_rwlock_init(&engine->life, NULL);
+    pthread_rwlock_init(&engine->device_lock, NULL);
     pthread_mutex_init(&engine->lock, NULL);
     TAILQ_INIT(&engine->buffers);
     read_options(engine);
@@ -77,7 +77,7 @@ static int engine_open(struct hw_engine *core)
     for (unsigned i = 0; i < engine->rail_count; i++)
         engine->max_mr = hw_min(engine->max_mr, engine->rails[i]->device.max_mr_size);
     engine->ring_size = ring_size(engine);
-    if (status || (status = hv_keeper_start(engine))) {
+    if (status || (status = hv_port_monitor_start(engine))) {
         engine_free(engine);
         return status;
     }
@@ -87,7 +87,7 @@ static int engine_open(struct hw_engine *core)
 
 static void engine_close(struct hw_engine *core)
 {
-    hv_keeper_stop(core->priv);
+    hv_port_monitor_stop(core->priv);
     hv_buffers_free(core->priv);
     engine_free(core->priv);
 }

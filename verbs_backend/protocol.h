@@ -15,9 +15,9 @@ enum hv_message {
     HV_RING_IDLE = 7,   /* the sender asks to free both rings */
     HV_RING_ANSWER = 8, /* whether the receiver has freed its own */
     /* 9 to 12 are the last four again, for the pipe of the lane "gpu-ring". */
-    HV_WINDOW_ASK = 13,
-    HV_WINDOW_GRANT = 14,
-    HV_WINDOW_DROP = 15,
+    HV_STAGING_ASK = 13,
+    HV_STAGING_GRANT = 14,
+    HV_STAGING_DROP = 15,
     HV_FULL = 16,  /* the target has too many queue pairs to take an optional offer */
     HV_RENEW = 17, /* the target has a rail that only a new connection can use */
 };
@@ -41,11 +41,12 @@ enum hv_immediate {
 #define HV_SIGNAL_FRESH 0x100 /* the slot was written; else it says what it said last time */
 
 #define HV_MAX_PAIRS 128
-#define HV_SLOTS 32                           /* signals in flight */
-#define HV_WINDOW 32                          /* chunks in flight, each way */
-#define HV_STOPPED_RECORD (5 * HV_SLOTS + 16) /* bytes that say what had arrived */
-#define HV_WINDOW_SLOTS 2
-#define HV_WINDOW_SLOT (UINT64_C(8) << 20)
+#define HV_SIGNAL_SLOTS 32 /* signals in flight */
+#define HV_MAX_CHUNKS 32   /* chunks in flight, each way */
+#define HV_STOPPED_RECORD                                                                          \
+    (5 * HV_SIGNAL_SLOTS + 16) /* bytes that say what had arrived                                  \
+                                */
+#define HV_STAGING_SLOT_SIZE (UINT64_C(8) << 20)
 #define HV_CHUNK_ALIGN 64
 #define HV_MIN_RING 16384
 #define HV_MAX_RING (4u << 20)

@@ -8,7 +8,7 @@ namespace haulway
 {
 
 /* How long a standalone notification waits for a peer that has stopped reading them. */
-static constexpr auto notify_patience = std::chrono::seconds(10);
+static constexpr auto notify_timeout = std::chrono::seconds(10);
 
 bool Engine::find_peer(const std::string &name, haul_peer_t &peer) const noexcept
 {
@@ -114,7 +114,7 @@ Status Engine::notify(const std::string &name, const std::string &message) const
     /* NIXL has no "try again", so back-pressure becomes a wait, and at last an error. */
     int status = api->notify(peer, message.data(), message.size());
     if (status == HAUL_EAGAIN) {
-        const auto deadline = std::chrono::steady_clock::now() + notify_patience;
+        const auto deadline = std::chrono::steady_clock::now() + notify_timeout;
 
         while (status == HAUL_EAGAIN && std::chrono::steady_clock::now() < deadline) {
             std::this_thread::sleep_for(std::chrono::microseconds(100));

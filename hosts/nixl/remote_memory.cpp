@@ -16,7 +16,7 @@ namespace haulway
 {
 
 /* How long a prepare waits for the peer to publish a range. */
-static constexpr int64_t publish_patience_us = 250000;
+static constexpr int64_t publish_timeout_us = 250000;
 
 namespace
 {
@@ -48,7 +48,7 @@ int Engine::prepare_anew(const std::string &name, haul_peer_t peer, const nixl::
 
     reconnect(name);
     load_ranges(remote);
-    api->peer_sync(peer, &request, publish_patience_us);
+    api->peer_sync(peer, &request, publish_timeout_us);
 
     const int status = api->xfer_prepare(peer, &params, &xfer);
 

@@ -14,7 +14,7 @@ using Clock = std::chrono::steady_clock;
  * A peer that exits deregisters its memory first. A revocation is reported only after this long, so
  * that the exit which follows it can be reported in its place.
  */
-static constexpr auto exit_patience = std::chrono::milliseconds(250);
+static constexpr auto exit_timeout = std::chrono::milliseconds(250);
 
 struct nixl::Request {
     haul_peer_t peer = 0;
@@ -87,8 +87,8 @@ Status Engine::conclude(nixl::Request &request, int status) const noexcept
         request.is_running = false;
         if (api->peer_info(request.peer, &info) == HAUL_OK && info.state == HAUL_PEER_LOST)
             return fail(Status::peer_gone, info.name, info.reason);
-        status = Clock::now() < *request.revoked_at + exit_patience ? HAUL_PENDING
-                                                                    : api->xfer_check(request.xfer);
+        status = Clock::now() < *request.revoked_at + exit_timeout ? HAUL_PENDING
+                                                                   : api->xfer_check(request.xfer);
     }
     request.is_running = status == HAUL_PENDING;
     return translate(status, "transfer");

@@ -1,4 +1,4 @@
-/* Cuts a stretch of a plan into shorter ones, much faster than a cursor would walk it. */
+/* Cuts a range of a plan into shorter ones, much faster than a cursor would walk it. */
 #ifndef HW_CUT_H
 #define HW_CUT_H
 
@@ -56,7 +56,7 @@ static inline struct hw_cursor hw_cursor_cut_rows(struct hw_cursor *at, uint64_t
     return front;
 }
 
-/* Takes the longest stretch within both limits off the front of `*at`, and counts its segments. */
+/* Takes the longest range within both limits off the front of `*at`, and counts its segments. */
 static inline struct hw_cursor hw_cursor_cut(struct hw_cursor *at, uint64_t max_bytes,
                                              uint64_t max_segments, uint64_t *segments)
 {

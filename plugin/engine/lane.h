@@ -21,7 +21,7 @@ struct hw_lane;
 #define HW_PAIR(local, remote) (1u << (((local)-1) * 2 + ((remote)-1)))
 #define HW_ALL_PAIRS 0xfu
 
-#define HW_STAGING_SLOTS 2 /* a pipe's window holds this many payloads at once */
+#define HW_STAGING_SLOTS 2 /* a pipe's staging buffer holds this many payloads at once */
 
 enum hw_lane_flags {
     /* Direct: applies hw_batch.signal. */
@@ -41,7 +41,7 @@ enum hw_lane_flags {
     HW_LANE_RESTARTS = 1 << 5,
     /* As HW_LANE_NEEDS_SHARED, for HAUL_REGION_PINNED. With both flags, either kind will do. */
     HW_LANE_NEEDS_PINNED = 1 << 8,
-    /* Pipe: its window is host memory. */
+    /* Pipe: its staging buffer is host memory. */
     HW_LANE_HOST_STAGING = 1 << 9,
     /* Direct: the target's CPU applies its signals, so those for GPU memory go over the link. */
     HW_LANE_RELAYS_SIGNALS = 1 << 10,
@@ -75,7 +75,7 @@ struct hw_signal {
     bool add; /* else set */
 };
 
-/* A stretch of one transfer. It stays valid until hw_batch_done(), which is called exactly once. */
+/* A range of one transfer. It stays valid until hw_batch_done(), which is called exactly once. */
 struct hw_batch {
     struct hw_cursor cursor;    /* `left` is its size; with a signal that may be 0, and no plan */
     uint64_t segments;          /* how many the cursor yields, if no `max` cuts them */
@@ -158,11 +158,11 @@ static inline void hw_zcopy_advance(struct hw_zcopy *zcopy, size_t bytes)
  * calls hw_conn_fail(). It must bound what it buffers, and should set its buffers up on first use.
  */
 struct hw_pipe_ops {
-    /* The next free stretch of the outgoing stream, or NULL if there is no room yet. */
+    /* The next free span of the outgoing stream, or NULL if there is no room yet. */
     void *(*reserve)(struct hw_lane *lane, size_t *length);
-    /* Sends the first `length` (> 0) bytes of it. Core fills the stretch if it has enough. */
+    /* Sends the first `length` (> 0) bytes of it. Core fills the span if it has enough. */
     void (*commit)(struct hw_lane *lane, size_t length);
-    /* The next unread stretch of the incoming stream, or NULL. */
+    /* The next unread span of the incoming stream, or NULL. */
     const void *(*peek)(struct hw_lane *lane, size_t *length);
     /* Drops its first `length` bytes. */
     void (*consume)(struct hw_lane *lane, size_t length);
@@ -186,7 +186,7 @@ struct hw_pipe_ops {
     int (*window)(struct hw_lane *lane, int device, uint64_t *address);
     /*
      * With HW_LANE_HOST_STAGING, for an end with host memory, whose `device` is -1: these take the
-     * place of a GPU's mover. Core polls each copy until its status is not HAUL_PENDING.
+     * place of a GPU's packer. Core polls each copy until its status is not HAUL_PENDING.
      */
     int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op);
     int (*copy_poll)(struct hw_lane *lane, unsigned slot);
@@ -194,7 +194,7 @@ struct hw_pipe_ops {
 
 /*
  * In place of window(), where the ends cannot share GPU memory. Each has its own for each slot of
- * the window, and the initiator's lane moves the bytes between the two.
+ * the staging buffer, and the initiator's lane moves the bytes between the two.
  */
 struct hw_slot_ops {
     /*
@@ -214,7 +214,7 @@ struct hw_lane {
     struct hw_conn *conn;
     const struct hw_direct_ops *direct; /* one of these two */
     const struct hw_pipe_ops *pipe;
-    const struct hw_slot_ops *slots; /* a pipe with a window, but no window() */
+    const struct hw_slot_ops *slots; /* a pipe with a staging buffer, but no window() */
     const char *refused; /* why it cannot work with this peer, or NULL; may be set at any time */
     unsigned pairs;      /* HW_PAIR bits */
     unsigned flags;      /* enum hw_lane_flags */

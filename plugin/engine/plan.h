@@ -60,7 +60,7 @@ struct hw_plan {
     const struct hw_rows *remote_rows;
 };
 
-/* A stretch of a plan. It is a value: copy it to walk the same stretch again. */
+/* A range of a plan. It is a value: copy it to walk the same range again. */
 struct hw_cursor {
     const struct hw_plan *plan;
     uint64_t seg;
@@ -74,7 +74,7 @@ static inline struct hw_cursor hw_cursor_start(const struct hw_plan *plan)
     return (struct hw_cursor){.plan = plan, .left = plan->bytes};
 }
 
-/* How many blocks, and how many layers, a stretch of a paged plan touches. */
+/* How many blocks, and how many layers, a range of a paged plan touches. */
 static inline uint64_t hw_cursor_blocks(const struct hw_cursor *at)
 {
     return (at->offset + at->left - 1) / at->plan->segs[0].length + 1;
@@ -91,7 +91,7 @@ static inline bool hw_cursor_has_whole_layers(const struct hw_cursor *at)
            at->left % (at->plan->page_count * at->plan->segs[0].length) == 0;
 }
 
-/* How many of these rows a stretch touches. */
+/* How many of these rows a range touches. */
 static inline uint64_t hw_cursor_rows(const struct hw_cursor *at, const struct hw_rows *rows)
 {
     return (at->offset % rows->length + at->left - 1) / rows->length + 1;
@@ -107,7 +107,7 @@ struct hw_row_run {
 
 /*
  * Yields whole rows along the last dimension, within both limits (> 0), or else part of one row.
- * `rows` is one of the plan's, and the stretch is not at its end.
+ * `rows` is one of the plan's, and the range is not at its end.
  */
 static inline struct hw_row_run hw_cursor_next_rows(struct hw_cursor *at,
                                                     const struct hw_rows *rows, uint64_t max_bytes,
@@ -176,7 +176,7 @@ static inline uint64_t hw_cursor_run(const struct hw_cursor *at, uint64_t length
     return run;
 }
 
-/* Yields the next segment, cut to at most `max` (> 0) bytes. False at the end of the stretch. */
+/* Yields the next segment, cut to at most `max` (> 0) bytes. False at the end of the range. */
 static inline bool hw_cursor_next(struct hw_cursor *at, uint64_t max, struct hw_seg *out)
 {
     const struct hw_plan *plan = at->plan;

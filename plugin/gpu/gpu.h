@@ -43,7 +43,7 @@ static inline uint32_t hw_gpu_reft_budget(uint32_t a, uint32_t b)
 }
 
 /*
- * A mover is a stream that runs one list of copies at a time, with pinned host memory of its own.
+ * A packer is a stream that runs one list of copies at a time, with pinned host memory of its own.
  */
 struct hw_gpu_packer;
 
@@ -60,7 +60,7 @@ struct hw_gpu_pack_op {
     uint64_t buffer;
     uint64_t bytes;
     bool gather;         /* copy into the buffer; else out of it */
-    bool host_buffer;    /* the buffer is pinned host memory, though not the mover's own */
+    bool host_buffer;    /* the buffer is pinned host memory, though not the packer's own */
     bool host_scattered; /* the scattered memory is pinned host memory */
     uint32_t sm_budget;
 };
@@ -69,7 +69,7 @@ struct hw_gpu_pack_op {
 int hw_gpu_packer_start(struct hw_gpu_packer *packer, struct hw_gpu_pack_op *op);
 /* HAUL_PENDING while they run. */
 int hw_gpu_packer_poll(struct hw_gpu_packer *packer);
-/* Gives an idle mover back to a pool; getting one from there is cheap. */
+/* Gives an idle packer back to a pool; getting one from there is cheap. */
 void hw_gpu_packer_put(struct hw_gpu_packer *packer);
 
 /* Reads a counter in GPU memory, and waits for the GPU to do so. */

@@ -2,7 +2,8 @@
  * A connection to one peer: its rail pairs, and the lanes that share them.
  *
  * The engine's files call one way. From the lowest: conn, slice, pair, queue, pairing, pick,
- * signal, pipe_setup, jobs, window, pipe, rdma, lanes, completion, pair_setup, conn_ops, engine.
+ * signal, pipe_setup, jobs, gpu_staging, pipe, rdma, lanes, completion, pair_setup, conn_ops,
+ * engine.
  */
 #ifndef HV_CONN_H
 #define HV_CONN_H
@@ -29,12 +30,12 @@ struct hv_conn {
     /* The rails of both ends, as they were at the start. Only those that were live are used. */
     struct hv_address locals[HV_MAX_RAILS];
     struct hv_address remotes[HV_MAX_RAILS];
-    unsigned lives[HV_MAX_RAILS];
+    unsigned generations[HV_MAX_RAILS];
     unsigned remote_count;
     uint32_t local_rails;
     uint32_t remote_rails;
-    uint32_t remote_favourite;
-    unsigned revivals; /* the engine's count, when this end last looked */
+    uint32_t remote_preferred;
+    unsigned activations; /* the engine's count, when this end last looked */
 
     /* At the initiator, for pairing.c. */
     uint32_t tried[HV_MAX_RAILS]; /* for each of our rails, the peer's that it was paired with */
@@ -55,9 +56,9 @@ struct hv_conn {
 
     struct hw_lane rdma_lane;
     struct hv_rdma *rdma; /* NULL at the target */
-    struct hv_slots slots;
+    struct hv_signal_slots signal_slots;
     struct hv_pipe pipes[HV_PIPES];
-    struct hv_window window;
+    struct hv_gpu_staging gpu_staging;
     bool has_partial;       /* some key of the peer's lacks a live rail, or has failed in use */
     void *msg;              /* at the target: the bytes of the last key that it exported */
     uint64_t gpus_to_flush; /* a bit for each GPU whose keys the peer has, and that needs it */
@@ -77,7 +78,7 @@ static inline void hv_conn_stalled(struct hv_conn *conn)
 /* Whether both ends have room for queue pairs that they could do without. */
 static inline bool hv_conn_may_grow(const struct hv_conn *conn)
 {
-    return !hv_is_crowded(conn->engine) && (!conn->full_until || hw_now() >= conn->full_until);
+    return !hv_has_many_qps(conn->engine) && (!conn->full_until || hw_now() >= conn->full_until);
 }
 
 /* conn.c */

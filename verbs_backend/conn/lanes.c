@@ -17,7 +17,7 @@ static void set_costs(struct hv_conn *conn, const struct hv_pair *first)
     uint32_t vendor = first->rail->device.vendor_id;
     bool software = vendor == HV_SOFTWARE_VENDOR || !vendor;
     int asked = conn->engine->qps;
-    double byte_ns = first->line_pace;
+    double byte_ns = first->line_byte_ns;
 
     /* Two fill both ports of a bond, and four a rail of 400G with reads of 8 KiB. */
     conn->write_qps = asked > 0 ? asked : software ? 1 : 2;
@@ -59,9 +59,9 @@ void hv_conn_ready(struct hv_conn *conn, const struct hv_pair *first)
         .name = "gpu-ring",
         .conn = core,
         .pipe = &hv_pipe_ops,
-        .slots = &hv_slot_ops,
+        .slots = &hv_staging_ops,
         .pairs = HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA),
-        .staging_size = HV_WINDOW_SLOTS * HV_WINDOW_SLOT,
+        .staging_size = HW_STAGING_SLOTS * HV_STAGING_SLOT_SIZE,
     };
     if (first)
         set_costs(conn, first);

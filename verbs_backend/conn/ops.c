@@ -8,13 +8,13 @@ static void note_rails(struct hv_conn *conn)
 {
     const struct hv_engine *engine = conn->engine;
 
-    conn->revivals = engine->revivals;
+    conn->activations = engine->activations;
     for (unsigned i = 0; i < engine->rail_count; i++) {
         struct hv_rail *rail = engine->rails[i];
 
         conn->locals[i] = hv_rail_seen(rail).address;
         pthread_mutex_lock(&rail->lock);
-        conn->lives[i] = rail->life;
+        conn->generations[i] = rail->generation;
         if (rail->state == HV_RAIL_LIVE)
             conn->local_rails |= 1u << i;
         else
@@ -45,7 +45,7 @@ static int send_rails(struct hv_conn *conn)
     for (unsigned i = 0; i < engine->rail_count; i++)
         hv_address_put(&out, &conn->locals[i]);
     hw_put_int(&out, conn->local_rails, 4);
-    hw_put_int(&out, engine->favourite, 4);
+    hw_put_int(&out, engine->preferred_rails, 4);
     for (unsigned i = 0; i < engine->rail_count; i++)
         hw_put_int(&out, conn->locals[i].position, 1);
     return hw_conn_send(conn->core, &(struct hw_msg){buffer, out.used});
@@ -57,8 +57,8 @@ static int start_pairing(struct hv_conn *conn)
     if (!hv_pair_possible(conn, UINT32_MAX, UINT32_MAX))
         return hw_fail(HAUL_ENOPATH, "no rail shares a link layer and an IP version with the peer");
     hv_pairs_want(conn,
-                  &(struct hv_rail_sets){UINT32_MAX, UINT32_MAX, conn->engine->favourite,
-                                         conn->remote_favourite},
+                  &(struct hv_rail_sets){UINT32_MAX, UINT32_MAX, conn->engine->preferred_rails,
+                                         conn->remote_preferred},
                   false);
     return HAUL_OK;
 }
@@ -71,9 +71,9 @@ static int take_rails(struct hv_conn *conn, struct hw_reader *in)
         return hv_malformed("list of rails");
     for (unsigned i = 0; i < count; i++)
         hv_address_get(in, &conn->remotes[i]);
-    conn->remote_rails = conn->remote_favourite = UINT32_MAX >> (HV_MAX_RAILS - count);
+    conn->remote_rails = conn->remote_preferred = UINT32_MAX >> (HV_MAX_RAILS - count);
     conn->remote_rails &= hw_get_int(in, 4);
-    conn->remote_favourite &= hw_get_int(in, 4);
+    conn->remote_preferred &= hw_get_int(in, 4);
     for (unsigned i = 0; i < count; i++)
         conn->remotes[i].position = hw_get_int(in, 1);
     if (in->bad)
@@ -130,21 +130,21 @@ int hv_conn_message(struct hw_conn *core, const struct hw_msg *message)
         return hv_pair_message(conn, type, &in);
     if (type >= HV_RING_ASK && type <= HV_RING_ANSWER)
         return hv_ring_message(&conn->pipes[HV_HOST_PIPE], type, &in);
-    if (type > HV_RING_ANSWER && type < HV_WINDOW_ASK)
+    if (type > HV_RING_ANSWER && type < HV_STAGING_ASK)
         return hv_ring_message(&conn->pipes[HV_GPU_PIPE], type - HV_NEXT_PIPE_MESSAGES, &in);
-    if (type >= HV_WINDOW_ASK && type <= HV_WINDOW_DROP)
-        return hv_window_message(conn, type, &in);
+    if (type >= HV_STAGING_ASK && type <= HV_STAGING_DROP)
+        return hv_gpu_staging_message(conn, type, &in);
     core->outdated |= type == HV_RENEW;
     return HAUL_OK;
 }
 
-/* The keys that either end holds lack a rail that has come to life since. */
+/* The keys that either end holds lack a rail that has become live since. */
 static void notice_revival(struct hv_conn *conn)
 {
     uint8_t buffer[1];
     struct hw_writer out = hv_message_on(HV_RENEW, buffer, sizeof(buffer));
 
-    conn->revivals = conn->engine->revivals;
+    conn->activations = conn->engine->activations;
     if (conn->core->initiator)
         conn->core->outdated = true;
     else
@@ -203,7 +203,7 @@ bool hv_conn_progress(struct hw_conn *core)
 
     if (conn->failed)
         return false;
-    if (conn->revivals != atomic_load_explicit(&conn->engine->revivals, memory_order_relaxed))
+    if (conn->activations != atomic_load_explicit(&conn->engine->activations, memory_order_relaxed))
         notice_revival(conn);
     /* Each agent starts at another rail pair, so that not all connect the same rail first. */
     for (unsigned i = 0, count = conn->pair_count; i < count; i++) {
@@ -213,7 +213,7 @@ bool hv_conn_progress(struct hw_conn *core)
             worked |= hv_signals_retry(pair);
         if (pair && hv_pair_has_queues(pair))
             worked |= hv_pair_poll(pair);
-        if (pair && (pair->state != HV_UP || pair->qp->cut))
+        if (pair && (pair->state != HV_UP || pair->qp->port_down))
             worked |= hv_pair_advance(pair);
     }
     if (conn->rdma && hv_pairs_plan(conn)) {
@@ -221,17 +221,17 @@ bool hv_conn_progress(struct hw_conn *core)
         worked = true;
     }
     if (conn->rdma)
-        worked |= hv_rdma_pump(conn);
+        worked |= hv_rdma_progress(conn);
     for (unsigned i = 0; i < HV_PIPES; i++)
-        worked |= hv_pipe_pump(&conn->pipes[i]);
-    worked |= hv_window_pump(conn);
+        worked |= hv_pipe_progress(&conn->pipes[i]);
+    worked |= hv_gpu_staging_progress(conn);
     check_pairs(conn);
     return worked;
 }
 
 static void arm_pair(struct hv_pair *pair)
 {
-    if (hv_pair_has_queues(pair) && hv_seat_arm(&pair->qp->queues, pair->conn->core))
+    if (hv_pair_has_queues(pair) && hv_cq_slot_arm(&pair->qp->queues, pair->conn->core))
         hv_pair_break(pair);
 }
 
@@ -248,7 +248,8 @@ int64_t hv_conn_arm(struct hw_conn *core)
     if (hv_conn_progress(core))
         return 0;
 
-    int64_t until = (int64_t)hw_min(hv_window_due(conn), conn->rdma ? conn->plan_at : INT64_MAX);
+    int64_t until =
+        (int64_t)hw_min(hv_gpu_staging_due(conn), conn->rdma ? conn->plan_at : INT64_MAX);
 
     for (unsigned i = 0; i < conn->pair_count; i++)
         if (conn->pairs[i] && hv_pair_will_retry(conn->pairs[i]))
@@ -299,7 +300,7 @@ void hv_conn_free(struct hw_conn *core)
         free(conn->pairs[i]);
     for (unsigned i = 0; i < HV_PIPES; i++)
         hv_rings_free(&conn->pipes[i]);
-    hv_window_free(conn);
+    hv_gpu_staging_free(conn);
     free(conn->msg);
     free(conn->rdma);
     free(conn);

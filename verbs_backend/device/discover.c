@@ -49,14 +49,14 @@ static const char *choose_list(struct search *search)
 {
     struct hv_engine *engine = search->engine;
     const char *own = hw_option_text(engine->core->options, "devices");
-    const char *site = hv_site_devices();
-    bool follows = !own[0] && site && names_a_port(search, site);
+    const char *from_ucx = hv_ucx_net_devices();
+    bool follows = !own[0] && from_ucx && names_a_port(search, from_ucx);
 
     snprintf(engine->devices_source, sizeof(engine->devices_source), "%s",
              follows  ? "UCX_NET_DEVICES"
              : own[0] ? "option devices"
                       : "default");
-    return follows ? site : own;
+    return follows ? from_ucx : own;
 }
 
 static void note_unmatched(struct search *search, const char *list)
@@ -200,7 +200,7 @@ static int open_chosen(struct search *search)
     }
     /* The list is bounded, so the rails that work now go first. */
     enlist(search, HV_RAIL_LIVE);
-    enlist(search, HV_RAIL_DORMANT);
+    enlist(search, HV_RAIL_INACTIVE);
     if (!has_hope(engine)) {
         /* Core is silent about an engine that does not open, as on any host without NICs. */
         if (engine->rail_count)
@@ -210,7 +210,7 @@ static int open_chosen(struct search *search)
                        search->why);
     }
     if (search->why[0])
-        hw_log(engine->named && list != hv_site_devices() ? HAUL_LOG_WARN : HAUL_LOG_INFO,
+        hw_log(engine->named && list != hv_ucx_net_devices() ? HAUL_LOG_WARN : HAUL_LOG_INFO,
                "verbs: not used: %s", search->why);
     return HAUL_OK;
 }

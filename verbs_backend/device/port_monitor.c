@@ -1,6 +1,7 @@
 /*
- * The keeper is the engine's thread for what is slow and belongs to no queue pair. It watches the
- * ports, brings dormant rails to life, reopens a device that has failed, and tends the buffers.
+ * The port monitor is the engine's thread for what is slow and belongs to no queue pair. It watches
+ * the ports, makes inactive rails live, reopens a device that has failed, and maintains the
+ * buffers.
  */
 #include <poll.h>
 #include <stdio.h>
@@ -13,7 +14,7 @@
 
 #define RETRY_MS 200
 /* An address that appears in our network namespace raises no event if the GID was there before. */
-#define DORMANT_MS 5000
+#define INACTIVE_MS 5000
 
 static void wake_conns(struct hv_engine *engine)
 {
@@ -35,7 +36,7 @@ static void fail_rail(struct hv_rail *rail)
     rail->state = HV_RAIL_FAILED;
     snprintf(rail->unused, sizeof(rail->unused), "the device of %s has failed", rail->name);
     pthread_mutex_unlock(&rail->lock);
-    hv_rail_cut(rail);
+    hv_rail_port_down(rail);
 }
 
 /* A queue pair's own errors also show as completions, which is where they are handled. */
@@ -47,7 +48,7 @@ static void take_events(struct hv_rail *rail)
         if (event.event_type == IBV_EVENT_DEVICE_FATAL)
             fail_rail(rail);
         if (event.event_type == IBV_EVENT_PORT_ERR && event.element.port_num == rail->port)
-            hv_rail_cut(rail);
+            hv_rail_port_down(rail);
         hv_api.ibv_ack_async_event(&event);
     }
 }
@@ -65,10 +66,10 @@ static void close_failed(struct hv_rail *rail)
         return;
     hv_crew_stop(rail);
     hw_unwatch(engine->core, rail->comp_channel->fd);
-    pthread_rwlock_wrlock(&engine->life);
-    hv_mems_leave(rail);
+    pthread_rwlock_wrlock(&engine->device_lock);
+    hv_mems_unpin_rail(rail);
     hv_rail_close(rail);
-    pthread_rwlock_unlock(&engine->life);
+    pthread_rwlock_unlock(&engine->device_lock);
 }
 
 static void reopen(struct hv_rail *rail)
@@ -79,12 +80,12 @@ static void reopen(struct hv_rail *rail)
 
     if (!list)
         return;
-    pthread_rwlock_wrlock(&engine->life);
+    pthread_rwlock_wrlock(&engine->device_lock);
     for (int i = 0; i < count; i++)
         if (!strcmp(list[i]->name, rail->device_name) && !hv_rail_open(rail, list[i]) &&
             hw_watch(engine->core, rail->comp_channel->fd, NULL))
             hv_rail_close(rail);
-    pthread_rwlock_unlock(&engine->life);
+    pthread_rwlock_unlock(&engine->device_lock);
     hv_api.ibv_free_device_list(list);
 }
 
@@ -102,24 +103,24 @@ static double fastest_live(const struct hv_engine *engine)
     return fastest;
 }
 
-static void revive(struct hv_rail *rail)
+static void activate(struct hv_rail *rail)
 {
     struct hv_engine *engine = rail->engine;
 
-    pthread_rwlock_wrlock(&engine->life);
-    hv_mems_enter(rail);
+    pthread_rwlock_wrlock(&engine->device_lock);
+    hv_mems_pin_rail(rail);
     pthread_mutex_lock(&rail->lock);
-    rail->life++;
+    rail->generation++;
     rail->state = HV_RAIL_LIVE;
     pthread_mutex_unlock(&rail->lock);
-    pthread_rwlock_unlock(&engine->life);
-    engine->revivals++;
+    pthread_rwlock_unlock(&engine->device_lock);
+    engine->activations++;
     hw_log(HAUL_LOG_INFO, "verbs: %s is now in use", rail->name);
     wake_conns(engine);
 }
 
-/* `stirred`: its device has raised an event. Returns how soon to look again, or INT_MAX. */
-static int tend_rail(struct hv_rail *rail, bool stirred)
+/* `had_event`: its device has raised an event. Returns how soon to look again, or INT_MAX. */
+static int update_rail(struct hv_rail *rail, bool had_event)
 {
     struct hv_port port;
 
@@ -127,34 +128,34 @@ static int tend_rail(struct hv_rail *rail, bool stirred)
         reopen(rail);
     if (rail->state == HV_RAIL_FAILED)
         close_failed(rail);
-    if (rail->state == HV_RAIL_LIVE && stirred)
+    if (rail->state == HV_RAIL_LIVE && had_event)
         hv_rail_query(rail, &port);
-    if (rail->state == HV_RAIL_DORMANT && !hv_rail_query(rail, &port) &&
+    if (rail->state == HV_RAIL_INACTIVE && !hv_rail_query(rail, &port) &&
         !hv_rail_check(rail, fastest_live(rail->engine)))
-        revive(rail);
+        activate(rail);
     if (rail->state == HV_RAIL_LIVE)
         return INT_MAX;
-    return rail->state == HV_RAIL_DORMANT ? DORMANT_MS : RETRY_MS;
+    return rail->state == HV_RAIL_INACTIVE ? INACTIVE_MS : RETRY_MS;
 }
 
-static void *keep(void *arg)
+static void *monitor(void *arg)
 {
     struct hv_engine *engine = arg;
     const unsigned count = engine->rail_count;
     struct pollfd fds[HV_MAX_RAILS + 1];
     int64_t due[HV_MAX_RAILS];
-    eventfd_t rings;
+    eventfd_t wakes;
 
     for (unsigned i = 0; i < count; i++)
         due[i] =
-            engine->rails[i]->state == HV_RAIL_LIVE ? INT64_MAX : hw_now() + DORMANT_MS * HW_MS;
-    fds[count] = (struct pollfd){engine->bell, POLLIN};
+            engine->rails[i]->state == HV_RAIL_LIVE ? INT64_MAX : hw_now() + INACTIVE_MS * HW_MS;
+    fds[count] = (struct pollfd){engine->wake_fd, POLLIN};
     while (!engine->stopping) {
-        int64_t until = hv_buffers_tend(engine);
+        int64_t until = hv_buffers_progress(engine);
 
         for (unsigned i = 0; i < count; i++) {
             const struct hv_rail *rail = engine->rails[i];
-            bool open = rail->state == HV_RAIL_LIVE || rail->state == HV_RAIL_DORMANT;
+            bool open = rail->state == HV_RAIL_LIVE || rail->state == HV_RAIL_INACTIVE;
 
             fds[i] = (struct pollfd){open ? rail->context->async_fd : -1, POLLIN};
             until = due[i] < until ? due[i] : until;
@@ -168,7 +169,7 @@ static void *keep(void *arg)
                                     : (int)(left / HW_MS + 1)) < 0)
             continue;
         if (fds[count].revents)
-            eventfd_read(engine->bell, &rings);
+            eventfd_read(engine->wake_fd, &wakes);
         for (unsigned i = 0; i < count; i++) {
             if (fds[i].revents)
                 take_events(engine->rails[i]);
@@ -177,31 +178,31 @@ static void *keep(void *arg)
             if (!fds[i].revents && hw_now() < due[i])
                 continue;
 
-            int rest = tend_rail(engine->rails[i], fds[i].revents);
+            int delay_ms = update_rail(engine->rails[i], fds[i].revents);
 
-            due[i] = rest == INT_MAX ? INT64_MAX : hw_now() + rest * HW_MS;
+            due[i] = delay_ms == INT_MAX ? INT64_MAX : hw_now() + delay_ms * HW_MS;
         }
     }
     return NULL;
 }
 
-int hv_keeper_start(struct hv_engine *engine)
+int hv_port_monitor_start(struct hv_engine *engine)
 {
-    engine->bell = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    if (engine->bell < 0)
+    engine->wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (engine->wake_fd < 0)
         return hw_fail(HAUL_ERESOURCE, "cannot make an eventfd: %m");
 
-    int status = hw_thread_start(&engine->keeper, "haul-rails", keep, engine);
+    int status = hw_thread_start(&engine->port_monitor, "haul-rails", monitor, engine);
 
     if (status)
-        close(engine->bell);
+        close(engine->wake_fd);
     return status;
 }
 
-void hv_keeper_stop(struct hv_engine *engine)
+void hv_port_monitor_stop(struct hv_engine *engine)
 {
     engine->stopping = true;
-    eventfd_write(engine->bell, 1);
-    pthread_join(engine->keeper, NULL);
-    close(engine->bell);
+    eventfd_write(engine->wake_fd, 1);
+    pthread_join(engine->port_monitor, NULL);
+    close(engine->wake_fd);
 }

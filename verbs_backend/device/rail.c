@@ -48,7 +48,7 @@ int hv_rail_open(struct hv_rail *rail, struct ibv_device *device)
     if (status)
         hv_rail_close(rail);
     else
-        rail->state = HV_RAIL_DORMANT;
+        rail->state = HV_RAIL_INACTIVE;
     return status;
 }
 

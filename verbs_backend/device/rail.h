@@ -21,7 +21,7 @@
 #define HV_REASON_SIZE 256
 #define HV_SOFTWARE_VENDOR 0xffffff /* what Soft-RoCE reports */
 /* From this many queue pairs on, an agent makes only those without which a transfer suffers. */
-#define HV_CROWDED 1024
+#define HV_QP_SOFT_LIMIT 1024
 
 /* The best first. The values are on the wire. InfiniBand's GIDs count as link-local. */
 enum hv_family { HV_IPV4, HV_IPV6, HV_LINK_LOCAL, HV_FAMILIES };
@@ -51,18 +51,18 @@ enum hv_counter {
     HV_COUNTERS
 };
 
-/* A queue pair, with its seat at a completion queue. */
+/* A queue pair, with its CQ slot at a completion queue. */
 struct hv_queues {
     struct ibv_qp *qp;
     struct hv_cq *cq;
-    unsigned seat;
+    unsigned cq_slot;
     uint32_t max_inline;
 };
 
-/* Only the keeper's thread changes it, once the engine is open. */
+/* Only the port monitor's thread changes it, once the engine is open. */
 enum hv_rail_state {
-    HV_RAIL_CLOSED,  /* its device has failed, and does not open yet */
-    HV_RAIL_DORMANT, /* open, but down or slow: no memory is registered with it */
+    HV_RAIL_CLOSED,   /* its device has failed, and does not open yet */
+    HV_RAIL_INACTIVE, /* open, but down or slow: no memory is registered with it */
     HV_RAIL_LIVE,
     HV_RAIL_FAILED, /* its device has failed; its queue pairs are being destroyed */
 };
@@ -87,7 +87,8 @@ struct hv_rail {
     char name[IBV_SYSFS_NAME_MAX + 8];
     struct hw_place place;
 
-    /* These stay as they are while the rail has a queue pair, and under the engine's `life`. */
+    /* These stay as they are while the rail has a queue pair, and under the engine's `device_lock`.
+     */
     struct ibv_context *context;
     struct ibv_pd *pd;
     struct ibv_comp_channel *comp_channel;
@@ -96,7 +97,7 @@ struct hv_rail {
 
     pthread_mutex_t lock; /* for this group */
     _Atomic enum hv_rail_state state;
-    unsigned life; /* how often it has become live; keys last for one life */
+    unsigned generation; /* how often it has become live; keys last for one generation */
     struct hv_port seen;
     char unused[HV_REASON_SIZE]; /* why it is not live */
     struct hv_crew crew;
@@ -133,21 +134,22 @@ struct hv_engine {
     int64_t listened_at; /* when progress() last found the completion channels empty, or 0 */
 
     atomic_uint qp_count;
-    atomic_uint revivals;       /* how often a rail has become live since the start */
-    atomic_bool has_partial;    /* some memory lacks a live rail, or has failed in use */
-    _Atomic uint32_t favourite; /* the rails near the latest GPU region, else the largest region */
+    atomic_uint activations; /* how often a rail has become live since the start */
+    atomic_bool has_partial; /* some memory lacks a live rail, or has failed in use */
+    _Atomic uint32_t
+        preferred_rails; /* the rails near the latest GPU region, else the largest region */
 
     /* Shared while a device is called, except for a queue pair; exclusive to open or close it. */
-    pthread_rwlock_t life;
+    pthread_rwlock_t device_lock;
     pthread_mutex_t lock; /* for this group */
     LIST_HEAD(, hv_mem) mems;
     LIST_HEAD(, hv_conn) conns;
     TAILQ_HEAD(, hv_buffer) buffers;
-    uint64_t favourite_weight;
+    uint64_t preferred_weight;
     uint64_t far_gpus; /* a bit for each GPU that the log has called far from every NIC */
 
-    pthread_t keeper;
-    int bell; /* an eventfd that wakes the keeper */
+    pthread_t port_monitor;
+    int wake_fd; /* an eventfd that wakes the port monitor */
     atomic_bool stopping;
 };
 
@@ -161,15 +163,15 @@ static inline bool hv_has(uint32_t set, unsigned index)
     return set >> index & 1;
 }
 
-static inline bool hv_is_crowded(const struct hv_engine *engine)
+static inline bool hv_has_many_qps(const struct hv_engine *engine)
 {
-    return atomic_load_explicit(&engine->qp_count, memory_order_relaxed) >= HV_CROWDED;
+    return atomic_load_explicit(&engine->qp_count, memory_order_relaxed) >= HV_QP_SOFT_LIMIT;
 }
 
 /* settings.c */
 void hv_settings_read(struct hv_engine *engine);
 /* UCX's list of devices, or NULL. */
-const char *hv_site_devices(void);
+const char *hv_ucx_net_devices(void);
 struct hv_setting hv_traffic_class(const struct hv_rail *rail, bool ethernet);
 
 /* address.c */
@@ -188,10 +190,10 @@ int hv_address_family(const struct hv_address *a, const struct hv_address *b);
 unsigned hv_address_prefix(const struct hv_address *a, const struct hv_address *b, int family);
 
 /* rail.c */
-/* Opens the rail's device, which leaves the rail dormant. */
+/* Opens the rail's device, which leaves the rail inactive. */
 int hv_rail_open(struct hv_rail *rail, struct ibv_device *device);
 void hv_rail_close(struct hv_rail *rail);
-/* Fails, and notes the reason, if the port as it was last seen should stay dormant. */
+/* Fails, and notes the reason, if the port as it was last seen should stay inactive. */
 int hv_rail_check(struct hv_rail *rail, double fastest_gbit);
 uint32_t hv_rails_live(const struct hv_engine *engine);
 /* Those of the rails in `among` that are nearest to `place`. */
@@ -203,8 +205,8 @@ int hv_rails_open(struct hv_engine *engine);
 void hv_rails_close(struct hv_engine *engine);
 
 /* port_monitor.c */
-int hv_keeper_start(struct hv_engine *engine);
-void hv_keeper_stop(struct hv_engine *engine);
+int hv_port_monitor_start(struct hv_engine *engine);
+void hv_port_monitor_stop(struct hv_engine *engine);
 
 /* report.c */
 void hv_describe(struct hw_engine *core, const struct hw_facts *facts);

@@ -99,10 +99,10 @@ void hv_describe(struct hw_engine *core, const struct hw_facts *facts)
 {
     struct hv_engine *engine = core->priv;
 
-    pthread_rwlock_rdlock(&engine->life);
+    pthread_rwlock_rdlock(&engine->device_lock);
     for (unsigned i = 0; i < engine->rail_count; i++)
         describe_rail(engine->rails[i], facts);
-    pthread_rwlock_unlock(&engine->life);
+    pthread_rwlock_unlock(&engine->device_lock);
 }
 
 void hv_metrics(struct hw_engine *core, hw_metric_fn fn, void *arg)

@@ -65,7 +65,7 @@ void hv_settings_read(struct hv_engine *engine)
     engine->pkey = setting_of(engine, "verbs_pkey", "PKEY");
 }
 
-const char *hv_site_devices(void)
+const char *hv_ucx_net_devices(void)
 {
     return secure_getenv("UCX_NET_DEVICES");
 }

@@ -72,7 +72,7 @@ static void add_tail(struct hv_conn *conn, struct hv_slice *slice, struct hv_cha
     bool signals =
         job->signal && !job->out && !has_data(job) && (!chain->count || signal_can_follow(job));
     int slot = signals && job->signal == HV_TAIL_IMMEDIATE
-                   ? hv_slot_find(&conn->slots, job->batch->signal)
+                   ? hv_signal_slot_find(&conn->signal_slots, job->batch->signal)
                    : 0;
 
     if (signals && slot >= 0) {
@@ -91,17 +91,17 @@ static void send_slice(struct hv_pair *pair, struct hv_job *job)
     struct hv_rdma *rdma = pair->conn->rdma;
     struct hv_slice *slice = TAILQ_FIRST(&rdma->free_slices);
     struct hv_slice *redo = TAILQ_FIRST(&job->redo);
-    struct hw_cursor *from = redo ? &redo->stretch : &job->next;
+    struct hw_cursor *from = redo ? &redo->range : &job->next;
     struct hv_chain chain;
 
     TAILQ_REMOVE(&rdma->free_slices, slice, entry);
     rdma->free_slice_count--;
-    *slice = (struct hv_slice){.job = job, .pair = pair, .stretch = *from};
+    *slice = (struct hv_slice){.job = job, .pair = pair, .range = *from};
     chain.count = chain.sge_count = 0;
     if (from->left)
         hv_chain_data(&chain, pair, job->batch, from,
                       hw_min(hv_pair_room(pair) - HV_TAIL_REQUESTS, HV_SLICE_REQUESTS));
-    slice->stretch.left -= from->left;
+    slice->range.left -= from->left;
     if (redo && !from->left) {
         TAILQ_REMOVE(&job->redo, redo, entry);
         hv_slice_free(rdma, redo);
@@ -109,7 +109,7 @@ static void send_slice(struct hv_pair *pair, struct hv_job *job)
     add_tail(pair->conn, slice, &chain);
     job->out++;
     TAILQ_INSERT_TAIL(&pair->slices, slice, entry);
-    hv_pair_post(pair, chain.requests, chain.count, slice, slice->stretch.left);
+    hv_pair_post(pair, chain.requests, chain.count, slice, slice->range.left);
 }
 
 /* Prefers the rails that are near the two regions of the job's next segment. */
@@ -128,7 +128,7 @@ static void aim(struct hv_job *job, struct hw_cursor from)
 static struct hv_pair *next_pair(struct hv_conn *conn, struct hv_job *job)
 {
     const struct hv_slice *redo = TAILQ_FIRST(&job->redo);
-    const struct hw_cursor *from = redo ? &redo->stretch : &job->next;
+    const struct hw_cursor *from = redo ? &redo->range : &job->next;
 
     /* Keep one slice free for cutting up those that came back to be sent again. */
     if (conn->rdma->free_slice_count < (redo ? 1 : 2))
@@ -136,7 +136,7 @@ static struct hv_pair *next_pair(struct hv_conn *conn, struct hv_job *job)
     if (!from->left && (!job->signal || job->out))
         return NULL;
     if (!from->left && job->signal == HV_TAIL_IMMEDIATE &&
-        hv_slot_find(&conn->slots, job->batch->signal) < 0)
+        hv_signal_slot_find(&conn->signal_slots, job->batch->signal) < 0)
         return NULL;
     aim(job, *from);
     return hv_pair_pick(conn, &job->sets, hw_min(from->left, job->slice_bytes),
@@ -158,15 +158,15 @@ static bool job_advance(struct hv_conn *conn, struct hv_job *job)
     return true;
 }
 
-bool hv_rdma_pump(struct hv_conn *conn)
+bool hv_rdma_progress(struct hv_conn *conn)
 {
-    bool stirred = conn->rdma->stirred;
+    bool changed = conn->rdma->changed;
     bool worked = false;
 
-    conn->rdma->stirred = false;
+    conn->rdma->changed = false;
     for (struct hv_job *job = TAILQ_FIRST(&conn->rdma->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, entry);
-        if (stirred || job->batch->aborted)
+        if (changed || job->batch->aborted)
             worked |= job_advance(conn, job);
     }
     return worked;
@@ -241,7 +241,7 @@ void hv_jobs_review(struct hv_conn *conn)
     TAILQ_FOREACH(job, &conn->rdma->jobs, entry)
         if (has_data(job) || job->signal)
             find_rail_sets(conn, job);
-    conn->rdma->stirred = true;
+    conn->rdma->changed = true;
 }
 
 static void size_slices(struct hv_job *job)

@@ -40,7 +40,7 @@ struct hv_job {
 struct hv_slice {
     struct hv_job *job;
     struct hv_pair *pair;
-    struct hw_cursor stretch;
+    struct hw_cursor range;
     enum hv_tail tail;
     uint8_t slot; /* with HV_TAIL_IMMEDIATE */
     bool completed;
@@ -64,8 +64,8 @@ struct hv_rdma {
     TAILQ_HEAD(, hv_job) free_jobs;
     TAILQ_HEAD(, hv_slice) free_slices;
     unsigned free_slice_count;
-    bool stirred; /* something happened that may let a job go on */
-    struct hv_job job_pool[HV_DEPTH + HV_WINDOW_SLOTS];
+    bool changed; /* something happened that may let a job go on */
+    struct hv_job job_pool[HV_DEPTH + HW_STAGING_SLOTS];
     struct hv_slice slice_pool[2 * HV_DEPTH];
 };
 
@@ -73,12 +73,12 @@ struct hv_rdma {
  * Signals that go as immediate data, which has room only for a slot's number. Both ends remember
  * each slot's last signal, so one that is repeated need not be written again.
  */
-struct hv_slots {
-    struct hv_signal last[HV_SLOTS];
-    uint32_t handled[HV_SLOTS];        /* signals that each slot has carried */
-    uint8_t errors[HV_SLOTS];          /* target: minus the last status */
-    struct hv_slice *owners[HV_SLOTS]; /* initiator: the slice that awaits its reply */
-    int rewritten;                     /* initiator: the slot that was written last */
+struct hv_signal_slots {
+    struct hv_signal last[HV_SIGNAL_SLOTS];
+    uint32_t handled[HV_SIGNAL_SLOTS];        /* signals that each slot has carried */
+    uint8_t errors[HV_SIGNAL_SLOTS];          /* target: minus the last status */
+    struct hv_slice *owners[HV_SIGNAL_SLOTS]; /* initiator: the slice that awaits its reply */
+    int rewritten;                            /* initiator: the slot that was written last */
 };
 
 extern const struct hw_direct_ops hv_rdma_ops;
@@ -91,7 +91,7 @@ void hv_job_start(struct hv_conn *conn, struct hw_batch *batch,
 /* Looks again at what each job can use, after a rail pair or a key has failed. */
 void hv_jobs_review(struct hv_conn *conn);
 /* Posts and finishes what it can. True if it did. */
-bool hv_rdma_pump(struct hv_conn *conn);
+bool hv_rdma_progress(struct hv_conn *conn);
 
 /* slice.c */
 void hv_slice_free(struct hv_rdma *rdma, struct hv_slice *slice);
@@ -100,7 +100,7 @@ void hv_job_fail(struct hv_job *job, int status, const char *reason);
 void hv_slice_completed(struct hv_slice *slice);
 void hv_slice_replied(struct hv_slice *slice, int status);
 /* One of its requests has failed, as hw_error() says. True if a key is at fault, not the rail. */
-bool hv_slice_blame(struct hv_slice *slice, const struct hv_completion *wc);
+bool hv_slice_failed(struct hv_slice *slice, const struct hv_completion *wc);
 /*
  * Once both queue pairs are gone: finishes the rail pair's slices, or queues them to be sent again.
  */
@@ -118,7 +118,7 @@ void hv_chain_flush(struct hv_chain *chain, const struct hv_pair *pair);
 /* signal.c */
 enum hv_tail hv_signal_choose(const struct hv_engine *engine, const struct hw_signal *signal);
 /* A free slot, at best one that holds this signal already; or -1. */
-int hv_slot_find(const struct hv_slots *slots, const struct hw_signal *signal);
+int hv_signal_slot_find(const struct hv_signal_slots *slots, const struct hw_signal *signal);
 void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice);
 void hv_signal_arrived(struct hv_pair *pair, uint32_t value);
 /* Applies and answers the signals that core could not take before. True if it now took any. */
@@ -126,6 +126,6 @@ bool hv_signals_retry(struct hv_pair *pair);
 void hv_reply_arrived(struct hv_pair *pair, uint32_t value);
 void hv_replies_send(struct hv_pair *pair);
 /* Reads the peer's HV_STOPPED, and learns which signals on this rail pair it had applied. */
-void hv_slots_recover(struct hv_pair *pair, struct hw_reader *in);
+void hv_signal_slots_recover(struct hv_pair *pair, struct hw_reader *in);
 
 #endif

@@ -27,14 +27,14 @@ static struct hv_signal encode(const struct hw_signal *signal)
     return (struct hv_signal){signal->key->region->id, signal->address, signal->value, signal->add};
 }
 
-int hv_slot_find(const struct hv_slots *slots, const struct hw_signal *signal)
+int hv_signal_slot_find(const struct hv_signal_slots *slots, const struct hw_signal *signal)
 {
     struct hv_signal wanted = encode(signal);
     int found = -1;
 
-    for (int i = 0; i < HV_SLOTS; i++) {
+    for (int i = 0; i < HV_SIGNAL_SLOTS; i++) {
         /* Starting after the last one that was rewritten, the oldest is replaced. */
-        int slot = (slots->rewritten + 1 + i) % HV_SLOTS;
+        int slot = (slots->rewritten + 1 + i) % HV_SIGNAL_SLOTS;
 
         if (slots->owners[slot])
             continue;
@@ -67,7 +67,7 @@ static void chain_atomic(struct hv_chain *chain, const struct hv_pair *pair,
 static void chain_immediate(struct hv_chain *chain, struct hv_slice *slice,
                             const struct hw_signal *signal)
 {
-    struct hv_slots *slots = &slice->pair->conn->slots;
+    struct hv_signal_slots *slots = &slice->pair->conn->signal_slots;
     struct hv_qp *qp = slice->pair->qp;
     struct hv_signal record = encode(signal);
     size_t offset = slice->slot * sizeof(record);
@@ -104,7 +104,7 @@ void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice)
 /* One that is held leaves no trace, so that after a break it counts as never sent. */
 static bool apply(struct hv_pair *pair, unsigned slot)
 {
-    struct hv_slots *slots = &pair->conn->slots;
+    struct hv_signal_slots *slots = &pair->conn->signal_slots;
     struct hv_signal signal = slots->last[slot];
 
     if (pair->traffic.fresh >> slot & 1)
@@ -128,7 +128,7 @@ void hv_signal_arrived(struct hv_pair *pair, uint32_t value)
 {
     unsigned slot = value & UINT8_MAX;
 
-    if (slot >= HV_SLOTS || pair->conn->core->initiator) {
+    if (slot >= HV_SIGNAL_SLOTS || pair->conn->core->initiator) {
         hv_conn_fail(pair->conn, hv_malformed("signal"));
         return;
     }
@@ -153,13 +153,14 @@ void hv_replies_send(struct hv_pair *pair)
     while (pair->traffic.replies) {
         unsigned slot = __builtin_ctz(pair->traffic.replies);
 
-        if (!hv_pair_tell(pair, hv_immediate(HV_REPLY, pair->conn->slots.errors[slot] << 8 | slot)))
+        if (!hv_pair_send_immediate(
+                pair, hv_immediate(HV_REPLY, pair->conn->signal_slots.errors[slot] << 8 | slot)))
             return;
         pair->traffic.replies &= ~(1u << slot);
     }
 }
 
-static void resolve_slot(struct hv_slots *slots, unsigned slot, uint8_t error)
+static void resolve_slot(struct hv_signal_slots *slots, unsigned slot, uint8_t error)
 {
     struct hv_slice *slice = slots->owners[slot];
 
@@ -171,24 +172,24 @@ static void resolve_slot(struct hv_slots *slots, unsigned slot, uint8_t error)
 
 void hv_reply_arrived(struct hv_pair *pair, uint32_t value)
 {
-    struct hv_slots *slots = &pair->conn->slots;
+    struct hv_signal_slots *slots = &pair->conn->signal_slots;
     unsigned slot = value & UINT8_MAX;
 
-    if (slot < HV_SLOTS && slots->owners[slot] && slots->owners[slot]->pair == pair)
+    if (slot < HV_SIGNAL_SLOTS && slots->owners[slot] && slots->owners[slot]->pair == pair)
         resolve_slot(slots, slot, value >> 8);
     else
         hv_conn_fail(pair->conn, hv_malformed("reply to a signal"));
 }
 
-void hv_slots_recover(struct hv_pair *pair, struct hw_reader *in)
+void hv_signal_slots_recover(struct hv_pair *pair, struct hw_reader *in)
 {
-    struct hv_slots *slots = &pair->conn->slots;
-    uint32_t handled[HV_SLOTS];
-    uint8_t errors[HV_SLOTS];
+    struct hv_signal_slots *slots = &pair->conn->signal_slots;
+    uint32_t handled[HV_SIGNAL_SLOTS];
+    uint8_t errors[HV_SIGNAL_SLOTS];
 
     hw_get(in, handled, sizeof(handled));
-    hw_get(in, errors, HV_SLOTS);
-    for (unsigned slot = 0; slot < HV_SLOTS; slot++) {
+    hw_get(in, errors, HV_SIGNAL_SLOTS);
+    for (unsigned slot = 0; slot < HV_SIGNAL_SLOTS; slot++) {
         if (!slots->owners[slot] || slots->owners[slot]->pair != pair)
             continue;
         /*

@@ -22,7 +22,7 @@ static void slice_leave(struct hv_slice *slice)
 {
     TAILQ_REMOVE(&slice->pair->slices, slice, entry);
     slice->job->out--;
-    slice->pair->conn->rdma->stirred = true;
+    slice->pair->conn->rdma->changed = true;
 }
 
 static void slice_done(struct hv_slice *slice)
@@ -58,16 +58,16 @@ static void explain(char *out, const char *whose, const struct hw_extent *region
              region->device >= 0 ? "; an IOMMU or ACS may block GPUDirect" : "");
 }
 
-static void spoil_local(struct hv_slice *slice, uint32_t index)
+static void disable_local(struct hv_slice *slice, uint32_t index)
 {
     const struct hw_batch *batch = slice->job->batch;
     char reason[HV_REASON_SIZE];
 
     explain(reason, slice->pair->rail->name, batch->cursor.plan->local[index]);
-    hv_mem_spoil(batch->mems[index], reason);
+    hv_mem_disable(batch->mems[index], reason);
 }
 
-static void spoil_remote(struct hv_slice *slice, uint32_t index)
+static void disable_remote(struct hv_slice *slice, uint32_t index)
 {
     struct hw_key *key = slice->job->batch->keys[index];
     struct hv_keys *keys = key->priv;
@@ -86,20 +86,20 @@ static void spoil_remote(struct hv_slice *slice, uint32_t index)
  * with an error that names the region. After that, GPU memory may still be there and out of the
  * NIC's reach, which staging will show.
  */
-bool hv_slice_blame(struct hv_slice *slice, const struct hv_completion *wc)
+bool hv_slice_failed(struct hv_slice *slice, const struct hv_completion *wc)
 {
     struct hv_job *job = slice->job;
     uint32_t remote = wc->id.remote;
 
     if (wc->status == IBV_WC_LOC_PROT_ERR && wc->id.local) {
-        spoil_local(slice, wc->id.local - 1);
+        disable_local(slice, wc->id.local - 1);
     } else if (wc->status == IBV_WC_REM_OP_ERR && remote) {
-        spoil_remote(slice, remote - 1);
+        disable_remote(slice, remote - 1);
     } else if (wc->status != IBV_WC_REM_ACCESS_ERR) {
         return false;
     } else if (++job->refusals > 1) {
         if (remote && job->batch->keys[remote - 1]->region->device >= 0)
-            spoil_remote(slice, remote - 1);
+            disable_remote(slice, remote - 1);
         else
             hv_job_fail(job, HAUL_EREVOKED, "the peer's NIC refused a key: its region is gone");
     }
@@ -126,7 +126,7 @@ static void slice_retry(struct hv_slice *slice)
         hv_count(slice->pair->rail, HV_RETRIES, 1);
     hv_conn_stalled(slice->pair->conn);
     slice_leave(slice);
-    if (slice->stretch.left)
+    if (slice->range.left)
         TAILQ_INSERT_TAIL(&job->redo, slice, entry);
     else
         hv_slice_free(slice->pair->conn->rdma, slice);

@@ -129,7 +129,7 @@ static int make(struct hv_engine *engine, struct hv_buffer *buffer)
     return status;
 }
 
-static struct hv_buffer *next_order(struct hv_engine *engine)
+static struct hv_buffer *next_pending(struct hv_engine *engine)
 {
     struct hv_buffer *buffer;
 
@@ -141,9 +141,9 @@ static struct hv_buffer *next_order(struct hv_engine *engine)
     return buffer;
 }
 
-int64_t hv_buffers_tend(struct hv_engine *engine)
+int64_t hv_buffers_progress(struct hv_engine *engine)
 {
-    for (struct hv_buffer *buffer; (buffer = next_order(engine));) {
+    for (struct hv_buffer *buffer; (buffer = next_pending(engine));) {
         int status = make(engine, buffer);
 
         if (status)
@@ -163,7 +163,7 @@ void hv_buffers_free(struct hv_engine *engine)
 }
 
 /* With the engine's lock. Lowers `*size` to what the budget allows; to 0 if it allows none. */
-static void ration(const struct hv_engine *engine, bool initiator, int device, uint64_t *size)
+static void apply_budget(const struct hv_engine *engine, bool initiator, int device, uint64_t *size)
 {
     const struct hv_buffer *buffer;
     uint64_t lent = 0;
@@ -185,7 +185,7 @@ int hv_buffer_get(struct hw_conn *conn, int device, uint64_t size, struct hv_buf
     struct hv_buffer *buffer;
 
     pthread_mutex_lock(&engine->lock);
-    ration(engine, conn->initiator, device, &size);
+    apply_budget(engine, conn->initiator, device, &size);
     TAILQ_FOREACH(buffer, &engine->buffers, entry)
         if (!buffer->conn && buffer->status >= 0 && buffer->device == device &&
             buffer->asked == size && buffer->node == node)
@@ -201,10 +201,11 @@ int hv_buffer_get(struct hw_conn *conn, int device, uint64_t size, struct hv_buf
     }
     pthread_mutex_unlock(&engine->lock);
     if (!buffer)
-        return size ? hw_no_memory("a staging buffer")
-                    : hw_fail(HAUL_ELIMIT, "other peers have all windows of GPU %d", device);
+        return size
+                   ? hw_no_memory("a staging buffer")
+                   : hw_fail(HAUL_ELIMIT, "other peers have all staging buffers of GPU %d", device);
     if (buffer->status == HAUL_PENDING)
-        eventfd_write(engine->bell, 1);
+        eventfd_write(engine->wake_fd, 1);
     *out = buffer;
     return HAUL_OK;
 }
@@ -218,5 +219,5 @@ void hv_buffer_put(struct hv_engine *engine, struct hv_buffer **buffer)
     (*buffer)->freed_at = hw_now();
     pthread_mutex_unlock(&engine->lock);
     *buffer = NULL;
-    eventfd_write(engine->bell, 1);
+    eventfd_write(engine->wake_fd, 1);
 }

@@ -1,7 +1,7 @@
 /*
- * The engine's pool of registered buffers, for the rings and windows of all its connections.
- * Making one is slow, so the keeper's thread does it, and frees those that nobody has taken for a
- * while.
+ * The engine's pool of registered buffers, for the rings and staging buffers of all its
+ * connections. Making one is slow, so the port monitor's thread does it, and frees those that
+ * nobody has taken for a while.
  */
 #ifndef HV_BUFFERS_H
 #define HV_BUFFERS_H
@@ -33,9 +33,9 @@ struct hv_buffer {
 int hv_buffer_get(struct hw_conn *conn, int device, uint64_t size, struct hv_buffer **buffer);
 /* Gives it back, if there is one, and stores NULL. No NIC may touch it any more. */
 void hv_buffer_put(struct hv_engine *engine, struct hv_buffer **buffer);
-/* For the keeper: makes and frees what is due. Returns when to call again, or INT64_MAX. */
-int64_t hv_buffers_tend(struct hv_engine *engine);
-/* The keeper has stopped, and all are free. */
+/* For the port monitor: makes and frees what is due. Returns when to call again, or INT64_MAX. */
+int64_t hv_buffers_progress(struct hv_engine *engine);
+/* The port monitor has stopped, and all are free. */
 void hv_buffers_free(struct hv_engine *engine);
 
 #endif

@@ -3,7 +3,7 @@
 
 #include "verbs_backend/memory/mem.h"
 
-bool hv_keys_cut(struct hv_keys *keys, uint64_t address, uint64_t length, unsigned shift)
+bool hv_keys_split(struct hv_keys *keys, uint64_t address, uint64_t length, unsigned shift)
 {
     if (shift > HV_WHOLE)
         return false;
@@ -35,7 +35,7 @@ int hv_keys_get(struct hw_reader *in, uint64_t address, uint64_t length, unsigne
                 struct hv_keys **out)
 {
     struct hv_keys head = {.rail_count = rail_count};
-    bool fits = hv_keys_cut(&head, address, length, hw_get_int(in, 1));
+    bool fits = hv_keys_split(&head, address, length, hw_get_int(in, 1));
 
     head.flags = hw_get_int(in, 1);
     head.rails = hw_get_int(in, 4);

@@ -58,7 +58,7 @@ static unsigned flags_of(const struct hv_mem *mem)
     unsigned flags = HV_KEY_ATOMIC | HV_KEY_ATOMIC_GLOBAL;
     int device = mem->extent.device;
 
-    /* Dormant rails count too, since they may come to life. */
+    /* Inactive rails count too, since they may become live. */
     for (unsigned i = 0; i < engine->rail_count; i++) {
         if (engine->rails[i]->device.atomic_cap == IBV_ATOMIC_NONE)
             flags = 0;
@@ -68,7 +68,7 @@ static unsigned flags_of(const struct hv_mem *mem)
     return device >= 0 && hw_gpu_rdma_needs_flush(device) ? HV_KEY_NEEDS_FLUSH : flags;
 }
 
-/* With the engine's `life`. A rail that refuses costs only itself. */
+/* With the engine's `device_lock`. A rail that refuses costs only itself. */
 static int enlist(struct hv_mem *mem)
 {
     struct hv_engine *engine = mem->engine;
@@ -94,9 +94,9 @@ static int enlist(struct hv_mem *mem)
     LIST_INSERT_HEAD(&engine->mems, mem, in_engine);
     report_if_far(mem, &place);
     /* The engine's own buffers have no id, and say nothing about what will move. */
-    if (mem->extent.id && weight >= engine->favourite_weight) {
-        engine->favourite = mem->keys.near;
-        engine->favourite_weight = weight;
+    if (mem->extent.id && weight >= engine->preferred_weight) {
+        engine->preferred_rails = mem->keys.near;
+        engine->preferred_weight = weight;
     }
     pthread_mutex_unlock(&engine->lock);
     return HAUL_OK;
@@ -111,7 +111,7 @@ int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, st
 
     if (region->device >= 0 && hw_gpu_rdma_check(region->device))
         return HAUL_ENOPATH;
-    if (!hv_keys_cut(&keys, region->address, region->length, shift))
+    if (!hv_keys_split(&keys, region->address, region->length, shift))
         return hw_fail(HAUL_ELIMIT, "the region is more than %d pieces of %" PRIu64 " bytes",
                        HV_MAX_PIECES, UINT64_C(1) << shift);
 
@@ -126,11 +126,11 @@ int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, st
     mem->mrs = (struct ibv_mr **)(mem + 1);
     mem->keys.table = (uint32_t *)(mem->mrs + count);
     mem->rkeys = (_Atomic uint32_t *)(mem->keys.table + count);
-    pthread_rwlock_rdlock(&engine->life);
+    pthread_rwlock_rdlock(&engine->device_lock);
 
     int status = enlist(mem);
 
-    pthread_rwlock_unlock(&engine->life);
+    pthread_rwlock_unlock(&engine->device_lock);
     if (status)
         free(mem);
     else
@@ -142,18 +142,18 @@ void hv_mem_deregister(struct hv_mem *mem)
 {
     struct hv_engine *engine = mem->engine;
 
-    pthread_rwlock_rdlock(&engine->life);
+    pthread_rwlock_rdlock(&engine->device_lock);
     pthread_mutex_lock(&engine->lock);
     LIST_REMOVE(mem, in_engine);
     pthread_mutex_unlock(&engine->lock);
     for (unsigned i = 0; i < mem->keys.rail_count; i++)
         hv_unpin(mem, i);
-    pthread_rwlock_unlock(&engine->life);
+    pthread_rwlock_unlock(&engine->device_lock);
     free(mem->fault);
     free(mem);
 }
 
-void hv_mem_spoil(struct hv_mem *mem, const char *reason)
+void hv_mem_disable(struct hv_mem *mem, const char *reason)
 {
     char *copy = strdup(reason);
     char *none = NULL;
@@ -165,7 +165,7 @@ void hv_mem_spoil(struct hv_mem *mem, const char *reason)
         free(copy);
 }
 
-void hv_mems_leave(struct hv_rail *rail)
+void hv_mems_unpin_rail(struct hv_rail *rail)
 {
     struct hv_mem *mem;
 
@@ -177,7 +177,7 @@ void hv_mems_leave(struct hv_rail *rail)
     }
 }
 
-void hv_mems_enter(struct hv_rail *rail)
+void hv_mems_pin_rail(struct hv_rail *rail)
 {
     struct hv_mem *mem;
 

@@ -71,7 +71,7 @@ static inline uint64_t hv_piece_left(const struct hv_keys *keys, uint64_t addres
 
 /* keys.c */
 /* Sets `address`, `first`, `shift` and `pieces`. False if the pieces are too many. */
-bool hv_keys_cut(struct hv_keys *keys, uint64_t address, uint64_t length, unsigned shift);
+bool hv_keys_split(struct hv_keys *keys, uint64_t address, uint64_t length, unsigned shift);
 /* Offers the keys of those of `rails` that have it. */
 void hv_keys_put(struct hw_writer *out, const struct hv_mem *mem, uint32_t rails);
 /* Decodes the keys for a range of a peer that has `rail_count` rails. */
@@ -89,9 +89,10 @@ void hv_unpin(struct hv_mem *mem, unsigned rail);
 int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, struct hv_mem **mem);
 void hv_mem_deregister(struct hv_mem *mem);
 /* Takes it off the direct lane for good, and logs the reason. */
-void hv_mem_spoil(struct hv_mem *mem, const char *reason);
-/* With the engine's `life` held exclusively: all regions leave a rail, or register with it. */
-void hv_mems_leave(struct hv_rail *rail);
-void hv_mems_enter(struct hv_rail *rail);
+void hv_mem_disable(struct hv_mem *mem, const char *reason);
+/* With the engine's `device_lock` held exclusively: all regions leave a rail, or register with it.
+ */
+void hv_mems_unpin_rail(struct hv_rail *rail);
+void hv_mems_pin_rail(struct hv_rail *rail);
 
 #endif

@@ -17,7 +17,7 @@ static void come_up(struct hv_pair *pair)
     pair->backoff = 0;
     pair->reason[0] = 0;
     if (conn->rdma)
-        conn->rdma->stirred = true;
+        conn->rdma->changed = true;
     if (!conn->ready)
         hv_conn_ready(conn, pair);
 }
@@ -35,7 +35,7 @@ static void sent(struct hv_pair *pair)
     if (post->time)
         hv_pair_measure(pair, post);
     if (pair->conn->rdma)
-        pair->conn->rdma->stirred = true;
+        pair->conn->rdma->changed = true;
     if (post->slice)
         hv_slice_completed(post->slice);
 }
@@ -45,7 +45,7 @@ static void received(struct hv_pair *pair, uint32_t immediate)
     uint32_t value = immediate & HV_VALUE_MASK;
 
     pair->traffic.received++;
-    pair->heard = ++pair->conn->arrivals;
+    pair->last_arrival = ++pair->conn->arrivals;
     switch (immediate >> HV_KIND_SHIFT) {
     case HV_CHUNK:
         hv_chunk_arrived(&pair->conn->pipes[HV_HOST_PIPE], value);
@@ -76,7 +76,7 @@ static struct hv_completion cause_of(struct hv_pair *pair, struct hv_completion 
 {
     struct hv_completion first = wcs[at];
 
-    for (; count > 0; at = 0, count = hv_seat_poll(&pair->qp->queues, wcs, POLL_BATCH))
+    for (; count > 0; at = 0, count = hv_cq_slot_poll(&pair->qp->queues, wcs, POLL_BATCH))
         for (; at < count; at++)
             if (wcs[at].status != IBV_WC_SUCCESS && wcs[at].status != IBV_WC_WR_FLUSH_ERR)
                 return wcs[at];
@@ -94,7 +94,7 @@ static void failed(struct hv_pair *pair, struct hv_completion wc)
 
     hw_set_error("%s (vendor_err %#x)", hv_api.ibv_wc_status_str(wc.status), wc.value);
 
-    bool keys_fault = slice && hv_slice_blame(slice, &wc);
+    bool keys_fault = slice && hv_slice_failed(slice, &wc);
 
     hv_pair_break(pair);
     pair->failed = !keys_fault;
@@ -112,7 +112,7 @@ static void restock(struct hv_pair *pair)
 bool hv_pair_poll(struct hv_pair *pair)
 {
     struct hv_completion wcs[POLL_BATCH];
-    int count = hv_seat_poll(&pair->qp->queues, wcs, POLL_BATCH);
+    int count = hv_cq_slot_poll(&pair->qp->queues, wcs, POLL_BATCH);
 
     if (count < 0) {
         hw_set_error("cannot poll a completion queue");

@@ -6,7 +6,7 @@
 
 #define FIRST_BACKOFF (50 * HW_MS)
 #define LAST_BACKOFF HW_SECOND
-#define LONG_SHOT_BACKOFF (10 * HW_SECOND) /* for two rails that are unlikely to meet */
+#define UNLIKELY_BACKOFF (10 * HW_SECOND) /* for two rails that are unlikely to meet */
 
 int hv_pair_add(struct hv_conn *conn, unsigned index, unsigned local, unsigned remote)
 {
@@ -21,7 +21,7 @@ int hv_pair_add(struct hv_conn *conn, unsigned index, unsigned local, unsigned r
 
     struct hv_port port = hv_rail_seen(pair->rail);
 
-    pair->pace = pair->sample = pair->line_pace = 8 / hv_port_gbit(&port.attr);
+    pair->mean_load_ns = pair->last_load_ns = pair->line_byte_ns = 8 / hv_port_gbit(&port.attr);
     pair->retry_at = conn->wanted_at = hw_now();
     TAILQ_INIT(&pair->slices);
     free(conn->pairs[index]);
@@ -32,7 +32,7 @@ int hv_pair_add(struct hv_conn *conn, unsigned index, unsigned local, unsigned r
 
 int64_t hv_pair_retry_time(const struct hv_pair *pair)
 {
-    return pair->retry_at + (pair->failed && !pair->pressing ? LONG_SHOT_BACKOFF : 0);
+    return pair->retry_at + (pair->failed && !pair->urgent ? UNLIKELY_BACKOFF : 0);
 }
 
 bool hv_pair_will_retry(const struct hv_pair *pair)
@@ -43,7 +43,7 @@ bool hv_pair_will_retry(const struct hv_pair *pair)
            hv_pair_retry_time(pair) - pair->conn->wanted_at < core->engine->timeout_ns;
 }
 
-void hv_pair_rest(struct hv_pair *pair)
+void hv_pair_back_off(struct hv_pair *pair)
 {
     pair->state = HV_DOWN;
     pair->retry_at = hw_now() + pair->backoff;
@@ -53,12 +53,13 @@ void hv_pair_rest(struct hv_pair *pair)
 }
 
 /*
- * These two write what has arrived here, for hv_slots_recover() and hv_pipe_recover() at the peer.
+ * These two write what has arrived here, for hv_signal_slots_recover() and hv_pipe_recover() at the
+ * peer.
  */
-static void put_slots(struct hw_writer *out, const struct hv_slots *slots)
+static void put_slots(struct hw_writer *out, const struct hv_signal_slots *slots)
 {
     hw_put(out, slots->handled, sizeof(slots->handled));
-    hw_put(out, slots->errors, HV_SLOTS);
+    hw_put(out, slots->errors, HV_SIGNAL_SLOTS);
 }
 
 static void put_pipe(struct hw_writer *out, const struct hv_pipe *pipe)
@@ -67,14 +68,14 @@ static void put_pipe(struct hw_writer *out, const struct hv_pipe *pipe)
     hw_put_int(out, pipe->in.arrived, 4);
 }
 
-static void say_stopped(struct hv_pair *pair)
+static void send_stopped(struct hv_pair *pair)
 {
     uint8_t buffer[512];
     struct hw_writer out = hv_message_on(HV_STOPPED, buffer, sizeof(buffer));
 
     hw_put_int(&out, pair->index, 1);
     hw_put_text(&out, pair->reason);
-    put_slots(&out, &pair->conn->slots);
+    put_slots(&out, &pair->conn->signal_slots);
     for (unsigned i = 0; i < HV_PIPES; i++)
         put_pipe(&out, &pair->conn->pipes[i]);
     hv_conn_send(pair->conn, &out);
@@ -101,7 +102,7 @@ static void log_break(struct hv_pair *pair)
 
 void hv_pair_break(struct hv_pair *pair)
 {
-    bool known_to_peer = pair->state > HV_MAKING || !pair->conn->core->initiator;
+    bool known_to_peer = pair->state > HV_CREATING || !pair->conn->core->initiator;
 
     snprintf(pair->reason, sizeof(pair->reason), "%s", hw_error());
     log_break(pair);
@@ -118,9 +119,9 @@ void hv_pair_break(struct hv_pair *pair)
     }
     pair->qp = NULL;
     if (known_to_peer)
-        say_stopped(pair);
+        send_stopped(pair);
     else
-        hv_pair_rest(pair);
+        hv_pair_back_off(pair);
 }
 
 bool hv_pair_broken(struct hv_pair *pair)
@@ -128,6 +129,6 @@ bool hv_pair_broken(struct hv_pair *pair)
     if (pair->qp->busy || !hv_qp_end(pair->qp, true))
         return false;
     pair->qp = NULL;
-    say_stopped(pair);
+    send_stopped(pair);
     return true;
 }

@@ -20,10 +20,10 @@ struct hv_slice;
 
 enum hv_pair_state {
     HV_DOWN,
-    HV_MAKING,  /* initiator: the rail's crew makes the queue pair */
-    HV_OFFERED, /* initiator: waits for HV_ACCEPT */
-    HV_JOINING, /* the rail's crew joins it to the peer's */
-    HV_PROBING, /* the first packet has not got through yet */
+    HV_CREATING,   /* initiator: the rail's crew makes the queue pair */
+    HV_OFFERED,    /* initiator: waits for HV_ACCEPT */
+    HV_CONNECTING, /* the rail's crew joins it to the peer's */
+    HV_PROBING,    /* the first packet has not got through yet */
     HV_UP,
     HV_BREAKING, /* the rail's crew destroys our end */
     HV_STOPPING, /* our end is gone; waits for HV_STOPPED */
@@ -61,12 +61,12 @@ struct hv_pair {
     } traffic;
 
     /* How fast it has been, for pick.c. */
-    double line_pace; /* nanoseconds for a byte, at the port's speed */
-    double pace;      /* nanoseconds for a unit of load */
-    double sample;    /* the same, for the last post alone */
-    int64_t finished; /* when that post completed */
-    int64_t took;     /* and how long it took */
-    uint64_t heard;   /* hv_conn.arrivals when something last came over it */
+    double line_byte_ns;   /* nanoseconds for a byte, at the port's speed */
+    double mean_load_ns;   /* nanoseconds for a unit of load */
+    double last_load_ns;   /* the same, for the last post alone */
+    int64_t finished;      /* when that post completed */
+    int64_t took;          /* and how long it took */
+    uint64_t last_arrival; /* hv_conn.arrivals when something last came over it */
 
     int64_t retry_at;
     int64_t backoff;
@@ -75,8 +75,8 @@ struct hv_pair {
     bool expected; /* it was the first choice for both its rails */
     bool optional; /* the target may decline it */
     bool declined;
-    bool wanted;   /* it is worth bringing up */
-    bool pressing; /* and that soon */
+    bool wanted; /* it is worth bringing up */
+    bool urgent; /* and that soon */
     bool has_record;
     uint8_t record[HV_STOPPED_RECORD]; /* of an HV_STOPPED that came while it broke */
     bool warned;                       /* the log says that it is down */
@@ -126,7 +126,7 @@ void hv_pair_break(struct hv_pair *pair);
 /* Goes on from HV_BREAKING, if the queue pair is gone by now. */
 bool hv_pair_broken(struct hv_pair *pair);
 /* Leaves it down, and sets when to try again: later after each failure. */
-void hv_pair_rest(struct hv_pair *pair);
+void hv_pair_back_off(struct hv_pair *pair);
 
 /* send_queue.c */
 /* How many work requests of bulk data it takes now. */
@@ -135,7 +135,7 @@ unsigned hv_pair_room(const struct hv_pair *pair);
 void hv_pair_post(struct hv_pair *pair, struct ibv_send_wr *requests, unsigned count,
                   struct hv_slice *slice, uint32_t bytes);
 /* Sends immediate data alone. False if there is no room. */
-bool hv_pair_tell(struct hv_pair *pair, uint32_t immediate);
+bool hv_pair_send_immediate(struct hv_pair *pair, uint32_t immediate);
 /* Posts a write that shows, by its completion, whether an idle rail pair works. */
 void hv_pair_probe(struct hv_pair *pair);
 
@@ -154,7 +154,7 @@ bool hv_pair_possible(const struct hv_conn *conn, uint32_t locals, uint32_t remo
 struct hv_pair *hv_pair_pick(struct hv_conn *conn, const struct hv_rail_sets *sets, uint64_t bytes,
                              unsigned requests);
 /* The rail pair that last delivered something, and so works. NULL if none is up. */
-struct hv_pair *hv_pair_freshest(const struct hv_conn *conn);
+struct hv_pair *hv_pair_last_heard(const struct hv_conn *conn);
 void hv_pair_measure(struct hv_pair *pair, const struct hv_post *post);
 
 /* completion.c */

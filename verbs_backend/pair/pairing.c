@@ -9,13 +9,13 @@
 #define HEAD_START (250 * HW_MS)
 
 /* What the present rail pairs do for one demand. */
-struct survey {
+struct coverage {
     int up;     /* the best rank of one that is up, or -1 */
     int coming; /* the same, of those that are being connected and have not failed */
 };
 
 /* How many rail pairs each rail is an end of. */
-struct tally {
+struct pair_counts {
     uint8_t local[HV_MAX_RAILS];
     uint8_t remote[HV_MAX_RAILS];
 };
@@ -58,35 +58,35 @@ static bool is_hopeful(const struct hv_pair *pair)
     return pair->proven || !pair->failed;
 }
 
-static struct survey survey_of(const struct hv_conn *conn, const struct hv_rail_sets *sets)
+static struct coverage coverage_of(const struct hv_conn *conn, const struct hv_rail_sets *sets)
 {
-    struct survey survey = {-1, -1};
+    struct coverage coverage = {-1, -1};
 
     for (unsigned i = 0; i < conn->pair_count; i++) {
         int rank = rank_of(conn->pairs[i], sets);
 
-        if (rank > survey.up && conn->pairs[i]->state == HV_UP)
-            survey.up = rank;
-        if (rank > survey.coming && conn->pairs[i]->state != HV_UP && !conn->pairs[i]->failed)
-            survey.coming = rank;
+        if (rank > coverage.up && conn->pairs[i]->state == HV_UP)
+            coverage.up = rank;
+        if (rank > coverage.coming && conn->pairs[i]->state != HV_UP && !conn->pairs[i]->failed)
+            coverage.coming = rank;
     }
-    return survey;
+    return coverage;
 }
 
-static struct tally tally_of(const struct hv_conn *conn, const struct hv_rail_sets *sets,
-                             int least_rank, bool only_hopeful)
+static struct pair_counts count_pairs(const struct hv_conn *conn, const struct hv_rail_sets *sets,
+                                      int least_rank, bool only_hopeful)
 {
-    struct tally tally = {0};
+    struct pair_counts pair_counts = {0};
 
     for (unsigned i = 0; i < conn->pair_count; i++) {
         const struct hv_pair *pair = conn->pairs[i];
 
         if (rank_of(pair, sets) >= least_rank && (!only_hopeful || is_hopeful(pair))) {
-            tally.local[pair->rail->index]++;
-            tally.remote[pair->remote]++;
+            pair_counts.local[pair->rail->index]++;
+            pair_counts.remote[pair->remote]++;
         }
     }
-    return tally;
+    return pair_counts;
 }
 
 /*
@@ -95,7 +95,7 @@ static struct tally tally_of(const struct hv_conn *conn, const struct hv_rail_se
  * netmask, so this takes the usual /24 and /64 for a subnet.
  */
 static uint64_t score(const struct hv_conn *conn, const struct hv_rail_sets *sets,
-                      const struct tally *taken, unsigned local, unsigned remote)
+                      const struct pair_counts *taken, unsigned local, unsigned remote)
 {
     const struct hv_address *a = &conn->locals[local];
     const struct hv_address *b = &conn->remotes[remote];
@@ -153,9 +153,9 @@ static struct hv_pair *add(struct hv_conn *conn, unsigned local, unsigned remote
  * `joined`, one of them must be missing from it. False if there are none.
  */
 static bool try_next(struct hv_conn *conn, const struct hv_rail_sets *sets, int least_rank,
-                     const struct tally *joined, bool optional)
+                     const struct pair_counts *joined, bool optional)
 {
-    struct tally taken = tally_of(conn, sets, 0, false);
+    struct pair_counts taken = count_pairs(conn, sets, 0, false);
     unsigned local = 0;
     unsigned remote = 0;
     uint64_t best = 0;
@@ -196,7 +196,7 @@ static void search(struct hv_conn *conn, struct hv_demand *demand, bool is_tryin
             continue;
         demand->batch = hw_min(hw_max(2 * demand->batch, 2), HV_MAX_PAIRS);
         /* Where many peers connect at once, slowness says little. */
-        demand->next_at = now + (hv_is_crowded(conn->engine) ? 8 * HEAD_START : HEAD_START);
+        demand->next_at = now + (hv_has_many_qps(conn->engine) ? 8 * HEAD_START : HEAD_START);
     }
     if (has_untried(conn, &demand->sets) && demand->next_at < conn->plan_at)
         conn->plan_at = demand->next_at;
@@ -204,7 +204,7 @@ static void search(struct hv_conn *conn, struct hv_demand *demand, bool is_tryin
 
 static void widen(struct hv_conn *conn, const struct hv_rail_sets *sets, int rank)
 {
-    struct tally joined;
+    struct pair_counts joined;
 
     for (unsigned i = 0; i < conn->pair_count; i++) {
         struct hv_pair *pair = conn->pairs[i];
@@ -213,7 +213,7 @@ static void widen(struct hv_conn *conn, const struct hv_rail_sets *sets, int ran
             pair->declined = pair->failed = false;
     }
     do
-        joined = tally_of(conn, sets, rank, true);
+        joined = count_pairs(conn, sets, rank, true);
     while (try_next(conn, sets, rank, &joined, true));
     for (unsigned i = 0, count = conn->pair_count; i < count; i++) {
         const struct hv_pair *pair = conn->pairs[i];
@@ -231,24 +231,24 @@ static void widen(struct hv_conn *conn, const struct hv_rail_sets *sets, int ran
 static void serve(struct hv_conn *conn, struct hv_demand *demand)
 {
     const struct hv_rail_sets *sets = &demand->sets;
-    struct survey survey = survey_of(conn, sets);
+    struct coverage coverage = coverage_of(conn, sets);
 
-    if (survey.up < 0) {
-        search(conn, demand, survey.coming >= 0);
+    if (coverage.up < 0) {
+        search(conn, demand, coverage.coming >= 0);
         return;
     }
     demand->batch = 0;
-    if (!sets->qps || survey.coming > survey.up)
+    if (!sets->qps || coverage.coming > coverage.up)
         return;
 
     bool may_grow = hv_conn_may_grow(conn);
 
     /* Only a GPU's memory suffers enough from a far rail to need a nearer one. */
-    if ((may_grow || sets->on_gpu) && try_next(conn, sets, survey.up + 1, NULL, !sets->on_gpu))
+    if ((may_grow || sets->on_gpu) && try_next(conn, sets, coverage.up + 1, NULL, !sets->on_gpu))
         return;
     demand->wide &= may_grow;
     if (demand->wide)
-        widen(conn, sets, survey.up);
+        widen(conn, sets, coverage.up);
 }
 
 /* One that never worked is tried again only while one of its rails has no other use. */
@@ -268,7 +268,7 @@ static void choose_retries(struct hv_conn *conn)
         int served = hv_has(locals, pair->rail->index) + hv_has(remotes, pair->remote);
 
         pair->wanted = !pair->declined && (is_hopeful(pair) || served < 2);
-        pair->pressing = pair->proven || (pair->expected && !served) || !locals;
+        pair->urgent = pair->proven || (pair->expected && !served) || !locals;
     }
 }
 

@@ -13,12 +13,13 @@
  */
 void hv_pair_measure(struct hv_pair *pair, const struct hv_post *post)
 {
-    double before = pair->sample;
+    double before = pair->last_load_ns;
 
     pair->finished = hw_now();
     pair->took = pair->finished - post->time;
-    pair->sample = (double)pair->took / post->load;
-    pair->pace += ((before < pair->sample ? before : pair->sample) - pair->pace) / 4;
+    pair->last_load_ns = (double)pair->took / post->load;
+    pair->mean_load_ns +=
+        ((before < pair->last_load_ns ? before : pair->last_load_ns) - pair->mean_load_ns) / 4;
 }
 
 /*
@@ -30,7 +31,7 @@ static void forgive(struct hv_pair *pair, int64_t now)
     if (pair->traffic.load || now - pair->finished < 8 * pair->took)
         return;
     pair->finished = now;
-    pair->pace /= 2;
+    pair->mean_load_ns /= 2;
 }
 
 static int rank_of(const struct hv_pair *pair, const struct hv_rail_sets *sets)
@@ -40,7 +41,7 @@ static int rank_of(const struct hv_pair *pair, const struct hv_rail_sets *sets)
 
 static double time_for(const struct hv_pair *pair, uint64_t bytes)
 {
-    return (double)(pair->traffic.load + hv_load(bytes)) * pair->pace;
+    return (double)(pair->traffic.load + hv_load(bytes)) * pair->mean_load_ns;
 }
 
 /* After a choice: gives the slower rail pairs another chance. */
@@ -53,7 +54,7 @@ static void passed_over(struct hv_conn *conn, const struct hv_rail_sets *sets,
     conn->wanted_at = now;
     for (unsigned i = 0; i < conn->pair_count; i++)
         if (conn->pairs[i] != chosen && rank_of(conn->pairs[i], sets) == rank &&
-            conn->pairs[i]->pace > chosen->pace)
+            conn->pairs[i]->mean_load_ns > chosen->mean_load_ns)
             forgive(conn->pairs[i], now);
 }
 
@@ -98,14 +99,14 @@ struct hv_pair *hv_pair_pick(struct hv_conn *conn, const struct hv_rail_sets *se
     return best;
 }
 
-struct hv_pair *hv_pair_freshest(const struct hv_conn *conn)
+struct hv_pair *hv_pair_last_heard(const struct hv_conn *conn)
 {
     struct hv_pair *best = NULL;
 
     for (unsigned i = 0; i < conn->pair_count; i++) {
         struct hv_pair *pair = conn->pairs[i];
 
-        if (pair && pair->state == HV_UP && (!best || pair->heard > best->heard))
+        if (pair && pair->state == HV_UP && (!best || pair->last_arrival > best->last_arrival))
             best = pair;
     }
     return best;

@@ -50,7 +50,7 @@ static void record(struct hv_pair *pair, unsigned count, struct hv_slice *slice,
 void hv_pair_post(struct hv_pair *pair, struct ibv_send_wr *requests, unsigned count,
                   struct hv_slice *slice, uint32_t bytes)
 {
-    union hv_id write = {.seat = pair->qp->queues.seat,
+    union hv_id write = {.cq_slot = pair->qp->queues.cq_slot,
                          .kind = HV_ID_WRITE,
                          .post = pair->traffic.posted % HV_MAX_POSTS};
     union hv_id other = write;
@@ -65,11 +65,11 @@ void hv_pair_post(struct hv_pair *pair, struct ibv_send_wr *requests, unsigned c
     ring_doorbell(pair, requests, count);
 }
 
-bool hv_pair_tell(struct hv_pair *pair, uint32_t immediate)
+bool hv_pair_send_immediate(struct hv_pair *pair, uint32_t immediate)
 {
     struct hv_traffic *traffic = &pair->traffic;
     struct ibv_send_wr request = {
-        .wr_id = (union hv_id){.seat = pair->qp->queues.seat, .kind = HV_ID_CONTROL}.word,
+        .wr_id = (union hv_id){.cq_slot = pair->qp->queues.cq_slot, .kind = HV_ID_CONTROL}.word,
         .opcode = IBV_WR_RDMA_WRITE_WITH_IMM,
         .imm_data = htonl(immediate),
         .wr.rdma = {pair->qp->peer.page, pair->qp->peer.page_key},

@@ -6,22 +6,23 @@
 
 static void send_end(struct hv_pair *pair, enum hv_message type)
 {
-    uint8_t buffer[5 + sizeof(struct hv_endpoint)];
+    uint8_t buffer[5 + sizeof(struct hv_qp_info)];
     struct hw_writer out = hv_message_on(type, buffer, sizeof(buffer));
 
     hw_put_int(&out, pair->index, 1);
     hw_put_int(&out, pair->rail->index, 1);
     hw_put_int(&out, pair->remote, 1);
-    hv_endpoint_put(&out, &pair->qp->self);
+    hv_qp_info_put(&out, &pair->qp->self);
     if (type == HV_OFFER)
         hw_put_int(&out, pair->optional && !pair->proven, 1);
     hv_conn_send(pair->conn, &out);
 }
 
 /* `peer` is NULL for the initiator, which learns it later. */
-static void make(struct hv_pair *pair, const struct hv_endpoint *peer)
+static void make(struct hv_pair *pair, const struct hv_qp_info *peer)
 {
-    if (hv_qp_new(pair->rail, pair->conn->lives[pair->rail->index], pair->conn->core, &pair->qp)) {
+    if (hv_qp_new(pair->rail, pair->conn->generations[pair->rail->index], pair->conn->core,
+                  &pair->qp)) {
         hv_pair_break(pair);
         return;
     }
@@ -37,7 +38,7 @@ static void make(struct hv_pair *pair, const struct hv_endpoint *peer)
         /* The peer's port was down when it started, and may have any address by now. */
         qp->peer_address.families = (1u << HV_FAMILIES) - 1;
     }
-    pair->state = peer ? HV_JOINING : HV_MAKING;
+    pair->state = peer ? HV_CONNECTING : HV_CREATING;
     hv_qp_order(qp);
 }
 
@@ -46,12 +47,12 @@ static void prepared(struct hv_pair *pair)
     if (pair->qp->reason[0]) {
         hw_set_error("%s", pair->qp->reason);
         hv_pair_break(pair);
-    } else if (pair->state == HV_MAKING) {
+    } else if (pair->state == HV_CREATING) {
         pair->state = HV_OFFERED;
         send_end(pair, HV_OFFER);
     } else {
         pair->state = HV_PROBING;
-        hv_seat_serve(&pair->qp->queues, &pair->qp->inbox);
+        hv_cq_slot_set_inbox(&pair->qp->queues, &pair->qp->inbox);
         if (pair->conn->core->initiator)
             hv_pair_probe(pair);
         else
@@ -84,14 +85,14 @@ static void recover(struct hv_pair *pair)
     struct hw_reader in = hw_reader_on(pair->record, sizeof(pair->record));
 
     pair->has_record = false;
-    hv_slots_recover(pair, &in);
+    hv_signal_slots_recover(pair, &in);
     for (unsigned i = 0; i < HV_PIPES; i++)
         hv_pipe_recover(&conn->pipes[i], pair, &in);
     if (conn->rdma)
         hv_rdma_recover(pair);
     if (conn->stalled_at)
         probe_idle_pairs(conn);
-    hv_pair_rest(pair);
+    hv_pair_back_off(pair);
 }
 
 bool hv_pair_advance(struct hv_pair *pair)
@@ -101,12 +102,12 @@ bool hv_pair_advance(struct hv_pair *pair)
             return false;
         if (pair->has_record)
             recover(pair);
-    } else if (pair->qp && pair->qp->cut) {
+    } else if (pair->qp && pair->qp->port_down) {
         drain(pair);
         hw_set_error("the port went down");
         if (pair->state < HV_BREAKING)
             hv_pair_break(pair);
-    } else if (pair->qp && (pair->state == HV_MAKING || pair->state == HV_JOINING) &&
+    } else if (pair->qp && (pair->state == HV_CREATING || pair->state == HV_CONNECTING) &&
                !pair->qp->busy) {
         prepared(pair);
     } else if (hv_pair_will_retry(pair) && hw_now() >= hv_pair_retry_time(pair)) {
@@ -124,7 +125,7 @@ static void decline(struct hv_pair *pair)
 
     hw_put_int(&out, pair->index, 1);
     hv_conn_send(pair->conn, &out);
-    hw_set_error("it has %d queue pairs, and makes only those that are needed", HV_CROWDED);
+    hw_set_error("it has %d queue pairs, and makes only those that are needed", HV_QP_SOFT_LIMIT);
     hv_pair_break(pair);
 }
 
@@ -132,9 +133,9 @@ static int take_offer(struct hv_conn *conn, unsigned index, struct hw_reader *in
 {
     unsigned remote = hw_get_int(in, 1);
     unsigned local = hw_get_int(in, 1);
-    struct hv_endpoint peer;
+    struct hv_qp_info peer;
 
-    if (!hv_endpoint_get(in, &peer) || conn->core->initiator || remote >= conn->remote_count ||
+    if (!hv_qp_info_get(in, &peer) || conn->core->initiator || remote >= conn->remote_count ||
         local >= conn->engine->rail_count)
         return hv_malformed("offer");
 
@@ -150,7 +151,7 @@ static int take_offer(struct hv_conn *conn, unsigned index, struct hw_reader *in
 
     if (status)
         return status;
-    if (optional && hv_is_crowded(conn->engine))
+    if (optional && hv_has_many_qps(conn->engine))
         decline(conn->pairs[index]);
     else
         make(conn->pairs[index], &peer);
@@ -163,10 +164,10 @@ static int take_accept(struct hv_pair *pair, struct hw_reader *in)
     if (pair->state >= HV_BREAKING)
         return HAUL_OK;
     hw_take(in, 2);
-    if (pair->state != HV_OFFERED || !hv_endpoint_get(in, &pair->qp->peer))
+    if (pair->state != HV_OFFERED || !hv_qp_info_get(in, &pair->qp->peer))
         return hv_malformed("answer to an offer");
     pair->qp->has_peer = true;
-    pair->state = HV_JOINING;
+    pair->state = HV_CONNECTING;
     hv_qp_order(pair->qp);
     return HAUL_OK;
 }
@@ -177,7 +178,7 @@ static int take_stopped(struct hv_pair *pair, struct hw_reader *in)
     char reason[sizeof(text)];
 
     hw_text_clean(reason, sizeof(reason), text, hw_get_text(in, text));
-    if (pair->state <= HV_MAKING || in->left < HV_STOPPED_RECORD)
+    if (pair->state <= HV_CREATING || in->left < HV_STOPPED_RECORD)
         return hv_malformed("end of a rail pair");
     hw_get(in, pair->record, sizeof(pair->record));
     pair->has_record = true;

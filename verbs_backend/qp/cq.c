@@ -1,4 +1,4 @@
-/* Makes shared completion queues, hands out their seats, and sorts their entries. */
+/* Makes shared completion queues, hands out their CQ slots, and sorts their entries. */
 #include "verbs_backend/qp/cq.h"
 
 #include <arpa/inet.h>
@@ -8,21 +8,21 @@
 /* Providers round a size up to a power of two, less one. The first queues are small. */
 #define FIRST_SIZE 2048
 #define LAST_SIZE 8192
-#define MAX_SEATS (LAST_SIZE / HV_SEAT_ENTRIES)
+#define MAX_SLOTS (LAST_SIZE / HV_CQ_SLOT_ENTRIES)
 
 struct hv_cq {
     struct ibv_cq *ibv;
     LIST_ENTRY(hv_cq) in_rail;
-    unsigned seats;
-    uint32_t taken; /* a bit for each seat; under the rail's lock */
+    unsigned slot_count;
+    uint32_t taken; /* a bit for each CQ slot; under the rail's lock */
 
     pthread_mutex_t lock;
     atomic_bool armed; /* its next completion raises an event */
     atomic_uint sleepers;
-    struct hv_inbox *inboxes[MAX_SEATS];
+    struct hv_inbox *inboxes[MAX_SLOTS];
 };
 
-static void rouse(struct hv_cq *cq, struct hv_inbox *inbox)
+static void wake_sleeper(struct hv_cq *cq, struct hv_inbox *inbox)
 {
     if (!inbox->sleeper)
         return;
@@ -40,19 +40,19 @@ static int sort(struct hv_cq *cq)
     for (int i = 0; i < count; i++) {
         const struct ibv_wc *wc = &wcs[i];
         union hv_id id = {wc->wr_id};
-        struct hv_inbox *inbox = id.seat < MAX_SEATS ? cq->inboxes[id.seat] : NULL;
+        struct hv_inbox *inbox = id.cq_slot < MAX_SLOTS ? cq->inboxes[id.cq_slot] : NULL;
         uint32_t value = wc->wc_flags & IBV_WC_WITH_IMM ? ntohl(wc->imm_data) : 0;
 
-        if (!inbox || inbox->count == HV_SEAT_ENTRIES)
+        if (!inbox || inbox->count == HV_CQ_SLOT_ENTRIES)
             continue;
-        inbox->entries[(inbox->first + inbox->count++) % HV_SEAT_ENTRIES] =
+        inbox->entries[(inbox->first + inbox->count++) % HV_CQ_SLOT_ENTRIES] =
             (struct hv_completion){id, wc->status, wc->status ? wc->vendor_err : value};
-        rouse(cq, inbox);
+        wake_sleeper(cq, inbox);
     }
     /* Each connection then finds the failure for itself. */
-    for (unsigned i = 0; count < 0 && i < cq->seats; i++)
+    for (unsigned i = 0; count < 0 && i < cq->slot_count; i++)
         if (cq->inboxes[i])
-            rouse(cq, cq->inboxes[i]);
+            wake_sleeper(cq, cq->inboxes[i]);
     return count;
 }
 
@@ -74,10 +74,10 @@ static int create(struct hv_rail *rail, unsigned size, struct hv_cq **out)
         return hw_no_memory("a completion queue");
     pthread_mutex_init(&cq->lock, NULL);
     /* Where memory is short, or the device's queues are, a smaller one will do. */
-    for (; !cq->ibv && size > HV_SEAT_ENTRIES; size /= 2) {
-        cq->seats = size / HV_SEAT_ENTRIES;
-        cq->ibv = hv_api.ibv_create_cq(rail->context, (int)(cq->seats * HV_SEAT_ENTRIES), cq,
-                                       rail->comp_channel, (int)vector);
+    for (; !cq->ibv && size > HV_CQ_SLOT_ENTRIES; size /= 2) {
+        cq->slot_count = size / HV_CQ_SLOT_ENTRIES;
+        cq->ibv = hv_api.ibv_create_cq(rail->context, (int)(cq->slot_count * HV_CQ_SLOT_ENTRIES),
+                                       cq, rail->comp_channel, (int)vector);
     }
     if (cq->ibv) {
         *out = cq;
@@ -89,14 +89,14 @@ static int create(struct hv_rail *rail, unsigned size, struct hv_cq **out)
     return HAUL_ERESOURCE;
 }
 
-int hv_seat_take(struct hv_rail *rail, struct hv_queues *queues)
+int hv_cq_slot_get(struct hv_rail *rail, struct hv_queues *queues)
 {
     unsigned size = FIRST_SIZE;
     struct hv_cq *cq;
 
     pthread_mutex_lock(&rail->lock);
     LIST_FOREACH(cq, &rail->cqs, in_rail) {
-        if (cq->taken != (1u << cq->seats) - 1)
+        if (cq->taken != (1u << cq->slot_count) - 1)
             break;
         size = hw_min(2 * size, LAST_SIZE);
     }
@@ -111,24 +111,24 @@ int hv_seat_take(struct hv_rail *rail, struct hv_queues *queues)
         LIST_INSERT_HEAD(&rail->cqs, cq, in_rail);
     }
     queues->cq = cq;
-    queues->seat = __builtin_ctz(~cq->taken);
-    cq->taken |= 1u << queues->seat;
+    queues->cq_slot = __builtin_ctz(~cq->taken);
+    cq->taken |= 1u << queues->cq_slot;
     pthread_mutex_unlock(&rail->lock);
     return HAUL_OK;
 }
 
-void hv_seat_leave(struct hv_rail *rail, struct hv_queues *queues)
+void hv_cq_slot_put(struct hv_rail *rail, struct hv_queues *queues)
 {
     struct hv_cq *cq = queues->cq;
 
-    /* What the old queue pair left in it must not reach the seat's next one. */
+    /* What the old queue pair left in it must not reach the CQ slot's next one. */
     pthread_mutex_lock(&cq->lock);
     for (unsigned sorted = 0; sorted < LAST_SIZE && sort(cq) == POLL_BATCH;)
         sorted += POLL_BATCH;
     pthread_mutex_unlock(&cq->lock);
 
     pthread_mutex_lock(&rail->lock);
-    cq->taken &= ~(1u << queues->seat);
+    cq->taken &= ~(1u << queues->cq_slot);
 
     bool empty = !cq->taken;
 
@@ -142,23 +142,23 @@ void hv_seat_leave(struct hv_rail *rail, struct hv_queues *queues)
     free(cq);
 }
 
-struct ibv_cq *hv_seat_cq(const struct hv_queues *queues)
+struct ibv_cq *hv_cq_of(const struct hv_queues *queues)
 {
     return queues->cq->ibv;
 }
 
-void hv_seat_serve(const struct hv_queues *queues, struct hv_inbox *inbox)
+void hv_cq_slot_set_inbox(const struct hv_queues *queues, struct hv_inbox *inbox)
 {
     struct hv_cq *cq = queues->cq;
 
     pthread_mutex_lock(&cq->lock);
-    if (cq->inboxes[queues->seat] && cq->inboxes[queues->seat]->sleeper)
+    if (cq->inboxes[queues->cq_slot] && cq->inboxes[queues->cq_slot]->sleeper)
         cq->sleepers--;
-    cq->inboxes[queues->seat] = inbox;
+    cq->inboxes[queues->cq_slot] = inbox;
     pthread_mutex_unlock(&cq->lock);
 }
 
-int hv_seat_poll(const struct hv_queues *queues, struct hv_completion *out, unsigned most)
+int hv_cq_slot_poll(const struct hv_queues *queues, struct hv_completion *out, unsigned most)
 {
     struct hv_cq *cq = queues->cq;
     unsigned count = 0;
@@ -166,14 +166,14 @@ int hv_seat_poll(const struct hv_queues *queues, struct hv_completion *out, unsi
 
     pthread_mutex_lock(&cq->lock);
 
-    struct hv_inbox *inbox = cq->inboxes[queues->seat];
+    struct hv_inbox *inbox = cq->inboxes[queues->cq_slot];
 
-    /* An entry of this seat's may lie behind the others', and would raise no event any more. */
+    /* An entry of this CQ slot's may lie behind the others', and would raise no event any more. */
     while (!inbox->count && sorted == POLL_BATCH)
         sorted = sort(cq);
     for (; count < most && inbox->count; inbox->count--) {
         out[count++] = inbox->entries[inbox->first];
-        inbox->first = (inbox->first + 1) % HV_SEAT_ENTRIES;
+        inbox->first = (inbox->first + 1) % HV_CQ_SLOT_ENTRIES;
     }
     if (!inbox->count)
         inbox->first = 0; /* keeps to the entries that are in the cache */
@@ -181,13 +181,13 @@ int hv_seat_poll(const struct hv_queues *queues, struct hv_completion *out, unsi
     return sorted < 0 ? -1 : (int)count;
 }
 
-int hv_seat_arm(const struct hv_queues *queues, struct hw_conn *conn)
+int hv_cq_slot_arm(const struct hv_queues *queues, struct hw_conn *conn)
 {
     struct hv_cq *cq = queues->cq;
 
     pthread_mutex_lock(&cq->lock);
-    cq->sleepers += !cq->inboxes[queues->seat]->sleeper;
-    cq->inboxes[queues->seat]->sleeper = conn;
+    cq->sleepers += !cq->inboxes[queues->cq_slot]->sleeper;
+    cq->inboxes[queues->cq_slot]->sleeper = conn;
 
     int status = arm(cq);
 

@@ -12,7 +12,7 @@ int hv_qp_receive(struct hv_qp *qp, unsigned count)
 {
     struct ibv_recv_wr requests[HV_RECEIVE_DEPTH];
     struct ibv_recv_wr *bad;
-    union hv_id id = {.seat = qp->queues.seat, .kind = HV_ID_RECEIVE};
+    union hv_id id = {.cq_slot = qp->queues.cq_slot, .kind = HV_ID_RECEIVE};
 
     /* A write with immediate data takes a request, but none of its memory. */
     for (unsigned i = 0; i < count; i++)
@@ -45,7 +45,7 @@ static int choose_address(struct hv_qp *qp, uint16_t *pkey_index)
     qp->traffic_class = hv_traffic_class(qp->rail, own.ethernet).value;
     qp->gid_index = own.gid_index[family];
     qp->needs_grh = own.ethernet || attr.flags & IBV_QPF_GRH_REQUIRED;
-    qp->self = (struct hv_endpoint){
+    qp->self = (struct hv_qp_info){
         .gid = own.gids[family],
         .lid = attr.lid,
         .family = family,
@@ -78,7 +78,7 @@ static int register_page(struct hv_qp *qp)
     return HAUL_OK;
 }
 
-int hv_qp_make(struct hv_qp *qp)
+int hv_qp_create(struct hv_qp *qp)
 {
     struct hv_rail *rail = qp->rail;
     struct ibv_qp_attr attr = {
@@ -116,7 +116,7 @@ static struct ibv_ah_attr path_of(const struct hv_qp *qp)
     };
 }
 
-int hv_qp_join(struct hv_qp *qp)
+int hv_qp_connect(struct hv_qp *qp)
 {
     uint8_t read_depth = hw_min(qp->self.read_depth, qp->peer.read_depth);
     struct ibv_qp_attr receive = {
@@ -161,7 +161,7 @@ void hv_qp_destroy(struct hv_qp *qp)
     free(qp->page);
 }
 
-void hv_endpoint_put(struct hw_writer *out, const struct hv_endpoint *end)
+void hv_qp_info_put(struct hw_writer *out, const struct hv_qp_info *end)
 {
     hw_put_int(out, end->number, 4);
     hw_put_int(out, end->psn, 4);
@@ -175,7 +175,7 @@ void hv_endpoint_put(struct hw_writer *out, const struct hv_endpoint *end)
     hw_put_int(out, end->page_key, 4);
 }
 
-bool hv_endpoint_get(struct hw_reader *in, struct hv_endpoint *end)
+bool hv_qp_info_get(struct hw_reader *in, struct hv_qp_info *end)
 {
     end->number = hw_get_int(in, 4);
     end->psn = hw_get_int(in, 4);

@@ -14,7 +14,7 @@
 #define HV_SINK_OFFSET 2048 /* in the page: where flushes and atomics put what nobody reads */
 
 /* What one end must know of the other's queue pair to join it. */
-struct hv_endpoint {
+struct hv_qp_info {
     uint32_t number;
     uint32_t psn;
     union ibv_gid gid;
@@ -32,8 +32,8 @@ struct hv_qp {
     struct hv_queues queues;
     uint8_t *page; /* registered, for signals, flushes and the sink */
     struct ibv_mr *page_mr;
-    struct hv_endpoint self;
-    struct hv_endpoint peer;
+    struct hv_qp_info self;
+    struct hv_qp_info peer;
     bool has_peer;
     uint8_t gid_index;
     bool needs_grh;
@@ -41,7 +41,7 @@ struct hv_qp {
     struct hv_address peer_address; /* for choosing a family */
 
     atomic_bool busy;            /* the crew owns it, with all fields above */
-    atomic_bool cut;             /* its port went down */
+    atomic_bool port_down;       /* its port went down */
     char reason[HV_REASON_SIZE]; /* why the crew failed, or "" */
 
     /* Under the rail's lock. */
@@ -54,21 +54,21 @@ struct hv_qp {
 };
 
 /* qp.c: the first three are for the crew. */
-int hv_qp_make(struct hv_qp *qp);
-int hv_qp_join(struct hv_qp *qp);
+int hv_qp_create(struct hv_qp *qp);
+int hv_qp_connect(struct hv_qp *qp);
 /* Frees all but the struct. Once this returns, the NIC touches no memory on its behalf. */
 void hv_qp_destroy(struct hv_qp *qp);
 int hv_qp_receive(struct hv_qp *qp, unsigned count);
-void hv_endpoint_put(struct hw_writer *out, const struct hv_endpoint *end);
-bool hv_endpoint_get(struct hw_reader *in, struct hv_endpoint *end);
+void hv_qp_info_put(struct hw_writer *out, const struct hv_qp_info *end);
+bool hv_qp_info_get(struct hw_reader *in, struct hv_qp_info *end);
 
 /* spares.c */
 int hv_spare_take(struct hv_rail *rail, struct hv_queues *queues);
 void hv_queues_destroy(struct hv_rail *rail, struct hv_queues *queues);
 
 /* worker.c */
-/* Fails unless the rail is live, and still in that life. */
-int hv_qp_new(struct hv_rail *rail, unsigned life, struct hw_conn *conn, struct hv_qp **qp);
+/* Fails unless the rail is live, and still in that generation. */
+int hv_qp_new(struct hv_rail *rail, unsigned generation, struct hw_conn *conn, struct hv_qp **qp);
 /*
  * Has the crew make it if that is still to do, and join it to `peer` if it has one. The crew then
  * clears `busy` and wakes the connection.
@@ -80,7 +80,7 @@ void hv_qp_order(struct hv_qp *qp);
  */
 bool hv_qp_end(struct hv_qp *qp, bool was_used);
 /* Marks all its queue pairs as cut, and wakes their connections. */
-void hv_rail_cut(struct hv_rail *rail);
+void hv_rail_port_down(struct hv_rail *rail);
 /* Ends the threads, once they have filled all orders, and destroys the spares. */
 void hv_crew_stop(struct hv_rail *rail);
 

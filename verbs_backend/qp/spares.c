@@ -15,15 +15,15 @@ void hv_queues_destroy(struct hv_rail *rail, struct hv_queues *queues)
     if (queues->qp)
         hv_api.ibv_destroy_qp(queues->qp);
     if (queues->cq)
-        hv_seat_leave(rail, queues);
+        hv_cq_slot_put(rail, queues);
     *queues = (struct hv_queues){0};
 }
 
 static void create_qp(struct hv_rail *rail, struct hv_queues *queues, uint32_t max_inline)
 {
     struct ibv_qp_init_attr attr = {
-        .send_cq = hv_seat_cq(queues),
-        .recv_cq = hv_seat_cq(queues),
+        .send_cq = hv_cq_of(queues),
+        .recv_cq = hv_cq_of(queues),
         .cap = {.max_send_wr = HV_SEND_DEPTH,
                 .max_recv_wr = HV_RECEIVE_DEPTH,
                 .max_send_sge = rail->max_sge,
@@ -42,7 +42,7 @@ static int create(struct hv_rail *rail, struct hv_queues *queues)
 
     *queues = (struct hv_queues){0};
 
-    int status = hv_seat_take(rail, queues);
+    int status = hv_cq_slot_get(rail, queues);
 
     if (status)
         return status;

@@ -64,7 +64,7 @@ static void prepare(struct hv_rail *rail, struct hv_qp *qp)
 
     pthread_mutex_unlock(&rail->lock);
 
-    int status = qp->queues.qp ? HAUL_OK : hv_qp_make(qp);
+    int status = qp->queues.qp ? HAUL_OK : hv_qp_create(qp);
 
     if (!status && qp->has_peer) {
         pthread_mutex_lock(&rail->lock);
@@ -72,7 +72,7 @@ static void prepare(struct hv_rail *rail, struct hv_qp *qp)
         if (!TAILQ_EMPTY(&crew->orders))
             hire(rail);
         pthread_mutex_unlock(&rail->lock);
-        status = hv_qp_join(qp);
+        status = hv_qp_connect(qp);
         pthread_mutex_lock(&rail->lock);
         crew->joining--;
     } else {
@@ -164,7 +164,7 @@ void hv_crew_stop(struct hv_rail *rail)
         hv_queues_destroy(rail, &rail->spares[--rail->spare_count]);
 }
 
-int hv_qp_new(struct hv_rail *rail, unsigned life, struct hw_conn *conn, struct hv_qp **out)
+int hv_qp_new(struct hv_rail *rail, unsigned generation, struct hw_conn *conn, struct hv_qp **out)
 {
     struct hv_qp *qp = calloc(1, sizeof(*qp));
     int status;
@@ -176,7 +176,7 @@ int hv_qp_new(struct hv_rail *rail, unsigned life, struct hw_conn *conn, struct 
     pthread_mutex_lock(&rail->lock);
     if (rail->state != HV_RAIL_LIVE)
         status = hw_fail(HAUL_EIO, "%s", rail->unused);
-    else if (rail->life != life)
+    else if (rail->generation != generation)
         status = hw_fail(HAUL_EIO, "%s has been opened since this connection was", rail->name);
     else
         status = rail->crew.threads ? HAUL_OK : hire(rail);
@@ -205,7 +205,7 @@ bool hv_qp_end(struct hv_qp *qp, bool was_used)
     bool gone = false;
 
     if (was_used && !qp->doomed)
-        hv_seat_serve(&qp->queues, NULL);
+        hv_cq_slot_set_inbox(&qp->queues, NULL);
     pthread_mutex_lock(&rail->lock);
     if (!qp->doomed) {
         qp->doomed = true;
@@ -224,13 +224,13 @@ bool hv_qp_end(struct hv_qp *qp, bool was_used)
     return gone || !was_used;
 }
 
-void hv_rail_cut(struct hv_rail *rail)
+void hv_rail_port_down(struct hv_rail *rail)
 {
     struct hv_qp *qp;
 
     pthread_mutex_lock(&rail->lock);
     LIST_FOREACH(qp, &rail->qps, in_rail) {
-        qp->cut = true;
+        qp->port_down = true;
         if (qp->conn)
             hw_conn_wake(qp->conn);
     }

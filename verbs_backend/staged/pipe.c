@@ -14,7 +14,7 @@ static struct hv_pipe *pipe_of(struct hw_lane *lane)
 
 static uint32_t bit_of(uint32_t number)
 {
-    return 1u << number % HV_WINDOW;
+    return 1u << number % HV_MAX_CHUNKS;
 }
 
 static uint32_t padded(uint32_t length)
@@ -25,7 +25,7 @@ static uint32_t padded(uint32_t length)
 static bool send_chunk(struct hv_pipe *pipe, uint32_t number)
 {
     struct hv_sender *out = &pipe->out;
-    struct hv_chunk *chunk = &out->chunks[number % HV_WINDOW];
+    struct hv_chunk *chunk = &out->chunks[number % HV_MAX_CHUNKS];
     const struct hv_keys *own = &out->ring.buffer->mem->keys;
     struct hv_rail_sets sets = {own->rails, out->keys->rails, own->near, out->keys->near,
                                 pipe->index == HV_HOST_PIPE};
@@ -67,17 +67,17 @@ static bool send_chunks(struct hv_pipe *pipe)
 static bool send_credit(struct hv_pipe *pipe)
 {
     struct hv_receiver *in = &pipe->in;
-    struct hv_pair *pair = hv_pair_freshest(pipe->conn);
+    struct hv_pair *pair = hv_pair_last_heard(pipe->conn);
     enum hv_immediate kind = pipe->index == HV_HOST_PIPE ? HV_CREDIT : HV_GPU_CREDIT;
 
-    if (!pair || !hv_pair_tell(pair, hv_immediate(kind, in->next)))
+    if (!pair || !hv_pair_send_immediate(pair, hv_immediate(kind, in->next)))
         return false;
     in->credit_due = false;
     in->owed_chunks = in->owed_bytes = 0;
     return true;
 }
 
-bool hv_pipe_pump(struct hv_pipe *pipe)
+bool hv_pipe_progress(struct hv_pipe *pipe)
 {
     bool worked = pipe->out.state == HV_RING_WANTED && hv_ring_ask(pipe);
 
@@ -97,7 +97,7 @@ static void *reserve(struct hw_lane *lane, size_t *length)
         out->state = HV_RING_WANTED;
         hw_conn_wake(pipe->conn->core);
     }
-    if (out->state != HV_RING_OPEN || out->next - out->credited == HV_WINDOW)
+    if (out->state != HV_RING_OPEN || out->next - out->credited == HV_MAX_CHUNKS)
         return NULL;
     *length = hw_min(size / CHUNKS_PER_RING, size - out->offset);
     return *length <= size - out->used ? out->ring.data + out->offset : NULL;
@@ -108,7 +108,7 @@ static void commit(struct hw_lane *lane, size_t length)
     struct hv_pipe *pipe = pipe_of(lane);
     struct hv_sender *out = &pipe->out;
 
-    out->chunks[out->next % HV_WINDOW] = (struct hv_chunk){out->offset, length};
+    out->chunks[out->next % HV_MAX_CHUNKS] = (struct hv_chunk){out->offset, length};
     out->unsent |= bit_of(out->next++);
     out->offset = (out->offset + padded(length)) % out->ring.size;
     out->used += padded(length);
@@ -122,11 +122,11 @@ static const void *peek(struct hw_lane *lane, size_t *length)
 
     if (!(in->arrived & bit_of(in->next)))
         return NULL;
-    if (in->lengths[in->next % HV_WINDOW] > in->ring.size - in->offset) {
+    if (in->lengths[in->next % HV_MAX_CHUNKS] > in->ring.size - in->offset) {
         hv_conn_fail(pipe->conn, hv_malformed("chunk"));
         return NULL;
     }
-    *length = in->lengths[in->next % HV_WINDOW] - in->taken;
+    *length = in->lengths[in->next % HV_MAX_CHUNKS] - in->taken;
     return in->ring.data + in->offset + in->taken;
 }
 
@@ -136,7 +136,7 @@ static void consume(struct hw_lane *lane, size_t length)
     struct hv_receiver *in = &pipe->in;
 
     in->taken += length;
-    if (in->taken < in->lengths[in->next % HV_WINDOW])
+    if (in->taken < in->lengths[in->next % HV_MAX_CHUNKS])
         return;
     in->offset = (in->offset + padded(in->taken)) % in->ring.size;
     in->owed_bytes += padded(in->taken);
@@ -147,7 +147,7 @@ static void consume(struct hw_lane *lane, size_t length)
      * Credits are batched. A sender stalls only when more than this is unanswered, so it never
      * waits for a credit that is held back.
      */
-    if (in->owed_bytes >= in->ring.size / 4 || in->owed_chunks >= HV_WINDOW / 2) {
+    if (in->owed_bytes >= in->ring.size / 4 || in->owed_chunks >= HV_MAX_CHUNKS / 2) {
         in->credit_due = true;
         send_credit(pipe);
     }
@@ -162,7 +162,7 @@ static void widen_for_peer(const struct hv_pipe *pipe)
     if (conn->core->initiator && pipe->index == HV_HOST_PIPE && hv_conn_may_grow(conn))
         hv_pairs_want(
             conn,
-            &(struct hv_rail_sets){own->rails, UINT32_MAX, own->near, conn->remote_favourite, 1},
+            &(struct hv_rail_sets){own->rails, UINT32_MAX, own->near, conn->remote_preferred, 1},
             true);
 }
 
@@ -172,12 +172,12 @@ void hv_chunk_arrived(struct hv_pipe *pipe, uint32_t value)
     uint32_t number = value >> HV_LENGTH_BITS;
     uint32_t length = value & LENGTH_MASK;
 
-    if (!in->ring.data || !length || ((number - in->next) & NUMBER_MASK) >= HV_WINDOW ||
+    if (!in->ring.data || !length || ((number - in->next) & NUMBER_MASK) >= HV_MAX_CHUNKS ||
         in->arrived & bit_of(number)) {
         hv_conn_fail(pipe->conn, hv_malformed("chunk"));
         return;
     }
-    in->lengths[number % HV_WINDOW] = length;
+    in->lengths[number % HV_MAX_CHUNKS] = length;
     in->arrived |= bit_of(number);
     if (length == in->ring.size / CHUNKS_PER_RING)
         widen_for_peer(pipe);
@@ -193,7 +193,7 @@ void hv_credit_arrived(struct hv_pipe *pipe, uint32_t value)
     if (!count || count > out->next - out->credited)
         return;
     for (; count; count--) {
-        out->used -= padded(out->chunks[out->credited % HV_WINDOW].length);
+        out->used -= padded(out->chunks[out->credited % HV_MAX_CHUNKS].length);
         out->unsent &= ~bit_of(out->credited++);
     }
     hw_conn_moved(pipe->conn->core);
@@ -211,8 +211,9 @@ void hv_pipe_recover(struct hv_pipe *pipe, struct hv_pair *pair, struct hw_reade
 
     hv_credit_arrived(pipe, next);
     for (uint32_t number = out->credited; number != out->next; number++) {
-        if (out->unsent & bit_of(number) || out->chunks[number % HV_WINDOW].pair != pair->index ||
-            (number - next < HV_WINDOW && arrived & bit_of(number)))
+        if (out->unsent & bit_of(number) ||
+            out->chunks[number % HV_MAX_CHUNKS].pair != pair->index ||
+            (number - next < HV_MAX_CHUNKS && arrived & bit_of(number)))
             continue;
         out->unsent |= bit_of(number);
         hv_count(pair->rail, HV_RETRIES, 1);

@@ -26,7 +26,7 @@ struct hv_chunk {
 
 enum hv_ring_state { HV_RING_NONE, HV_RING_WANTED, HV_RING_ASKED, HV_RING_OPEN, HV_RING_CLOSING };
 
-/* Chunk numbers wrap. A chunk's entry and its bit are at its number modulo HV_WINDOW. */
+/* Chunk numbers wrap. A chunk's entry and its bit are at its number modulo HV_MAX_CHUNKS. */
 struct hv_pipe {
     struct hw_lane lane;
     struct hv_conn *conn;
@@ -41,7 +41,7 @@ struct hv_pipe {
         uint32_t next;     /* the number of the next chunk */
         uint32_t credited; /* the peer has read all chunks before this one */
         uint32_t unsent;   /* a bit for each chunk that waits for a rail pair */
-        struct hv_chunk chunks[HV_WINDOW];
+        struct hv_chunk chunks[HV_MAX_CHUNKS];
     } out;
     struct hv_receiver {
         struct hv_ring ring;
@@ -50,7 +50,7 @@ struct hv_pipe {
         uint32_t taken;  /* bytes of that chunk that core has read */
         uint32_t next;
         uint32_t arrived; /* a bit for each chunk that is here and unread */
-        uint32_t lengths[HV_WINDOW];
+        uint32_t lengths[HV_MAX_CHUNKS];
         uint32_t owed_chunks; /* read since the last credit */
         uint32_t owed_bytes;
         bool credit_due;
@@ -61,7 +61,7 @@ extern const struct hw_pipe_ops hv_pipe_ops;
 
 /* pipe.c */
 /* Sends what had to wait. True if it did. */
-bool hv_pipe_pump(struct hv_pipe *pipe);
+bool hv_pipe_progress(struct hv_pipe *pipe);
 void hv_chunk_arrived(struct hv_pipe *pipe, uint32_t value);
 void hv_credit_arrived(struct hv_pipe *pipe, uint32_t value);
 void hv_pipe_recover(struct hv_pipe *pipe, struct hv_pair *pair, struct hw_reader *in);

@@ -4,7 +4,7 @@
  */
 #include "verbs_backend/conn/conn.h"
 
-/* The pipe beside the window carries only requests one way, and answers the other. */
+/* The pipe beside the staging buffer carries only requests one way, and answers the other. */
 #define REQUEST_RING (64 * HW_KIB)
 
 static void ring_free(struct hv_pipe *pipe, struct hv_ring *ring)
@@ -41,7 +41,7 @@ static struct hw_writer message_on(const struct hv_pipe *pipe, enum hv_message t
     return out;
 }
 
-static void say(const struct hv_pipe *pipe, enum hv_message type, uint32_t value)
+static void send_message(const struct hv_pipe *pipe, enum hv_message type, uint32_t value)
 {
     uint8_t buffer[5];
     struct hw_writer out = message_on(pipe, type, value, buffer, sizeof(buffer));
@@ -59,7 +59,7 @@ bool hv_ring_ask(struct hv_pipe *pipe)
     if (ring_get(pipe, &out->ring, size))
         return false;
     out->state = HV_RING_ASKED;
-    say(pipe, HV_RING_ASK, out->ring.size);
+    send_message(pipe, HV_RING_ASK, out->ring.size);
     return true;
 }
 
@@ -129,7 +129,7 @@ void hv_ring_idle(struct hv_pipe *pipe)
             (conn->pairs[i]->traffic.load || conn->pairs[i]->state == HV_BREAKING))
             return;
     out->state = HV_RING_CLOSING;
-    say(pipe, HV_RING_IDLE, out->next);
+    send_message(pipe, HV_RING_IDLE, out->next);
 }
 
 static void take_idle(struct hv_pipe *pipe, uint32_t sent)
@@ -139,7 +139,7 @@ static void take_idle(struct hv_pipe *pipe, uint32_t sent)
 
     if (all_read)
         ring_free(pipe, &in->ring);
-    say(pipe, HV_RING_ANSWER, all_read);
+    send_message(pipe, HV_RING_ANSWER, all_read);
 }
 
 static void sender_free(struct hv_pipe *pipe)

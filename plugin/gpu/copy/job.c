@@ -20,7 +20,7 @@
 #define STEP_MEMCPYS 256
 
 struct hw_gpu_program {
-    struct hw_cursor stretch;
+    struct hw_cursor range;
     struct hw_gpu_buffer *buffer;
     struct hw_gpu_copy copy;
 };
@@ -198,8 +198,8 @@ static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
 /* Whether the batch has other whole layers than that program, and so can use its page numbers. */
 static bool has_other_layers(const struct hw_gpu_job *job, const struct hw_gpu_program *program)
 {
-    return program && program->copy.pages.to && program->stretch.plan == job->cursor.plan &&
-           hw_cursor_has_whole_layers(&program->stretch) &&
+    return program && program->copy.pages.to && program->range.plan == job->cursor.plan &&
+           hw_cursor_has_whole_layers(&program->range) &&
            hw_cursor_has_whole_layers(&job->cursor) && hw_cursor_layers(&job->cursor) <= HW_GPU_FEW;
 }
 
@@ -244,9 +244,9 @@ static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
         return start_memcpys(job);
 
     const struct hw_gpu_program *cached = batch->cache ? *batch->cache : NULL;
-    struct hw_cursor stretch = job->cursor;
+    struct hw_cursor range = job->cursor;
 
-    if (cached && !memcmp(&cached->stretch, &stretch, sizeof(stretch))) {
+    if (cached && !memcmp(&cached->range, &range, sizeof(range))) {
         job->cursor.left = 0;
         return launch(job, &cached->copy);
     }
@@ -261,7 +261,7 @@ static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
                                                                   : start_slice(job, step);
 
     if (job->program)
-        job->program->stretch = stretch;
+        job->program->range = range;
     return status;
 }
 

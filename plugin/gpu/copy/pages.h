@@ -1,4 +1,4 @@
-/* Describes a stretch of a paged plan to the kernel: the layers' bases, then two page arrays. */
+/* Describes a range of a paged plan to the kernel: the layers' bases, then two page arrays. */
 #ifndef HW_GPU_PAGES_H
 #define HW_GPU_PAGES_H
 

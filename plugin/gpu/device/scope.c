@@ -1,4 +1,4 @@
-/* Makes a GPU's context current for a stretch of code, and gives the thread its own back after. */
+/* Makes a GPU's context current for a block of code, and gives the thread its own back after. */
 #include "plugin/gpu/device/scope.h"
 
 #include "plugin/gpu/device/device.h"

@@ -1,4 +1,4 @@
-/* A scope is a stretch of code in which one GPU's context is current on the calling thread. */
+/* A scope is a block of code in which one GPU's context is current on the calling thread. */
 #ifndef HW_GPU_SCOPE_H
 #define HW_GPU_SCOPE_H
 

@@ -1,4 +1,4 @@
-/* Makes a GPU's sample, and tests another's. */
+/* Makes a GPU's P2P probe, and tests another's. */
 #include "plugin/gpu/memory/p2p_probe.h"
 
 #include "plugin/base/sys.h"

@@ -45,10 +45,10 @@ struct hw_gpu_view;
 /* What a copy should know of a view. Memory on an unknown GPU counts as on another. */
 enum hw_gpu_trait { HW_GPU_OTHER_GPU = 1, HW_GPU_SMALL_PAGES = 2 };
 
-/* The sample of a peer's GPU, and which of our GPUs have passed its test. Views hold it. */
+/* The P2P probe of a peer's GPU, and which of our GPUs have passed its test. Views hold it. */
 struct hw_gpu_peer_probe;
 
-/* Takes the sample's descriptor. NULL without memory. */
+/* Takes the P2P probe's descriptor. NULL without memory. */
 struct hw_gpu_peer_probe *hw_gpu_peer_probe_new(const struct hw_gpu_p2p_probe *probe);
 void hw_gpu_peer_probe_put(struct hw_gpu_peer_probe *peer_probe);
 /* Copies the UUID of the peer's GPU, or zeros if `trial` is NULL. */

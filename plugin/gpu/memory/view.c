@@ -180,7 +180,7 @@ static int map_host(struct hw_gpu_view *view)
     return view->mapped < view->share.size ? HAUL_PENDING : HAUL_OK;
 }
 
-static void settle(struct hw_gpu_view *view, int status)
+static void finish_mapping(struct hw_gpu_view *view, int status)
 {
     view->status = status;
     if (status < 0)
@@ -206,7 +206,7 @@ static void run_map(struct hw_gpu_task *task)
     }
     while (view->chunk_count)
         hw_fd_close(&view->chunks[--view->chunk_count].fd);
-    settle(view, status);
+    finish_mapping(view, status);
     if (status == HAUL_PENDING && view->share.kind == HW_GPU_SHARE_HOST)
         hw_gpu_worker_submit(task);
     else
@@ -329,7 +329,7 @@ bool hw_gpu_view_wants(struct hw_gpu_view *view, uint64_t *address)
 void hw_gpu_view_feed(struct hw_gpu_view *view, const struct hw_gpu_chunk *chunks, unsigned count)
 {
     if (!count) {
-        settle(view, HAUL_ENOPATH);
+        finish_mapping(view, HAUL_ENOPATH);
         return;
     }
     memcpy(view->chunks, chunks, count * sizeof(*chunks));

@@ -14,7 +14,7 @@
  * While a stream waits for us, the host may be stuck in the driver, and our question would be too.
  * So we ask less often.
  */
-#define WARY_CHECK_INTERVAL HW_SECOND
+#define CHECK_INTERVAL_WHILE_HELD HW_SECOND
 
 struct hw_gpu_flag_page {
     struct hw_gpu_buffer *lines;
@@ -147,7 +147,8 @@ static int look(struct hw_gpu_flag *flag)
 
     int64_t now = hw_now();
 
-    if (now - flag->checked < (hw_gpu_any_stream_waits() ? WARY_CHECK_INTERVAL : CHECK_INTERVAL))
+    if (now - flag->checked <
+        (hw_gpu_any_stream_waits() ? CHECK_INTERVAL_WHILE_HELD : CHECK_INTERVAL))
         return HAUL_PENDING;
     flag->checked = now;
 
@@ -182,10 +183,10 @@ int hw_gpu_flag_wait(struct hw_gpu_flag *flag)
     int status;
 
     while ((status = hw_gpu_flag_poll(flag)) == HAUL_PENDING) {
-        struct timespec nap = {.tv_nsec = hw_gpu_poll_interval(since)};
+        struct timespec interval = {.tv_nsec = hw_gpu_poll_interval(since)};
 
-        if (nap.tv_nsec)
-            nanosleep(&nap, NULL);
+        if (interval.tv_nsec)
+            nanosleep(&interval, NULL);
         else
             hw_cpu_relax();
     }

@@ -34,7 +34,7 @@ int hw_gpu_flag_get(struct hw_gpu_device *device, struct hw_gpu_flag **flag);
 void hw_gpu_flag_put(struct hw_gpu_flag *flag);
 /* Returns the GPU's flag with that number, whoever has it now, or NULL. */
 struct hw_gpu_flag *hw_gpu_flag_at(struct hw_gpu_device *device, uint32_t number);
-/* Sets `spoilt` in the pool's flags that this stream was told to raise after the time `since`. */
+/* Sets `invalid` in the pool's flags that this stream was told to raise after the time `since`. */
 void hw_gpu_flags_poison(struct hw_gpu_device *device, CUstream stream, int64_t since);
 void hw_gpu_flags_free(struct hw_gpu_device *device);
 

@@ -11,7 +11,7 @@ struct sync_buffer {
     struct hw_gpu_device *device;
     struct hw_gpu_buffer *on_gpu;
     struct hw_gpu_buffer *pinned;
-    struct hw_gpu_task disposal;
+    struct hw_gpu_task free_task;
 };
 
 struct hw_gpu_device_guard {
@@ -94,7 +94,7 @@ int hw_gpu_sync_buffer_open(int device, size_t gpu_size, size_t host_size,
 
 static void dispose(struct hw_gpu_task *task)
 {
-    struct sync_buffer *sync_buffer = HW_CONTAINER(task, struct sync_buffer, disposal);
+    struct sync_buffer *sync_buffer = HW_CONTAINER(task, struct sync_buffer, free_task);
 
     hw_gpu_buffer_free(sync_buffer->on_gpu);
     hw_gpu_buffer_free(sync_buffer->pinned);
@@ -106,9 +106,9 @@ void hw_gpu_sync_buffer_close(struct hw_gpu_sync_buffer *sync_buffer)
 {
     if (!sync_buffer)
         return;
-    sync_buffer_of(sync_buffer)->disposal =
+    sync_buffer_of(sync_buffer)->free_task =
         (struct hw_gpu_task){dispose, sync_buffer_of(sync_buffer)->device};
-    hw_gpu_worker_submit(&sync_buffer_of(sync_buffer)->disposal);
+    hw_gpu_worker_submit(&sync_buffer_of(sync_buffer)->free_task);
 }
 
 void hw_gpu_set_kernels_spinning(bool on)
