@@ -41,3 +41,4 @@ include examples/module.am
 include docs/module.am
 include scripts/module.am
 include test/module.am
+include bench/module.am

@@ -32,7 +32,7 @@ static void map(struct t_buf *buf, size_t first, size_t count, CUmemAllocationHa
     t_fill(buf, NEW_SEED);
 }
 
-/* Only the simulated driver says what a process maps; scripts/gpu_guest.py times a real one. */
+/* Only the simulated driver says what a process maps; bench/gpu_guest.py times a real one. */
 static bool holds_nothing(void)
 {
     return !g_simulated() || !g_sim_count("sim_imports");

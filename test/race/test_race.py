@@ -8,7 +8,7 @@ import tempfile
 import unittest
 from pathlib import Path
 
-SCRIPTS = Path(__file__).resolve().parents[2] / "scripts" / "race"
+SCRIPTS = Path(__file__).resolve().parents[2] / "bench" / "race"
 sys.path.insert(0, str(SCRIPTS))
 
 

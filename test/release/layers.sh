@@ -34,6 +34,7 @@ declare -A allowed=(
     [plugin/abi]="$below_entry $core/entry $core/team"
     [hosts]=''
     [tools]=''
+    [bench/tool]='tools/common'
     [examples]=''
 )
 status=0

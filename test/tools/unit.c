@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/bench/layout.h"
-#include "tools/bench/measure.h"
+#include "bench/tool/layout.h"
+#include "bench/tool/measure.h"
 
 #define CHECK(condition) ((condition) ? (void)0 : die("line %d: %s", __LINE__, #condition))
 

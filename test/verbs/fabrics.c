@@ -125,7 +125,7 @@ static int64_t beside_unreachable_peers(int count)
     return took;
 }
 
-/* test/verbs/bench takes the figures. */
+/* bench/verbs takes the figures. */
 T_CASE(fabric_with_unreachable_peers)
 {
     v_need_guest();

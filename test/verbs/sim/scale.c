@@ -10,7 +10,7 @@
 static void need_benchmark(void)
 {
     if (!getenv("HAUL_TEST_BENCH"))
-        t_skip("test/verbs/bench runs it");
+        t_skip("bench/verbs runs it");
 }
 
 static double anonymous_mib(void)
