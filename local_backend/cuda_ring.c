@@ -83,7 +83,7 @@ static void drop_staging(struct cuda_ring *ring)
 
 /*
  * For a GPU that cannot share memory by descriptor. Nothing tells when the peer has closed this
- * window, so it is never freed.
+ * staging buffer, so it is never freed.
  */
 static int make_plain_staging(struct cuda_ring *ring, struct hw_gpu_device *gpu,
                               struct hw_gpu_share *share)
@@ -153,16 +153,19 @@ static int map_staging(struct cuda_ring *ring, int device, uint64_t *address)
     return status;
 }
 
-static int window(struct hw_lane *lane, int device, uint64_t *address)
+static int slot_get(struct hw_lane *lane, unsigned slot, int device, int peer_device,
+                    uint64_t *address)
 {
     struct cuda_ring *ring = ring_of(lane);
     int status = HAUL_OK;
 
     if (!ring->staging.share.size)
-        status = lane->conn->initiator ? offer(ring, device)
-                                       : hw_fail(HAUL_EIO, "the peer has offered no window");
+        status = lane->conn->initiator
+                     ? offer(ring, device)
+                     : hw_fail(HAUL_EIO, "the peer has offered no staging buffer");
     if (!status)
         status = map_staging(ring, device, address);
+    *address += slot * (lane->staging_size / HW_STAGING_SLOTS);
     if (status < 0 && lane->conn->initiator)
         refuse(ring);
     else if (status < 0)
@@ -181,7 +184,10 @@ static int copy_poll(struct hw_lane *lane, unsigned slot)
     return local_slot_copy_poll(&ring_of(lane)->copies, slot);
 }
 
-/* Whatever passes through the pipe is soon followed by more, so these two keep the vigil. */
+static const struct hw_staging_ops staging_ops = {
+    .get = slot_get, .copy_start = copy_start, .copy_poll = copy_poll};
+
+/* Traffic comes in bursts, so keep busy-polling after each send or receive. */
 static void commit(struct hw_lane *lane, size_t length)
 {
     cuda_busy_poll_extend(&ring_of(lane)->busy_poll);
@@ -199,9 +205,6 @@ static const struct hw_pipe_ops ops = {
     .commit = commit,
     .peek = local_pipe_peek,
     .consume = consume,
-    .window = window,
-    .copy_start = copy_start,
-    .copy_poll = copy_poll,
 };
 
 void cuda_ring_refuse(struct hw_conn *conn)
@@ -270,7 +273,7 @@ static void ring_idle(struct hw_lane *lane)
 {
     struct cuda_ring *ring = ring_of(lane);
 
-    /* A window in host memory is small, and cannot be unpinned while the GPU is busy. */
+    /* A staging buffer in host memory is small, and cannot be unpinned while the GPU is busy. */
     if (lane->conn->initiator && ring->staging.share.size && !is_host(ring) && !ring->offered &&
         !send_message(ring, DROP, NULL))
         drop_staging(ring);
@@ -287,6 +290,7 @@ static int open_as(struct hw_conn *conn, struct hw_lane model, struct hw_lane **
     ring->pipe.lane = model;
     ring->pipe.lane.conn = conn;
     ring->pipe.lane.pipe = &ops;
+    ring->pipe.lane.staging = &staging_ops;
     ring->fd = -1;
     cuda_busy_poll_init(&ring->busy_poll, conn);
     *lane = &ring->pipe.lane;
@@ -318,7 +322,7 @@ static int host_open(struct hw_conn *conn, struct hw_lane **lane)
         .pairs = CUDA_TO_CUDA | CUDA_TO_HOST | HOST_TO_CUDA,
         .flags = HW_LANE_LOSSLESS | HW_LANE_HOST_STAGING,
         .staging_size = HOST_STAGING_SIZE,
-        /* Small transfers keep to the ring, and so need no window. */
+        /* Small transfers keep to the ring, and so need no staging buffer. */
         .fixed_ns = 70000,
         .segment_ns = 25,
         .byte_ns = 0.04,

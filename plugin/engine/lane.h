@@ -178,34 +178,35 @@ struct hw_pipe_ops {
     /* With lend(): ends a zero-copy operation early. Afterwards the pipe touches none of its
      * memory. */
     void (*zcopy_cancel)(struct hw_lane *lane, struct hw_zcopy *zcopy);
-    /*
-     * Only with hw_lane.staging_size: memory that both ends share, addressed for this end's GPU
-     * `device`. Payloads then pass through it, and only requests through the streams. It returns
-     * HAUL_PENDING while it is being set up, and may be given up in conn_idle().
-     */
-    int (*window)(struct hw_lane *lane, int device, uint64_t *address);
-    /*
-     * With HW_LANE_HOST_STAGING, for an end with host memory, whose `device` is -1: these take the
-     * place of a GPU's packer. Core polls each copy until its status is not HAUL_PENDING.
-     */
-    int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op);
-    int (*copy_poll)(struct hw_lane *lane, unsigned slot);
 };
 
 /*
- * In place of window(), where the ends cannot share GPU memory. Each has its own for each slot of
- * the staging buffer, and the initiator's lane moves the bytes between the two.
+ * A pipe's staging buffer, which has HW_STAGING_SLOTS slots of equal size. Core gathers a payload
+ * into a slot at one end and scatters it from that slot at the other, so only requests go through
+ * the pipe's streams. Either both ends map the same memory, or each has its own and carry() moves
+ * the bytes between the two. The lane may free the buffer in conn_idle().
  */
-struct hw_slot_ops {
+struct hw_staging_ops {
     /*
-     * This end's memory for the slot. HAUL_PENDING while it is being set up. The target is not told
-     * `peer_device`, and a write's bytes are visible to its GPU after this call.
+     * Stores the address of a slot as this end's GPU `device` sees it, or the CPU if that is -1.
+     * Only the initiator is told `peer_device`. At the target, a write's bytes are visible after
+     * this call. Returns HAUL_PENDING while the buffer is being set up.
      */
     int (*get)(struct hw_lane *lane, unsigned slot, int device, int peer_device, uint64_t *address);
-    /* Initiator: writes or reads the start of the slot. Repeat it while it returns HAUL_PENDING. */
+    /*
+     * Initiator; NULL where both ends map the same memory. Writes the first `bytes` of the slot to
+     * the target's slot, or reads them from it. Core repeats it while it returns HAUL_PENDING.
+     */
     int (*carry)(struct hw_lane *lane, unsigned slot, uint64_t bytes, bool write);
-    /* Initiator: core is through with a slot for which it has called get(). */
+    /* Initiator; only with carry(). Core no longer needs a slot for which it has called get(). */
     void (*put)(struct hw_lane *lane, unsigned slot);
+    /*
+     * Only with HW_LANE_HOST_STAGING, for an end whose `device` is -1. Starts the CPU on the gather
+     * or scatter that a GPU would otherwise do.
+     */
+    int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op);
+    /* Advances the copy that copy_start() began. Returns HAUL_PENDING until it has finished. */
+    int (*copy_poll)(struct hw_lane *lane, unsigned slot);
 };
 
 /* Filled in by the engine before hw_conn_ready(). Core never looks at names. */
@@ -214,14 +215,14 @@ struct hw_lane {
     struct hw_conn *conn;
     const struct hw_direct_ops *direct; /* one of these two */
     const struct hw_pipe_ops *pipe;
-    const struct hw_slot_ops *slots; /* a pipe with a staging buffer, but no window() */
+    const struct hw_staging_ops *staging; /* pipe: its staging buffer, or NULL */
     const char *refused; /* why it cannot work with this peer, or NULL; may be set at any time */
     unsigned pairs;      /* HW_PAIR bits */
     unsigned flags;      /* enum hw_lane_flags */
     unsigned depth;      /* direct: how many batches it takes at once */
     uint64_t max_batch_bytes;    /* direct */
     uint64_t max_batch_segments; /* direct */
-    uint64_t staging_size;       /* pipe: the bytes of its window(), or 0 */
+    uint64_t staging_size;       /* pipe: the bytes of its staging buffer, or 0 */
     /* Pipe: another just like it, which is not in hw_conn.lanes. Core deals batches out to all. */
     struct hw_lane *sibling;
     bool standby; /* a sibling that takes no new batches now; may change at any time */

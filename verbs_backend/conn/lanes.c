@@ -59,7 +59,7 @@ void hv_conn_ready(struct hv_conn *conn, const struct hv_pair *first)
         .name = "gpu-ring",
         .conn = core,
         .pipe = &hv_pipe_ops,
-        .slots = &hv_staging_ops,
+        .staging = &hv_staging_ops,
         .pairs = HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA),
         .staging_size = HW_STAGING_SLOTS * HV_STAGING_SLOT_SIZE,
     };

@@ -169,7 +169,8 @@ static void slot_put(struct hw_lane *lane, unsigned index)
     slot->since = hw_now();
 }
 
-const struct hw_slot_ops hv_staging_ops = {.get = slot_get, .carry = slot_carry, .put = slot_put};
+const struct hw_staging_ops hv_staging_ops = {
+    .get = slot_get, .carry = slot_carry, .put = slot_put};
 
 /* With a failure's status, the reason is hw_error(). */
 static void grant(struct hv_conn *conn, unsigned index, int status)

@@ -45,7 +45,7 @@ struct hv_gpu_staging {
     char why[2 * HV_REASON_SIZE];
 };
 
-extern const struct hw_slot_ops hv_staging_ops;
+extern const struct hw_staging_ops hv_staging_ops;
 
 /* Answers and gives back what is due. True if it did. */
 bool hv_gpu_staging_progress(struct hv_conn *conn);

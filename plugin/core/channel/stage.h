@@ -1,8 +1,8 @@
 /*
  * Staging makes a pipe act as a direct lane. The initiator sends each batch as a request: its
  * remote ranges and, for a write, its bytes. The target checks the ranges, scatters or gathers, and
- * answers. GPU memory passes through a pinned buffer on its side, or through the lane's window.
- * Everything here needs the session's lock.
+ * answers. GPU memory passes through a pinned buffer on its side, or through the lane's staging
+ * buffer. Everything here needs the session's lock.
  *
  * Four rules make it right:
  *

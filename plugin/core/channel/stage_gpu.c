@@ -1,4 +1,4 @@
-/* Gathers GPU memory, or any memory for a window, into one piece, and scatters it back. */
+/* Gathers GPU memory, or any memory for a staging buffer, into one piece, and scatters it back. */
 #include "plugin/base/error.h"
 #include "plugin/core/channel/channel.h"
 #include "plugin/core/channel/stage_io.h"
@@ -10,26 +10,17 @@ static size_t pinned_size(uint64_t bytes)
     return bytes <= 256 * HW_KIB ? 256 * HW_KIB : bytes <= 2 * HW_MIB ? 2 * HW_MIB : bytes;
 }
 
-static int find_slot(struct hw_lane *lane, struct hw_bounce *bounce, int device, unsigned slot)
-{
-    if (lane->slots) {
-        bounce->carrier = lane->conn->initiator ? lane : NULL;
-        return lane->slots->get(lane, slot, device, bounce->peer_device, &bounce->span.address);
-    }
-
-    int status = lane->pipe->window(lane, device, &bounce->span.address);
-
-    bounce->span.address += slot * (lane->staging_size / HW_STAGING_SLOTS);
-    return status;
-}
-
 int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, uint64_t bytes,
                   unsigned slot)
 {
     struct hw_lane *lane = stage->io.lane;
     void *pinned = NULL;
-    int status = lane->staging_size ? find_slot(lane, bounce, device, slot) : HAUL_OK;
+    int status = HAUL_OK;
 
+    if (lane->staging) {
+        bounce->carrier = lane->staging->carry && lane->conn->initiator ? lane : NULL;
+        status = lane->staging->get(lane, slot, device, bounce->peer_device, &bounce->span.address);
+    }
     bounce->host_staging = lane->flags & HW_LANE_HOST_STAGING;
     bounce->slot = slot;
     if (!status && device < 0)
@@ -70,9 +61,9 @@ static int start_packer(const struct hw_bounce *bounce)
                                      .sm_budget = bounce->sm_budget},
                               .iter = *iter,
                               .buffer = bounce->span};
-    int status = bounce->copier
-                     ? bounce->copier->pipe->copy_start(bounce->copier, bounce->slot, &pairing.op)
-                     : hw_gpu_packer_start(bounce->packer, &pairing.op);
+    int status = bounce->copier ? bounce->copier->staging->copy_start(bounce->copier, bounce->slot,
+                                                                      &pairing.op)
+                                : hw_gpu_packer_start(bounce->packer, &pairing.op);
 
     return status ? status : HAUL_PENDING;
 }
@@ -81,7 +72,7 @@ static int poll_packer(const struct hw_bounce *bounce)
 {
     struct hw_lane *lane = bounce->copier;
 
-    return lane ? lane->pipe->copy_poll(lane, bounce->slot) : hw_gpu_packer_poll(bounce->packer);
+    return lane ? lane->staging->copy_poll(lane, bounce->slot) : hw_gpu_packer_poll(bounce->packer);
 }
 
 /* Takes the lane's part a step further, and after a read's starts the GPU's. */
@@ -90,9 +81,10 @@ static int carry(struct hw_bounce *bounce)
     struct hw_lane *lane = bounce->carrier;
 
     /* Closing stops the lane, which touches only its own memory. */
-    int status = hw_channel_of(lane->conn)->state > HW_CHANNEL_READY
-                     ? hw_fail(HAUL_ECANCELED, "the connection is closing")
-                     : lane->slots->carry(lane, bounce->slot, bounce->span.length, bounce->gather);
+    int status =
+        hw_channel_of(lane->conn)->state > HW_CHANNEL_READY
+            ? hw_fail(HAUL_ECANCELED, "the connection is closing")
+            : lane->staging->carry(lane, bounce->slot, bounce->span.length, bounce->gather);
 
     bounce->carrying = status == HAUL_PENDING;
     return status || bounce->gather ? status : start_packer(bounce);
@@ -142,7 +134,7 @@ void hw_bounce_put(struct hw_bounce *bounce)
     if (bounce->packer)
         hw_gpu_packer_put(bounce->packer);
     if (bounce->carrier)
-        bounce->carrier->slots->put(bounce->carrier, bounce->slot);
+        bounce->carrier->staging->put(bounce->carrier, bounce->slot);
     bounce->packer = NULL;
     bounce->carrier = bounce->copier = NULL;
 }

@@ -26,7 +26,7 @@ enum {
 struct hw_request {
     uint8_t op; /* enum haul_op */
     uint8_t flags;
-    uint8_t slot; /* of the window, if the lane has one */
+    uint8_t slot; /* of the staging buffer, if the lane has one */
     uint8_t reserved;
     uint32_t range_count;
     uint32_t epoch; /* the last revocation that the initiator had heard of */
@@ -131,18 +131,20 @@ bool hw_io_has_room(struct hw_io *io);
 void hw_io_begin(struct hw_io *io);
 void hw_io_end(struct hw_io *io);
 
-/* A bounce buffer holds a payload of GPU memory in one piece: pinned, or a slot of the window. */
+/* A bounce buffer holds a payload of GPU memory in one piece: pinned, or a slot of the staging
+ * buffer. */
 struct hw_bounce {
     struct hw_gpu_packer *packer;
-    struct hw_lane *copier; /* in place of that, for host memory and a window in host memory */
+    struct hw_lane
+        *copier; /* in place of that, for host memory and a staging buffer in host memory */
     bool host_staging;
     bool pinned; /* the caller sets it: the GPU copies for host memory */
     struct hw_span span;
     bool running;
 
     /*
-     * For the initiator of a lane with hw_slot_ops. That lane carries a write's bytes after the GPU
-     * has gathered them, and a read's before it scatters them.
+     * For the initiator of a lane with hw_staging_ops.carry. That lane carries a write's bytes
+     * after the GPU has gathered them, and a read's before it scatters them.
      */
     struct hw_lane *carrier;
     int peer_device; /* the caller sets it before hw_bounce_get() */
@@ -158,7 +160,7 @@ static inline bool hw_bounce_is_held(const struct hw_bounce *bounce)
     return bounce->packer || bounce->copier;
 }
 
-/* Takes a buffer. HAUL_PENDING while the window is being set up. */
+/* Takes a buffer. HAUL_PENDING while the staging buffer is being set up. */
 int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, uint64_t bytes,
                   unsigned slot);
 /* Starts the GPU on copying the walk's memory into the bounce, or out of it. */

@@ -49,7 +49,7 @@ struct initiator_end {
     struct jobs spare;
     unsigned count;
     uint64_t load;
-    unsigned slots;         /* the window's slots that are in use, as bits */
+    unsigned slots;         /* the staging buffer's slots that are in use, as bits */
     uint32_t serial;        /* the last that was given out */
     int64_t breaking_since; /* when the pipe first restarted with no answer since, or 0 */
 

@@ -114,7 +114,7 @@ static int enter_region(struct target_end *end, struct job *job, uint64_t id, st
 
     if (pinned && hw_gpu_pinned(out->address, out->length, &device))
         return hw_fail(HAUL_EINVAL,
-                       "host memory that is not pinned cannot pass through the GPU window");
+                       "host memory that is not pinned cannot pass through the GPU staging buffer");
     if (job->regions.count && pinned && job->bounce.pinned)
         device = job->device; /* any GPU reaches it */
     if (job->regions.count && (device != job->device || pinned != job->bounce.pinned))
