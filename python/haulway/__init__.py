@@ -5,6 +5,10 @@ with haulway.Agent("decode") as agent:
     peer = agent.load(blob)  # the other agent's blob()
     far = peer.lookup("kv")
     peer.read(kv[:, mine], far[:, theirs], notify=b"done").wait()
+
+A timeout, of the type Seconds, is a number of seconds, a timedelta, or None for no limit. Views is
+a View or a list of them. A stream is a CUDA stream of PyTorch or CuPy, or its handle as a number.
+An Agent, View, Transfer, Lease, Cue or Team can be used in a `with` block, whose end closes it.
 """
 
 from . import _library, reshard
@@ -91,10 +95,10 @@ __all__ = [
 
 
 def get_include() -> str:
-    """The folder that holds haulway.h and haulway_device.cuh."""
+    """Returns the folder that holds haulway.h and haulway_device.cuh."""
     return str(_library.HERE / "include")
 
 
 def get_library() -> str:
-    """The path of the shared object, for dlopen()."""
+    """Returns the path of Haulway's shared object, for dlopen()."""
     return str(_library.PATH)

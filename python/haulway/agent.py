@@ -54,10 +54,17 @@ def _opened(thing: Opened, *arguments: Any) -> Opened:
 
 
 class Agent(Endpoint):
-    """Every method may be called from any thread, and none holds the GIL while it waits.
+    """An endpoint: it registers memory, connects to peers and receives events.
 
-    The name is a label for peers to see. Other keywords are the library's options, such as
-    timeout="30s" or engine=["local", "verbs"]; a number for a time is in seconds.
+    Every method may be called from any thread, and none holds the GIL while it waits.
+
+    name:           a label that peers see.
+    peer_events:    also receive an event when a peer arrives or is lost.
+    failure_events: also receive an event when a peer's transfer with a notification fails.
+    options:        the library's options, such as timeout="30s" or engine=["local", "verbs"]. A
+                    number for a time is in seconds.
+
+    Its attributes are `name`, a random `id`, and `listen_port`: the port of the option `listen`.
     """
 
     def __init__(
@@ -90,11 +97,11 @@ class Agent(Endpoint):
         refuse_pickling(self, "create an Agent in the other process, and send it this one's blob()")
 
     def close(self, timeout: Seconds = None) -> None:
-        """Sends queued notifications, stops all transfers and lets go of all memory.
+        """Sends queued notifications, stops all transfers and deregisters all memory.
 
-        While a frozen peer is in the middle of a copy, or an on_event() handler runs, this waits:
-        BusyError after `timeout`. Once the agent is closed, it raises PeerLostError for
-        notifications that could not be delivered, and the failure of a stream that was still held.
+        It waits while a frozen peer is in the middle of a copy or an on_event() handler runs, and
+        raises BusyError after `timeout`. It raises PeerLostError if notifications could not be
+        delivered, or the error of a failed hold(). In those two cases the agent is closed anyway.
         """
         deadline = Deadline(timeout)
         self._end(deadline)
@@ -134,7 +141,7 @@ class Agent(Endpoint):
             self._check()
 
     def progress(self) -> None:
-        """One pass of the progress loop. Needed only with progress_thread=False."""
+        """Runs one pass of the progress loop. It is needed only with progress_thread=False."""
         self._check()
         self._progress()
 
@@ -144,13 +151,14 @@ class Agent(Endpoint):
     def register(
         self, memory: Any, name: str | None = None, *, read_only: bool = False, after: Any = None
     ) -> View:
-        """Lets transfers reach a tensor or buffer, and keeps it in place until its view is closed.
+        """Registers a tensor or buffer, and keeps it alive and in place until its view is closed.
 
-        A list of equal tensors becomes one view, with the layer first. A name publishes it for
-        Peer.lookup(). Memory that Python calls read-only is registered so.
-
-        It first waits for the work that is queued on the current CUDA stream of the memory's GPU.
-        `after` may be False, or a stream to wait for in its place.
+        memory:    anything with DLPack or the buffer protocol. A list of equal tensors becomes one
+                   view, whose first axis is the list's.
+        name:      publishes the memory for Peer.lookup().
+        read_only: refuse writes to it. Memory that Python marks read-only always refuses them.
+        after:     the CUDA stream whose queued work this call first waits for. The default is the
+                   current stream of the memory's GPU, and False waits for none.
         """
         self._check()
         layers = [
@@ -171,9 +179,12 @@ class Agent(Endpoint):
         keep: object = None,
         after: Any = None,
     ) -> View:
-        """As register(), for bytes that stay mapped while the caller, or `keep`, holds them.
+        """Registers `length` bytes at an address, as register() does a tensor.
 
-        `on_gpu` is checked against the address if it is given.
+        The caller keeps them mapped until the view is closed.
+
+        on_gpu: if given, the call fails unless the address is of that kind of memory.
+        keep:   an object that owns the bytes. It is kept alive until the view is closed.
         """
         self._check()
         layout = _regions.bytes_layout(
@@ -194,14 +205,14 @@ class Agent(Endpoint):
             raise
 
     def suspend_gpu_memory(self, timeout: Seconds = None) -> None:
-        """View.suspend() for all GPU memory that is registered."""
+        """Calls View.suspend() on all of this agent's GPU memory."""
         deadline = Deadline(timeout)
         with Stopping(self):
             for memory in self._gpu_memory():
                 memory.suspend(deadline)
 
     def resume_gpu_memory(self) -> None:
-        """View.resume() for all GPU memory that is registered."""
+        """Calls View.resume() on all of this agent's GPU memory."""
         self._check()
         self._order.wait(self, self._order.sources)
         for memory in self._gpu_memory():
@@ -213,10 +224,11 @@ class Agent(Endpoint):
     # Peers
 
     def blob(self, views: Iterable[View] | None = None, *, after: Any = None) -> bytes:
-        """What a peer gives to load(). Treat it as a secret.
+        """Returns the bytes that a peer passes to load() to reach this agent. Keep them secret.
 
-        It reaches all of this agent's memory, also what is registered later; or with `views`, only
-        those. Each must then be a whole registration without gaps. `after` is as for register().
+        views: the only memory that the blob gives access to, each a whole registration without
+               gaps. By default it gives access to all memory, also what is registered later.
+        after: as for register().
         """
         self._check()
         handles = None
@@ -241,12 +253,15 @@ class Agent(Endpoint):
             Deadline(timeout).insist(binding.revoke_blobs, self)
 
     def load(self, blob: bytes) -> Peer:
-        """Learns a peer and starts to connect, without waiting. For a lost peer it reconnects."""
+        """Returns the peer whose blob() this is, and starts to connect without waiting.
+
+        Loading the blob of a lost peer reconnects to it.
+        """
         self._check()
         return self._loaded(binding.load_peer(self, _arguments.data(blob, "a blob")))
 
     def connect(self, address: str, timeout: Seconds = 30) -> Peer:
-        """Loads the agent whose option `listen` is this "host:port", trying until `timeout`."""
+        """Returns the peer whose option `listen` is this "host:port". Retries until `timeout`."""
         self._check()
         where, deadline = _arguments.text(address, "the address"), Deadline(timeout)
         outcome: Future[int] = Future()
@@ -287,6 +302,7 @@ class Agent(Endpoint):
             Deadline(timeout).insist(binding.shut_out, self, number, True)
 
     def restore(self, peer_id: int) -> None:
+        """Gives a revoked peer its access back."""
         self._check()
         binding.shut_out(self, _arguments.unsigned(peer_id, "the peer's id"), False)
 
@@ -294,8 +310,9 @@ class Agent(Endpoint):
     def lease(self, seconds: Seconds, id: LeaseId | None = None) -> Lease:
         """Opens a lease that expires after `seconds`, or with None never.
 
-        The transfers that name it stop when it is revoked or expires. A LEASE_ENDED event tells of
-        an expiry, once none touches memory any more. `id` may be a request's own number or text.
+        Peers' transfers that name the lease stop when it is revoked or expires. After an expiry, a
+        LEASE_ENDED event comes once none of them touches memory any more. `id` may be a request's
+        own number or text. By default the library chooses one.
         """
         self._check()
         return _opened(Lease(self), seconds, id)
@@ -339,7 +356,8 @@ class Agent(Endpoint):
 
     if TYPE_CHECKING:
 
-        def next_event(self, timeout: Seconds = None) -> Event | None: ...
+        def next_event(self, timeout: Seconds = None) -> Event | None:
+            """Takes the oldest event. Returns None if none came within `timeout`."""
 
     _us = staticmethod(_arguments.microseconds)
 
@@ -347,11 +365,11 @@ class Agent(Endpoint):
         return Event(EventType(kind), *fields, self._peer_for)  # type: ignore[call-arg]
 
     def fileno(self) -> int:
-        """A descriptor that is readable while there is an event. Do not read or close it."""
+        """Returns a descriptor that is readable while an event waits. Do not read or close it."""
         return self._event_fd()
 
     async def events(self) -> AsyncIterator[Event]:
-        """Each event as it comes, until the agent is closed."""
+        """Yields each event until the agent is closed. `async for event in agent` does the same."""
         fd = os.dup(self.fileno())  # a loop takes one reader for a descriptor
         try:
             while True:
@@ -387,7 +405,8 @@ class Agent(Endpoint):
     def on_event(self, handler: Callable[[Event], object] | None) -> None:
         """Hands all events to `handler`, in order, on a thread of its own. None stops that.
 
-        It waits for the earlier handler's last call. The agent lives until it is closed.
+        It first waits until the previous handler has returned. An agent with a handler is not
+        garbage-collected, so close it.
         """
         if handler is not None and not callable(handler):
             raise InvalidError(f"a handler is a function or None, not {type(handler).__name__}")
@@ -405,6 +424,7 @@ class Agent(Endpoint):
     # Counters: views of one int64 or uint64 of this agent's, which peers' signals change
 
     def read_counter(self, counter: View) -> int:
+        """Returns the value of a counter: a local view of one int64 or uint64 that peers signal."""
         return self._read_counter(self._counter(counter, 0)[0])
 
     def wait_counter(self, counter: View, value: int, timeout: Seconds = None) -> None:
@@ -414,14 +434,14 @@ class Agent(Endpoint):
             raise TimeoutError(f"the counter has not reached {value} within {timeout} s")
 
     async def counter_reached(self, counter: View, value: int) -> None:
-        """As wait_counter(), for a coroutine."""
+        """Waits, in a coroutine, until the counter is at least `value`."""
         await _awaiting.until_reached(self, *self._counter(counter, value))
 
     def hold(self, stream: Any, counter: View, value: int, timeout: Seconds = None) -> None:
         """Makes later work on a CUDA stream wait until the counter is at least `value`.
 
-        After `timeout` the stream goes on, and this agent's next call raises that failure: unless
-        the program has taken the STREAM_FAILED event.
+        The caller does not wait. After `timeout` the stream goes on, and this agent's next call
+        raises TimeoutError, unless the program has already taken the STREAM_FAILED event.
         """
         goal, timeout_us = self._counter(counter, value), _arguments.microseconds(timeout)
         where = _arguments.gpu_of_stream(stream), _arguments.cuda_stream(stream)
@@ -436,15 +456,16 @@ class Agent(Endpoint):
     # Diagnostics
 
     def describe(self) -> list[diagnostics.Fact]:
-        """The options, engines, NICs, GPUs and NUMA nodes, as haulway-info prints them."""
+        """Returns the options, engines, NICs, GPUs and NUMA nodes, as haulway-info prints them."""
         self._check()
         return diagnostics.facts_of(self._handle)
 
     def metrics(self) -> list[diagnostics.Metric]:
+        """Returns the counts of bytes, transfers and errors for each engine, rail and peer."""
         self._check()
         return diagnostics.metrics_of(self._handle)
 
     def metrics_text(self) -> str:
-        """The metrics in Prometheus's text format."""
+        """Returns the metrics in Prometheus's text format."""
         self._check()
         return binding.metrics_text(self)

@@ -26,7 +26,9 @@ def _close(handles: list[int], timeout: Seconds = None) -> None:
 
 
 class Cue:
-    """It comes from Agent.cue(), and lives until it or its agent is closed.
+    """Lets a CUDA stream or graph start a transfer, and wait for one, layer by layer.
+
+    It comes from Agent.cue(), and lives until it or its agent is closed.
 
     Capture release() and hold() once. Then, before each replay, begin a round on the stream of that
     replay with write(), read(), post() or expect().
@@ -65,9 +67,10 @@ class Cue:
     def write(
         self, stream: Any, peer: Peer, local: Views, remote: Views, **post: "Unpack[PostOptions]"
     ) -> Transfer:
-        """As Peer.write(), for views whose first axis is the layer. Each moves once it is released.
+        """Begins a round that writes `local` to `remote`, each layer once release() has passed it.
 
-        A signal that adds follows each layer. One that sets, and a notification, follow the last.
+        The views' first axis is the layer. A signal that adds is sent after each layer. A signal
+        that sets, and a notification, are sent after the last.
         """
         return self.post(
             stream, peer.prepare("write", local, remote, layered=self.layers > 1), **post
@@ -76,13 +79,13 @@ class Cue:
     def read(
         self, stream: Any, peer: Peer, local: Views, remote: Views, **post: "Unpack[PostOptions]"
     ) -> Transfer:
-        """As write(), the other way."""
+        """Begins a round that reads `remote` into `local`, layer by layer as in write()."""
         return self.post(
             stream, peer.prepare("read", local, remote, layered=self.layers > 1), **post
         )
 
     def post(self, stream: Any, transfer: Transfer, **post: "Unpack[PostOptions]") -> Transfer:
-        """As write() and read(), for a prepared transfer. With several layers it is `layered`."""
+        """Begins a round with a prepared transfer. For several layers, prepare it as `layered`."""
         if not isinstance(transfer, Transfer):
             raise InvalidError(f"expected a Transfer, not {type(transfer).__name__}")
         if transfer._layers % self.layers:
@@ -95,9 +98,10 @@ class Cue:
         return transfer.post(**post, _round=(self._handle, _arguments.cuda_stream(stream)))
 
     def expect(self, stream: Any, counter: View, base: int = 0, peer: Peer | None = None) -> None:
-        """A peer writes: n layers have arrived when our counter is at least `base` + n.
+        """Begins a round in which a peer writes to this agent, and signals each layer.
 
-        The round fails as soon as `peer` is lost.
+        n layers have arrived when `counter` is at least `base` + n. The round fails as soon as
+        `peer` is lost.
         """
         if peer is not None and not isinstance(peer, Peer):
             raise InvalidError(f"expected a Peer, not {type(peer).__name__}")
@@ -124,13 +128,14 @@ class Cue:
         binding.cue_step(self._handle, _arguments.cuda_stream(stream), count, hold)
 
     def release(self, stream: Any, layers: int | None = None) -> None:
-        """The first `layers`, or all, may move once the stream has done its earlier work."""
+        """Lets the first `layers`, or all, move once the stream has done its earlier work."""
         self._step(stream, layers, False)
 
     def hold(self, stream: Any, layers: int | None = None) -> None:
-        """Later work on the stream waits until the first `layers`, or all, have arrived.
+        """Makes later work on the stream wait until the first `layers`, or all, have arrived.
 
-        If the round fails, it goes on too. The status is then that Error's `status`, and else 0.
+        The stream also goes on if the round fails. The cue's status tensor then holds that Error's
+        `status`, and otherwise 0.
         """
         self._step(stream, layers, True)
 
@@ -145,7 +150,7 @@ class Cue:
             Deadline(timeout).insist(binding.cue_cancel, self._handles[0])
 
     def close(self, timeout: Seconds = None) -> None:
-        """Cancels it, and frees it. No graph that uses it may be replayed afterwards.
+        """Cancels the cue, and frees it. No graph that uses it may be replayed afterwards.
 
         Holds that are queued still store their status, so the agent keeps that tensor alive.
         """

@@ -10,7 +10,7 @@ from ._library import binding
 
 
 class Fact(NamedTuple):
-    """Such as ("engine", "verbs", "remedy", "install libibverbs1")."""
+    """One line of haulway-info, such as ("engine", "verbs", "remedy", "install libibverbs1")."""
 
     section: str
     item: str

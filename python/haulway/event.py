@@ -9,17 +9,21 @@ from .peer import Peer
 
 
 class EventType(enum.IntEnum):
-    NOTIFICATION = 1
-    TRANSFER_DONE = 2  # of a post with a tag
-    PEER_ARRIVED = 3  # with Agent(peer_events=True)
-    PEER_LOST = 4  # likewise; without an error if the peer left in order
+    """What an Event reports."""
+
+    NOTIFICATION = 1  # a peer has sent `message`
+    TRANSFER_DONE = 2  # a transfer that was posted with a tag has ended
+    PEER_ARRIVED = 3  # only with Agent(peer_events=True)
+    PEER_LOST = 4  # only with Agent(peer_events=True); `error` is None if the peer closed
     PEER_TRANSFER_FAILED = 5  # with Agent(failure_events=True); it would have carried `message`
     STREAM_FAILED = 6  # a CUDA stream was released, though what it waited for did not happen
-    LEASE_ENDED = 7  # it expired, with an error; or it is no longer busy
+    LEASE_ENDED = 7  # a lease has expired (`error` is set), or a busy revoke() has completed
 
 
 @dataclass(frozen=True)
 class Event:
+    """A notification, or news of a transfer, peer or lease. It comes from Agent.next_event()."""
+
     type: EventType
     message: bytes
     peer_name: str
@@ -32,7 +36,7 @@ class Event:
 
     @property
     def peer(self) -> Peer | None:
-        """Whom it is about. This can answer a notification, also to an agent that is not loaded."""
+        """The peer that the event is about. Its notify() works even if it was never loaded."""
         if not self._peer_handle:
             return None
         return self._find_peer(self._peer_handle, self.peer_name, self.peer_id)

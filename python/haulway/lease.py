@@ -41,9 +41,9 @@ def _revoke(agent: binding.Agent, ids: list[int], timeout: Seconds = None) -> No
 
 
 class Lease:
-    """It comes from Agent.lease(). A peer passes `id` to read() or write() as `lease`.
+    """A request's right to access this agent's memory. It comes from Agent.lease().
 
-    Dropping it does not revoke it. Leaving a `with` block does.
+    The lease stays open if the program drops it, but the end of a `with` block revokes it.
     """
 
     __slots__ = ("_agent", "_ids", "_undo")
@@ -59,6 +59,7 @@ class Lease:
 
     @property
     def id(self) -> int:
+        """The number that a peer passes to read() or write() as `lease`."""
         return self._ids[0]
 
     def __repr__(self) -> str:
@@ -68,15 +69,15 @@ class Lease:
         refuse_pickling(self, "send its `id`")
 
     def extend(self, seconds: Seconds) -> None:
-        """Makes it last at least this long from now. RevokedError if it is not open any more."""
+        """Makes the lease last at least this long from now. Raises RevokedError if it has ended."""
         self._agent._check()
         self._agent._extend_lease(self.id, _duration_us(seconds))
 
     def revoke(self, timeout: Seconds = None) -> None:
-        """Fails its transfers, running or future. Afterwards their pages can be reused.
+        """Fails the lease's transfers, running or future. Afterwards their pages can be reused.
 
-        While a frozen peer could still be copying this waits: BusyError after `timeout`. A
-        LEASE_ENDED event follows that error, and may follow a long wait.
+        It waits while a frozen peer could still be copying, and raises BusyError after `timeout`.
+        A LEASE_ENDED event then says when the pages are free. One may also follow a long wait.
         """
         with Stopping(self._agent):
             _revoke(self._agent, self._ids, timeout)

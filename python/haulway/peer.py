@@ -36,7 +36,10 @@ def _settings(
 
 
 class Peer:
-    """It comes from Agent.load(), Agent.connect() or an event."""
+    """Another agent. It comes from Agent.load(), Agent.connect() or an event.
+
+    Its attributes are its `name`, its `id`, which is new after each restart, and the local `agent`.
+    """
 
     def __init__(self, agent: Any, handle: int, name: str, peer_id: int) -> None:
         self.agent = agent
@@ -56,24 +59,29 @@ class Peer:
 
     @property
     def state(self) -> State:
+        """One of "connecting", "connected" and "lost"."""
         return self._info().state
 
     @property
     def reason(self) -> str:
-        """Why it is lost, or ""."""
+        """Why the peer is lost. It is empty for a peer that is not."""
         return self._info().reason
 
     @property
     def same_host(self) -> bool:
+        """Whether the peer is on this machine, and in this network namespace."""
         return self._info().same_host
 
     @property
     def is_visitor(self) -> bool:
-        """It loaded this agent, which has not loaded it. It can be notified and revoked only."""
+        """Whether the peer has loaded this agent, but this agent has not loaded the peer.
+
+        Such an inbound peer can be notified and revoked, but its memory cannot be reached.
+        """
         return self._info().is_visitor
 
     def lookup(self, name: str, timeout: Seconds = 10) -> View:
-        """A view of what the peer registered under this name, with its shape, strides and dtype.
+        """Returns a view of the peer's memory of this name, with its shape, strides and dtype.
 
         It asks the peer, and waits for the name to appear: NotFoundError after `timeout`.
         """
@@ -83,9 +91,9 @@ class Peer:
         return self._view(_regions.look_up(self, name, deadline))
 
     def regions(self) -> list[View]:
-        """The peer's known memory, named or not, the oldest first.
+        """Returns the peer's registrations that this agent knows of, named or not, oldest first.
 
-        Each is a view of bytes. A slice with gaps, whose bytes are not all its own, has its shape.
+        Each is a flat view of bytes, except that a registered slice with gaps keeps its shape.
         """
         self.agent._check()
         known = binding.regions_of(self._handle)
@@ -163,7 +171,10 @@ class Peer:
         network: bool = False,
         sm_budget: int | None = None,
     ) -> Transfer:
-        """As prepare(), for rows of (local address, remote address, length in bytes)."""
+        """Prepares a transfer as prepare() does, from rows of addresses.
+
+        blocks: N x 3 integers: the local address, the remote address and the length in bytes.
+        """
         table = np.asarray(blocks)
         if table.size and (table.ndim != 2 or table.shape[1] != 3 or table.dtype.kind not in "iu"):
             raise InvalidError(f"blocks are N x 3 integers, not {table.shape} of {table.dtype}")
@@ -190,10 +201,10 @@ class Peer:
         return self.prepare_blocks("write", []).post(signal=signal, fence=fence, after=after)
 
     def notify(self, message: _arguments.Message, *, after: Any = None) -> None:
-        """Queues a notification, and never waits. One thread's keep their order.
+        """Queues a notification, and never waits. Those of one thread arrive in order.
 
-        It leaves once the current CUDA streams of this agent's GPUs have done what is queued now.
-        `after` may be False, or a stream to follow in their place.
+        after: the CUDA stream whose queued work must end before it is sent. The default is the
+               current stream of each GPU on which this agent has memory. False sends it at once.
         """
         agent, data = self.agent, _arguments.message(message)
         agent._check()
@@ -206,11 +217,11 @@ class Peer:
         binding.unload_peer(self._handle, _arguments.data(blob, "a blob"))
 
     def revoke(self, timeout: Seconds = None) -> None:
-        """As Agent.revoke()."""
+        """Fails this peer's transfers to and from the local agent's memory, until restore()."""
         self.agent.revoke(self.id, timeout)
 
     def restore(self) -> None:
-        """As Agent.restore()."""
+        """Gives this peer its access back after revoke()."""
         self.agent.restore(self.id)
 
     def close(self, timeout: Seconds = None) -> None:

@@ -21,7 +21,7 @@ Spans = View | Sequence[View | None]
 
 
 class TeamInfo(NamedTuple):
-    """One span of one peer."""
+    """How a team reaches one span of one peer."""
 
     direct: bool  # kernels store into it themselves
     path: str  # of a queued put
@@ -48,7 +48,9 @@ def _close(handles: list[int], timeout: Seconds = None) -> None:
 
 
 class Team:
-    """It comes from Agent.team(), and lives until it or its agent is closed.
+    """Peers and memory that the program's own kernels can put to and signal.
+
+    It comes from Agent.team(), and lives until it or its agent is closed.
 
     Kernels name a peer by its position in `peers`, and a place by a span's position and an offset.
     """
@@ -98,21 +100,22 @@ class Team:
 
     @property
     def handle(self) -> np.void:
-        """A kernel's argument of the type haul_device_team, as CuPy passes it. bytes() takes it."""
+        """The haul_device_team to pass to a CuPy kernel. Use bytes() on it for other launchers."""
         data = binding.team_handle(self._handle)
         handle: np.void = np.frombuffer(data, [("words", np.uint64, len(data) // 8)]).copy()[0]
         return handle
 
     def arm(self) -> None:
-        """From now on a thread of the library's polls the team's queues, and so takes a core."""
+        """Starts to serve the kernels' commands. A thread polls, taking a core, until disarm()."""
         binding.team_arm(self._handle)
 
     def disarm(self, timeout: Seconds = None) -> None:
-        """Waits until the commands of the kernels that have run are done, and rests that thread."""
+        """Waits until the commands of finished kernels are done, and then stops the polling."""
         if not Deadline(timeout).wait(functools.partial(binding.team_disarm, self._handle)):
             raise TimeoutError(f"the team's commands have not ended within {timeout} s")
 
     def info(self, peer: Peer, span: int = 0) -> TeamInfo:
+        """Returns how the team reaches that span of the peer, and whether the peer has failed."""
         if peer not in self.peers:
             raise InvalidError(f"{peer!r} is not in the team")
         place = self.peers.index(peer), _arguments.unsigned(span, "the span", 32)

@@ -51,17 +51,23 @@ class _Info(NamedTuple):
 
 
 class TransferInfo(_Info):
-    """A tuple of `nbytes`, `segments`, `path` and `why`, with two more attributes."""
+    """The size and the path of a transfer. It is a tuple of the first four fields.
+
+    nbytes:   the bytes that one post moves.
+    segments: its blocks, after adjacent ones were merged.
+    path:     such as "local/cuda-ipc". It is empty until a post has chosen one.
+    why:      each faster path that was refused, with the reason.
+    """
 
     duration: float  # the seconds from the last post to its end
-    # "on" or "off" across a network, "local" within a host; None until a post has chosen a path
-    encryption: str | None
+    encryption: str | None  # "on" or "off" across a network, "local" on one host; None if no path
 
 
 class Transfer(binding.Transfer):
-    """It comes from a Peer. Wait for it or await it; once it has ended it can be posted again.
+    """A prepared transfer. It comes from Peer.read(), write() or prepare().
 
-    Dropping it does not stop it. Leaving a `with` block does.
+    Wait for it, or await it. Once it has ended it can be posted again. It keeps running if the
+    program drops it, but the end of a `with` block stops it.
     """
 
     __slots__ = ()
@@ -78,13 +84,13 @@ class Transfer(binding.Transfer):
         lease: LeaseId | None = None,
         _round: tuple[int, int] | None = None,
     ) -> "Transfer":
-        """Starts it, and never waits. A failure that is known at once is raised here.
+        """Starts the transfer, and never waits. A failure that is known at once is raised here.
 
         notify: a message that the peer gets as an event, after the data and the signal.
         signal: changes a counter of the peer's after the data. A view alone adds 1.
         fence:  start after all earlier transfers to this peer are placed, or fail if one failed.
-        after:  by default it starts once the current CUDA stream of the memory's GPU has done what
-                is queued now. False starts at once. A CUDA stream or event takes that one's place.
+        after:  the CUDA stream whose queued work must end first, or a CUDA event. The default is
+                the current stream of the local memory's GPU. False starts at once.
         tag:    a number that comes back in a TRANSFER_DONE event of this agent's.
         priority: "urgent" passes the other transfers to this peer; "background" gives way to them.
         lease:  the id of a lease of the peer's. The transfer fails once that has ended.
@@ -118,7 +124,7 @@ class Transfer(binding.Transfer):
         return owner.region_id(address), address, value
 
     def done(self) -> bool:
-        """Whether every byte is placed. Raises if it failed."""
+        """Returns whether every byte is placed. Raises the transfer's error if it failed."""
         return self._wait(0)
 
     def wait(self, timeout: Seconds = None) -> "Transfer":
@@ -135,27 +141,31 @@ class Transfer(binding.Transfer):
         return self
 
     def hold(self, stream: Any) -> "Transfer":
-        """Makes later work on a CUDA stream wait for it. The caller does not wait.
+        """Makes later work on a CUDA stream wait for the transfer. The caller does not wait.
 
-        If it fails, the stream goes on, and the agent's next call raises that failure: unless the
-        program has got it from this transfer, or as a STREAM_FAILED event.
+        If the transfer fails, the stream goes on, and the agent's next call raises the error,
+        unless the program has already seen it on this transfer or as a STREAM_FAILED event.
         """
         where = _arguments.gpu_of_stream(stream), _arguments.cuda_stream(stream)
         self._peer.agent._hold(binding.Hold(), *where, self._handle, 0, 0, 0)
         return self
 
     def cancel(self, timeout: Seconds = None) -> None:
-        """Stops it: afterwards it touches no memory on either side. BusyError after `timeout`."""
+        """Stops the transfer: afterwards it touches no memory on either side.
+
+        It waits while a frozen peer could still be copying, and raises BusyError after `timeout`.
+        """
         with Stopping(self._peer.agent):
             Deadline(timeout).insist(self._cancel)
 
     def close(self, timeout: Seconds = None) -> None:
-        """Cancels it, and frees it."""
+        """Cancels the transfer, and frees it."""
         with Stopping(self._peer.agent):
             Deadline(timeout).insist(self._release)
 
     @property
     def info(self) -> TransferInfo:
+        """The transfer's size, and the path and duration of its last post."""
         nbytes, segments, path, why, duration, encryption = self._info()
         info = TransferInfo(nbytes, segments, path, why)
         info.duration, info.encryption = duration, encryption

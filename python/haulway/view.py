@@ -24,9 +24,10 @@ def _numbers(arguments: tuple[Any, ...]) -> Sequence[int]:
 
 
 class View(binding.View):
-    """It holds no data, and comes from Agent.register() or Peer.lookup().
+    """Elements of registered memory. It comes from Agent.register() or Peer.lookup().
 
-    It is indexed as in NumPy, with integers, slices and at most one array of page numbers.
+    A view describes its elements and holds no data. It is indexed as in NumPy, with integers,
+    slices and at most one array of page numbers.
     """
 
     __slots__ = ()
@@ -34,6 +35,7 @@ class View(binding.View):
 
     @property
     def shape(self) -> tuple[int, ...]:
+        """The size of each axis."""
         shape, axis = self._layout.shape, self._page_axis
         if self._pages is None:
             return shape
@@ -41,52 +43,59 @@ class View(binding.View):
 
     @property
     def strides(self) -> tuple[int, ...]:
-        """In bytes. It is 0 on an axis of separate tensors."""
+        """The step of each axis, in bytes. It is 0 for the axis of a list of tensors."""
         return self._layout.strides
 
     @property
     def dtype(self) -> str:
-        """Such as "bfloat16", whichever library the memory came from."""
+        """The elements' type, such as "bfloat16", whichever library the memory came from."""
         return self._layout.dtype
 
     @property
     def itemsize(self) -> int:
+        """The bytes of one element."""
         return self._layout.itemsize
 
     @property
     def ndim(self) -> int:
+        """The number of axes."""
         return len(self._layout.shape)
 
     @property
     def size(self) -> int:
+        """The number of elements."""
         return math.prod(self.shape)
 
     @property
     def nbytes(self) -> int:
+        """The bytes of all elements, without the gaps between them."""
         return self.size * self.itemsize
 
     @property
     def name(self) -> str | None:
+        """The name under which the memory was registered."""
         name: str | None = self._owner.name
         return name
 
     @property
     def device(self) -> str:
-        """ "cpu", or such as "cuda:0", as the memory's owner numbers its GPUs."""
+        """Either "cpu" or a GPU such as "cuda:0", as the memory's owner numbers its GPUs."""
         return "cpu" if self._owner.device < 0 else f"cuda:{self._owner.device}"
 
     @property
     def read_only(self) -> bool:
+        """Whether writes to the memory are refused."""
         return bool(self._owner.read_only)
 
     @property
     def address(self) -> int:
-        """Of the first element, in the process that owns it."""
+        """The address of the first element, in the process that owns it."""
         place = self._place()
         return place.address + sum(axis.offset(0) for axis in place.axes if axis.size)
 
     @property
     def T(self) -> "View":
+        """The view with its axes reversed."""
         return self.transpose()
 
     def __len__(self) -> int:
@@ -112,11 +121,11 @@ class View(binding.View):
         return self._at(_layout.transpose(self._place(), _numbers(axes)))
 
     def reshape(self, *shape: int | Sequence[int]) -> "View":
-        """The same elements in another shape, where that needs no copy."""
+        """Returns the same elements in another shape. Raises if that would need a copy."""
         return self._at(_layout.reshape(self._place(), _numbers(shape)))
 
     def view(self, dtype: object) -> "View":
-        """The same bytes as another dtype. Another size of element changes the last axis."""
+        """Returns the same bytes as another dtype. A change of item size resizes the last axis."""
         name, itemsize = _memory.dtype_of(dtype)
         place = _layout.retype(self._place(), self.itemsize, itemsize)
         return View(self._agent, self._owner, *place.pack(name, itemsize))
