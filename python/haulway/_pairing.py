@@ -7,7 +7,7 @@ one request to the next, and is cached.
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ _FEW_BASES = 1024
 _ANY_PAGES = bytes(8)  # stands for a request's own while the rest is worked out
 
 Pair = tuple[Axis, Axis]  # local, remote
+# A shape, the local and the remote strides, and the size of an element.
+Strided = tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...], int]
 
 
 class Shape(NamedTuple):
@@ -229,3 +231,20 @@ def describe_many(
         except (InvalidError, LimitError) as error:
             raise type(error)(f"view {number}: {error}") from None
     return describe_forms(filter(None, forms), layered)
+
+
+def describe_reads(
+    alike: Mapping[Strided, Sequence[tuple[int, ...]]], pairs: Iterable[tuple[View, View]]
+) -> binding.Groups:
+    """For one read of some pairs of views, and of very many places that differ only in where they
+    lie. Each of those has its local and remote address, and the ids of both regions."""
+    forms = [_form_of_views(local, remote, False)[0] for local, remote in pairs]
+    for (shape, mine, theirs, itemsize), rows in alike.items():
+        local, remote = (Place(0, list(map(Axis, shape, side))) for side in (mine, theirs))
+        if form := form_of(local, remote, itemsize, False):
+            columns = np.array(rows, np.uint64).T
+            offsets = [np.frombuffer(side, np.uint64) for side in form.bases]
+            bases = tuple(np.add.outer(columns[n], offsets[n]).tobytes() for n in (0, 1))
+            regions = tuple(ids.repeat(len(offsets[0])).tobytes() for ids in columns[2:])
+            forms.append(form._replace(bases=bases, regions=regions))
+    return describe_forms(filter(None, forms))

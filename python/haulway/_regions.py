@@ -44,17 +44,18 @@ def _metadata(layer: Layout, others: list[tuple[int, int]] | None) -> bytes:
     return json.dumps(record | {"itemsize": layer.itemsize, "layers": others}).encode()
 
 
-def _parse(region: binding.RegionInfo) -> tuple[Layout, list[tuple[int, int]] | None]:
-    """The inverse of _metadata()."""
-    if not region.metadata.startswith(_MAGIC):
-        return bytes_layout(region.address, region.length), None
+@functools.lru_cache(maxsize=1024)
+def _parse(metadata: bytes, length: int) -> tuple[Layout, list[tuple[int, int]] | None]:
+    """The inverse of _metadata(), for a region at address 0."""
+    if not metadata.startswith(_MAGIC):
+        return bytes_layout(0, length), None
     try:
-        given = json.loads(region.metadata)
+        given = json.loads(metadata)
         shape, strides = (tuple(map(int, given[key])) for key in ("shape", "strides"))
-        layer = Layout(region.address, shape, strides, str(given["dtype"]), int(given["itemsize"]))
+        layer = Layout(0, shape, strides, str(given["dtype"]), int(given["itemsize"]))
         others = given["layers"] and [(int(start), int(id)) for start, id in given["layers"]]
         numbers = layer.itemsize - 1, *shape, *strides, *(n for pair in others or () for n in pair)
-        if not all(0 <= number < 1 << 63 for number in numbers) or layer.span() > region.length:
+        if not all(0 <= number < 1 << 63 for number in numbers) or layer.span() > length:
             raise ValueError("its sizes do not fit the region")
         return layer, others
     except (ValueError, KeyError, TypeError, OverflowError) as error:
@@ -196,7 +197,8 @@ class Remote(Owner):
         self.device = region.device
         self.read_only = region.read_only
         self.layers = [(region.address, region.id)]
-        self.layout, others = _parse(region)
+        layout, others = _parse(region.metadata, region.length)
+        self.layout = Layout(region.address, *layout[1:])
         if whole and others is not None:
             self.layers += others
             self.layout = _stacked(self.layout, [start for start, _ in self.layers])

@@ -1,7 +1,7 @@
 """Another agent, and the transfers to and from its memory."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NoReturn
 
 import numpy as np
@@ -150,6 +150,13 @@ class Peer:
             transfer._prepare(*settings, _pairing.describe_many(pairs, op == "write", layered))
         if layered:
             transfer._layers = math.gcd(*(len(mine) for mine, _ in pairs))
+        return transfer
+
+    def _prepare_read(self, groups: binding.Groups, memory: Iterable[Any]) -> Transfer:
+        """As prepare(), for groups that lie in these registrations of this agent's."""
+        transfer = Transfer(self)
+        transfer._memory = tuple(owner for owner in memory if owner.sources)
+        transfer._prepare(*_settings("read", False, False, None), groups)
         return transfer
 
     def _pairs(self, local: Views, remote: Views) -> list[tuple[View, View]]:

@@ -12,49 +12,39 @@ name, and takes no other part.
 """
 
 import contextlib
-import itertools
-import math
+import functools
+import operator
 from collections.abc import Iterator, Mapping, Sequence
 from types import TracebackType
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from . import _arguments, _pairing, _placements, _regions, _shards
 from ._arguments import Seconds
+from ._layout import Layout
+from ._shards import Bounds, Numbers, Row, Table
 from ._waiting import Deadline
 from .errors import InvalidError, NotFoundError
+from .lease import LeaseId
 from .peer import Peer
 from .transfer import Transfer
 from .view import View
 
-Slices = slice | Sequence[slice]
-_Box = tuple[range, ...]
-# A piece is shared out among its replicas if each then sends at least this many bytes.
-_LEAST_SHARE = 256 << 10
+Slices = _shards.Slices
 
 
 def slices_for(
     shape: Sequence[int], mesh: Sequence[int], coordinate: Sequence[int], placements: Sequence[Any]
 ) -> tuple[slice, ...]:
     """What the rank at `coordinate` of a mesh of that shape holds, by DTensor's placements."""
-    if not len(mesh) == len(coordinate) == len(placements):
+    runs = _placements.runs_for(shape, mesh, coordinate, placements)
+    if any(len(each) > 1 for each in runs):
         raise InvalidError(
-            f"the mesh has {len(mesh)} dimensions, the coordinate {len(coordinate)}, and there are "
-            f"{len(placements)} placements"
+            f"the placements {tuple(placements)} give a rank several slices of the shape "
+            f"{tuple(shape)}: redistribute the tensor, or use haulway.weights"
         )
-    box = [range(size) for size in shape]
-    for ranks, rank, placement in zip(mesh, coordinate, placements, strict=True):
-        kind = type(placement).__name__
-        if not 0 <= rank < ranks:
-            raise InvalidError(f"the coordinate {tuple(coordinate)} is outside {tuple(mesh)}")
-        if kind == "Shard" and -len(box) <= placement.dim < len(box):
-            whole = box[placement.dim]
-            chunk = -(-len(whole) // ranks)  # as torch.chunk(): the last ranks may get less
-            box[placement.dim] = whole[rank * chunk : (rank + 1) * chunk]
-        elif kind != "Replicate":
-            raise InvalidError(
-                f"the placement {placement!r} gives no slice of the shape {tuple(shape)}: "
-                "redistribute the tensor to Shard and Replicate first"
-            )
-    return tuple(slice(part.start, part.stop) for part in box)
+    return tuple(slice(run.start, run.stop) for (run,) in runs)
 
 
 def slices_of(dtensor: Any) -> tuple[slice, ...]:
@@ -65,64 +55,92 @@ def slices_of(dtensor: Any) -> tuple[slice, ...]:
     return slices_for(dtensor.shape, mesh.shape, coordinate, dtensor.placements)
 
 
-class _Shard(NamedTuple):
+class _Wanted(NamedTuple):
     view: View
-    box: _Box
-
-    def part(self, box: _Box) -> View:
-        pairs = zip(box, self.box, strict=True)
-        return self.view[tuple(slice(a.start - b.start, a.stop - b.start) for a, b in pairs)]
-
-    def holds(self, box: _Box) -> bool:
-        pairs = zip(box, self.box, strict=True)
-        return all(b.start <= a.start and a.stop <= b.stop for a, b in pairs)
+    row: Row
 
 
-def _text(box: _Box) -> str:
-    return f"[{', '.join(f'{part.start}:{part.stop}' for part in box)}]"
+@functools.lru_cache(maxsize=4096)
+def _lies_outside(given: Bounds, start: Numbers, shape: Numbers) -> bool:
+    return any(
+        max(low, first) >= (first + size if high is None else min(high, first + size))
+        for (low, high), first, size in zip(given, start, shape, strict=False)
+    )
 
 
-def _listed(slices: Slices, what: str) -> list[slice]:
-    listed = list(slices) if isinstance(slices, Sequence) else [slices]
-    for each in listed:
-        if not isinstance(each, slice) or each.step not in (None, 1):
-            raise InvalidError(f"{what}: {each!r} is not a slice without a step")
-        if min(each.start or 0, each.stop or 0) < 0:
-            raise InvalidError(f"{what}: {each!r} counts from the end, which is not known here")
-    return listed
+_place = functools.lru_cache(maxsize=4096)(_shards.place)
 
 
-def _shard(view: View, slices: list[slice], what: str) -> _Shard:
-    """The view's shape gives the ends that the slices leave open."""
-    if len(slices) > view.ndim:
-        raise InvalidError(f"{what}: {len(slices)} slices for the shape {view.shape}")
-    box = []
-    for each, size in itertools.zip_longest(slices, view.shape, fillvalue=slice(None)):
-        assert isinstance(each, slice) and isinstance(size, int)
-        box.append(range(each.start or 0, (each.start or 0) + size))
-        if each.stop not in (None, box[-1].stop):
-            raise InvalidError(f"{what}: {each!r} does not fit the shape {view.shape}")
-    return _Shard(view, tuple(box))
+def _wanted(views: Mapping[str, tuple[View, Slices]]) -> Iterator[_Wanted]:
+    filled = ((name, pair) for name, pair in views.items() if pair[0].size)
+    for number, (name, (view, slices)) in enumerate(filled):
+        try:
+            start, whole = _place(view.shape, _shards.bounds(slices))
+        except InvalidError as error:
+            raise InvalidError(f"{name!r}: {error}") from None
+        yield _Wanted(view, Row(name, view.dtype, start, view.shape, whole, number))
 
 
-def _cells(wanted: _Box, shards: Sequence[_Shard]) -> Iterator[_Box]:
-    """Cuts the box at every shard's edges, so that a shard holds a cell whole or not at all."""
-    axes = []
-    for axis, whole in enumerate(wanted):
-        edges = {edge for shard in shards for edge in (shard.box[axis].start, shard.box[axis].stop)}
-        cuts = sorted({whole.start, whole.stop} | {edge for edge in edges if edge in whole})
-        axes.append([range(*ends) for ends in itertools.pairwise(cuts)])
-    return itertools.product(*axes)
+def _look_up(
+    peer: Peer, names: Mapping[str, Slices], wanted: Sequence[_Wanted], timeout: Seconds
+) -> tuple[Table, list[_regions.Remote]]:
+    """A sender's shards of the wanted tensors, but for those known to lie outside our slices."""
+    rows: list[Row] = []
+    found: list[_regions.Remote] = []
+    peer.agent._check()
+    for _, mine in wanted:
+        if mine.name not in names:
+            continue
+        try:
+            given = _shards.bounds(names[mine.name])
+            if _lies_outside(given, mine.start, mine.shape):
+                continue
+            if not found:
+                _regions.sync(peer, Deadline(timeout))
+            found.append(_regions.look_up(peer, mine.name, Deadline(timeout)))
+            layout = found[-1].layout
+            start, whole = _place(layout.shape, given)
+        except InvalidError as error:
+            raise InvalidError(f"{mine.name!r} of {peer}: {error}") from None
+        rows.append(Row(mine.name, layout.dtype, start, layout.shape, whole, len(rows)))
+    return Table.of_rows(rows), found
 
 
-def _shares(cell: _Box, itemsize: int, replicas: int) -> list[_Box]:
-    axis = next((axis for axis, part in enumerate(cell) if len(part) > 1), None)
-    if axis is None:
-        return [cell]
-    whole, nbytes = cell[axis], math.prod(map(len, cell)) * itemsize
-    count = max(1, min(replicas, len(whole), nbytes // _LEAST_SHARE))
-    cuts = [len(whole) * share // count for share in range(count + 1)]
-    return [(*cell[:axis], whole[a:b], *cell[axis + 1 :]) for a, b in itertools.pairwise(cuts)]
+def _part(view: View, start: Sequence[int], shape: Sequence[int]) -> View:
+    return view[
+        tuple(slice(a, a + size) for a, size in zip(start, shape, strict=True))[: view.ndim]
+    ]
+
+
+def _address(layout: Layout, start: Sequence[int]) -> int:
+    offset: int = sum(map(operator.mul, start, layout.strides))
+    return layout.address + offset
+
+
+def _prepare(
+    peer: Peer,
+    wanted: Sequence[_Wanted],
+    found: Sequence[_regions.Remote],
+    parts: Sequence[_shards.Column],
+) -> Transfer:
+    """One read of all the parts that this sender has. Most need no view of their own."""
+    alike: dict[_pairing.Strided, list[Numbers]] = {}
+    others: list[tuple[View, View]] = []
+    used = set()
+    for row, _, held, shape, in_mine, in_theirs in zip(*(c.tolist() for c in parts), strict=True):
+        view, remote = wanted[row].view, found[held]
+        mine, theirs = view._layout, remote.layout
+        used.add(view._owner)
+        if mine.layers or theirs.layers or len(view._owner.layers) > 1 or view._pages is not None:
+            others.append(
+                (_part(view, in_mine, shape), _part(peer._view(remote), in_theirs, shape))
+            )
+        else:
+            kind = tuple(shape), mine.strides, theirs.strides, mine.itemsize
+            addresses = _address(mine, in_mine), _address(theirs, in_theirs)
+            regions = view._owner.layers[0][1], remote.layers[0][1]
+            alike.setdefault(kind, []).append(addresses + regions)
+    return peer._prepare_read(_pairing.describe_reads(alike, others), used)
 
 
 class Plan:
@@ -140,74 +158,67 @@ class Plan:
         timeout: Seconds = 10,
     ) -> None:
         self.bytes_from: dict[Peer, int] = dict.fromkeys(held, 0)
-        self._transfers: list[Transfer] = []
-        pairs: dict[Peer, list[tuple[View, View]]] = {peer: [] for peer in held}
-        for name, (view, slices) in wanted.items():
-            if not view.size:  # FSDP gives the last ranks empty shards
-                continue
-            mine = _shard(view, _listed(slices, repr(name)), repr(name))
-            theirs = self._look_up(name, mine, held, timeout)
-            for cell in _cells(mine.box, list(theirs.values())):
-                holders = [peer for peer, shard in theirs.items() if shard.holds(cell)]
-                if not holders:
-                    raise NotFoundError(f"no sender holds {_text(cell)} of {name!r}")
-                for share in _shares(cell, view.itemsize, len(holders)):
-                    peer = min(holders, key=self._load)
-                    pairs[peer].append((mine.part(share), theirs[peer].part(share)))
-                    self.bytes_from[peer] += pairs[peer][-1][0].nbytes
-        for peer, its_pairs in pairs.items():
-            if its_pairs:
-                self._transfers.append(peer.prepare("read", *zip(*its_pairs, strict=True)))
-
-    def _load(self, peer: Peer) -> tuple[int, int]:
-        """Ids are random, so ranks break ties in different ways and do not all ask one replica."""
-        return self.bytes_from[peer], peer.id ^ peer.agent.id
-
-    @staticmethod
-    def _look_up(
-        name: str, mine: _Shard, held: Mapping[Peer, Mapping[str, Slices]], timeout: Seconds
-    ) -> dict[Peer, _Shard]:
-        """The senders' shards of one tensor, but for those that are known to lie outside ours."""
-        shards = {}
-        for peer, names in held.items():
-            what = f"{name!r} of {peer}"
-            slices = _listed(names[name], what) if name in names else None
-            if slices is None or any(
-                max(each.start or 0, part.start)
-                >= min(part.stop if each.stop is None else each.stop, part.stop)
-                for each, part in zip(slices, mine.box, strict=False)
-            ):
-                continue
-            view = peer.lookup(name, timeout)
-            if (view.dtype, view.ndim) != (mine.view.dtype, mine.view.ndim):
-                raise InvalidError(
-                    f"{what} is {view.shape} of {view.dtype}, and this rank's is "
-                    f"{mine.view.shape} of {mine.view.dtype}"
-                )
-            if view.size:
-                shards[peer] = _shard(view, slices, what)
-        return shards
+        self._transfers: dict[Peer, Transfer] = {}
+        mine = list(_wanted(wanted))
+        for agent in {peer.agent for peer in held}:
+            for view, _ in mine:
+                agent._check_own(view)
+        theirs = [_look_up(peer, names, mine, timeout) for peer, names in held.items()]
+        touched = set().union(*(table.names for table, _ in theirs))
+        for _, row in mine:
+            if row.name not in touched:
+                box = _shards.text(row.start, row.shape)
+                raise NotFoundError(f"no sender holds {box} of {row.name!r}")
+        # Ids are random, so ranks do not all ask the same replica.
+        seed = sum(peer.agent.id for peer in list(held)[:1])
+        table = Table.of_rows([row for _, row in mine])
+        overlaps = _shards.match(table, [table for table, _ in theirs], seed, list(held))
+        itemsizes = np.array([view.itemsize for view, _ in mine], np.int64)
+        sizes = overlaps.shape.prod(axis=1) * itemsizes[overlaps.wanted]
+        for number, (peer, (_, found)) in enumerate(zip(held, theirs, strict=True)):
+            if (its := np.flatnonzero(overlaps.sender == number)).size:
+                self.bytes_from[peer] = int(sizes[its].sum())
+                parts = [column[its] for column in overlaps]
+                self._transfers[peer] = _prepare(peer, mine, found, parts)
 
     @property
     def nbytes(self) -> int:
         return sum(self.bytes_from.values())
 
-    def run(self, timeout: Seconds = None) -> None:
+    def run(
+        self,
+        timeout: Seconds = None,
+        *,
+        lease: LeaseId | Mapping[Peer, LeaseId] | None = None,
+        notify: _arguments.Message | None = None,
+    ) -> None:
         """Reads from all senders at once, and returns when every byte is placed.
 
         If that fails, times out or is interrupted, all reads are stopped before it raises.
+
+        lease:  the id of a lease that each sender has opened, or each one's own. A sender that
+                revokes it before it changes its shards fails the run, which so never mixes steps.
+        notify: a message for every sender in `held`, also one that had nothing for this rank. It
+                is sent once all reads have succeeded.
         """
         deadline = Deadline(timeout)
+        message = None if notify is None else _arguments.message(notify)
+        leases = lease if isinstance(lease, Mapping) else dict.fromkeys(self._transfers, lease)
+        if lacking := [peer for peer in self._transfers if peer not in leases]:
+            raise InvalidError(f"`lease` has none for {lacking[0]}")
         with contextlib.ExitStack() as on_failure:
-            for transfer in self._transfers:
+            for peer, transfer in self._transfers.items():
                 on_failure.callback(transfer.cancel)
-                transfer.post()
-            for transfer in self._transfers:
+                transfer.post(lease=leases[peer])
+            for transfer in self._transfers.values():
                 transfer.wait(None if timeout is None else deadline.left())
             on_failure.pop_all()
+        if message is not None:
+            for peer in self.bytes_from:
+                peer.notify(message, after=False)
 
     def close(self) -> None:
-        for transfer in self._transfers:
+        for transfer in self._transfers.values():
             transfer.close()
 
     def __enter__(self) -> "Plan":

@@ -6,12 +6,18 @@ import numpy as np
 
 import haulway
 from haulway import reshard
-from rig import Case, noise
+from rig import PATIENCE, Case, noise
 
 
 @dataclass
 class Shard:
     dim: int
+
+
+@dataclass
+class _StridedShard:
+    dim: int
+    split_factor: int
 
 
 class Replicate:
@@ -86,6 +92,49 @@ class Plans(Case):
         with self.assertRaisesRegex(haulway.InvalidError, "of int32, and this rank's .* float32"):
             self.plan({"w": np.zeros((4, 8), np.float32)}, np.s_[:], {peer: {"w": np.s_[:4]}})
 
+    def test_a_slice_to_the_end_must_reach_the_end(self):
+        held = self.senders({"w": noise(8, 8)}, np.s_[:4], np.s_[4:])
+        with self.assertRaisesRegex(haulway.InvalidError, r"'w' of .*, 8\) .* is \(8, 6\)"):
+            self.plan({"w": noise(8, 6)}, np.s_[:], held)
+
+    def test_layers_pages_and_strides(self):
+        whole, sender = noise(4, 6, 5), self.agent()
+        sender.register(list(whole), "layers")
+        sender.register(whole.transpose(2, 1, 0).copy().transpose(2, 1, 0), "turned")
+        layers = [np.zeros((2, 5), np.int32) for _ in range(4)]
+        pool, single = np.zeros((9, 6, 5), np.int32), np.zeros((), np.int32)
+        sender.register(np.array(7, np.int32), "single")
+        wanted = {
+            "layers": (self.rank.register(layers), np.s_[:, 3:5]),
+            "turned": (self.rank.register(pool)[[7, 2]], np.s_[1:3]),
+            "single": (self.rank.register(single), ()),
+        }
+        reshard.Plan(wanted, {self.rank.load(sender.blob()): dict.fromkeys(wanted, ())}).run()
+        self.assert_same(layers, whole[:, 3:5])
+        self.assert_same(pool[[7, 2]], whole[1:3])
+        self.assertEqual(single, 7)
+
+    def test_leases_and_notifications(self):
+        tensors = {"w": noise(8, 8)}
+        senders, held = [self.agent() for _ in range(3)], {}
+        for sender, rows in zip(senders, (np.s_[:2], np.s_[2:4], np.s_[4:]), strict=True):
+            sender.register(tensors["w"][rows], "w")
+            held[self.rank.load(sender.blob())] = {"w": rows}
+        plan = self.plan(tensors, np.s_[:4], held)
+        leases = [sender.lease(None, "step 1") for sender in senders]
+        plan.run(lease="step 1", notify=b"first")
+        self.assert_same(self.mine["w"], tensors["w"][:4])
+        leases[1].revoke()
+        with self.assertRaises(haulway.RevokedError):
+            plan.run(lease="step 1", notify=b"failed")
+        own = {peer: each.lease(None).id for peer, each in zip(held, senders, strict=True)}
+        plan.run(lease=own, notify=b"second")
+        for sender in senders:
+            messages = [sender.next_event(PATIENCE).message for _ in range(2)]
+            self.assertEqual(messages, [b"first", b"second"])
+        with self.assertRaisesRegex(haulway.InvalidError, "has none for"):
+            plan.run(lease={})
+
     def test_a_sender_that_has_left_fails_the_run(self):
         tensors, sender = {"w": noise(8, 8)}, self.agent("leaves")
         held = self.senders(tensors, np.s_[:4])
@@ -107,7 +156,16 @@ class Placements(Case):
         )
         self.assertEqual(nested, (slice(4, 6), slice(0, 6)))
 
+    def test_fsdp_shards_what_tensor_parallelism_has_sharded(self):
+        placements = _StridedShard(0, 2), Shard(0)
+        for rows, expected in (8, [0, 2, 4, 6, 8]), (5, [0, 2, 3, 4, 5]), (2, [0, 1, 1, 2, 2]):
+            ranks = (0, 0), (1, 0), (0, 1), (1, 1)
+            got = [reshard.slices_for((rows, 4), (2, 2), rank, placements)[0] for rank in ranks]
+            self.assertEqual(got, list(map(slice, expected, expected[1:])))
+
     def test_others_are_refused(self):
         for placement in Partial(), Shard(2):
             with self.assertRaisesRegex(haulway.InvalidError, "gives no slice"):
                 reshard.slices_for((4, 4), [2], [0], [placement])
+        with self.assertRaisesRegex(haulway.InvalidError, "several slices"):
+            reshard.slices_for((8, 4), [2], [0], [_StridedShard(0, 2)])
