@@ -26,6 +26,7 @@ class Track:
     seconds: float
     rounds: int
     patience: float
+    content: str | None = None  # see Pool
 
 
 class Runner(ExitStack):
@@ -92,6 +93,7 @@ class Workers(Runner):
                 options=options,
                 memory=track.case.memory,
                 size=track.pool_size,
+                content=track.content,
             )
             ends.append(end)
         initiator, target = ends
@@ -100,32 +102,37 @@ class Workers(Runner):
         target.call("connect", peer=cards[0])
         return initiator, target
 
-    def measure(self, op: str, shape: Shape) -> Record:
+    def rounds(self, op: str, shape: Shape, call: str, **arguments: float) -> Record:
+        """Clears the destination first, so that the check is of the timed rounds."""
         initiator, target = ends = self.ends = self.ends or self.open()
+        for end in ends:
+            end.send("begin", op=op, shape=str(shape))
+        for end in ends:
+            end.receive()
+        target.send("serve")
+        result: Record = initiator.call(call, **arguments)
+        target.receive()
+        return result
 
-        def rounds(call: str, **arguments: float) -> Record:
-            """Clears the destination first, so that the check is of the timed rounds."""
-            for end in ends:
-                end.send("begin", op=op, shape=str(shape))
-            for end in ends:
-                end.receive()
-            target.send("serve")
-            result: Record = initiator.call(call, **arguments)
-            target.receive()
-            return result
+    def bad_bytes(self, turns: int) -> int:
+        assert self.ends
+        return sum(end.call("check", turns=turns)["bad_bytes"] for end in self.ends)
 
-        def bad_bytes(turns: int) -> int:
-            return sum(end.call("check", turns=turns)["bad_bytes"] for end in ends)
-
+    def measure(self, op: str, shape: Shape) -> Record:
         limits = {"seconds": self.track.seconds, "rounds": self.track.rounds}
-        rounds("warm_up")
-        result = rounds("reposts", **limits)
-        bad = bad_bytes(1)
-        result |= rounds("requests", **limits)
-        bad += bad_bytes(result["requests"])
-        if not self.track.case.network:
-            result |= initiator.call("copies", seconds=self.track.seconds / 4, rounds=3)
+        self.rounds(op, shape, "warm_up")
+        result = self.rounds(op, shape, "reposts", **limits)
+        bad = self.bad_bytes(1)
+        result |= self.rounds(op, shape, "requests", **limits)
+        bad += self.bad_bytes(result["requests"])
+        if self.ends and not self.track.case.network:
+            result |= self.ends[0].call("copies", seconds=self.track.seconds / 4, rounds=3)
         return result | {"bad_bytes": bad}
+
+    def transfers(self, op: str, shape: Shape) -> Record:
+        """The seconds of each request, from the very first on."""
+        result = self.rounds(op, shape, "transfers", rounds=self.track.rounds)
+        return result | {"bad_bytes": self.bad_bytes(self.track.rounds)}
 
     def close(self) -> None:
         self.ends = None

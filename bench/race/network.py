@@ -42,7 +42,8 @@ def ip(command: str) -> str:
 def await_link(end: Host) -> None:
     """The kernel takes up to a second to call a link running, and UCX skips it until then."""
     for _ in range(100):
-        if "state UP" in ip(f"-n {end.namespace} link show {end.device}"):
+        state = ip(f"-n {end.namespace} link show {end.device}")
+        if "state UP" in state or ("state UNKNOWN" in state and "LOWER_UP" in state):
             return
         time.sleep(0.05)
     raise CannotRun("the link between the namespaces did not come up")
@@ -59,6 +60,20 @@ def namespace(suffix: str) -> Iterator[str]:
         ip(f"netns delete {name}")
 
 
+def two_hosts(stack: ExitStack) -> tuple[Host, Host]:
+    """The caller gives each its interface."""
+    first, second = (stack.enter_context(namespace(suffix)) for suffix in "ab")
+    return Host(first, "race", "192.0.2.1"), Host(second, "race", "192.0.2.2")
+
+
+def bring_up(ends: tuple[Host, Host]) -> None:
+    for end in ends:
+        ip(f"-n {end.namespace} address add {end.address}/30 dev race")
+        ip(f"-n {end.namespace} link set race mtu 9000 txqueuelen 10000 up")
+    for end in ends:
+        await_link(end)
+
+
 @contextmanager
 def hosts(network: bool, isolated: bool) -> Iterator[tuple[Host, Host]]:
     """The initiator's and the target's."""
@@ -69,16 +84,11 @@ def hosts(network: bool, isolated: bool) -> Iterator[tuple[Host, Host]]:
         return
 
     with ExitStack() as stack:
-        first = stack.enter_context(namespace("a"))
         if not network:
-            yield Host(first), Host(first)
+            only = Host(stack.enter_context(namespace("a")))
+            yield only, only
             return
-        second = stack.enter_context(namespace("b"))
-        ip(f"-n {first} link add race type veth peer name race netns {second}")
-        ends = Host(first, "race", "192.0.2.1"), Host(second, "race", "192.0.2.2")
-        for end in ends:
-            ip(f"-n {end.namespace} address add {end.address}/30 dev race")
-            ip(f"-n {end.namespace} link set race mtu 9000 up")
-        for end in ends:
-            await_link(end)
+        first, second = ends = two_hosts(stack)
+        ip(f"-n {first.namespace} link add race type veth peer name race netns {second.namespace}")
+        bring_up(ends)
         yield ends

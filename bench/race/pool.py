@@ -36,9 +36,14 @@ def slots(shape: Shape, initiator: bool, turn: int = 0) -> Indices:
 
 
 class Pool:
-    def __init__(self, memory: str, size: int, address: int | None) -> None:
-        """`address` is host memory that the library allocated itself."""
-        self.size = size
+    def __init__(
+        self, memory: str, size: int, address: int | None, content: str | None = None
+    ) -> None:
+        """`address` is host memory that the library allocated itself.
+
+        A source in host memory can have a `content`: "random", or a file, which is repeated.
+        """
+        self.size, self.content = size, content
         self.on_gpu = memory == "cuda"
         self.arrays: Any = importlib.import_module("cupy") if self.on_gpu else np
         if self.on_gpu:
@@ -58,8 +63,17 @@ class Pool:
         if self.on_gpu:
             self.arrays.cuda.Device().synchronize()
 
+    def content_words(self) -> NDArray[np.uint64]:
+        assert self.content
+        if self.content == "random":
+            return np.random.PCG64(0).random_raw(len(self.words))
+        return np.resize(np.fromfile(self.content, np.uint64, len(self.words)), len(self.words))
+
     def fill(self) -> None:
         """Makes it a source."""
+        if self.content:
+            self.words[:] = self.content_words()
+            return
         for start in range(0, len(self.words), STEP):
             part = self.words[start : start + STEP]
             numbers = self.arrays.arange(start + 1, start + 1 + len(part), dtype=np.uint64)
@@ -78,14 +92,19 @@ class Pool:
         """Checks a destination: the slots that those turns wrote, and that the others are zero."""
         width = shape.size // 8
         rows = self.words[: 2 * shape.blocks * width].reshape(-1, width)
-        # Word i of a slot must be first + i * step; both are zero where nothing was written.
-        first, step = np.zeros((2, len(rows), 1), np.uint64)
         partners = np.full(2 * shape.pages, -1, np.int32)
         for turn in range(turns):
             partners[pages(shape, initiator, turn)] = pages(shape, not initiator, turn)
         mine = np.flatnonzero(partners >= 0).astype(np.int32)
         written = in_every_layer(shape, mine)
         sources = in_every_layer(shape, partners[mine]).astype(np.uint64)
+        if self.content:
+            wrong = rows.copy()
+            wrong[written] ^= self.content_words()[: rows.size].reshape(rows.shape)[sources]
+            return int(np.count_nonzero(wrong.view(np.uint8))) if wrong.any() else 0
+
+        # Word i of a slot must be first + i * step; both are zero where nothing was written.
+        first, step = np.zeros((2, len(rows), 1), np.uint64)
         first[written, 0] = (sources * np.uint64(width) + np.uint64(1)) * SPREAD
         step[written, 0] = SPREAD
         first, step = self.arrays.asarray(first), self.arrays.asarray(step)

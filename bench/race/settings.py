@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
-from work import CannotRun, Case, Record
+from work import CASES, CannotRun, Case, Record
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,17 @@ def mooncake(case: Case) -> list[Setting]:
         return [Setting("shm", shm, {"batch": 128}), *losers(Setting("shm-16", shm, {"batch": 16}))]
     ipc = {"MC_INTRANODE_NVLINK": "1"}
     return [Setting("ipc", ipc, {"batch": 1024}), *losers(Setting("ipc-one-batch", ipc))]
+
+
+def link_settings(contender: str) -> list[Setting]:
+    """For links.py. A long link needs many connections, since each has a limited window."""
+    if contender == "sockets":
+        return [Setting(f"{n}-streams", options={"streams": n}) for n in (1, 8, 32)]
+    if contender == "haulway":
+        return [Setting("default", options={"library": "views", "sleeps": True})]
+    if contender == "mooncake":
+        return [replace(s, search_only=s.name != "tcp-16-lanes") for s in mooncake_over_tcp()]
+    return ucx_over_tcp(CASES["tcp"])
 
 
 def settings(contender: str, case: Case, isolated: bool) -> list[Setting]:

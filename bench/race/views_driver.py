@@ -9,7 +9,8 @@ from work import Record, Shape
 
 
 class Views(Driver):
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, sleeps: bool) -> None:
+        self.patience = 1 if sleeps else 0  # of one wait for a notification, in seconds
         self.agent = haulway.Agent(name)
 
     def allocate(self, size: int) -> int:
@@ -30,7 +31,7 @@ class Views(Driver):
             for pool in (self.pool, self.peer.lookup("pool"))
         )
         mine, theirs = self.arguments(0)
-        self.prepared = self.move(self.near[:, mine], self.far[:, theirs]).wait()
+        self.prepared = self.peer.prepare(op, self.near[:, mine], self.far[:, theirs])
 
     def arguments(self, turn: int) -> tuple[Any, ...]:
         return pages(self.shape, True, turn), pages(self.shape, False, turn)
@@ -40,7 +41,7 @@ class Views(Driver):
         self.move(self.near[:, mine], self.far[:, theirs]).wait()  # dropping it releases it
 
     def listen(self) -> bytes:
-        while not (event := self.agent.next_event(0)):
+        while not (event := self.agent.next_event(self.patience)):
             pass
         return event.message
 

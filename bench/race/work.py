@@ -78,6 +78,13 @@ CONTENDERS = {
     "torch": "PyTorch over CUDA IPC",
 }
 
+LINK_CONTENDERS = {
+    "sockets": "plain sockets",
+    "haulway": "Haulway",
+    "nixl-ucx": "NIXL + UCX",
+    "mooncake": "Mooncake",
+}
+
 
 class CannotRun(Exception):
     """A contender cannot run a case, or failed in it. The text says why."""

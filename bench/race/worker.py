@@ -25,7 +25,11 @@ def open_driver(name: str, address: str, options: Record) -> Driver:
     if options.get("library") == "views":
         from views_driver import Views
 
-        return Views(name)
+        return Views(name, options.get("sleeps", False))
+    if "streams" in options:
+        from sockets_driver import Sockets
+
+        return Sockets(name == "initiator", address, options["streams"])
     if options.get("library") == "torch":
         from torch_driver import Torch
 
@@ -51,13 +55,19 @@ def timed(
 
 class End:
     def open(
-        self, initiator: bool, address: str, options: Record, memory: str, size: int
+        self,
+        initiator: bool,
+        address: str,
+        options: Record,
+        memory: str,
+        size: int,
+        content: str | None,
     ) -> Record:
         self.initiator = initiator
         self.filled = False
         self.driver = open_driver("initiator" if initiator else "target", address, options)
         shared = self.driver.allocate(size + SPARE) if memory == "shared" else None
-        self.pool = Pool(memory, size + SPARE, shared)
+        self.pool = Pool(memory, size + SPARE, shared, content)
         return self.driver.register(self.pool)
 
     def connect(self, peer: Record) -> None:
@@ -94,6 +104,12 @@ class End:
         times = timed(self.driver.request, self.driver.arguments, seconds, rounds)
         self.driver.finish()
         return {"request_us": statistics.median(times) * 1e6, "requests": len(times)}
+
+    def transfers(self, rounds: int) -> Record:
+        self.driver.prepare(self.op, self.shape)
+        times = timed(self.driver.request, self.driver.arguments, 0, rounds)
+        self.driver.finish()
+        return {"seconds": times}
 
     def copies(self, seconds: float, rounds: int) -> Record:
         """The limit of a request: as many bytes in one piece, within this end's pool."""
