@@ -45,6 +45,6 @@ static void free_lane(struct hw_lane *lane)
     free(lane);
 }
 
-const struct local_kind local_cuda_ipc_kind = {.open = open_ipc, .free = free_lane};
-const struct local_kind local_cuda_ring_kind = {.open = open_ring, .free = free_lane};
-const struct local_kind local_cuda_host_kind = {.open = open_host, .free = free_lane};
+const struct local_lane_ops local_cuda_ipc_lane = {.open = open_ipc, .free = free_lane};
+const struct local_lane_ops local_cuda_ring_lane = {.open = open_ring, .free = free_lane};
+const struct local_lane_ops local_cuda_host_lane = {.open = open_host, .free = free_lane};

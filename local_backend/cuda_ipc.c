@@ -11,8 +11,8 @@
 #include "plugin/gpu/device/device.h"
 #include "plugin/gpu/gpu.h"
 
-/* The target is warned of copies this long. A shorter one is over before it would fall asleep. */
-#define WARNING_BYTES (16 * HW_MIB)
+/* The target is told of copies this long. A shorter one is over before it would fall asleep. */
+#define ANNOUNCE_BYTES (16 * HW_MIB)
 
 /* A batch that is being copied. When it ends, the struct is kept for a later one. */
 struct cuda_run {
@@ -35,7 +35,7 @@ static uint64_t device_bit(int device)
     return UINT64_C(1) << (unsigned)device % HW_GPU_MAX_DEVICES;
 }
 
-static int reach(struct hw_lane *lane, const struct hw_extent *local, void *mem)
+static int check_local(struct hw_lane *lane, const struct hw_extent *local, void *mem)
 {
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
     int device;
@@ -83,12 +83,12 @@ static int advance(struct cuda_ipc *ipc, struct cuda_run *run, bool stop, bool *
 /*
  * Tells the target to stay awake for a copy, or that it is over. A hint, so a failure is ignored.
  */
-static void warn(struct cuda_ipc *ipc, bool copying)
+static void announce_copy(struct cuda_ipc *ipc, bool copying)
 {
-    uint8_t verb = copying ? CUDA_IPC_COPYING : CUDA_IPC_COPIED;
+    uint8_t type = copying ? CUDA_IPC_COPYING : CUDA_IPC_COPIED;
 
-    ipc->warned = copying;
-    local_send(&ipc->lane, &(struct hw_msg){.data = &verb, .length = 1});
+    ipc->announced = copying;
+    local_send(&ipc->lane, &(struct hw_msg){.data = &type, .length = 1});
 }
 
 /* Advances the runs from `first` on. */
@@ -134,11 +134,11 @@ static void post(struct hw_lane *lane, struct hw_batch *batch)
     (*run)->batch = batch;
     (*run)->started = false;
 
-    bool awaited = batch->announced && batch->cursor.left >= WARNING_BYTES;
+    bool awaited = batch->announced && batch->cursor.left >= ANNOUNCE_BYTES;
 
     advance_runs(ipc, ipc->run_count++, false);
     if (awaited)
-        warn(ipc, true);
+        announce_copy(ipc, true);
 }
 
 static int key_map(struct hw_key *key, int device, struct hw_mapping *mapping)
@@ -156,7 +156,7 @@ static int key_map(struct hw_key *key, int device, struct hw_mapping *mapping)
 
 static void cache_free(struct hw_lane *lane, void *cache)
 {
-    hw_gpu_program_free(cache);
+    hw_gpu_desc_free(cache);
 }
 
 static const struct hw_direct_ops ops = {
@@ -164,7 +164,7 @@ static const struct hw_direct_ops ops = {
     .key_import = cuda_key_import,
     .key_close = cuda_key_close,
     .key_map = key_map,
-    .check_local = reach,
+    .check_local = check_local,
     .post = post,
     .cache_free = cache_free,
 };
@@ -202,8 +202,8 @@ static bool ipc_progress(struct hw_lane *lane)
     bool worked = cuda_keys_progress(ipc);
 
     worked |= advance_runs(ipc, 0, false);
-    if (ipc->warned && !ipc->run_count)
-        warn(ipc, false);
+    if (ipc->announced && !ipc->run_count)
+        announce_copy(ipc, false);
     /* Nobody would sleep anyway, and getting ready to would make the end of the copy seen later. */
     return worked ||
            (ipc->run_count && ipc->busy_poll.length_ns && !hw_gpu_poll_interval(ipc->moved_at));
@@ -213,17 +213,17 @@ static int ipc_message(struct hw_lane *lane, const struct hw_msg *message)
 {
     struct cuda_ipc *ipc = cuda_ipc_of(lane);
     struct hw_reader in = hw_reader_on(message->data, message->length);
-    uint64_t verb = hw_get_int(&in, 1);
+    uint64_t type = hw_get_int(&in, 1);
 
-    if (verb == CUDA_IPC_ASK && !lane->conn->initiator)
+    if (type == CUDA_IPC_ASK && !lane->conn->initiator)
         return cuda_keys_answer(lane, &in);
-    if (verb == CUDA_IPC_CHUNKS || verb == CUDA_IPC_FABRIC)
-        return cuda_keys_take(ipc, &in, message, verb == CUDA_IPC_FABRIC);
-    if (verb == CUDA_P2P_PROBE)
+    if (type == CUDA_IPC_CHUNKS || type == CUDA_IPC_FABRIC)
+        return cuda_keys_take(ipc, &in, message, type == CUDA_IPC_FABRIC);
+    if (type == CUDA_P2P_PROBE)
         return cuda_probes_take(&ipc->probes, &in, message);
-    if (verb == CUDA_IPC_COPYING)
+    if (type == CUDA_IPC_COPYING)
         cuda_busy_poll_extend(&ipc->busy_poll);
-    else if (verb == CUDA_IPC_COPIED)
+    else if (type == CUDA_IPC_COPIED)
         ipc->busy_poll.until = 0;
     return HAUL_OK;
 }
@@ -258,7 +258,7 @@ static void ipc_free(struct hw_lane *lane)
     free(ipc);
 }
 
-const struct local_kind local_cuda_ipc_kind = {
+const struct local_lane_ops local_cuda_ipc_lane = {
     .open = ipc_open,
     .message = ipc_message,
     .progress = ipc_progress,

@@ -130,8 +130,8 @@ void cuda_key_close(struct hw_key *key)
     struct cuda_ipc *ipc = cuda_ipc_of(key->lane);
     struct cuda_key *ours = key->priv;
 
-    if (ipc->asker == ours)
-        ipc->asker = NULL;
+    if (ipc->asked_key == ours)
+        ipc->asked_key = NULL;
     if (ours->listed)
         TAILQ_REMOVE(&ipc->mapping, ours, in_list);
     cuda_memory_close(&ours->memory);
@@ -150,10 +150,10 @@ static void ask(struct cuda_ipc *ipc, struct cuda_key *key, struct hw_gpu_view *
     hw_put_int(&out, hw_max(address, key->key->region->address), 8);
     hw_put_int(&out, key->memory.share.kind == HW_GPU_SHARE_FABRIC, 1);
     ipc->asked = !local_send(&ipc->lane, &(struct hw_msg){.data = data, .length = out.used});
-    ipc->asker = key;
-    ipc->asker_view = view;
+    ipc->asked_key = key;
+    ipc->asked_view = view;
     if (!ipc->asked)
-        hw_gpu_view_feed(view, NULL, 0);
+        hw_gpu_view_add_chunks(view, NULL, 0);
 }
 
 /* False while a view of the key is not ready. */
@@ -165,7 +165,7 @@ static bool advance_key(struct cuda_ipc *ipc, struct cuda_key *key)
     SLIST_FOREACH(entry, &key->memory.views, in_list) {
         uint64_t address;
 
-        if (!ipc->asked && hw_gpu_view_wants(entry->view, &address))
+        if (!ipc->asked && hw_gpu_view_needs_chunks(entry->view, &address))
             ask(ipc, key, entry->view, address);
 
         int status = hw_gpu_view_poll(entry->view, &address);
@@ -277,7 +277,7 @@ int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_m
     ipc->asked = false;
     hw_conn_moved(ipc->lane.conn);
     hw_conn_wake(ipc->lane.conn);
-    if (!ipc->asker)
+    if (!ipc->asked_key)
         return HAUL_OK;
     for (unsigned i = 0; i < count && i < message->fd_count; i++) {
         chunks[i].fd = message->fds[i];
@@ -285,6 +285,6 @@ int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_m
     }
     if (!count)
         hw_set_error("%s", reason);
-    hw_gpu_view_feed(ipc->asker_view, chunks, count);
+    hw_gpu_view_add_chunks(ipc->asked_view, chunks, count);
     return HAUL_OK;
 }

@@ -26,15 +26,15 @@ struct cuda_ipc {
 
     TAILQ_HEAD(, cuda_key) mapping; /* keys with a view that is not ready */
     bool asked;                     /* the target owes us chunks */
-    struct cuda_key *asker;         /* the key that they are for; NULL if it was closed since */
-    struct hw_gpu_view *asker_view;
+    struct cuda_key *asked_key;     /* the key that they are for; NULL if it was closed since */
+    struct hw_gpu_view *asked_view;
     unsigned worker_steps; /* as last seen while keys were being mapped */
     struct cuda_probes probes;
 
     struct cuda_run *runs[CUDA_IPC_DEPTH]; /* the first `run_count` have a batch, oldest first */
     unsigned run_count;
     int64_t moved_at;
-    bool warned;                     /* the target has heard that a copy runs */
+    bool announced;                  /* the target has heard that a copy runs */
     struct cuda_busy_poll busy_poll; /* at the target: keeps it awake during that copy */
     uint64_t unmappable_devices; /* bits: GPUs that failed to map a key that another had mapped */
     char unmappable_why[LOCAL_WHY_SIZE];

@@ -87,7 +87,7 @@ int cuda_memory_map(struct cuda_memory *memory, int device, uint64_t *shift, uns
         struct hw_gpu_chunk chunk = {memory->share.size,
                                      hw_fd_own(fcntl(*memory->fd, F_DUPFD_CLOEXEC, 0))};
 
-        hw_gpu_view_feed(entry->view, &chunk, 1);
+        hw_gpu_view_add_chunks(entry->view, &chunk, 1);
     }
     return HAUL_PENDING;
 }

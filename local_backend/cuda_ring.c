@@ -340,7 +340,7 @@ static void ring_free(struct hw_lane *lane)
     free(ring_of(lane));
 }
 
-const struct local_kind local_cuda_ring_kind = {
+const struct local_lane_ops local_cuda_ring_lane = {
     .open = ring_open,
     .message = ring_message,
     .arm = ring_arm,
@@ -348,7 +348,7 @@ const struct local_kind local_cuda_ring_kind = {
     .free = ring_free,
 };
 
-const struct local_kind local_cuda_host_kind = {
+const struct local_lane_ops local_cuda_host_lane = {
     .open = host_open,
     .message = ring_message,
     .arm = ring_arm,

@@ -6,7 +6,7 @@
 
 /*
  * A lane embeds this struct, zeroed. The functions below find it from `lane`, so they can stand in
- * hw_direct_ops and local_kind as they are.
+ * hw_direct_ops and local_lane_ops as they are.
  */
 struct local_direct {
     struct hw_lane lane;

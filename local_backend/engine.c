@@ -13,12 +13,12 @@
 #define HELLO 0xff
 
 /* The order is part of the wire format. */
-static const struct local_kind *const kinds[] = {
-    &local_ring_kind,     &local_map_kind,       &local_process_vm_kind,
-    &local_cuda_ipc_kind, &local_cuda_ring_kind, &local_cuda_host_kind,
+static const struct local_lane_ops *const lane_ops[] = {
+    &local_ring_lane,     &local_map_lane,       &local_process_vm_lane,
+    &local_cuda_ipc_lane, &local_cuda_ring_lane, &local_cuda_host_lane,
 };
 
-_Static_assert(HW_COUNT(kinds) <= HW_MAX_LANES, "a connection holds all lanes");
+_Static_assert(HW_COUNT(lane_ops) <= HW_MAX_LANES, "a connection holds all lanes");
 
 static const struct hw_option_def options[] = {
     {"local_copy_threads", HW_OPTION_NUMBER, "auto",
@@ -91,8 +91,8 @@ static int take_hello(struct hw_conn *conn, struct hw_reader *in)
     local->greeted = true;
     if (!conn->initiator)
         status = send_hello(conn);
-    for (unsigned i = 0; !status && i < HW_COUNT(kinds); i++) {
-        status = kinds[i]->open(conn, &conn->lanes[i]);
+    for (unsigned i = 0; !status && i < HW_COUNT(lane_ops); i++) {
+        status = lane_ops[i]->open(conn, &conn->lanes[i]);
         if (!status)
             conn->lanes[conn->lane_count++]->conn = conn;
     }
@@ -129,26 +129,26 @@ static int conn_message(struct hw_conn *conn, const struct hw_msg *message)
     if (tag == HELLO)
         return take_hello(conn, &in);
     /* A later release may have more lanes and messages. */
-    if (tag >= conn->lane_count || !kinds[tag]->message)
+    if (tag >= conn->lane_count || !lane_ops[tag]->message)
         return HAUL_OK;
-    return kinds[tag]->message(conn->lanes[tag], &body);
+    return lane_ops[tag]->message(conn->lanes[tag], &body);
 }
 
 static unsigned lane_count(const struct hw_conn *conn)
 {
-    return (unsigned)hw_min(conn->lane_count, HW_COUNT(kinds));
+    return (unsigned)hw_min(conn->lane_count, HW_COUNT(lane_ops));
 }
 
 static bool conn_progress(struct hw_conn *conn)
 {
     bool worked = false;
 
-    if (conn->lane_count < HW_COUNT(kinds))
+    if (conn->lane_count < HW_COUNT(lane_ops))
         return false;
 #pragma GCC unroll 8
-    for (unsigned i = 0; i < HW_COUNT(kinds); i++)
-        if (kinds[i]->progress)
-            worked |= kinds[i]->progress(conn->lanes[i]);
+    for (unsigned i = 0; i < HW_COUNT(lane_ops); i++)
+        if (lane_ops[i]->progress)
+            worked |= lane_ops[i]->progress(conn->lanes[i]);
     return worked;
 }
 
@@ -157,7 +157,7 @@ static int64_t conn_arm(struct hw_conn *conn)
     int64_t sleep_ns = HW_SLEEP_FOREVER;
 
     for (unsigned i = 0; i < lane_count(conn); i++) {
-        int64_t limit = kinds[i]->arm ? kinds[i]->arm(conn->lanes[i]) : HW_SLEEP_FOREVER;
+        int64_t limit = lane_ops[i]->arm ? lane_ops[i]->arm(conn->lanes[i]) : HW_SLEEP_FOREVER;
 
         if (limit < sleep_ns)
             sleep_ns = limit;
@@ -168,8 +168,8 @@ static int64_t conn_arm(struct hw_conn *conn)
 static void conn_idle(struct hw_conn *conn)
 {
     for (unsigned i = 0; i < lane_count(conn); i++)
-        if (kinds[i]->idle)
-            kinds[i]->idle(conn->lanes[i]);
+        if (lane_ops[i]->idle)
+            lane_ops[i]->idle(conn->lanes[i]);
 }
 
 static int conn_close(struct hw_conn *conn)
@@ -180,7 +180,7 @@ static int conn_close(struct hw_conn *conn)
     for (unsigned i = 0; i < lane_count(conn); i++) {
         if (local->closed & 1u << i)
             continue;
-        if (kinds[i]->close && kinds[i]->close(conn->lanes[i]) == HAUL_PENDING)
+        if (lane_ops[i]->close && lane_ops[i]->close(conn->lanes[i]) == HAUL_PENDING)
             status = HAUL_PENDING;
         else
             local->closed |= 1u << i;
@@ -191,7 +191,7 @@ static int conn_close(struct hw_conn *conn)
 static void conn_free(struct hw_conn *conn)
 {
     for (unsigned i = lane_count(conn); i--;)
-        kinds[i]->free(conn->lanes[i]);
+        lane_ops[i]->free(conn->lanes[i]);
     free(conn->priv);
 }
 

@@ -10,7 +10,7 @@
 
 #define LOCAL_WHY_SIZE 256 /* for the text of hw_lane.refused */
 
-struct local_kind {
+struct local_lane_ops {
     /* Required. Runs on both ends, after the handshake. A lane that cannot work sets `refused`. */
     int (*open)(struct hw_conn *conn, struct hw_lane **lane);
     /* Each of these five may be NULL. */
@@ -23,12 +23,12 @@ struct local_kind {
     void (*free)(struct hw_lane *lane);
 };
 
-extern const struct local_kind local_ring_kind;
-extern const struct local_kind local_map_kind;
-extern const struct local_kind local_process_vm_kind;
-extern const struct local_kind local_cuda_ipc_kind;
-extern const struct local_kind local_cuda_ring_kind;
-extern const struct local_kind local_cuda_host_kind;
+extern const struct local_lane_ops local_ring_lane;
+extern const struct local_lane_ops local_map_lane;
+extern const struct local_lane_ops local_process_vm_lane;
+extern const struct local_lane_ops local_cuda_ipc_lane;
+extern const struct local_lane_ops local_cuda_ring_lane;
+extern const struct local_lane_ops local_cuda_host_lane;
 
 /*
  * Target: fails if mapping the allocation at `base` would let a peer of another user read or write
@@ -45,7 +45,7 @@ bool local_same_process(const struct hw_conn *conn);
 /*
  * A pipe over two shared-memory rings, which the initiator's first reserve() sets up. A lane embeds
  * this struct, zeroed. The functions below find it from `lane`, so they can stand in hw_pipe_ops
- * and local_kind as they are.
+ * and local_lane_ops as they are.
  */
 struct local_pipe {
     struct hw_lane lane;

@@ -28,8 +28,8 @@ struct view {
     uint64_t remote; /* the allocation's address in the peer */
     uint64_t length;
     uint8_t *base;
-    uint64_t keys;              /* how many use it */
-    _Atomic uint64_t entered[]; /* a bit for each chunk that is in our page tables */
+    uint64_t keys;                /* how many use it */
+    _Atomic uint64_t populated[]; /* a bit for each chunk that is in our page tables */
 };
 
 struct map_lane {
@@ -139,15 +139,16 @@ static void key_close(struct hw_key *key)
 
 /*
  * Our address for a range of the peer's. A fault for each page would cost more than its copy, and
- * filling the page tables of a whole pool would take seconds, so each chunk is entered on first
- * use. Shared memory that is entered for reading is writable too. If that fails, faults do the job.
+ * filling the page tables of a whole pool would take seconds, so each chunk is populated on first
+ * use. Shared memory that is populated for reading is writable too. If that fails, faults do the
+ * job.
  */
-static uint64_t view_enter(struct view *view, uint64_t remote, uint64_t length)
+static uint64_t view_populate(struct view *view, uint64_t remote, uint64_t length)
 {
     uint64_t offset = remote - view->remote;
 
     for (uint64_t chunk = offset / CHUNK; chunk * CHUNK < offset + length; chunk++) {
-        _Atomic uint64_t *word = &view->entered[chunk / 64];
+        _Atomic uint64_t *word = &view->populated[chunk / 64];
         uint64_t bit = UINT64_C(1) << chunk % 64;
 
         if (atomic_load_explicit(word, memory_order_relaxed) & bit)
@@ -162,7 +163,7 @@ static uint64_t view_enter(struct view *view, uint64_t remote, uint64_t length)
 static void copy_rows(const struct hw_batch *batch, struct hw_cursor at)
 {
     const struct hw_rows *rows = at.plan->rows;
-    /* A run is entered from its first byte to its last, so rows far apart go one by one. */
+    /* A run is populated from its first byte to its last, so rows far apart go one by one. */
     uint64_t max_rows = rows->dims[rows->dim_count - 1].remote_stride > CHUNK ? 1 : UINT64_MAX;
     struct hw_strided runs[SLICE_RUNS];
 
@@ -174,8 +175,8 @@ static void copy_rows(const struct hw_batch *batch, struct hw_cursor at)
             struct view *view = batch->keys[run.first.remote_index]->priv;
 
             if (view)
-                run.first.remote = view_enter(view, run.first.remote,
-                                              (run.count - 1) * run.remote_step + run.first.length);
+                run.first.remote = view_populate(
+                    view, run.first.remote, (run.count - 1) * run.remote_step + run.first.length);
             runs[count++] = hw_row_run_copy(run, batch->write);
         }
         hw_copy_strided(runs, count, hw_copy_mode_for(at.plan->bytes));
@@ -200,7 +201,7 @@ static int copy_slice(struct local_job *job, struct hw_cursor slice)
 
         while (count < SLICE_SEGMENTS && hw_cursor_next(&at, UINT64_MAX, &seg)) {
             struct view *view = keys[seg.remote_index]->priv;
-            uint64_t remote = view ? view_enter(view, seg.remote, seg.length) : seg.remote;
+            uint64_t remote = view ? view_populate(view, seg.remote, seg.length) : seg.remote;
 
             pieces[count++] = write ? (struct hw_piece){remote, seg.local, seg.length}
                                     : (struct hw_piece){seg.local, remote, seg.length};
@@ -247,7 +248,7 @@ static void map_free(struct hw_lane *lane)
     free(map_of(lane));
 }
 
-const struct local_kind local_map_kind = {
+const struct local_lane_ops local_map_lane = {
     .open = map_open,
     .progress = local_direct_progress,
     .arm = local_direct_arm,

@@ -1,7 +1,7 @@
 /*
  * A page that tells an agent's process from a later one with the same PID, so that no copy lands in
- * a stranger. It starts with a nonce, and lies at a random address in a part of the address space
- * that the kernel does not hand out.
+ * a different process. It starts with a nonce, and lies at a random address in a part of the
+ * address space that the kernel does not hand out.
  *
  * A process_vm call picks its process once and stops at the first fault. So a call whose first
  * entry names this page cannot go on in another process, however long its caller was frozen.

@@ -19,7 +19,7 @@
 /* Each end publishes its position this often, so that the two work at the same time. */
 #define SPAN_SIZE (64 * HW_KIB)
 
-enum verb { OFFER = 1, ACCEPT = 2, REFUSE = 3 };
+enum message_type { OFFER = 1, ACCEPT = 2, REFUSE = 3 };
 
 static struct local_pipe *pipe_of(struct hw_lane *lane)
 {
@@ -63,18 +63,18 @@ static void refuse(struct local_pipe *pipe)
     hw_conn_wake(pipe->lane.conn);
 }
 
-static int send_verb(struct local_pipe *pipe, enum verb verb, int fd)
+static int send_message(struct local_pipe *pipe, enum message_type type, int fd)
 {
     uint8_t data[2 + 256];
     struct hw_writer out = hw_writer_on(data, sizeof(data));
 
     hw_put_int(&out, LOCAL_PIPE_MESSAGE, 1);
-    hw_put_int(&out, verb, 1);
-    if (verb == OFFER)
+    hw_put_int(&out, type, 1);
+    if (type == OFFER)
         hw_put_int(&out, pipe->out.size, 8);
-    else if (verb == REFUSE)
+    else if (type == REFUSE)
         hw_put_text(&out, hw_error());
-    return local_send(&pipe->lane, &(struct hw_msg){data, out.used, &fd, verb == OFFER});
+    return local_send(&pipe->lane, &(struct hw_msg){data, out.used, &fd, type == OFFER});
 }
 
 static void offer(struct local_pipe *pipe)
@@ -85,7 +85,7 @@ static void offer(struct local_pipe *pipe)
     if (!status) {
         attach(pipe, RING_SIZE);
         pipe->offered = true;
-        status = send_verb(pipe, OFFER, fd);
+        status = send_message(pipe, OFFER, fd);
         hw_fd_close(&fd);
     }
     if (status)
@@ -102,7 +102,7 @@ static int take_offer(struct local_pipe *pipe, uint64_t ring_size, int fd)
         status = hw_shm_map(fd, 0, mapping_size(ring_size), &pipe->mapping);
     if (!status)
         attach(pipe, ring_size);
-    return send_verb(pipe, status ? REFUSE : ACCEPT, -1);
+    return send_message(pipe, status ? REFUSE : ACCEPT, -1);
 }
 
 int local_pipe_message(struct hw_lane *lane, const struct hw_msg *message)
@@ -110,17 +110,17 @@ int local_pipe_message(struct hw_lane *lane, const struct hw_msg *message)
     struct local_pipe *pipe = pipe_of(lane);
     struct hw_reader in = hw_reader_on(message->data, message->length);
     uint64_t owner = hw_get_int(&in, 1);
-    uint64_t verb = hw_get_int(&in, 1);
+    uint64_t type = hw_get_int(&in, 1);
     char reason[256];
 
-    if (owner != LOCAL_PIPE_MESSAGE || verb > REFUSE)
+    if (owner != LOCAL_PIPE_MESSAGE || type > REFUSE)
         return HAUL_OK;
-    if (verb == OFFER && !lane->conn->initiator && !pipe->mapping)
+    if (type == OFFER && !lane->conn->initiator && !pipe->mapping)
         return take_offer(pipe, hw_get_int(&in, 8), message->fd_count ? message->fds[0] : -1);
-    if (verb < ACCEPT || !pipe->offered)
+    if (type < ACCEPT || !pipe->offered)
         return hw_fail(HAUL_EIO, "the peer sent a message about the ring out of turn");
     pipe->offered = false;
-    if (verb == REFUSE) {
+    if (type == REFUSE) {
         hw_get_text(&in, reason);
         hw_set_error("the peer cannot map the ring: %s", reason);
         refuse(pipe);

@@ -222,7 +222,7 @@ static void vm_free(struct hw_lane *lane)
     free(vm_of(lane));
 }
 
-const struct local_kind local_process_vm_kind = {
+const struct local_lane_ops local_process_vm_lane = {
     .open = vm_open,
     .progress = local_direct_progress,
     .arm = local_direct_arm,

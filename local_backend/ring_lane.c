@@ -38,7 +38,7 @@ static void ring_free(struct hw_lane *lane)
     free(HW_CONTAINER(lane, struct local_pipe, lane));
 }
 
-const struct local_kind local_ring_kind = {
+const struct local_lane_ops local_ring_lane = {
     .open = ring_open,
     .message = local_pipe_message,
     .idle = local_pipe_idle,

@@ -102,7 +102,7 @@ int hw_ucx_conn_open(struct hw_conn *core)
 }
 
 /* The target is ready as soon as it has answered. */
-static int go_on(struct ucx_conn *conn, int status)
+static int after_handshake_step(struct ucx_conn *conn, int status)
 {
     if (!status && conn->ep && !conn->core->initiator && !conn->core->lane_count)
         publish_lanes(conn);
@@ -114,7 +114,7 @@ int hw_ucx_conn_message(struct hw_conn *core, const struct hw_msg *message)
 {
     struct hw_reader in = hw_reader_on(message->data, message->length);
 
-    return go_on(core->priv, hw_ucx_hello_take(core->priv, &in));
+    return after_handshake_step(core->priv, hw_ucx_hello_take(core->priv, &in));
 }
 
 static bool step_probe(struct ucx_conn *conn)
@@ -123,7 +123,7 @@ static bool step_probe(struct ucx_conn *conn)
 
     if (status == HAUL_PENDING)
         return false;
-    if (go_on(conn, status))
+    if (after_handshake_step(conn, status))
         hw_conn_fail(conn->core, status);
     return true;
 }

@@ -130,7 +130,7 @@ static void list_transports(struct ucx_context *context)
                 hw_text_append(out, sizeof(context->transports), "%s%s", *out ? "," : "",
                                strrchr(line, ' ') + 1);
     free(text);
-    context->has_fabric = strchr(out, ':'); /* as in rc_mlx5/mlx5_0:1 */
+    context->has_rdma = strchr(out, ':'); /* as in rc_mlx5/mlx5_0:1 */
 }
 
 static int start(struct ucx_context *context)

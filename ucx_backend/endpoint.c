@@ -13,7 +13,7 @@ static void wake(struct ucx_conn *conn)
         hw_conn_wake(conn->core);
 }
 
-void hw_ucx_break(struct ucx_conn *conn, int status)
+void hw_ucx_conn_set_error(struct ucx_conn *conn, int status)
 {
     if (conn->broken)
         return;
@@ -27,7 +27,7 @@ static void fail(struct ucx_conn *conn, ucs_status_t error)
 {
     if (!conn->broken && !conn->closed)
         ucx_count(conn->worker->ucx, UCX_ENDPOINT_ERRORS, 1);
-    hw_ucx_break(conn, hw_ucx_fail(HAUL_EIO, "keep the connection", error));
+    hw_ucx_conn_set_error(conn, hw_ucx_fail(HAUL_EIO, "keep the connection", error));
 }
 
 static void endpoint_failed(void *arg, ucp_ep_h ep, ucs_status_t error)
@@ -46,7 +46,7 @@ void hw_ucx_worker_signal(struct ucx_worker *worker)
     worker->armed = false;
 }
 
-bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request)
+bool hw_ucx_request_started(struct ucx_conn *conn, ucs_status_ptr_t request)
 {
     atomic_store_explicit(&conn->worker->needs_poll, true, memory_order_relaxed);
     if (UCS_PTR_IS_ERR(request))
@@ -59,7 +59,7 @@ bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request)
     return true;
 }
 
-void hw_ucx_finished(struct ucx_conn *conn, void *request, ucs_status_t status)
+void hw_ucx_request_finished(struct ucx_conn *conn, void *request, ucs_status_t status)
 {
     hw_ucx.ucp_request_free(request);
     conn->requests--;
@@ -141,7 +141,7 @@ int hw_ucx_endpoint_open(struct ucx_conn *conn)
 
 static void flushed(void *request, ucs_status_t status, void *arg)
 {
-    hw_ucx_finished(arg, request, status);
+    hw_ucx_request_finished(arg, request, status);
 }
 
 /*
@@ -163,7 +163,7 @@ void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force)
 
     if (!conn->ep)
         return;
-    if (!force && hw_ucx_started(conn, hw_ucx.ucp_ep_flush_nbx(conn->ep, &flush)))
+    if (!force && hw_ucx_request_started(conn, hw_ucx.ucp_ep_flush_nbx(conn->ep, &flush)))
         return;
 
     ucs_status_ptr_t request = hw_ucx.ucp_ep_close_nbx(conn->ep, &close);

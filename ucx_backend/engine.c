@@ -40,7 +40,7 @@ static int open_first_context(struct ucx_engine *ucx, const struct ucx_devices *
     struct ucx_context *context;
     int status = hw_ucx_context_get(ucx, devices->list[0] ? devices : &loopback, &context);
 
-    if (!status && !ucx->may_use_tcp[false] && !context->has_fabric)
+    if (!status && !ucx->may_use_tcp[false] && !context->has_rdma)
         status = hw_fail(HAUL_ENOPATH, "it can use none of the RDMA ports %s", devices->list);
     if (!status)
         ucx->gpu_rma = ucx_at_least(1, 22) && !hw_ucx.ucp_context_query(context->handle, &attr) &&

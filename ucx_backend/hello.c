@@ -14,7 +14,7 @@
 #include "ucx_backend/ucx.h"
 
 #define HELLO_SIZE 56 /* without the worker's address */
-#define HAS_FABRIC 1
+#define HAS_RDMA 1
 
 static void put_listener(struct hw_writer *out, const struct ucx_worker *worker)
 {
@@ -31,7 +31,7 @@ static struct nt_address get_listener(struct hw_reader *in)
     return address;
 }
 
-static int say(struct ucx_conn *conn, enum ucx_kind kind)
+static int send_message(struct ucx_conn *conn, enum ucx_kind kind)
 {
     uint8_t bytes[32];
     struct hw_writer out = hw_writer_on(bytes, sizeof(bytes));
@@ -58,7 +58,7 @@ int hw_ucx_hello_send(struct ucx_conn *conn)
     hw_put_int(&out, conn->serial, 8);
     hw_put_int(&out, worker->address_length, 4);
     hw_put(&out, worker->address, worker->address_length);
-    hw_put_int(&out, worker->context->has_fabric ? HAS_FABRIC : 0, 1);
+    hw_put_int(&out, worker->context->has_rdma ? HAS_RDMA : 0, 1);
     put_listener(&out, worker);
 
     int status = hw_conn_send(conn->core, &(struct hw_msg){.data = out.data, .length = size});
@@ -103,7 +103,7 @@ static int answer(struct ucx_conn *conn)
  * Target: has both listeners probed if UCX would dial them. Between two hosts with RDMA only a try
  * shows that.
  */
-static int look_before_dialling(struct ucx_conn *conn, bool has_fabric, struct nt_address listener)
+static int look_before_dialling(struct ucx_conn *conn, bool has_rdma, struct nt_address listener)
 {
     struct ucx_worker *worker = conn->worker;
     struct ucx_observed_address observed = {0};
@@ -111,7 +111,7 @@ static int look_before_dialling(struct ucx_conn *conn, bool has_fabric, struct n
 
     if (conn->core->same_host || !worker->listener.port)
         return HAUL_OK;
-    if (has_fabric && worker->context->has_fabric) {
+    if (has_rdma && worker->context->has_rdma) {
         status = make_endpoint(conn, &observed);
         if (conn->ep || !observed.address.port)
             return status;
@@ -121,7 +121,7 @@ static int look_before_dialling(struct ucx_conn *conn, bool has_fabric, struct n
         return HAUL_OK;
     status = hw_ucx_probe_start(conn, &listener);
     conn->peer.probes = true;
-    return status ? status : say(conn, UCX_TRY_ME);
+    return status ? status : send_message(conn, UCX_TRY_ME);
 }
 
 static int on_hello(struct ucx_conn *conn, struct hw_reader *in)
@@ -139,7 +139,7 @@ static int on_hello(struct ucx_conn *conn, struct hw_reader *in)
     peer->address_length = hw_get_int(in, 4);
 
     const void *address = hw_take(in, peer->address_length);
-    bool has_fabric = hw_get_int(in, 1) & HAS_FABRIC;
+    bool has_rdma = hw_get_int(in, 1) & HAS_RDMA;
     struct nt_address listener = get_listener(in);
 
     if (in->bad || !peer->address_length || pipe->max_message < UCX_MIN_MESSAGE ||
@@ -152,7 +152,7 @@ static int on_hello(struct ucx_conn *conn, struct hw_reader *in)
     if (conn->core->initiator)
         return make_endpoint(conn, NULL);
 
-    int status = look_before_dialling(conn, has_fabric, listener);
+    int status = look_before_dialling(conn, has_rdma, listener);
 
     return status ? status : answer(conn);
 }
@@ -182,5 +182,5 @@ int hw_ucx_hello_step(struct ucx_conn *conn)
 {
     int status = hw_ucx_probe_step(conn);
 
-    return status ? status : conn->core->initiator ? say(conn, UCX_REACHED) : answer(conn);
+    return status ? status : conn->core->initiator ? send_message(conn, UCX_REACHED) : answer(conn);
 }

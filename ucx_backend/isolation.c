@@ -17,12 +17,12 @@ static bool shared_with_host;
 static bool has_log_file;
 
 /* A thread without memory for this only loses UCX's words in its errors. */
-struct visit {
+struct ucx_call {
     unsigned depth;        /* how deep the thread is in hw_ucx_enter() */
     char first_error[256]; /* that UCX has logged since */
 };
 
-HW_PER_THREAD(visits);
+HW_PER_THREAD(calls);
 
 static int our_level(ucs_log_level_t level, const char *line)
 {
@@ -43,17 +43,17 @@ __attribute__((format(printf, 6, 0))) static ucs_log_func_rc_t
 take_line(const char *file, unsigned number, const char *function, ucs_log_level_t level,
           const ucs_log_component_config_t *component, const char *format, va_list arguments)
 {
-    struct visit *visit = hw_per_thread_find(&visits);
+    struct ucx_call *call = hw_per_thread_find(&calls);
     char line[512];
     va_list copy;
 
-    if (shared_with_host && !(visit && visit->depth))
+    if (shared_with_host && !(call && call->depth))
         return UCS_LOG_FUNC_RC_CONTINUE;
     va_copy(copy, arguments);
     vsnprintf(line, sizeof(line), format, copy);
     va_end(copy);
-    if (level <= UCS_LOG_LEVEL_ERROR && visit && !visit->first_error[0])
-        snprintf(visit->first_error, sizeof(visit->first_error), "%s", line);
+    if (level <= UCS_LOG_LEVEL_ERROR && call && !call->first_error[0])
+        snprintf(call->first_error, sizeof(call->first_error), "%s", line);
     if (has_log_file)
         return UCS_LOG_FUNC_RC_CONTINUE;
     hw_log(our_level(level, line), "UCX: %s", line);
@@ -75,18 +75,18 @@ void hw_ucx_log_divert(bool shared)
 
 void hw_ucx_enter(void)
 {
-    struct visit *visit = hw_per_thread_get(&visits, sizeof(*visit));
+    struct ucx_call *call = hw_per_thread_get(&calls, sizeof(*call));
 
-    if (visit && !visit->depth++)
-        visit->first_error[0] = 0;
+    if (call && !call->depth++)
+        call->first_error[0] = 0;
 }
 
 void hw_ucx_leave(void)
 {
-    struct visit *visit = hw_per_thread_find(&visits);
+    struct ucx_call *call = hw_per_thread_find(&calls);
 
-    if (visit && visit->depth)
-        visit->depth--;
+    if (call && call->depth)
+        call->depth--;
 }
 
 void hw_ucx_enter_masked(sigset_t *saved)
@@ -120,8 +120,8 @@ int hw_ucx_check_descriptors(unsigned count)
 
 int hw_ucx_fail(int status, const char *what, ucs_status_t error)
 {
-    const struct visit *visit = hw_per_thread_find(&visits);
-    const char *first_error = visit ? visit->first_error : "";
+    const struct ucx_call *call = hw_per_thread_find(&calls);
+    const char *first_error = call ? call->first_error : "";
 
     if (error == UCS_ERR_NO_MEMORY)
         status = HAUL_ERESOURCE;

@@ -71,7 +71,7 @@ static int load(void)
         return hw_fail(HAUL_ENOPATH, "UCX %u.%u is too old: 1.13 or later is needed", hw_ucx.major,
                        hw_ucx.minor);
     hw_ucx_log_divert(shared);
-    hw_ucx_sockets_take();
+    hw_ucx_sockets_intercept();
     return HAUL_OK;
 }
 

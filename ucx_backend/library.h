@@ -79,7 +79,7 @@ struct ucx_observed_address {
 };
 
 /* sockets.c. Call the first once, after the load and hw_ucx_log_divert(). */
-void hw_ucx_sockets_take(void);
+void hw_ucx_sockets_intercept(void);
 /*
  * Until it is called with NULL, UCX's dials beyond loopback fail at once on this thread. Only a
  * thread's first call can fail, for lack of memory.

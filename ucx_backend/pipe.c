@@ -44,7 +44,7 @@ static void report_sent(void *request, ucs_status_t status, void *arg)
     struct ucx_conn *conn = arg;
 
     conn->pipe.reporting = false;
-    hw_ucx_finished(conn, request, status);
+    hw_ucx_request_finished(conn, request, status);
     hw_ucx_pipe_report(conn, false);
 }
 
@@ -65,8 +65,9 @@ void hw_ucx_pipe_report(struct ucx_conn *conn, bool first)
     pipe->report = header_of(conn);
     account(conn, 0);
     pipe->reporting = true;
-    if (!hw_ucx_started(conn, hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &pipe->report,
-                                                     sizeof(pipe->report), NULL, 0, &param)))
+    if (!hw_ucx_request_started(conn,
+                                hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &pipe->report,
+                                                       sizeof(pipe->report), NULL, 0, &param)))
         pipe->reporting = false;
 }
 
@@ -92,7 +93,7 @@ static void *reserve(struct hw_lane *lane, size_t *length)
         if (pipe->filling)
             span = pipe->filling->data;
         else
-            hw_ucx_break(conn, hw_no_memory("a staging buffer"));
+            hw_ucx_conn_set_error(conn, hw_no_memory("a staging buffer"));
     }
     ucx_unlock(conn->worker);
     return span;
@@ -105,7 +106,7 @@ static void chunk_sent(void *request, ucs_status_t status, void *arg)
 
     *find_sending(&conn->pipe, chunk) = NULL;
     hw_ucx_chunk_put(conn->worker, chunk);
-    hw_ucx_finished(conn, request, status);
+    hw_ucx_request_finished(conn, request, status);
 }
 
 /*
@@ -127,7 +128,7 @@ static bool send_at_once(struct ucx_conn *conn, const void *data, size_t length)
     if (UCS_PTR_STATUS(request) == UCS_ERR_NO_RESOURCE)
         return false;
     account(conn, length);
-    hw_ucx_started(conn, request);
+    hw_ucx_request_started(conn, request);
     return true;
 }
 
@@ -144,7 +145,7 @@ static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t le
                                 UCS_MEMORY_TYPE_HOST, &chunk->memh);
 
         if (status) {
-            hw_ucx_break(conn, status);
+            hw_ucx_conn_set_error(conn, status);
             return false;
         }
     }
@@ -161,9 +162,9 @@ static bool send_chunk(struct ucx_conn *conn, struct ucx_chunk *chunk, size_t le
     chunk->sender = conn;
     chunk->header = header_of(conn);
     account(conn, length);
-    return hw_ucx_started(conn,
-                          hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &chunk->header,
-                                                 sizeof(chunk->header), payload, count, &param));
+    return hw_ucx_request_started(
+        conn, hw_ucx.ucp_am_send_nbx(conn->ep, UCX_MESSAGE_ID, &chunk->header,
+                                     sizeof(chunk->header), payload, count, &param));
 }
 
 static void commit(struct hw_lane *lane, size_t length)

@@ -25,7 +25,7 @@ static void retire_step(struct ucx_conn *conn)
         return;
     if (conn->endpoint_failed || conn->flushing) {
         hw_ucx_endpoint_close(conn, true);
-    } else if (conn->heard || hw_now() >= conn->held_until) {
+    } else if (conn->has_received || hw_now() >= conn->held_until) {
         conn->flushing = true;
         hw_ucx_endpoint_close(conn, false);
     }

@@ -119,7 +119,7 @@ static struct ucx_conn *find_receiver(struct ucx_worker *worker, const struct uc
 
     if (!conn || conn->cookie != header->cookie)
         return NULL;
-    conn->heard = true;
+    conn->has_received = true;
     ucx_reap_at(conn, 0);
     return conn->closed || conn->broken ? NULL : conn;
 }
@@ -142,7 +142,7 @@ ucs_status_t hw_ucx_receive(void *arg, const void *raw_header, size_t header_len
     int status = take(conn, &header, data, length);
 
     if (status)
-        hw_ucx_break(conn, status);
+        hw_ucx_conn_set_error(conn, status);
     else
         hw_conn_wake(conn->core);
     return UCS_OK;

@@ -68,7 +68,7 @@ static void key_close(struct hw_key *key)
     ucx_unlock(worker);
 }
 
-static int reach(struct hw_lane *lane, const struct hw_extent *local, void *priv)
+static int check_local(struct hw_lane *lane, const struct hw_extent *local, void *priv)
 {
     const struct ucx_conn *conn = conn_of(lane);
     const struct ucx_registration *own;
@@ -101,7 +101,7 @@ static void completed(void *request, ucs_status_t status, void *arg)
 
     inflight->requests--;
     inflight->conn->moved = true;
-    hw_ucx_finished(inflight->conn, request, status);
+    hw_ucx_request_finished(inflight->conn, request, status);
 }
 
 static ucp_request_param_t param_for(struct ucx_inflight *inflight)
@@ -115,7 +115,7 @@ static ucp_request_param_t param_for(struct ucx_inflight *inflight)
 
 static void count_request(struct ucx_inflight *inflight, ucs_status_ptr_t request)
 {
-    inflight->requests += hw_ucx_started(inflight->conn, request);
+    inflight->requests += hw_ucx_request_started(inflight->conn, request);
 }
 
 static void issue(struct ucx_inflight *inflight, const struct hw_seg *seg)
@@ -237,6 +237,6 @@ const struct hw_direct_ops hw_ucx_rma_ops = {
     .key_export = key_export,
     .key_import = key_import,
     .key_close = key_close,
-    .check_local = reach,
+    .check_local = check_local,
     .post = post,
 };

@@ -161,7 +161,7 @@ static int visit(struct dl_phdr_info *info, size_t size, void *arg)
     return 1;
 }
 
-void hw_ucx_sockets_take(void)
+void hw_ucx_sockets_intercept(void)
 {
     dl_iterate_phdr(visit, NULL);
 }

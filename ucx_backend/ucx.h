@@ -109,7 +109,7 @@ struct ucx_context {
     struct ucx_worker *_Atomic workers[2]; /* by hw_conn.initiator; made on first use */
     uint64_t max_message;                  /* the longest payload that we can receive */
     char transports[900];
-    bool has_fabric;      /* one of them runs on an RDMA port */
+    bool has_rdma;        /* one of them runs on an RDMA port */
     atomic_bool uses_rma; /* one of its connections has had the rma lane */
 };
 
@@ -218,7 +218,7 @@ struct ucx_conn {
     bool retired;
     bool endpoint_failed;
     bool flushing;
-    bool heard;         /* a message has come, so the peer's wireup is done */
+    bool has_received;  /* a message has come, so the peer's wireup is done */
     int64_t held_until; /* once retired: when to stop waiting for that message */
     atomic_bool broken;
     bool reported; /* core has been told that it is broken */
@@ -336,11 +336,11 @@ void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force);
 /* Call it after giving UCX new work: whoever sleeps on the worker wakes and arms it again. */
 void hw_ucx_worker_signal(struct ucx_worker *worker);
 /* Marks the connection as broken, with hw_error() as the reason. Only the first failure counts. */
-void hw_ucx_break(struct ucx_conn *conn, int status);
+void hw_ucx_conn_set_error(struct ucx_conn *conn, int status);
 /* Accounts for what a call to UCX returned. True if its callback is still to come. */
-bool hw_ucx_started(struct ucx_conn *conn, ucs_status_ptr_t request);
-/* Each callback that hw_ucx_started() has announced calls this. */
-void hw_ucx_finished(struct ucx_conn *conn, void *request, ucs_status_t status);
+bool hw_ucx_request_started(struct ucx_conn *conn, ucs_status_ptr_t request);
+/* Each callback that hw_ucx_request_started() has announced calls this. */
+void hw_ucx_request_finished(struct ucx_conn *conn, void *request, ucs_status_t status);
 
 /* reap.c */
 /* Takes over a connection that core has freed. */

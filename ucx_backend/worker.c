@@ -5,7 +5,7 @@
 #include "ucx_backend/ucx.h"
 
 /* The longest sleep while UCX has work: not every step of a request or a wireup raises an event. */
-#define BACKSTOP (10 * HW_MS)
+#define MAX_BUSY_SLEEP (10 * HW_MS)
 /* A worker that has been quiet this long is polled only once in QUIET_GAP. */
 #define QUIET_AFTER HW_MS
 #define QUIET_GAP (20 * HW_US)
@@ -177,10 +177,11 @@ bool hw_ucx_worker_progress(struct ucx_worker *worker)
  */
 static int64_t longest_sleep(const struct ucx_worker *worker, uint64_t quiet)
 {
-    uint64_t sleep = hw_index_count(&worker->retired) ? hw_max(BACKSTOP, quiet) : HW_SLEEP_FOREVER;
+    uint64_t sleep =
+        hw_index_count(&worker->retired) ? hw_max(MAX_BUSY_SLEEP, quiet) : HW_SLEEP_FOREVER;
 
     if (worker->requests)
-        sleep = BACKSTOP;
+        sleep = MAX_BUSY_SLEEP;
     if (worker->eventless)
         sleep = hw_min(sleep, hw_max(MIN_POLL_INTERVAL, quiet / 8));
     return (int64_t)sleep;
@@ -204,7 +205,8 @@ int64_t hw_ucx_worker_arm(struct ucx_worker *worker)
 
         worker->armed = !error;
         if (error != UCS_ERR_BUSY)
-            sleep = error ? BACKSTOP : longest_sleep(worker, (uint64_t)(now - worker->active_at));
+            sleep =
+                error ? MAX_BUSY_SLEEP : longest_sleep(worker, (uint64_t)(now - worker->active_at));
     }
     ucx_unlock(worker);
     return sleep;

@@ -20,7 +20,7 @@ Engine::~Engine()
     if (event)
         api->event_free(event);
     if (agent)
-        insist(api->agent_destroy, agent, "destroy");
+        retry_while_busy(api->agent_destroy, agent, "destroy");
 }
 
 Status Engine::open()

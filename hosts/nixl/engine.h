@@ -92,7 +92,7 @@ class Engine final : public nixl::Backend
     void load_ranges(const nixl::BlockList &remote) const;
     int prepare_anew(const std::string &name, haul_peer_t peer, const nixl::BlockList &remote,
                      const haul_xfer_params &params, haul_xfer_t &xfer) const;
-    Status conclude(nixl::Request &request, int status) const noexcept;
+    Status to_nixl_status(nixl::Request &request, int status) const noexcept;
 
     haul_agent_t agent = 0;
 

@@ -66,7 +66,7 @@ Status translate(int status, const char *what) noexcept
     return status == HAUL_PENDING ? Status::pending : Status::ok;
 }
 
-Status insist(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
+Status retry_while_busy(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
 {
     int status = stop(handle);
 
@@ -80,7 +80,7 @@ Status insist(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
     /* The peer lacks notifications. That is said once, and the next call finishes. */
     if (status == HAUL_ELOST) {
         fail(Status::peer_gone, what, api->last_error());
-        return insist(stop, handle, what);
+        return retry_while_busy(stop, handle, what);
     }
     /* A stale handle, as in a forked child, has nothing left to stop. */
     return status == HAUL_ESTALE ? Status::ok : translate(status, what);

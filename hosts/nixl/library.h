@@ -29,7 +29,7 @@ Status translate(int status, const char *what) noexcept;
  * Repeats a call that stops a transfer or revokes memory until it is no longer busy. NIXL cannot
  * repeat it for us, and its callers reuse the memory as soon as we return.
  */
-Status insist(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept;
+Status retry_while_busy(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept;
 
 /* Runs `body`, and keeps its exceptions from reaching NIXL. */
 template <typename Body> Status guarded(const char *what, Body body) noexcept

@@ -37,7 +37,7 @@ Status Engine::add_region(nixl::Metadata &registration, nixl::Memory memory)
     if (status == Status::ok)
         registration.region = region;
     else if (region)
-        insist(api->region_deregister, region, "deregister");
+        retry_while_busy(api->region_deregister, region, "deregister");
     return status;
 }
 
@@ -95,7 +95,7 @@ Status Engine::deregister_range(nixl::Metadata *registration)
         if (!region || api->region_deregister(region) == HAUL_OK)
             return Status::ok;
         lock.unlock();
-        return insist(api->region_deregister, region, "deregister");
+        return retry_while_busy(api->region_deregister, region, "deregister");
     });
 }
 

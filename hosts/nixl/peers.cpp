@@ -77,7 +77,7 @@ Status Engine::disconnect(const std::string &name)
     lock.unlock();
     if (!removed)
         return Status::not_found;
-    return insist(api->peer_remove, removed.mapped().handle, "remove a peer");
+    return retry_while_busy(api->peer_remove, removed.mapped().handle, "remove a peer");
 }
 
 Status Engine::take_notifications(nixl::Notifications &notifications)

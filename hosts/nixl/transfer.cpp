@@ -76,7 +76,7 @@ Status Engine::prepare(const nixl::Operation &op, const nixl::BlockList &local,
 }
 
 /* NIXL's code for what the transfer's post or check has just returned. */
-Status Engine::conclude(nixl::Request &request, int status) const noexcept
+Status Engine::to_nixl_status(nixl::Request &request, int status) const noexcept
 {
     if (status == HAUL_EREVOKED) {
         haul_peer_info info = {.size = sizeof(info)};
@@ -105,24 +105,24 @@ Status Engine::post(const nixl::Operation &op, const nixl::BlockList &local,
     if (status == HAUL_ELOST && reconnect(name))
         status = start(request->xfer, message);
     if (status != HAUL_EAGAIN || !message)
-        return conclude(*request, status);
+        return to_nixl_status(*request, status);
     return guarded("transfer", [&] {
         request->deferred = *message;
-        return conclude(*request, HAUL_PENDING);
+        return to_nixl_status(*request, HAUL_PENDING);
     });
 }
 
 Status Engine::check(nixl::Request *request) const
 {
     if (!request->deferred)
-        return conclude(*request, api->xfer_check(request->xfer));
+        return to_nixl_status(*request, api->xfer_check(request->xfer));
 
     api->agent_progress(agent);
     const int status = start(request->xfer, &*request->deferred);
     if (status == HAUL_EAGAIN)
         return Status::pending;
     request->deferred.reset();
-    return conclude(*request, status);
+    return to_nixl_status(*request, status);
 }
 
 /*
@@ -136,7 +136,7 @@ Status Engine::release(nixl::Request *request) const
         return fail(Status::failed, "release refused; keep the memory and repeat it",
                     api->last_error());
 
-    const Status status = insist(api->xfer_release, request->xfer, "release");
+    const Status status = retry_while_busy(api->xfer_release, request->xfer, "release");
 
     if (status == Status::ok)
         delete request;

@@ -37,7 +37,7 @@ void hw_gpu_describe(const struct hw_facts *facts);
 #define HW_SM_AUTO (HAUL_SM_UNLIMITED - 1)
 
 /* The budget of a copy for which both agents have one. */
-static inline uint32_t hw_gpu_reft_budget(uint32_t a, uint32_t b)
+static inline uint32_t hw_gpu_combined_budget(uint32_t a, uint32_t b)
 {
     return a == HW_SM_AUTO ? b : b == HW_SM_AUTO ? a : (uint32_t)hw_min(a, b);
 }

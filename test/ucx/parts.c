@@ -12,7 +12,7 @@ void hw_conn_wake(struct hw_conn *conn)
 {
 }
 
-void hw_ucx_break(struct ucx_conn *conn, int status)
+void hw_ucx_conn_set_error(struct ucx_conn *conn, int status)
 {
     conn->broken = true;
 }

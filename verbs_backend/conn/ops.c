@@ -139,7 +139,7 @@ int hv_conn_message(struct hw_conn *core, const struct hw_msg *message)
 }
 
 /* The keys that either end holds lack a rail that has become live since. */
-static void notice_revival(struct hv_conn *conn)
+static void ask_for_new_conn(struct hv_conn *conn)
 {
     uint8_t buffer[1];
     struct hw_writer out = hv_message_on(HV_RENEW, buffer, sizeof(buffer));
@@ -204,7 +204,7 @@ bool hv_conn_progress(struct hw_conn *core)
     if (conn->failed)
         return false;
     if (conn->activations != atomic_load_explicit(&conn->engine->activations, memory_order_relaxed))
-        notice_revival(conn);
+        ask_for_new_conn(conn);
     /* Each agent starts at another rail pair, so that not all connect the same rail first. */
     for (unsigned i = 0, count = conn->pair_count; i < count; i++) {
         struct hv_pair *pair = conn->pairs[(i + (uint8_t)core->engine->agent_id) % count];

@@ -139,7 +139,7 @@ static double fastest_gbit(const struct search *search)
 }
 
 /* Moves the rails in that state to the engine, as far as it has room. */
-static void enlist(struct search *search, enum hv_rail_state state)
+static void add_to_engine(struct search *search, enum hv_rail_state state)
 {
     struct hv_engine *engine = search->engine;
 
@@ -162,7 +162,7 @@ static void enlist(struct search *search, enum hv_rail_state state)
 }
 
 /* Whether some rail works, or may come to without a change of the options. */
-static bool has_hope(const struct hv_engine *engine)
+static bool may_have_rail(const struct hv_engine *engine)
 {
     for (unsigned i = 0; i < engine->rail_count; i++)
         if (engine->rails[i]->state == HV_RAIL_LIVE ||
@@ -199,9 +199,9 @@ static int open_chosen(struct search *search)
             search->rails[i]->state = HV_RAIL_LIVE;
     }
     /* The list is bounded, so the rails that work now go first. */
-    enlist(search, HV_RAIL_LIVE);
-    enlist(search, HV_RAIL_INACTIVE);
-    if (!has_hope(engine)) {
+    add_to_engine(search, HV_RAIL_LIVE);
+    add_to_engine(search, HV_RAIL_INACTIVE);
+    if (!may_have_rail(engine)) {
         /* Core is silent about an engine that does not open, as on any host without NICs. */
         if (engine->rail_count)
             hw_log(HAUL_LOG_WARN, "verbs: no rail can be used: %s", search->why);

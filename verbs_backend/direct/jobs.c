@@ -113,7 +113,7 @@ static void send_slice(struct hv_pair *pair, struct hv_job *job)
 }
 
 /* Prefers the rails that are near the two regions of the job's next segment. */
-static void aim(struct hv_job *job, struct hw_cursor from)
+static void set_near_rails(struct hv_job *job, struct hw_cursor from)
 {
     const struct hw_batch *batch = job->batch;
     struct hw_seg seg;
@@ -138,7 +138,7 @@ static struct hv_pair *next_pair(struct hv_conn *conn, struct hv_job *job)
     if (!from->left && job->signal == HV_TAIL_IMMEDIATE &&
         hv_signal_slot_find(&conn->signal_slots, job->batch->signal) < 0)
         return NULL;
-    aim(job, *from);
+    set_near_rails(job, *from);
     return hv_pair_pick(conn, &job->sets, hw_min(from->left, job->slice_bytes),
                         job->slice_requests);
 }

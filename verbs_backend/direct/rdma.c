@@ -54,7 +54,7 @@ static void key_close(struct hw_key *key)
     hv_keys_free(key->priv);
 }
 
-static int reach(struct hw_lane *lane, const struct hw_extent *local, void *registered)
+static int check_local(struct hw_lane *lane, const struct hw_extent *local, void *registered)
 {
     const struct hv_mem *mem = registered;
 
@@ -83,7 +83,7 @@ const struct hw_direct_ops hv_rdma_ops = {
     .key_export = key_export,
     .key_import = key_import,
     .key_close = key_close,
-    .check_local = reach,
+    .check_local = check_local,
     .post = post,
     .flush_writes = flush_writes,
 };

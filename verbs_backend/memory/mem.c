@@ -69,7 +69,7 @@ static unsigned flags_of(const struct hv_mem *mem)
 }
 
 /* With the engine's `device_lock`. A rail that refuses costs only itself. */
-static int enlist(struct hv_mem *mem)
+static int pin_and_list(struct hv_mem *mem)
 {
     struct hv_engine *engine = mem->engine;
     struct hw_place place = place_of(mem);
@@ -128,7 +128,7 @@ int hv_mem_register(struct hv_engine *engine, const struct hw_extent *region, st
     mem->rkeys = (_Atomic uint32_t *)(mem->keys.table + count);
     pthread_rwlock_rdlock(&engine->device_lock);
 
-    int status = enlist(mem);
+    int status = pin_and_list(mem);
 
     pthread_rwlock_unlock(&engine->device_lock);
     if (status)

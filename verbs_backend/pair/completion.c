@@ -100,7 +100,7 @@ static void failed(struct hv_pair *pair, struct hv_completion wc)
     pair->failed = !keys_fault;
 }
 
-static void restock(struct hv_pair *pair)
+static void post_receives(struct hv_pair *pair)
 {
     unsigned count = pair->traffic.received;
 
@@ -137,6 +137,6 @@ bool hv_pair_poll(struct hv_pair *pair)
     if (pair->traffic.replies)
         hv_replies_send(pair);
     if (pair->traffic.received >= RECEIVE_BATCH)
-        restock(pair);
+        post_receives(pair);
     return count;
 }

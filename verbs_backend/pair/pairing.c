@@ -1,5 +1,5 @@
 /*
- * The initiator's choice of rails to join. A connection starts with one rail pair. Work says what
+ * The initiator's choice of rails to pair. A connection starts with one rail pair. Work says what
  * it could use, and more are added for it: another when one fails or is slow to come up, a nearer
  * one, and under load one for each near rail, with several queue pairs.
  */
@@ -53,7 +53,7 @@ static int rank_of(const struct hv_pair *pair, const struct hv_rail_sets *sets)
 }
 
 /* Whether it works, has worked, or may yet. */
-static bool is_hopeful(const struct hv_pair *pair)
+static bool may_work(const struct hv_pair *pair)
 {
     return pair->proven || !pair->failed;
 }
@@ -74,19 +74,19 @@ static struct coverage coverage_of(const struct hv_conn *conn, const struct hv_r
 }
 
 static struct pair_counts count_pairs(const struct hv_conn *conn, const struct hv_rail_sets *sets,
-                                      int least_rank, bool only_hopeful)
+                                      int least_rank, bool only_usable)
 {
-    struct pair_counts pair_counts = {0};
+    struct pair_counts counts = {0};
 
     for (unsigned i = 0; i < conn->pair_count; i++) {
         const struct hv_pair *pair = conn->pairs[i];
 
-        if (rank_of(pair, sets) >= least_rank && (!only_hopeful || is_hopeful(pair))) {
-            pair_counts.local[pair->rail->index]++;
-            pair_counts.remote[pair->remote]++;
+        if (rank_of(pair, sets) >= least_rank && (!only_usable || may_work(pair))) {
+            counts.local[pair->rail->index]++;
+            counts.remote[pair->remote]++;
         }
     }
-    return pair_counts;
+    return counts;
 }
 
 /*
@@ -106,7 +106,7 @@ static uint64_t score(const struct hv_conn *conn, const struct hv_rail_sets *set
     /* Peers start at different rails, so that equal ones share the connections. */
     uint64_t turn = (conn->core->peer_id ^ conn->engine->core->agent_id >> 8) % 65521;
     const unsigned fields[][2] = {
-        /* Each is a value and its width in bits, the weightiest first. */
+        /* Each is a value and its width in bits, the most significant first. */
         {family < 0 ? 0 : HV_FAMILIES - family, 2},
         {rank == HV_BOTH_NEAR, 1},
         {prefix >= subnet, 1},
@@ -131,7 +131,7 @@ static int free_index(const struct hv_conn *conn)
     if (conn->pair_count < HV_MAX_PAIRS)
         return (int)conn->pair_count;
     for (int i = 0; i < HV_MAX_PAIRS; i++)
-        if (conn->pairs[i]->state == HV_DOWN && !is_hopeful(conn->pairs[i]))
+        if (conn->pairs[i]->state == HV_DOWN && !may_work(conn->pairs[i]))
             return i;
     return -1;
 }
@@ -149,11 +149,11 @@ static struct hv_pair *add(struct hv_conn *conn, unsigned local, unsigned remote
 }
 
 /*
- * Joins the best two rails that have not been tried together and have at least that rank. With
- * `joined`, one of them must be missing from it. False if there are none.
+ * Pairs the best two rails that have not been tried together and have at least that rank. With
+ * `paired`, one of them must be missing from it. False if there are none.
  */
 static bool try_next(struct hv_conn *conn, const struct hv_rail_sets *sets, int least_rank,
-                     const struct pair_counts *joined, bool optional)
+                     const struct pair_counts *paired, bool optional)
 {
     struct pair_counts taken = count_pairs(conn, sets, 0, false);
     unsigned local = 0;
@@ -163,7 +163,7 @@ static bool try_next(struct hv_conn *conn, const struct hv_rail_sets *sets, int 
     for (unsigned i = 0; i < conn->engine->rail_count; i++) {
         for (unsigned k = 0; k < conn->remote_count; k++) {
             if (!is_untried(conn, sets, i, k) || hv_rank(sets, i, k) < least_rank ||
-                (joined && joined->local[i] && joined->remote[k]))
+                (paired && paired->local[i] && paired->remote[k]))
                 continue;
 
             uint64_t points = score(conn, sets, &taken, i, k);
@@ -204,7 +204,7 @@ static void search(struct hv_conn *conn, struct hv_demand *demand, bool is_tryin
 
 static void widen(struct hv_conn *conn, const struct hv_rail_sets *sets, int rank)
 {
-    struct pair_counts joined;
+    struct pair_counts paired;
 
     for (unsigned i = 0; i < conn->pair_count; i++) {
         struct hv_pair *pair = conn->pairs[i];
@@ -213,17 +213,17 @@ static void widen(struct hv_conn *conn, const struct hv_rail_sets *sets, int ran
             pair->declined = pair->failed = false;
     }
     do
-        joined = count_pairs(conn, sets, rank, true);
-    while (try_next(conn, sets, rank, &joined, true));
+        paired = count_pairs(conn, sets, rank, true);
+    while (try_next(conn, sets, rank, &paired, true));
     for (unsigned i = 0, count = conn->pair_count; i < count; i++) {
         const struct hv_pair *pair = conn->pairs[i];
         unsigned local = pair->rail->index;
 
         while (pair->state == HV_UP && rank_of(pair, sets) >= rank &&
-               joined.local[local] < sets->qps && joined.remote[pair->remote] < sets->qps &&
+               paired.local[local] < sets->qps && paired.remote[pair->remote] < sets->qps &&
                add(conn, local, pair->remote, true)) {
-            joined.local[local]++;
-            joined.remote[pair->remote]++;
+            paired.local[local]++;
+            paired.remote[pair->remote]++;
         }
     }
 }
@@ -267,7 +267,7 @@ static void choose_retries(struct hv_conn *conn)
         struct hv_pair *pair = conn->pairs[i];
         int served = hv_has(locals, pair->rail->index) + hv_has(remotes, pair->remote);
 
-        pair->wanted = !pair->declined && (is_hopeful(pair) || served < 2);
+        pair->wanted = !pair->declined && (may_work(pair) || served < 2);
         pair->urgent = pair->proven || (pair->expected && !served) || !locals;
     }
 }
@@ -310,7 +310,7 @@ bool hv_pair_possible(const struct hv_conn *conn, uint32_t locals, uint32_t remo
     const struct hv_rail_sets sets = {locals, remotes};
 
     for (unsigned i = 0; i < conn->pair_count; i++)
-        if (rank_of(conn->pairs[i], &sets) >= 0 && is_hopeful(conn->pairs[i]))
+        if (rank_of(conn->pairs[i], &sets) >= 0 && may_work(conn->pairs[i]))
             return true;
     return free_index(conn) >= 0 && has_untried(conn, &sets);
 }

@@ -26,7 +26,7 @@ void hv_pair_measure(struct hv_pair *pair, const struct hv_post *post)
  * Halves the time that an idle, slow rail pair is believed to need. One that is never chosen would
  * never be found to have recovered.
  */
-static void forgive(struct hv_pair *pair, int64_t now)
+static void decay_estimate(struct hv_pair *pair, int64_t now)
 {
     if (pair->traffic.load || now - pair->finished < 8 * pair->took)
         return;
@@ -55,7 +55,7 @@ static void passed_over(struct hv_conn *conn, const struct hv_rail_sets *sets,
     for (unsigned i = 0; i < conn->pair_count; i++)
         if (conn->pairs[i] != chosen && rank_of(conn->pairs[i], sets) == rank &&
             conn->pairs[i]->mean_load_ns > chosen->mean_load_ns)
-            forgive(conn->pairs[i], now);
+            decay_estimate(conn->pairs[i], now);
 }
 
 /* Tells pairing.c of work that finds no rail pair, no near one, or only busy ones. */

@@ -273,7 +273,7 @@ static bool get_payload(struct target_end *end, struct job *job)
     }
     if (!job->status && needs_bounce(end, job)) {
         uint32_t budget =
-            hw_gpu_reft_budget(job->request.sm_budget, stage->session->agent->config.sm_budget);
+            hw_gpu_combined_budget(job->request.sm_budget, stage->session->agent->config.sm_budget);
 
         fail(job, hw_bounce_start(stage, &job->bounce, named_memory(job), !is_write(job), budget));
     }

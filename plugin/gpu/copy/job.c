@@ -1,6 +1,7 @@
 /*
- * A batch becomes a program: a description on the GPU that one launch carries out. A repost is only
- * that launch. The first post of a long list builds it in slices, and launches each slice at once.
+ * A batch becomes a descriptor: a list of its blocks on the GPU that one launch carries out. A
+ * repost is only that launch. The first post of a long list builds it in slices, and launches each
+ * slice at once.
  */
 #include "plugin/gpu/copy/job.h"
 
@@ -19,7 +20,7 @@
 #define SLICE_ENTRIES 16384
 #define STEP_MEMCPYS 256
 
-struct hw_gpu_program {
+struct hw_gpu_desc {
     struct hw_cursor range;
     struct hw_gpu_buffer *buffer;
     struct hw_gpu_copy copy;
@@ -90,19 +91,19 @@ static int start_few(struct hw_gpu_job *job)
     return launch(job, &copy);
 }
 
-static int begin_program(struct hw_gpu_job *job, uint64_t size, uint64_t mean_length)
+static int begin_desc(struct hw_gpu_job *job, uint64_t size, uint64_t mean_length)
 {
-    struct hw_gpu_program *program = calloc(1, sizeof(*program));
+    struct hw_gpu_desc *desc = calloc(1, sizeof(*desc));
 
-    if (!program)
+    if (!desc)
         return hw_no_memory("a GPU transfer");
-    job->program = program;
-    hw_gpu_copy_init(&program->copy, mean_length);
+    job->desc = desc;
+    hw_gpu_copy_init(&desc->copy, mean_length);
 
-    int status = hw_gpu_buffer_fit(job->device, HW_GPU_ON_DEVICE, size, &program->buffer);
+    int status = hw_gpu_buffer_fit(job->device, HW_GPU_ON_DEVICE, size, &desc->buffer);
 
     if (!status)
-        program->copy.entries = hw_pointer(program->buffer->address);
+        desc->copy.entries = hw_pointer(desc->buffer->address);
     return status;
 }
 
@@ -111,12 +112,12 @@ static int start_slice(struct hw_gpu_job *job, struct hw_gpu_step *step)
     uint64_t total = most_entries(job->batch);
     int status = HAUL_OK;
 
-    if (!job->program)
-        status = begin_program(job, total * sizeof(struct hw_gpu_entry), job->cursor.left / total);
+    if (!job->desc)
+        status = begin_desc(job, total * sizeof(struct hw_gpu_entry), job->cursor.left / total);
     if (status)
         return status;
 
-    struct hw_gpu_copy *whole = &job->program->copy;
+    struct hw_gpu_copy *whole = &job->desc->copy;
     struct hw_gpu_copy slice = {.entries = whole->entries + whole->entry_count,
                                 .first_row = whole->row_count,
                                 .group_shift = whole->group_shift};
@@ -183,33 +184,34 @@ static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
         return hw_gpu_launch_short(&job->config, &args);
     }
 
-    int status = begin_program(job, size, length);
+    int status = begin_desc(job, size, length);
 
     if (!status)
         status = hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, size, &step->upload);
     if (status)
         return status;
-    job->program->copy.tiles = tiles;
-    fill_pages(job, &job->program->copy, hw_pointer(step->upload->address));
-    status = upload(job, step, job->program->buffer->address, size);
-    return status ? status : launch(job, &job->program->copy);
+    job->desc->copy.tiles = tiles;
+    fill_pages(job, &job->desc->copy, hw_pointer(step->upload->address));
+    status = upload(job, step, job->desc->buffer->address, size);
+    return status ? status : launch(job, &job->desc->copy);
 }
 
-/* Whether the batch has other whole layers than that program, and so can use its page numbers. */
-static bool has_other_layers(const struct hw_gpu_job *job, const struct hw_gpu_program *program)
+/* Whether the batch has other whole layers than that descriptor, and so can use its page numbers.
+ */
+static bool has_other_layers(const struct hw_gpu_job *job, const struct hw_gpu_desc *desc)
 {
-    return program && program->copy.pages.to && program->range.plan == job->cursor.plan &&
-           hw_cursor_has_whole_layers(&program->range) &&
-           hw_cursor_has_whole_layers(&job->cursor) && hw_cursor_layers(&job->cursor) <= HW_GPU_FEW;
+    return desc && desc->copy.pages.to && desc->range.plan == job->cursor.plan &&
+           hw_cursor_has_whole_layers(&desc->range) && hw_cursor_has_whole_layers(&job->cursor) &&
+           hw_cursor_layers(&job->cursor) <= HW_GPU_FEW;
 }
 
-static int start_other_layers(struct hw_gpu_job *job, const struct hw_gpu_program *program)
+static int start_other_layers(struct hw_gpu_job *job, const struct hw_gpu_desc *desc)
 {
-    struct hw_gpu_copy copy = program->copy;
+    struct hw_gpu_copy copy = desc->copy;
 
     copy.entries = NULL;
     copy.entry_count = (uint32_t)hw_cursor_layers(&job->cursor);
-    copy.row_count = program->copy.row_count / program->copy.entry_count * copy.entry_count;
+    copy.row_count = desc->copy.row_count / desc->copy.entry_count * copy.entry_count;
     copy.pages.end = job->cursor.left;
     copy.tiles = hw_gpu_tiles_of(job);
     fill_bases(job, copy.few, copy.entry_count);
@@ -237,13 +239,13 @@ static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
                                       batch->cursor.left / hw_max(batch->segments, 1),
                                       .urgent = batch->urgent};
 
-    if (job->program)
+    if (job->desc)
         return start_slice(job, step);
     job->config = hw_gpu_launch_config_for(job->device, &attrs);
     if (job->config.engines)
         return start_memcpys(job);
 
-    const struct hw_gpu_program *cached = batch->cache ? *batch->cache : NULL;
+    const struct hw_gpu_desc *cached = batch->cache ? *batch->cache : NULL;
     struct hw_cursor range = job->cursor;
 
     if (cached && !memcmp(&cached->range, &range, sizeof(range))) {
@@ -260,8 +262,8 @@ static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
     int status = hw_gpu_pages_suit(&job->cursor, batch->segments) ? start_pages(job, step)
                                                                   : start_slice(job, step);
 
-    if (job->program)
-        job->program->range = range;
+    if (job->desc)
+        job->desc->range = range;
     return status;
 }
 
@@ -306,10 +308,10 @@ static int finish(struct hw_gpu_job *job)
 
     if (job->cursor.left)
         note(job, hw_fail(HAUL_ECANCELED, "the transfer was stopped"));
-    if (!job->status && job->program && cache && !*cache)
-        *cache = job->program;
+    if (!job->status && job->desc && cache && !*cache)
+        *cache = job->desc;
     else
-        hw_gpu_program_free(job->program);
+        hw_gpu_desc_free(job->desc);
     free(job->sorted);
     return job->status ? hw_fail(job->status, "%s", job->error) : HAUL_OK;
 }
@@ -342,9 +344,9 @@ int hw_gpu_job_advance(struct hw_gpu_job *job, bool stop, bool *moved)
     return job->finished < job->started ? HAUL_PENDING : finish(job);
 }
 
-void hw_gpu_program_free(struct hw_gpu_program *program)
+void hw_gpu_desc_free(struct hw_gpu_desc *desc)
 {
-    if (program)
-        hw_gpu_buffer_put(&program->buffer);
-    free(program);
+    if (desc)
+        hw_gpu_buffer_put(&desc->buffer);
+    free(desc);
 }

@@ -10,7 +10,7 @@
 #define HW_GPU_JOB_SEGMENTS (UINT64_C(1) << 21)
 #define HW_GPU_JOB_STEPS 4
 
-struct hw_gpu_program;
+struct hw_gpu_desc;
 
 /* Work in the stream, and the pinned memory that it reads. */
 struct hw_gpu_step {
@@ -26,7 +26,7 @@ struct hw_gpu_job {
     struct hw_gpu_launch_config config; /* of the latest step */
     struct hw_plan *sorted;             /* see sort.h; or NULL */
     struct hw_cursor cursor;            /* what is not in the stream yet */
-    struct hw_gpu_program *program;     /* being built */
+    struct hw_gpu_desc *desc;           /* being built */
     struct hw_gpu_step steps[HW_GPU_JOB_STEPS];
     unsigned started;
     unsigned finished;
@@ -44,6 +44,6 @@ int hw_gpu_job_init(struct hw_gpu_job *job, int device, struct hw_batch *batch,
  */
 int hw_gpu_job_advance(struct hw_gpu_job *job, bool stop, bool *moved);
 /* Frees what a job left in hw_batch.cache. */
-void hw_gpu_program_free(struct hw_gpu_program *program);
+void hw_gpu_desc_free(struct hw_gpu_desc *desc);
 
 #endif

@@ -8,7 +8,8 @@
 #define PERIOD (200 * HW_MS)
 #define IDLE_AFTER (2 * PERIOD + PERIOD / 4)
 
-/* Asking that stream would spoil the capture of a blocking one, which the first call detects. */
+/* Asking that stream would invalidate the capture of a blocking one, which the first call detects.
+ */
 static bool default_stream_is_busy(struct hw_gpu_device *device)
 {
     CUstreamCaptureStatus capture;
@@ -28,7 +29,7 @@ static bool default_stream_is_busy(struct hw_gpu_device *device)
 bool hw_gpu_is_idle(struct hw_gpu_device *device)
 {
     struct hw_gpu_activity *activity = &device->activity;
-    int load = hw_nvml_load(device);
+    int load = hw_nvml_utilization(device);
     int64_t now = hw_now();
 
     if (load > 0 || now - activity->looked_at > PERIOD)

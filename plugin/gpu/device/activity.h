@@ -1,6 +1,7 @@
 /*
- * Tells whether a GPU is idle. CUDA's own ways to ask spoil a graph that any thread is capturing,
- * so this reads the load that NVML reports, which covers all processes and is up to 200 ms old.
+ * Tells whether a GPU is idle. CUDA's own ways to ask invalidate a graph that any thread is
+ * capturing, so this reads the load that NVML reports, which covers all processes and is up to 200
+ * ms old.
  */
 #ifndef HW_GPU_ACTIVITY_H
 #define HW_GPU_ACTIVITY_H

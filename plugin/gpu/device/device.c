@@ -197,7 +197,8 @@ void hw_gpu_unref(void)
     pthread_mutex_unlock(&lock);
 }
 
-/* CUDA does not work in a forked child. A phantom agent keeps it from closing its parent's GPUs. */
+/* CUDA does not work in a forked child. An extra reference keeps it from closing its parent's GPUs.
+ */
 static void forget_parent(void)
 {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

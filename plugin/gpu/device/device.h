@@ -28,7 +28,7 @@ enum hw_gpu_direction {
 
 /* Our streams on each GPU. A stream takes one of the few hardware queues only while it has work. */
 enum hw_gpu_stream {
-    HW_GPU_STREAM_DIRECT, /* one for each link, so that they work at the same time */
+    HW_GPU_STREAM_DIRECT, /* one for each direction, so that they work at the same time */
     HW_GPU_STREAM_URGENT = HW_GPU_STREAM_DIRECT + HW_GPU_DIRECTIONS, /* likewise */
     HW_GPU_STREAM_STAGED = HW_GPU_STREAM_URGENT + HW_GPU_DIRECTIONS, /* likewise */
     HW_GPU_STREAM_COUNTER = HW_GPU_STREAM_STAGED + HW_GPU_DIRECTIONS,
@@ -67,7 +67,7 @@ struct hw_gpu_device {
     struct hw_gpu_signal *turn; /* without kernels: the one signal that may touch a counter */
 
     pthread_mutex_t wait_lock;    /* held while a stream is made to wait; covers these two */
-    CUstream capture_test_stream; /* never gets work; see mark.c */
+    CUstream capture_test_stream; /* never gets work; see sync/event.c */
     struct hw_gpu_stream_point behind_holds[HW_GPU_EVENT_STREAMS]; /* see queues.h */
 
     pthread_mutex_t lock; /* covers the fields below; never held over a call of the driver */

@@ -70,7 +70,7 @@ static int read_load_count(struct dl_phdr_info *info, size_t size, void *count)
     return 1;
 }
 
-bool hw_cuda_adopt(void)
+bool hw_cuda_load_if_present(void)
 {
     static atomic_ullong missing_at;
 

@@ -98,7 +98,7 @@ int hw_cuda_load(void);
  * Calls hw_cuda_load() only if the process has loaded the driver by itself. True if hw_cuda is
  * usable.
  */
-bool hw_cuda_adopt(void);
+bool hw_cuda_load_if_present(void);
 
 const char *hw_cuda_text(CUresult result);
 

@@ -59,7 +59,7 @@ static void *handle_of(struct hw_gpu_device *device)
     return device->nvml.handle;
 }
 
-int hw_nvml_load(struct hw_gpu_device *device)
+int hw_nvml_utilization(struct hw_gpu_device *device)
 {
     void *handle = handle_of(device);
     struct load load;

@@ -14,7 +14,7 @@ struct hw_nvml_gpu {
 };
 
 /* The percentage of the last period in which kernels of any process ran, or -1 if it is unknown. */
-int hw_nvml_load(struct hw_gpu_device *device);
+int hw_nvml_utilization(struct hw_gpu_device *device);
 /* Whether NVML says that the device's additions are atomic on the GPU with that UUID. */
 bool hw_nvml_has_atomics(struct hw_gpu_device *device, const uint8_t uuid[16]);
 /* Lets go of NVML, for a device that closes. */

@@ -14,7 +14,8 @@ int hw_gpu_enter(struct hw_gpu_device *device, struct hw_gpu_scope *scope)
         return status;
     }
     /*
-     * In the default mode, our calls would spoil a graph that any thread of the host is capturing.
+     * In the default mode, our calls would invalidate a graph that any thread of the host is
+     * capturing.
      */
     *scope = (struct hw_gpu_scope){device, CU_STREAM_CAPTURE_MODE_RELAXED};
     hw_cuda.ThreadExchangeStreamCaptureMode(&scope->capture_mode);

@@ -64,7 +64,7 @@ int hw_gpu_identify(int device, uint64_t address, uint64_t length, uint64_t *ide
 
 int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_location *location)
 {
-    struct place place = hw_cuda_adopt() ? look_up(address) : (struct place){0};
+    struct place place = hw_cuda_load_if_present() ? look_up(address) : (struct place){0};
     uint64_t identity;
 
     *location = (struct hw_gpu_location){.device = -1};
@@ -82,7 +82,7 @@ int hw_gpu_locate(uint64_t address, uint64_t length, struct hw_gpu_location *loc
 
 int hw_gpu_pinned(uint64_t address, uint64_t length, int *device)
 {
-    struct place place = hw_cuda_adopt() ? look_up(address) : (struct place){0};
+    struct place place = hw_cuda_load_if_present() ? look_up(address) : (struct place){0};
     struct hw_gpu_scope scope;
 
     if (place.type != CU_MEMORYTYPE_HOST || !hw_within(address, length, place.start, place.size))

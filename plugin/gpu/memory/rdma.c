@@ -43,7 +43,7 @@ int hw_gpu_rdma_check(int device)
 {
     CUdevice handle;
 
-    if (!hw_cuda_adopt() || hw_cuda.DeviceGet(&handle, device) ||
+    if (!hw_cuda_load_if_present() || hw_cuda.DeviceGet(&handle, device) ||
         !hw_gpu_rdma_needs_flush(device) ||
         hw_cuda_attribute(handle, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_FLUSH_WRITES_OPTIONS) &
             CU_FLUSH_GPU_DIRECT_RDMA_WRITES_OPTION_HOST)

@@ -61,12 +61,13 @@ unsigned hw_gpu_view_traits(const struct hw_gpu_view *view);
 /* HAUL_PENDING until it is mapped. Adding `*shift` to the owner's address then gives ours. */
 int hw_gpu_view_poll(struct hw_gpu_view *view, uint64_t *shift);
 /* Whether it is ready for more chunks, and at which of the owner's addresses they start. */
-bool hw_gpu_view_wants(struct hw_gpu_view *view, uint64_t *address);
+bool hw_gpu_view_needs_chunks(struct hw_gpu_view *view, uint64_t *address);
 /*
  * Gives it the chunks that it wanted, with their descriptors. No chunks make it fail, with
  * hw_error() as the reason.
  */
-void hw_gpu_view_feed(struct hw_gpu_view *view, const struct hw_gpu_chunk *chunks, unsigned count);
+void hw_gpu_view_add_chunks(struct hw_gpu_view *view, const struct hw_gpu_chunk *chunks,
+                            unsigned count);
 /* Unmaps and frees it, even while it is being mapped. No copy may be using it. */
 void hw_gpu_view_close(struct hw_gpu_view *view);
 

@@ -318,7 +318,7 @@ int hw_gpu_view_poll(struct hw_gpu_view *view, uint64_t *shift)
     return view->status;
 }
 
-bool hw_gpu_view_wants(struct hw_gpu_view *view, uint64_t *address)
+bool hw_gpu_view_needs_chunks(struct hw_gpu_view *view, uint64_t *address)
 {
     if (atomic_load(&view->busy) || view->status != HAUL_PENDING)
         return false;
@@ -326,7 +326,8 @@ bool hw_gpu_view_wants(struct hw_gpu_view *view, uint64_t *address)
     return true;
 }
 
-void hw_gpu_view_feed(struct hw_gpu_view *view, const struct hw_gpu_chunk *chunks, unsigned count)
+void hw_gpu_view_add_chunks(struct hw_gpu_view *view, const struct hw_gpu_chunk *chunks,
+                            unsigned count)
 {
     if (!count) {
         finish_mapping(view, HAUL_ENOPATH);

@@ -53,7 +53,7 @@ static int launch(struct hw_gpu_device *device, CUstream stream, struct hw_gpu_c
 }
 
 /*
- * Reads into the flag's cargo. A copy engine needs no free SM, but the copies of a stream that
+ * Reads into the flag's payload. A copy engine needs no free SM, but the copies of a stream that
  * waits could block it.
  */
 static int start_read(struct hw_gpu_flag *flag, CUstream stream, uint64_t address)

@@ -35,7 +35,8 @@ static int mark_stream(struct hw_gpu_device *device, CUstream stream, haul_mark_
     CUresult result = hw_cuda.StreamIsCapturing(stream, &capture);
     struct hw_gpu_flag *flag = NULL;
 
-    /* A query would spoil the capture: this stream's, or that of one which synchronises with it. */
+    /* A query would invalidate the capture: this stream's, or that of one which synchronises with
+     * it. */
     if (capture != CU_STREAM_CAPTURE_STATUS_NONE || result == CUDA_ERROR_STREAM_CAPTURE_IMPLICIT)
         return HAUL_OK;
     if (!result)
@@ -86,7 +87,7 @@ static int choose_device(int *ordinal)
     int active = 0;
     int count = 0;
 
-    if (!hw_cuda_adopt() || hw_cuda.DeviceGetCount(&count))
+    if (!hw_cuda_load_if_present() || hw_cuda.DeviceGetCount(&count))
         return hw_fail(HAUL_EINVAL, "cuda_event is set, but this process has not started CUDA");
     if (!hw_cuda.CtxGetDevice(ordinal))
         return HAUL_OK;
@@ -98,8 +99,8 @@ static int choose_device(int *ordinal)
 }
 
 /*
- * Asking about an event that was recorded in a graph's capture spoils that graph. A stream that
- * waits for such an event joins the capture, which does no harm while the stream gets no work.
+ * Asking about an event that was recorded in a graph's capture invalidates that graph. A stream
+ * that waits for such an event joins the capture, which does no harm while the stream gets no work.
  */
 static int check_not_captured(struct hw_gpu_device *device, CUevent event)
 {

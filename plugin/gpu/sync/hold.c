@@ -24,7 +24,7 @@ static bool is_held(const struct hw_gpu_device *device, CUstream stream)
     return false;
 }
 
-static int enlist(struct hw_gpu_device *device, struct hw_gpu_hold *hold)
+static int add_hold(struct hw_gpu_device *device, struct hw_gpu_hold *hold)
 {
     pthread_mutex_lock(&device->wait_lock);
     int room = hw_gpu_check_queues(device);
@@ -47,7 +47,7 @@ static int find_device(CUstream stream, int *ordinal)
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     CUcontext context;
 
-    if (!hw_cuda_adopt())
+    if (!hw_cuda_load_if_present())
         return hw_fail(HAUL_EINVAL, "a stream was given, but this process has not started CUDA");
 
     CUresult result = hw_cuda.StreamIsCapturing(stream, &capture);
@@ -77,7 +77,7 @@ static int place(struct hw_gpu_hold *hold, int expected)
         status = hw_gpu_device(ordinal, &device);
     if (!status)
         status = hw_gpu_flag_get(device, &hold->flag);
-    return status ? status : enlist(device, hold);
+    return status ? status : add_hold(device, hold);
 }
 
 static int hold_stream(int device, void *stream, struct hw_gpu_hold **hold)

@@ -1,4 +1,4 @@
-/* Boards, and the doors in them. */
+/* Sync buffers, and the device guards in them. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -92,7 +92,7 @@ int hw_gpu_sync_buffer_open(int device, size_t gpu_size, size_t host_size,
     return status;
 }
 
-static void dispose(struct hw_gpu_task *task)
+static void run_free(struct hw_gpu_task *task)
 {
     struct sync_buffer *sync_buffer = HW_CONTAINER(task, struct sync_buffer, free_task);
 
@@ -107,7 +107,7 @@ void hw_gpu_sync_buffer_close(struct hw_gpu_sync_buffer *sync_buffer)
     if (!sync_buffer)
         return;
     sync_buffer_of(sync_buffer)->free_task =
-        (struct hw_gpu_task){dispose, sync_buffer_of(sync_buffer)->device};
+        (struct hw_gpu_task){run_free, sync_buffer_of(sync_buffer)->device};
     hw_gpu_worker_submit(&sync_buffer_of(sync_buffer)->free_task);
 }
 
@@ -119,7 +119,7 @@ void hw_gpu_set_kernels_spinning(bool on)
         hw_gpu_stream_wait_end();
 }
 
-/* ---- Doors ---- */
+/* ---- Device guards ---- */
 
 int hw_gpu_device_guard_open(struct hw_gpu_sync_buffer *sync_buffer, uint64_t address,
                              struct hw_gpu_device_guard **out)
