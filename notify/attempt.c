@@ -11,14 +11,10 @@
 #include "plugin/base/sys.h"
 #include "plugin/base/util.h"
 
-#define MAX_BACKOFF (64 * HW_MS)
 #define CONNECT_TIMEOUT (500 * HW_MS)
 #define FIRST_CHECK (20 * HW_MS)
 #define CHECK_INTERVAL (250 * HW_MS)
 #define NO_REPLY "it accepted the connection but does not answer"
-
-/* How much a failure tells about the agent. A dial reports the one that tells most. */
-enum error_rank { NO_SOCKET = 1, NO_ROUTE, REFUSED, NO_ANSWER, ANSWERED };
 
 void nt_attempt_close(const struct nt_dial *dial, struct nt_attempt *attempt)
 {
@@ -33,25 +29,25 @@ void nt_attempt_close(const struct nt_dial *dial, struct nt_attempt *attempt)
 /* Keeps `last_error` for the message with which the dial may fail. Later news of an address wins.
  */
 static void record_error(struct nt_dial *dial, const struct nt_attempt *attempt,
-                         enum error_rank error_rank, const char *last_error)
+                         enum nt_error_rank rank, const char *last_error)
 {
     char text[NT_ADDRESS_TEXT] = "its Unix socket";
 
-    if ((int)error_rank <= dial->error_rank && attempt->index != dial->index)
+    if ((int)rank <= dial->error_rank && attempt->index != dial->index)
         return;
     if (attempt->index >= 0)
         nt_address_text(&dial->to.addresses.items[attempt->index], text);
     snprintf(dial->last_error, sizeof(dial->last_error), "%s: %s", text, last_error);
-    dial->error_rank = error_rank;
+    dial->error_rank = rank;
     dial->index = attempt->index;
 }
 
 /* Gives this try up; hw_error() says why. `gone`: the agent is surely not there. */
-static int back_off(struct nt_dial *dial, struct nt_attempt *attempt, enum error_rank error_rank,
+static int back_off(struct nt_dial *dial, struct nt_attempt *attempt, enum nt_error_rank rank,
                     bool gone, int64_t now)
 {
     if (!dial->worked_before || attempt->index <= 0)
-        record_error(dial, attempt, error_rank, hw_error());
+        record_error(dial, attempt, rank, hw_error());
     nt_attempt_close(dial, attempt);
     hw_fd_close(&dial->shm_fd);
     if (!gone)
@@ -59,9 +55,8 @@ static int back_off(struct nt_dial *dial, struct nt_attempt *attempt, enum error
     else if (!attempt->gone_since)
         attempt->gone_since = now;
     attempt->failed_at = now;
-    attempt->due =
-        now + (int64_t)hw_min((uint64_t)HW_MS << hw_min(attempt->failures++, 10), MAX_BACKOFF);
-    return HAUL_PENDING;
+    attempt->due = now + nt_dial_backoff(++attempt->failures);
+    return dial->purpose == NT_DATA ? hw_fail(HAUL_EIO, "%s", dial->last_error) : HAUL_PENDING;
 }
 
 static bool has_connection(const struct nt_dial *dial)
@@ -84,14 +79,14 @@ static int connect_failed(struct nt_dial *dial, struct nt_attempt *attempt, int 
         hw_set_error("without the option key, it admits only its own user in its own network "
                      "namespace (%s)",
                      hw_error());
-        return back_off(dial, attempt, ANSWERED, false, now);
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
     }
     if (attempt->local)
-        return back_off(dial, attempt, error == EAGAIN ? ANSWERED : NO_SOCKET, error != EAGAIN,
-                        now);
+        return back_off(dial, attempt, error == EAGAIN ? NT_ANSWERED : NT_NO_SOCKET,
+                        error != EAGAIN, now);
     if (error == ECONNRESET)
-        return back_off(dial, attempt, ANSWERED, false, now);
-    return back_off(dial, attempt, error == ECONNREFUSED ? REFUSED : NO_ROUTE,
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
+    return back_off(dial, attempt, error == ECONNREFUSED ? NT_REFUSED : NT_NO_ROUTE,
                     error == ECONNREFUSED, now);
 }
 
@@ -102,14 +97,15 @@ static int on_failure(struct nt_dial *dial, struct nt_attempt *attempt, int stat
 
     /* It is shutting down, and its successor may listen at the same address. */
     if (refused && dial->purpose == NT_RENDEZVOUS && status == HAUL_ELOST)
-        return back_off(dial, attempt, ANSWERED, false, now);
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
     /* The agent never refuses its own ticket, so a link does not end on an unsealed word. */
-    if (refused && dial->worked_before && attempt->phase == NT_ATTEMPT_GREETING)
-        return back_off(dial, attempt, ANSWERED, false, now);
+    if (refused && (dial->purpose == NT_DATA ||
+                    (dial->worked_before && attempt->phase == NT_ATTEMPT_GREETING)))
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
     if (refused || (status != HAUL_EIO && status != HAUL_EBLOB))
         return status;
-    return back_off(dial, attempt, status == HAUL_EBLOB ? REFUSED : ANSWERED, status == HAUL_EBLOB,
-                    now);
+    return back_off(dial, attempt, status == HAUL_EBLOB ? NT_REFUSED : NT_ANSWERED,
+                    status == HAUL_EBLOB, now);
 }
 
 static int send_opening(struct nt_dial *dial, struct nt_attempt *attempt, bool to_own_user)
@@ -123,6 +119,7 @@ static int send_opening(struct nt_dial *dial, struct nt_attempt *attempt, bool t
         return nt_client_send_opening(&attempt->client, attempt->fd, &opening, dial->to.token,
                                       NT_TOKEN_SIZE);
     case NT_RESUME:
+    case NT_DATA:
         opening.identity = nt_ticket_identity(&dial->ticket);
         return nt_client_send_opening(&attempt->client, attempt->fd, &opening, dial->ticket.token,
                                       NT_TOKEN_SIZE);
@@ -131,6 +128,16 @@ static int send_opening(struct nt_dial *dial, struct nt_attempt *attempt, bool t
         return nt_client_send_opening(&attempt->client, attempt->fd, &opening, self->rendezvous_key,
                                       NT_KEY_SIZE);
     }
+}
+
+/* A listener that has accepted may be busy for long, so each try that times out doubles this. */
+static int64_t reply_timeout(const struct nt_dial *dial, const struct nt_attempt *attempt)
+{
+    uint64_t timeout = dial->reply_timeout_ns
+                           ? (uint64_t)dial->reply_timeout_ns
+                           : hw_max((uint64_t)dial->self->timeout_ns / 4, HW_SECOND);
+
+    return (int64_t)(timeout << hw_min(attempt->stalls, 12)) + 2 * dial->round_trip_ns;
 }
 
 /*
@@ -148,7 +155,7 @@ static int on_connected(struct nt_dial *dial, struct nt_attempt *attempt, int64_
         (dial->to.netns_id == NT_NETNS_UNKNOWN ||
          dial->self->contact.netns_id == NT_NETNS_UNKNOWN)) {
         hw_set_error("it is another user's, and /proc is missing");
-        return back_off(dial, attempt, NO_SOCKET, true, now);
+        return back_off(dial, attempt, NT_NO_SOCKET, true, now);
     }
 
     int status = send_opening(dial, attempt, to_own_user);
@@ -159,8 +166,7 @@ static int on_connected(struct nt_dial *dial, struct nt_attempt *attempt, int64_
         return on_failure(dial, attempt, status, now);
     attempt->phase = NT_ATTEMPT_GREETING;
     attempt->due = now + FIRST_CHECK;
-    attempt->give_up_at = now + (int64_t)(hw_max((uint64_t)dial->self->timeout_ns / 4, HW_SECOND)
-                                          << hw_min(attempt->stalls, 12));
+    attempt->give_up_at = now + reply_timeout(dial, attempt);
     return HAUL_PENDING;
 }
 
@@ -174,10 +180,23 @@ static int step_connecting(struct nt_dial *dial, struct nt_attempt *attempt, int
         return connect_failed(dial, attempt, error, now);
     if (now >= attempt->due) {
         hw_set_error("no answer");
-        return back_off(dial, attempt, NO_ANSWER, false, now);
+        return back_off(dial, attempt, NT_NO_ANSWER, false, now);
     }
     return nt_socket_watch(dial->epoll_fd, attempt->fd, dial->cookie, true) ? HAUL_ERESOURCE
                                                                             : HAUL_PENDING;
+}
+
+/*
+ * The source address alone would not choose among NICs of one subnet. Before Linux 5.7 only root
+ * may name the device, and the address must do.
+ */
+static int bind_to_device(const struct nt_dial *dial, int fd)
+{
+    union nt_sockaddr from;
+    socklen_t length = nt_address_to_socket(&dial->from, &from);
+
+    setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, dial->device, (socklen_t)strlen(dial->device));
+    return bind(fd, &from.any, length);
 }
 
 static int begin(struct nt_dial *dial, struct nt_attempt *attempt, bool local, uint64_t id,
@@ -189,15 +208,19 @@ static int begin(struct nt_dial *dial, struct nt_attempt *attempt, bool local, u
 
     attempt->local = local;
     attempt->fd = nt_socket(to.any.sa_family);
-    if (attempt->fd < 0 || (connect(attempt->fd, &to.any, length) && errno != EINPROGRESS))
+    if (attempt->fd < 0 || (dial->device && bind_to_device(dial, attempt->fd)) ||
+        (connect(attempt->fd, &to.any, length) && errno != EINPROGRESS))
         return connect_failed(dial, attempt, errno, now);
-    if (!local)
+    if (dial->purpose == NT_DATA)
+        nt_socket_tune_tcp(attempt->fd, dial->self->timeout_ns);
+    else if (!local)
         nt_socket_tune_client(attempt->fd);
     if (!attempt->failures)
-        record_error(dial, attempt, NO_ROUTE, "it does not answer");
+        record_error(dial, attempt, NT_NO_ROUTE, "it does not answer");
     attempt->phase = NT_ATTEMPT_CONNECTING;
     attempt->greeting_late = attempt->client.refused = false;
-    attempt->due = now + CONNECT_TIMEOUT * (int64_t)hw_min(attempt->failures + 1, 2);
+    attempt->due =
+        now + CONNECT_TIMEOUT * (int64_t)hw_min(attempt->failures + 1, 2) + 2 * dial->round_trip_ns;
     return step_connecting(dial, attempt, now);
 }
 
@@ -212,7 +235,7 @@ static int on_greeting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t
 
     if (dial->purpose == NT_PROBE) {
         hw_set_error("it lives, but has not reconnected");
-        return back_off(dial, attempt, ANSWERED, false, now);
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
     }
     attempt->gone_since = 0;
     /* A rendezvous without a key goes on at the agent's Unix socket. */
@@ -222,11 +245,15 @@ static int on_greeting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t
     }
     memcpy(hello.name, self->contact.name, sizeof(hello.name));
 
-    int status = nt_client_send_hello(&attempt->client, attempt->fd, &hello);
+    int status = dial->before_hello ? dial->before_hello(&hello, dial->arg) : HAUL_OK;
 
+    if (status)
+        return status;
+    status = nt_client_send_hello(&attempt->client, attempt->fd, &hello);
     if (status)
         return on_failure(dial, attempt, status, now);
     attempt->phase = NT_ATTEMPT_WELCOME;
+    attempt->give_up_at = now + reply_timeout(dial, attempt);
     attempt->due = attempt->local ? INT64_MAX : now + CHECK_INTERVAL;
     return HAUL_PENDING;
 }
@@ -238,16 +265,16 @@ static int on_silence(struct nt_dial *dial, struct nt_attempt *attempt, int64_t 
         return HAUL_PENDING;
     if (nt_socket_is_stuck(attempt->fd)) {
         hw_set_error("no answer");
-        return back_off(dial, attempt, NO_ANSWER, false, now);
+        return back_off(dial, attempt, NT_NO_ANSWER, false, now);
     }
     /* Or something between us has swallowed a message. */
     if (!attempt->local && now >= attempt->give_up_at) {
         attempt->stalls++;
         hw_set_error(NO_REPLY);
-        return back_off(dial, attempt, ANSWERED, false, now);
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
     }
     if (!attempt->greeting_late)
-        record_error(dial, attempt, ANSWERED, NO_REPLY);
+        record_error(dial, attempt, NT_ANSWERED, NO_REPLY);
     attempt->greeting_late = true;
     attempt->gone_since = 0;
     attempt->due = attempt->local ? INT64_MAX : now + CHECK_INTERVAL;

@@ -15,14 +15,14 @@
 #define CHECK_INTERVAL (100 * HW_MS)
 /* Longer than TCP's first retransmission, and short enough to resume within a second. */
 #define STALL_TIMEOUT (300 * HW_MS)
+#define REPLY_TIMEOUT (500 * HW_MS)
 /* Sockets that fall silent further apart than this do not count against their rail. */
 #define STALLS_APART (3 * HW_SECOND)
-#define MAX_BACKOFF (128 * HW_MS)
 
 static void stop_dial(struct tcp_reconnect *reconnect)
 {
     if (reconnect->dial)
-        hw_tcp_dial_stop(reconnect->dial);
+        nt_dial_stop(reconnect->dial);
     free(reconnect->dial);
     reconnect->dial = NULL;
 }
@@ -60,7 +60,7 @@ static struct tcp_rail *rail_for(const struct tcp_stream *stream)
 
     for (const struct tcp_stream *at = conn->streams; at < conn->streams + conn->stream_count;
          at++) {
-        const struct tcp_rail *rail = at->reconnect.dial ? at->reconnect.dial->rail : at->rail;
+        const struct tcp_rail *rail = at->reconnect.dial ? at->reconnect.rail : at->rail;
 
         if (rail && at != stream)
             users[rail - conn->rails]++;
@@ -83,20 +83,18 @@ static void disable_rail(struct tcp_rail *rail)
 static void on_failure(struct tcp_stream *stream, int status, int64_t now)
 {
     struct tcp_reconnect *reconnect = &stream->reconnect;
-    struct tcp_dial *dial = reconnect->dial;
     int64_t timeout = stream->conn->tcp->core->timeout_ns;
-    char text[NT_ADDRESS_TEXT];
 
-    hw_set_error("no data connection to %s: %s", nt_address_text(&dial->to, text), hw_error());
+    hw_set_error(status == HAUL_EIO ? "no data connection to %s" : "no data connection: %s",
+                 hw_error());
     /* What accepts and says nothing may be a busy target, so it gets more tries. */
-    if (dial->rail && status != HAUL_ERESOURCE &&
-        (dial->phase == TCP_DIAL_CONNECTING || status == HAUL_EBLOB ||
+    if (reconnect->rail && status != HAUL_ERESOURCE &&
+        (reconnect->dial->error_rank != NT_ANSWERED ||
          (stream->fd < 0 && reconnect->failures >= 2)))
-        disable_rail(dial->rail);
+        disable_rail(reconnect->rail);
     if (!reconnect->failures++)
         reconnect->failing_since = now;
-    reconnect->due =
-        now + (int64_t)hw_min((uint64_t)HW_MS << hw_min(reconnect->failures, 10), MAX_BACKOFF);
+    reconnect->due = now + nt_dial_backoff(reconnect->failures);
     if (stream->fd < 0 && !stream->lane.standby) {
         if (status == HAUL_ERESOURCE && !stream->conn->core->lane_count)
             hw_conn_fail(stream->conn->core, status);
@@ -104,26 +102,6 @@ static void on_failure(struct tcp_stream *stream, int status, int64_t now)
             hw_conn_fail(stream->conn->core, HAUL_ETIMEDOUT);
     }
     stop_dial(reconnect);
-}
-
-static void begin_dial(struct tcp_stream *stream, int64_t now)
-{
-    struct tcp_reconnect *reconnect = &stream->reconnect;
-    struct tcp_rail *rail = rail_for(stream);
-
-    reconnect->dial = malloc(sizeof(*reconnect->dial));
-    if (!reconnect->dial) {
-        hw_conn_fail(stream->conn->core, hw_no_memory("a connection"));
-        return;
-    }
-    *reconnect->dial = (struct tcp_dial){
-        stream->conn->core, rail, rail ? rail->to : link_address(stream), &stream->conn->ticket};
-    reconnect->due = now + STALL_TIMEOUT + 2 * stream->conn->round_trip;
-
-    int status = hw_tcp_dial_start(reconnect->dial);
-
-    if (status)
-        on_failure(stream, status, now);
 }
 
 /* On a slow network, only the kernel may see that bytes are leaving. */
@@ -157,47 +135,86 @@ static void replace_socket(struct tcp_stream *stream, int64_t now)
     reconnect->stalled_at = now;
 }
 
-/* The target is there and serves its clients. HAUL_ECANCELED if the old socket has woken up. */
-static int on_greeted(struct tcp_stream *stream, int64_t now)
+/*
+ * The target has greeted the new socket, so it is there and responsive. The hello will make it drop
+ * the old socket. Returns HAUL_ECANCELED if that one has moved again meanwhile.
+ */
+static int before_hello(struct nt_hello *hello, void *arg)
 {
+    struct tcp_stream *stream = arg;
+
     if (stream->fd >= 0 && has_moved(stream))
         return HAUL_ECANCELED;
     if (stream->fd >= 0)
-        replace_socket(stream, now);
-    return hw_tcp_dial_hello(stream->reconnect.dial,
-                             tcp_tag((unsigned)(stream - stream->conn->streams), ++stream->dials));
+        replace_socket(stream, hw_now());
+    hello->engine = stream->conn->tcp->core->ops->wire_id;
+    hello->tag = tcp_tag((unsigned)(stream - stream->conn->streams), ++stream->dials);
+    return HAUL_OK;
+}
+
+static void take_socket(struct tcp_stream *stream, struct nt_dial *dial)
+{
+    /* A socket that is given up must not go on sending what it holds. */
+    static const struct linger reset = {.l_onoff = 1};
+
+    setsockopt(dial->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof(reset));
+    hw_unwatch(stream->conn->tcp->core, dial->fd);
+    hw_tcp_stream_attach(stream, &dial->fd, &dial->seals);
+    stream->rail = stream->reconnect.rail;
+    tcp_count(stream->conn->tcp, TCP_RAIL_CONNECTIONS, stream->rail != NULL);
 }
 
 static bool step_dial(struct tcp_stream *stream, int64_t now)
 {
     struct tcp_reconnect *reconnect = &stream->reconnect;
-    struct tcp_dial *dial = reconnect->dial;
-    enum tcp_dial_phase before = dial->phase;
-    int status = hw_tcp_dial_step(dial);
+    int status = nt_dial_step(reconnect->dial, now);
 
-    if (status == HAUL_PENDING && dial->phase == TCP_DIAL_GREETED)
-        status = on_greeted(stream, now);
-    if (status == HAUL_PENDING && dial->phase != before) {
-        /* A target that has accepted may be slow to answer, so each try waits longer. */
-        reconnect->due = now + (2 * STALL_TIMEOUT << hw_min(reconnect->failures, 3)) +
-                         2 * stream->conn->round_trip;
-        return true;
-    }
-    if (status == HAUL_PENDING && now < reconnect->due)
+    reconnect->due = reconnect->dial->due;
+    if (status == HAUL_PENDING)
         return false;
     if (status && status != HAUL_ECANCELED) {
-        on_failure(stream, status < 0 ? status : hw_fail(HAUL_ETIMEDOUT, "no answer"), now);
+        on_failure(stream, status, now);
         return true;
     }
-    if (!status) {
-        tcp_count(stream->conn->tcp, TCP_RAIL_CONNECTIONS, dial->rail != NULL);
-        hw_tcp_stream_attach(stream, &dial->fd, &dial->client.seals);
-        stream->rail = dial->rail;
-    }
+    if (!status)
+        take_socket(stream, reconnect->dial);
     stop_dial(reconnect);
     reconnect->failures = 0;
     reconnect->moved_at = reconnect->due = 0;
     return true;
+}
+
+static void begin_dial(struct tcp_stream *stream, int64_t now)
+{
+    struct tcp_conn *conn = stream->conn;
+    struct tcp_reconnect *reconnect = &stream->reconnect;
+    const struct nt_link *link = hw_conn_link(conn->core);
+    struct tcp_rail *rail = rail_for(stream);
+
+    reconnect->dial = malloc(sizeof(*reconnect->dial));
+    if (!reconnect->dial) {
+        hw_conn_fail(conn->core, hw_no_memory("a connection"));
+        return;
+    }
+    reconnect->rail = rail;
+    *reconnect->dial = (struct nt_dial){
+        .self = link->self,
+        .to = {.id = conn->core->peer_id,
+               .addresses = {{rail ? rail->to : link_address(stream)}, 1}},
+        .ticket = conn->ticket,
+        .purpose = NT_DATA,
+        .link_id = link->id,
+        .round_trip_ns = conn->round_trip,
+        /* A target that has accepted may be slow to answer, so each try waits longer. */
+        .reply_timeout_ns = REPLY_TIMEOUT << hw_min(reconnect->failures, 3),
+        .device = rail ? rail->device : NULL,
+        .from = rail ? rail->from : (struct nt_address){.port = 0},
+        .epoll_fd = link->self->epoll_fd,
+        .cookie = link->cookie,
+        .before_hello = before_hello,
+        .arg = stream};
+    nt_dial_start(reconnect->dial);
+    step_dial(stream, now);
 }
 
 bool hw_tcp_reconnect_step(struct tcp_stream *stream)

@@ -13,12 +13,13 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
+#include "notify/dial.h"
 #include "plugin/base/crew.h"
 #include "plugin/base/error.h"
 #include "plugin/base/util.h"
 #include "plugin/engine/engine.h"
-#include "tcp_backend/dial.h"
 #include "tcp_backend/messages.h"
+#include "tcp_backend/rails.h"
 
 /* The kernel's packets hold a little under 64 KiB, so 256 KiB would leave a tiny fifth one. */
 #define TCP_BUFFER_SIZE (240 * HW_KIB)
@@ -68,7 +69,8 @@ struct tcp_half {
 
 /* The initiator's view of whether a stream's socket still works. */
 struct tcp_reconnect {
-    struct tcp_dial *dial; /* of the next socket, or NULL */
+    struct nt_dial *dial;  /* of the next socket, or NULL */
+    struct tcp_rail *rail; /* over which `dial` goes, or NULL */
     int64_t due;           /* when to look again */
     int64_t moved_at;      /* 0 while core waits for nothing */
     int64_t stalled_at;    /* when a silent socket was last replaced */
