@@ -166,7 +166,10 @@ extern "C" __global__ void __launch_bounds__(HW_GPU_MAX_THREADS, 1)
     copy_rows(args.copy, [&](uint32_t row) { return hw_gpu_short_row_at(&args, row); });
 }
 
-/* The grid has a row of tiles for each layer. Threads past its end load its last vector again. */
+/*
+ * The grid has a row of tiles for each layer. Threads past its end load its last vector again.
+ * Only the stores are streaming: on an H200, streaming loads make a long copy a tenth slower.
+ */
 template <typename VectorAt>
 static __device__ __forceinline__ void copy_tile(uint32_t count, VectorAt vector_at)
 {
@@ -179,7 +182,7 @@ static __device__ __forceinline__ void copy_tile(uint32_t count, VectorAt vector
         vectors[k] = vector_at(min(first + k * HW_GPU_TILE_THREADS, count - 1));
 #pragma unroll
     for (uint32_t k = 0; k < HW_GPU_TILE_DEPTH; k++)
-        data[k] = __ldcs((const uint4 *)vectors[k].from);
+        data[k] = *(const uint4 *)vectors[k].from;
 #pragma unroll
     for (uint32_t k = 0; k < HW_GPU_TILE_DEPTH; k++)
         if (first + k * HW_GPU_TILE_THREADS < count)

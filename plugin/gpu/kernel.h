@@ -31,7 +31,7 @@
 #define HW_GPU_DIMS 4
 #define HW_GPU_VECTOR 16
 #define HW_GPU_TILE_THREADS 128
-#define HW_GPU_TILE_DEPTH 4 /* vectors for each of those threads */
+#define HW_GPU_TILE_DEPTH 2 /* vectors for each of those threads */
 #define HW_GPU_TILE (HW_GPU_TILE_THREADS * HW_GPU_TILE_DEPTH)
 #define HW_GPU_MAX_ENTRY (UINT32_C(1) << 31)
 
