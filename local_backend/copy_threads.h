@@ -10,8 +10,8 @@
 #include <stdatomic.h>
 #include <sys/queue.h>
 
-#include "plugin/base/crew.h"
 #include "plugin/base/error.h"
+#include "plugin/base/workqueue.h"
 #include "plugin/engine/engine.h"
 
 struct local_job {
@@ -24,12 +24,12 @@ struct local_job {
     unsigned running;      /* slices that are being copied */
     int status;            /* the first failure */
     char error[256];
-    TAILQ_ENTRY(local_job) in_list;
+    struct hw_work work; /* queued while `rest` is not empty */
 };
 
 struct local_threads {
-    struct hw_crew crew;
-    TAILQ_HEAD(, local_job) jobs; /* those with slices left */
+    pthread_mutex_t lock;
+    struct hw_workqueue queue;
 };
 
 /* A negative `size` follows the CPU count. */

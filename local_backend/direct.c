@@ -25,7 +25,7 @@ static struct local_threads *threads_of(struct local_direct *direct)
 void local_direct_init(struct local_direct *direct, double gain)
 {
     struct hw_lane *lane = &direct->lane;
-    uint64_t helpers = threads_of(direct)->crew.size;
+    uint64_t helpers = threads_of(direct)->queue.max_threads;
     double speedup = 1 + gain * (double)helpers;
 
     direct->job.conn = lane->conn;
@@ -51,7 +51,7 @@ static unsigned helpers_for(struct local_direct *direct, const struct hw_batch *
         (double)batch->cursor.left * direct->byte_ns + (double)batch->segments * direct->segment_ns;
     uint64_t shares = (uint64_t)(work_ns / THREAD_WAKE_NS);
 
-    return shares ? (unsigned)hw_min(shares - 1, threads_of(direct)->crew.size) : 0;
+    return shares ? (unsigned)hw_min(shares - 1, threads_of(direct)->queue.max_threads) : 0;
 }
 
 static int start(struct local_direct *direct)

@@ -23,7 +23,7 @@ _Static_assert(HW_COUNT(lane_ops) <= HW_MAX_LANES, "a connection holds all lanes
 static const struct hw_option_def options[] = {
     {"local_copy_threads", HW_OPTION_NUMBER, "auto",
      "threads that help with large host copies on one machine; auto follows the CPU count", "auto",
-     0, HW_CREW_MAX},
+     0, HW_MAX_WORKERS},
     {0},
 };
 
@@ -59,7 +59,7 @@ static void describe(struct hw_engine *engine, const struct hw_facts *facts)
 {
     struct local_engine *local = engine->priv;
 
-    hw_fact(facts, "engine", "local", "copy_threads", "%u", local->threads.crew.size);
+    hw_fact(facts, "engine", "local", "copy_threads", "%u", local->threads.queue.max_threads);
 }
 
 static int send_hello(struct hw_conn *conn)

@@ -198,8 +198,8 @@ static int vm_open(struct hw_conn *conn, struct hw_lane **lane)
         .conn = conn,
         .direct = &ops,
         /* Its bytes are cheaper than the ring's only once the copy threads are at work. */
-        .fixed_ns =
-            PROCESS_VM_FIXED_NS + (local_engine_of(conn)->threads.crew.size ? THREAD_WAKE_NS : 0),
+        .fixed_ns = PROCESS_VM_FIXED_NS +
+                    (local_engine_of(conn)->threads.queue.max_threads ? THREAD_WAKE_NS : 0),
         .segment_ns = PROCESS_VM_SEGMENT_NS,
         .byte_ns = PROCESS_VM_BYTE_NS,
     };

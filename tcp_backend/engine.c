@@ -13,7 +13,8 @@ static const struct hw_option_def options[] = {
     {"tcp_streams", HW_OPTION_NUMBER, "auto", "connections that carry a large transfer to one peer",
      "auto", 1, TCP_MAX_STREAMS},
     {"tcp_threads", HW_OPTION_NUMBER, "auto",
-     "threads that send and receive large blocks, for all peers together", "auto", 0, HW_CREW_MAX},
+     "threads that send and receive large blocks, for all peers together", "auto", 0,
+     HW_MAX_WORKERS},
     {0},
 };
 
@@ -68,7 +69,7 @@ static void describe(struct hw_engine *engine, const struct hw_facts *facts)
     const struct tcp_engine *tcp = engine->priv;
 
     hw_fact(facts, "engine", "tcp", "streams", "%u", tcp->streams);
-    hw_fact(facts, "engine", "tcp", "threads", "%u", tcp->threads.crew.size);
+    hw_fact(facts, "engine", "tcp", "threads", "%u", tcp->threads.queue.max_threads);
 }
 
 static void metrics(struct hw_engine *engine, hw_metric_fn fn, void *arg)

@@ -14,9 +14,9 @@
 #include <sys/queue.h>
 
 #include "notify/dial.h"
-#include "plugin/base/crew.h"
 #include "plugin/base/error.h"
 #include "plugin/base/util.h"
+#include "plugin/base/workqueue.h"
 #include "plugin/engine/engine.h"
 #include "tcp_backend/messages.h"
 #include "tcp_backend/rails.h"
@@ -64,7 +64,7 @@ struct tcp_half {
 
     _Atomic int user; /* enum tcp_user */
     atomic_bool zcopy_cancelled;
-    TAILQ_ENTRY(tcp_half) in_queue;
+    struct hw_work work;
 };
 
 /* The initiator's view of whether a stream's socket still works. */
@@ -114,10 +114,8 @@ struct tcp_conn {
 };
 
 struct tcp_threads {
-    struct hw_crew crew;
-    pthread_cond_t returned;
-    TAILQ_HEAD(, tcp_half) queue;
-    unsigned busy;
+    pthread_mutex_t lock;
+    struct hw_workqueue queue;
 };
 
 struct tcp_engine {

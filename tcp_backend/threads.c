@@ -10,6 +10,8 @@
 
 /* A socket that stalls for this many milliseconds goes back to the connection, to wait in epoll. */
 #define STALL_MS 1
+/* An idle thread polls this long before it sleeps, which bridges the gap between two batches. */
+#define SPIN_NS (50 * HW_US)
 
 static void move_zcopy(struct tcp_half *half)
 {
@@ -27,75 +29,62 @@ static void move_zcopy(struct tcp_half *half)
     tcp_count(stream->conn->tcp, TCP_THREAD_BYTES, before - half->zcopy->left);
 }
 
-static void dequeue(struct tcp_threads *threads, struct tcp_half *half, enum tcp_user user)
+static void work(struct hw_workqueue *queue, struct hw_work *item)
 {
-    TAILQ_REMOVE(&threads->queue, half, in_queue);
-    threads->crew.queued--;
-    half->user = user;
-}
+    struct tcp_half *half = HW_CONTAINER(item, struct tcp_half, work);
 
-static void work(struct hw_crew *crew)
-{
-    struct tcp_threads *threads = (struct tcp_threads *)crew;
-    struct tcp_half *half = TAILQ_FIRST(&threads->queue);
-
-    dequeue(threads, half, TCP_THREAD);
-    threads->busy++;
-    pthread_mutex_unlock(&crew->lock);
+    half->user = TCP_THREAD;
+    pthread_mutex_unlock(queue->lock);
     move_zcopy(half);
-    pthread_mutex_lock(&crew->lock);
-    threads->busy--;
+    pthread_mutex_lock(queue->lock);
     half->user = TCP_OWNER;
     /* With the lock held: a cancellation takes it before the connection can be freed. */
     hw_conn_wake(half->stream->conn->core);
-    pthread_cond_broadcast(&threads->returned);
 }
 
 void hw_tcp_threads_init(struct tcp_threads *threads, unsigned size)
 {
-    *threads = (struct tcp_threads){.returned = PTHREAD_COND_INITIALIZER};
-    hw_crew_init(&threads->crew, "haulway-tcp", size, work);
-    TAILQ_INIT(&threads->queue);
+    threads->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
+    hw_workqueue_init(&threads->queue, &threads->lock, "haulway-tcp", size);
+    threads->queue.spin_ns = SPIN_NS;
 }
 
 void hw_tcp_threads_destroy(struct tcp_threads *threads)
 {
-    hw_crew_destroy(&threads->crew);
-    pthread_cond_destroy(&threads->returned);
+    hw_workqueue_stop(&threads->queue);
 }
 
 bool hw_tcp_threads_take(struct tcp_threads *threads, struct tcp_half *half)
 {
-    if (!threads->crew.size)
-        return false;
-    pthread_mutex_lock(&threads->crew.lock);
-    hw_crew_grow(&threads->crew, threads->busy + threads->crew.queued + 1);
+    struct hw_workqueue *queue = &threads->queue;
 
-    bool taken = threads->crew.started;
-    bool lingers =
-        threads->crew.started - threads->busy - threads->crew.asleep > threads->crew.queued;
+    if (!queue->max_threads)
+        return false;
+    pthread_mutex_lock(&threads->lock);
+
+    bool taken = !hw_workqueue_wake(queue, queue->busy + queue->queued + 1);
 
     if (taken) {
         half->user = TCP_QUEUE;
-        TAILQ_INSERT_TAIL(&threads->queue, half, in_queue);
-        threads->crew.queued++;
+        half->work.run = work;
+        hw_work_add(queue, &half->work, false);
     }
-    pthread_mutex_unlock(&threads->crew.lock);
-    if (!lingers)
-        pthread_cond_signal(&threads->crew.wake);
+    pthread_mutex_unlock(&threads->lock);
     return taken;
 }
 
 void hw_tcp_threads_cancel_zcopy(struct tcp_threads *threads, struct tcp_half *half)
 {
-    if (!threads->crew.size)
+    if (!threads->queue.max_threads)
         return;
-    pthread_mutex_lock(&threads->crew.lock);
-    if (half->user == TCP_QUEUE)
-        dequeue(threads, half, TCP_OWNER);
+    pthread_mutex_lock(&threads->lock);
+    if (half->user == TCP_QUEUE) {
+        hw_work_remove(&threads->queue, &half->work);
+        half->user = TCP_OWNER;
+    }
     half->zcopy_cancelled = true;
     while (half->user == TCP_THREAD)
-        pthread_cond_wait(&threads->returned, &threads->crew.lock);
+        hw_workqueue_wait(&threads->queue);
     half->zcopy_cancelled = false;
-    pthread_mutex_unlock(&threads->crew.lock);
+    pthread_mutex_unlock(&threads->lock);
 }

@@ -73,9 +73,8 @@ static void note_unmatched(struct search *search, const char *list)
 
 static void rail_free(struct hv_rail *rail)
 {
-    hv_crew_stop(rail);
+    hv_rail_stop_workers(rail);
     hv_rail_close(rail);
-    pthread_cond_destroy(&rail->crew.changed);
     pthread_mutex_destroy(&rail->spares_lock);
     pthread_mutex_destroy(&rail->lock);
     free(rail);
@@ -92,13 +91,12 @@ static int add_rail(struct search *search, size_t index)
     *rail = (struct hv_rail){.engine = engine, .port = port->port};
     pthread_mutex_init(&rail->lock, NULL);
     pthread_mutex_init(&rail->spares_lock, NULL);
-    pthread_cond_init(&rail->crew.changed, NULL);
-    TAILQ_INIT(&rail->crew.orders);
     snprintf(rail->device_name, sizeof(rail->device_name), "%s", port->name);
     snprintf(rail->name, sizeof(rail->name), "%s", port->name);
     if (hw_topo_port_count(engine->sysfs, port->name) > 1)
         hw_text_append(rail->name, sizeof(rail->name), ":%u", port->port);
     hw_topo_find_nic(engine->sysfs, port->name, &rail->place);
+    hv_rail_init_workers(rail);
 
     int status = hv_rail_open(rail, search->devices[index]);
 

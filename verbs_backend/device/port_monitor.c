@@ -64,7 +64,7 @@ static void close_failed(struct hv_rail *rail)
     pthread_mutex_unlock(&rail->lock);
     if (!idle)
         return;
-    hv_crew_stop(rail);
+    hv_rail_stop_workers(rail);
     hw_unwatch(engine->core, rail->comp_channel->fd);
     pthread_rwlock_wrlock(&engine->device_lock);
     hv_mems_unpin_rail(rail);

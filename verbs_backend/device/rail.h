@@ -10,6 +10,7 @@
 #include "plugin/base/error.h"
 #include "plugin/base/util.h"
 #include "plugin/base/wire.h"
+#include "plugin/base/workqueue.h"
 #include "plugin/topo/topo.h"
 #include "verbs_backend/device/api.h"
 #include "verbs_backend/options.h"
@@ -67,17 +68,6 @@ enum hv_rail_state {
     HV_RAIL_FAILED, /* its device has failed; its queue pairs are being destroyed */
 };
 
-/* The threads that make a rail's slow calls. worker.c explains them. */
-struct hv_crew {
-    TAILQ_HEAD(, hv_qp) orders;
-    pthread_cond_t changed;
-    unsigned threads;
-    unsigned joining; /* those of them that may be waiting for a peer's address to resolve */
-    pthread_t last;   /* the one that ended last, which is still to be joined */
-    bool has_last;
-    bool stopping;
-};
-
 struct hv_rail {
     struct hv_engine *engine;
     unsigned index;
@@ -100,7 +90,8 @@ struct hv_rail {
     unsigned generation; /* how often it has become live; keys last for one generation */
     struct hv_port seen;
     char unused[HV_REASON_SIZE]; /* why it is not live */
-    struct hv_crew crew;
+    struct hw_workqueue workers; /* for slow calls on queue pairs; see qp/worker.c */
+    unsigned connecting;         /* workers that may be waiting for a peer's address to resolve */
     LIST_HEAD(, hv_qp) qps;
     LIST_HEAD(, hv_cq) cqs;
 

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "plugin/base/sys.h"
+#include "plugin/base/workqueue.h"
 #include "plugin/gpu/gpu.h"
 #include "verbs_backend/memory/mem.h"
 
@@ -21,8 +21,7 @@ struct source {
 struct attempt {
     const struct source *source;
     const struct hv_rail *rail;
-    pthread_t thread;
-    bool has_thread;
+    struct hw_work work;
     int error; /* the errno of a failure */
     char reason[2 * HV_REASON_SIZE];
 };
@@ -82,9 +81,8 @@ void hv_unpin(struct hv_mem *mem, unsigned rail)
     }
 }
 
-static void *pin_rail(void *arg)
+static void pin_rail(struct attempt *attempt)
 {
-    struct attempt *attempt = arg;
     struct hv_mem *mem = attempt->source->mem;
     uint64_t address = mem->extent.address;
     uint64_t end = address + mem->extent.length;
@@ -98,14 +96,13 @@ static void *pin_rail(void *arg)
                    : pin_piece(attempt, mem->extent.address, 1, IBV_ACCESS_REMOTE_READ);
         if (!mem->mrs[at]) {
             hv_unpin(mem, attempt->rail->index);
-            return NULL;
+            return;
         }
         mem->keys.table[at] = mem->mrs[at]->lkey;
         mem->rkeys[at] = mem->mrs[at]->rkey;
         address += length;
     }
     mem->keys.rails |= 1u << attempt->rail->index;
-    return NULL;
 }
 
 static void export_dmabuf(struct source *source)
@@ -122,17 +119,26 @@ static void export_dmabuf(struct source *source)
     snprintf(source->no_dmabuf, sizeof(source->no_dmabuf), "%s", hw_error());
 }
 
+static void work(struct hw_workqueue *queue, struct hw_work *item)
+{
+    pthread_mutex_unlock(queue->lock);
+    pin_rail(HW_CONTAINER(item, struct attempt, work));
+    pthread_mutex_lock(queue->lock);
+}
+
+/* Without `threads`, or if none can start, the caller registers with one rail after another. */
 static void pin_side_by_side(struct attempt *attempts, unsigned count, bool threads)
 {
-    for (unsigned i = 1; threads && i < count; i++)
-        attempts[i].has_thread =
-            !hw_thread_start(&attempts[i].thread, "haul-pin", pin_rail, &attempts[i]);
+    pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct hw_workqueue queue;
+
+    hw_workqueue_init(&queue, &lock, "haul-pin", threads && count > 1 ? count : 0);
+    pthread_mutex_lock(&lock);
     for (unsigned i = 0; i < count; i++)
-        if (!attempts[i].has_thread)
-            pin_rail(&attempts[i]);
-    for (unsigned i = 0; i < count; i++)
-        if (attempts[i].has_thread)
-            pthread_join(attempts[i].thread, NULL);
+        hw_work_add(&queue, &attempts[i].work, false);
+    hw_workqueue_wake(&queue, count);
+    pthread_mutex_unlock(&lock);
+    hw_workqueue_stop(&queue);
 }
 
 bool hv_pin(struct hv_mem *mem, uint32_t rails, uint32_t near)
@@ -145,7 +151,8 @@ bool hv_pin(struct hv_mem *mem, uint32_t rails, uint32_t near)
 
     for (size_t k = 0; k < HW_COUNT(groups); k++)
         for (uint32_t left = groups[k]; left; left &= left - 1)
-            attempts[count++] = (struct attempt){&source, mem->engine->rails[__builtin_ctz(left)]};
+            attempts[count++] =
+                (struct attempt){&source, mem->engine->rails[__builtin_ctz(left)], {work}};
     if (!count)
         return true;
     if (mem->extent.device >= 0)

@@ -20,12 +20,12 @@ struct hv_slice;
 
 enum hv_pair_state {
     HV_DOWN,
-    HV_CREATING,   /* initiator: the rail's crew makes the queue pair */
+    HV_CREATING,   /* initiator: a worker makes the queue pair */
     HV_OFFERED,    /* initiator: waits for HV_ACCEPT */
-    HV_CONNECTING, /* the rail's crew joins it to the peer's */
+    HV_CONNECTING, /* a worker joins it to the peer's */
     HV_PROBING,    /* the first packet has not got through yet */
     HV_UP,
-    HV_BREAKING, /* the rail's crew destroys our end */
+    HV_BREAKING, /* a worker destroys our end */
     HV_STOPPING, /* our end is gone; waits for HV_STOPPED */
 };
 

@@ -39,7 +39,7 @@ static void make(struct hv_pair *pair, const struct hv_qp_info *peer)
         qp->peer_address.families = (1u << HV_FAMILIES) - 1;
     }
     pair->state = peer ? HV_CONNECTING : HV_CREATING;
-    hv_qp_order(qp);
+    hv_qp_submit(qp);
 }
 
 static void prepared(struct hv_pair *pair)
@@ -168,7 +168,7 @@ static int take_accept(struct hv_pair *pair, struct hw_reader *in)
         return hv_malformed("answer to an offer");
     pair->qp->has_peer = true;
     pair->state = HV_CONNECTING;
-    hv_qp_order(pair->qp);
+    hv_qp_submit(pair->qp);
     return HAUL_OK;
 }
 

@@ -2,8 +2,8 @@
  * One RC queue pair, from its making to its end. It is never reused: a new one has a new number, so
  * no old packet can be taken for its own.
  *
- * Making, joining and destroying one each take up to milliseconds, so the rail's crew does them. It
- * runs beside the NIC, so that the queues lie there too.
+ * Making, joining and destroying one each take up to milliseconds, so the rail's workers do them.
+ * They run beside the NIC, so that the queues lie there too.
  */
 #ifndef HV_QP_H
 #define HV_QP_H
@@ -40,20 +40,20 @@ struct hv_qp {
     uint8_t traffic_class;
     struct hv_address peer_address; /* for choosing a family */
 
-    atomic_bool busy;            /* the crew owns it, with all fields above */
+    atomic_bool busy;            /* a worker owns it, with all fields above */
     atomic_bool port_down;       /* its port went down */
-    char reason[HV_REASON_SIZE]; /* why the crew failed, or "" */
+    char reason[HV_REASON_SIZE]; /* why the worker failed, or "" */
 
     /* Under the rail's lock. */
     struct hw_conn *conn; /* NULL once that has let go of it */
     bool doomed;
-    TAILQ_ENTRY(hv_qp) in_orders;
+    struct hw_work work;
     LIST_ENTRY(hv_qp) in_rail;
 
     struct hv_inbox inbox;
 };
 
-/* qp.c: the first three are for the crew. */
+/* qp.c: the first three are for the workers. */
 int hv_qp_create(struct hv_qp *qp);
 int hv_qp_connect(struct hv_qp *qp);
 /* Frees all but the struct. Once this returns, the NIC touches no memory on its behalf. */
@@ -70,18 +70,20 @@ void hv_queues_destroy(struct hv_rail *rail, struct hv_queues *queues);
 /* Fails unless the rail is live, and still in that generation. */
 int hv_qp_new(struct hv_rail *rail, unsigned generation, struct hw_conn *conn, struct hv_qp **qp);
 /*
- * Has the crew make it if that is still to do, and join it to `peer` if it has one. The crew then
+ * Has a worker make it if that is still to do, and join it to `peer` if it has one. The worker then
  * clears `busy` and wakes the connection.
  */
-void hv_qp_order(struct hv_qp *qp);
+void hv_qp_submit(struct hv_qp *qp);
 /*
- * Has the crew destroy it. True once it can carry no traffic, and is no longer the caller's: at
+ * Has a worker destroy it. True once it can carry no traffic, and is no longer the caller's: at
  * once if it was never used. Else call again when `busy` is clear.
  */
 bool hv_qp_end(struct hv_qp *qp, bool was_used);
 /* Marks all its queue pairs as cut, and wakes their connections. */
 void hv_rail_port_down(struct hv_rail *rail);
-/* Ends the threads, once they have filled all orders, and destroys the spares. */
-void hv_crew_stop(struct hv_rail *rail);
+/* Makes the rail's work queue, whose threads will run on the NIC's NUMA node. */
+void hv_rail_init_workers(struct hv_rail *rail);
+/* Ends the workers, once they have run all work items, and destroys the spares. */
+void hv_rail_stop_workers(struct hv_rail *rail);
 
 #endif

@@ -1,90 +1,43 @@
 /*
- * A rail's crew: the threads that make, join and destroy its queue pairs.
+ * A rail's workers: the threads that create, connect and destroy its queue pairs.
  *
- * One thread is enough, but joining blocks for a second where the peer's address does not resolve.
- * So another starts whenever an order waits and all are joining. They end when they have no work.
+ * One thread is enough, but connecting blocks for a second where the peer's address does not
+ * resolve. So another starts whenever a work item waits and all threads are connecting.
  */
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "plugin/base/sys.h"
 #include "verbs_backend/qp/qp.h"
 
 #define MAX_THREADS 256
-#define LINGER_SECONDS 1
 
-static void *run(void *arg);
-
-/* Moves this thread to the NIC's NUMA node, within the CPUs that the host gave us. */
-static void move_beside(const struct hv_rail *rail)
-{
-    cpu_set_t near;
-    cpu_set_t allowed;
-
-    if (!hw_topo_node_cpus(rail->engine->sysfs, rail->place.node, &near) ||
-        sched_getaffinity(0, sizeof(allowed), &allowed))
-        return;
-    CPU_AND(&near, &near, &allowed);
-    if (CPU_COUNT(&near))
-        sched_setaffinity(0, sizeof(near), &near);
-}
-
-/* With the rail's lock. Fails only if the rail is left with no thread at all. */
-static int hire(struct hv_rail *rail)
-{
-    struct hv_crew *crew = &rail->crew;
-    pthread_t thread;
-
-    if (crew->threads > crew->joining || crew->threads == MAX_THREADS)
-        return HAUL_OK;
-
-    int status = hw_thread_start(&thread, "haul-verbs", run, rail);
-
-    crew->threads += !status;
-    return crew->threads ? HAUL_OK : status;
-}
-
-/* With the rail's lock, like the next two, which drop it for the slow parts. */
-static void queue_order(struct hv_qp *qp, bool first)
-{
-    struct hv_crew *crew = &qp->rail->crew;
-
-    qp->busy = true;
-    if (first)
-        TAILQ_INSERT_HEAD(&crew->orders, qp, in_orders);
-    else
-        TAILQ_INSERT_TAIL(&crew->orders, qp, in_orders);
-    hire(qp->rail);
-    pthread_cond_signal(&crew->changed);
-}
-
+/* Creates and connects a queue pair. The caller holds the rail's lock, which this drops meanwhile.
+ */
 static void prepare(struct hv_rail *rail, struct hv_qp *qp)
 {
-    struct hv_crew *crew = &rail->crew;
-
     pthread_mutex_unlock(&rail->lock);
 
     int status = qp->queues.qp ? HAUL_OK : hv_qp_create(qp);
 
+    pthread_mutex_lock(&rail->lock);
     if (!status && qp->has_peer) {
-        pthread_mutex_lock(&rail->lock);
-        crew->joining++;
-        if (!TAILQ_EMPTY(&crew->orders))
-            hire(rail);
+        rail->connecting++;
+        if (rail->workers.queued)
+            hw_workqueue_wake(&rail->workers, rail->connecting + 1);
         pthread_mutex_unlock(&rail->lock);
         status = hv_qp_connect(qp);
         pthread_mutex_lock(&rail->lock);
-        crew->joining--;
-    } else {
-        pthread_mutex_lock(&rail->lock);
+        rail->connecting--;
     }
     if (status)
         snprintf(qp->reason, sizeof(qp->reason), "%s", hw_error());
 }
 
-static void fill_order(struct hv_rail *rail, struct hv_qp *qp)
+static void work(struct hw_workqueue *queue, struct hw_work *item)
 {
-    TAILQ_REMOVE(&rail->crew.orders, qp, in_orders);
+    struct hv_qp *qp = HW_CONTAINER(item, struct hv_qp, work);
+    struct hv_rail *rail = qp->rail;
+
     if (!qp->doomed)
         prepare(rail, qp);
     if (qp->doomed) {
@@ -101,65 +54,32 @@ static void fill_order(struct hv_rail *rail, struct hv_qp *qp)
     hw_conn_wake(qp->conn);
 }
 
-/* False when this thread should end. One stays while there are queue pairs to destroy some day. */
-static bool await_order(struct hv_rail *rail)
+/* Hands a queue pair to the workers. The caller holds the rail's lock. */
+static void submit(struct hv_qp *qp, bool first)
 {
-    struct hv_crew *crew = &rail->crew;
-
-    while (TAILQ_EMPTY(&crew->orders) && !crew->stopping) {
-        struct timespec until;
-
-        if (crew->threads == 1) {
-            pthread_cond_wait(&crew->changed, &rail->lock);
-            continue;
-        }
-        clock_gettime(CLOCK_REALTIME, &until);
-        until.tv_sec += LINGER_SECONDS;
-        if (pthread_cond_timedwait(&crew->changed, &rail->lock, &until) && crew->threads > 1)
-            break;
-    }
-    return !TAILQ_EMPTY(&crew->orders);
+    qp->busy = true;
+    qp->work.run = work;
+    hw_work_add(&qp->rail->workers, &qp->work, first);
+    hw_workqueue_wake(&qp->rail->workers, qp->rail->connecting + 1);
 }
 
-static void *run(void *arg)
+void hv_rail_init_workers(struct hv_rail *rail)
 {
-    struct hv_rail *rail = arg;
-    struct hv_crew *crew = &rail->crew;
+    cpu_set_t near;
 
-    move_beside(rail);
-    pthread_mutex_lock(&rail->lock);
-    while (await_order(rail))
-        /* NOLINTNEXTLINE(clang-analyzer-unix.Malloc): it cannot follow TAILQ_REMOVE */
-        fill_order(rail, TAILQ_FIRST(&crew->orders));
-
-    /* Each thread joins the one that ended before it, and hv_crew_stop() the last. */
-    pthread_t before = crew->last;
-    bool has_before = crew->has_last;
-
-    crew->last = pthread_self();
-    crew->has_last = true;
-    crew->threads--;
-    if (crew->stopping)
-        pthread_cond_broadcast(&crew->changed);
-    pthread_mutex_unlock(&rail->lock);
-    if (has_before)
-        pthread_join(before, NULL);
-    return NULL;
+    hw_workqueue_init(&rail->workers, &rail->lock, "haul-verbs", MAX_THREADS);
+    rail->workers.shrinks = true;
+    if (!hw_topo_node_cpus(rail->engine->sysfs, rail->place.node, &near))
+        return;
+    /* They stay within the CPUs that the host gave us. */
+    CPU_AND(&near, &near, &rail->workers.cpus);
+    if (CPU_COUNT(&near))
+        rail->workers.cpus = near;
 }
 
-void hv_crew_stop(struct hv_rail *rail)
+void hv_rail_stop_workers(struct hv_rail *rail)
 {
-    struct hv_crew *crew = &rail->crew;
-
-    pthread_mutex_lock(&rail->lock);
-    crew->stopping = true;
-    pthread_cond_broadcast(&crew->changed);
-    while (crew->threads)
-        pthread_cond_wait(&crew->changed, &rail->lock);
-    pthread_mutex_unlock(&rail->lock);
-    if (crew->has_last)
-        pthread_join(crew->last, NULL);
-    crew->has_last = crew->stopping = false;
+    hw_workqueue_stop(&rail->workers);
     while (rail->spare_count)
         hv_queues_destroy(rail, &rail->spares[--rail->spare_count]);
 }
@@ -179,7 +99,7 @@ int hv_qp_new(struct hv_rail *rail, unsigned generation, struct hw_conn *conn, s
     else if (rail->generation != generation)
         status = hw_fail(HAUL_EIO, "%s has been opened since this connection was", rail->name);
     else
-        status = rail->crew.threads ? HAUL_OK : hire(rail);
+        status = hw_workqueue_wake(&rail->workers, 1);
     if (!status)
         LIST_INSERT_HEAD(&rail->qps, qp, in_rail);
     pthread_mutex_unlock(&rail->lock);
@@ -192,10 +112,10 @@ int hv_qp_new(struct hv_rail *rail, unsigned generation, struct hw_conn *conn, s
     return HAUL_OK;
 }
 
-void hv_qp_order(struct hv_qp *qp)
+void hv_qp_submit(struct hv_qp *qp)
 {
     pthread_mutex_lock(&qp->rail->lock);
-    queue_order(qp, false);
+    submit(qp, false);
     pthread_mutex_unlock(&qp->rail->lock);
 }
 
@@ -214,7 +134,7 @@ bool hv_qp_end(struct hv_qp *qp, bool was_used)
             qp->conn = NULL;
         /* A failover or a revocation waits for a used one. */
         if (!qp->busy)
-            queue_order(qp, was_used);
+            submit(qp, was_used);
     } else {
         gone = !qp->busy;
     }

@@ -9,10 +9,19 @@
 #include <unistd.h>
 
 #include "plugin/base/error.h"
-#include "plugin/base/sys.h"
+#include "plugin/base/workqueue.h"
 #include "plugin/core/entry/report.h"
 
 #define PERIOD HW_SECOND
+
+struct hw_metrics_file {
+    struct hw_agent *agent;
+    pthread_mutex_t lock;
+    struct hw_workqueue queue;
+    struct hw_work work;
+    bool was_failing;
+    char path[PATH_MAX + 32];
+};
 
 static int get_text(struct hw_agent *agent, char **text)
 {
@@ -27,10 +36,10 @@ static int get_text(struct hw_agent *agent, char **text)
     return status;
 }
 
-/* By way of a draft, so that a reader never sees half a file. */
+/* By way of a temporary file, so that a reader never sees half a file. */
 static int replace(const char *path, const char *text)
 {
-    char temporary[PATH_MAX + 8];
+    char temporary[PATH_MAX + 40];
 
     snprintf(temporary, sizeof(temporary), "%s.new", path);
 
@@ -55,65 +64,60 @@ static int write_metrics(struct hw_agent *agent, const char *path)
     return status;
 }
 
-static void *keep_writing(void *arg)
+static void rewrite(struct hw_workqueue *queue, struct hw_work *work)
 {
-    struct hw_agent *agent = arg;
-    struct hw_metrics_file *file = &agent->metrics_file;
-    bool was_failing = false;
+    struct hw_metrics_file *file = HW_CONTAINER(work, struct hw_metrics_file, work);
 
-    for (;;) {
-        hw_futex_wait(&file->stopping, 0, PERIOD);
-        if (file->stopping)
-            return NULL;
+    if (queue->stopping)
+        return;
+    pthread_mutex_unlock(&file->lock);
 
-        bool failing = write_metrics(agent, file->path);
+    bool failing = write_metrics(file->agent, file->path);
 
-        if (failing && !was_failing)
-            hw_log(HAUL_LOG_WARN, "%s", hw_error());
-        was_failing = failing;
-    }
-}
-
-static void remove_file(struct hw_metrics_file *file)
-{
-    unlink(file->path);
-    free(file->path);
-    file->path = NULL;
+    if (failing && !file->was_failing)
+        hw_log(HAUL_LOG_WARN, "%s", hw_error());
+    file->was_failing = failing;
+    pthread_mutex_lock(&file->lock);
+    hw_work_add_after(queue, work, PERIOD);
 }
 
 int hw_metrics_file_start(struct hw_agent *agent)
 {
-    struct hw_metrics_file *file = &agent->metrics_file;
     const char *given = hw_option_text(&agent->config.options, "metrics_dir");
     char folder[PATH_MAX];
-    char *path;
 
     if (!given[0])
         return HAUL_OK;
     /* The program may change its working directory later. */
     if (!realpath(given, folder))
         return hw_fail(HAUL_EINVAL, "option metrics_dir: \"%s\": %m", given);
-    if (asprintf(&path, "%s/haulway-%016" PRIx64 ".prom", folder, agent->self.contact.id) < 0)
-        return hw_no_memory("the path of the metrics");
-    file->path = path;
 
-    int status = write_metrics(agent, path);
+    struct hw_metrics_file *file = agent->metrics_file = malloc(sizeof(*file));
 
+    if (!file)
+        return hw_no_memory("the file of the metrics");
+    *file = (struct hw_metrics_file){agent, PTHREAD_MUTEX_INITIALIZER, .work = {rewrite}};
+    hw_workqueue_init(&file->queue, &file->lock, "haulway-metrics", 1);
+    snprintf(file->path, sizeof(file->path), "%s/haulway-%016" PRIx64 ".prom", folder,
+             agent->self.contact.id);
+
+    int status = write_metrics(agent, file->path);
+
+    pthread_mutex_lock(&file->lock);
+    hw_work_add_after(&file->queue, &file->work, PERIOD);
     if (!status)
-        status = hw_thread_start(&file->thread, "haulway-metrics", keep_writing, agent);
-    if (status)
-        remove_file(file);
+        status = hw_workqueue_wake(&file->queue, 1);
+    pthread_mutex_unlock(&file->lock);
     return status;
 }
 
 void hw_metrics_file_stop(struct hw_agent *agent)
 {
-    struct hw_metrics_file *file = &agent->metrics_file;
+    struct hw_metrics_file *file = agent->metrics_file;
 
-    if (!file->path)
+    if (!file)
         return;
-    file->stopping = 1;
-    hw_futex_wake(&file->stopping);
-    pthread_join(file->thread, NULL);
-    remove_file(file);
+    hw_workqueue_stop(&file->queue);
+    unlink(file->path);
+    free(file);
 }

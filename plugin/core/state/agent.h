@@ -24,7 +24,6 @@
 #include "plugin/core/state/expect.h"
 #include "plugin/core/state/lease.h"
 #include "plugin/core/state/loop_state.h"
-#include "plugin/core/state/metrics_file.h"
 #include "plugin/core/state/peer_table.h"
 #include "plugin/core/state/secrets.h"
 #include "plugin/core/state/settings.h"
@@ -75,7 +74,7 @@ struct hw_agent {
     struct hw_events events;
     struct hw_streams streams;
     struct hw_expectations expectations;
-    struct hw_metrics_file metrics_file;
+    struct hw_metrics_file *metrics_file; /* NULL unless the option metrics_dir is set */
     struct hw_loop loop;
 };
 

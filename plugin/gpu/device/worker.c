@@ -1,20 +1,18 @@
 /* Runs slow driver calls on one thread, and holds back those that stall for a while. */
 #include "plugin/gpu/device/worker.h"
 
-#include "plugin/base/sys.h"
 #include "plugin/gpu/device/device.h"
 #include "plugin/gpu/gpu.h"
 
 #define LOOK_GAP (50 * HW_MS)
 #define PAUSE (500 * HW_MS)
 
-STAILQ_HEAD(task_list, hw_gpu_task);
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
-static struct task_list quick = STAILQ_HEAD_INITIALIZER(quick);
-/* For each GPU, oldest first. A list is set up when it is found empty. */
-static struct task_list stalling[HW_GPU_MAX_DEVICES];
+/* Holds the tasks that do not stall, and `stalling_work`, which runs the others. */
+static struct hw_workqueue queue;
+/* The tasks that stall, for each GPU, oldest first. A list is set up when it is found empty. */
+static TAILQ_HEAD(, hw_work) stalling[HW_GPU_MAX_DEVICES];
 static int64_t longest_delay = INT64_MAX;
 /* A bit for each GPU with a task that has waited that long. All its tasks then share one stall. */
 static _Atomic uint64_t overdue;
@@ -23,9 +21,6 @@ static int64_t pause_gap; /* from there to the next pause */
 static atomic_uint waiting_streams;
 static atomic_uint steps;
 static bool stalled;
-static bool stopping;
-static bool running;
-static pthread_t thread;
 
 /* Drops the lock while it looks at the GPU. */
 static bool is_due(const struct hw_gpu_task *task)
@@ -62,29 +57,10 @@ static void plan_pause(void)
     }
 }
 
-/* The list whose first task may run now, or NULL. `*waiting` says whether any has to wait. */
-static struct task_list *choose(bool *waiting)
+static void run_task(struct hw_workqueue *unused, struct hw_work *work)
 {
-    struct task_list *due = NULL;
+    struct hw_gpu_task *task = HW_CONTAINER(work, struct hw_gpu_task, work);
 
-    for (size_t i = 0; i < HW_COUNT(stalling) && !due && STAILQ_EMPTY(&quick); i++) {
-        const struct hw_gpu_task *task = STAILQ_FIRST(&stalling[i]);
-
-        if (!task)
-            overdue &= ~(UINT64_C(1) << i);
-        else if (stopping || (is_due(task) && !atomic_load(&waiting_streams)))
-            due = &stalling[i];
-        *waiting |= task != NULL;
-    }
-    plan_pause();
-    return STAILQ_EMPTY(&quick) ? due : &quick;
-}
-
-static void run_first(struct task_list *list)
-{
-    struct hw_gpu_task *task = STAILQ_FIRST(list);
-
-    STAILQ_REMOVE_HEAD(list, in_list);
     stalled = task->stalls;
     pthread_mutex_unlock(&lock);
     task->run(task);
@@ -94,41 +70,45 @@ static void run_first(struct task_list *list)
     pthread_cond_broadcast(&changed);
 }
 
-static struct timespec next_look(void)
+/* Runs one stalling task that is due, unless other tasks wait. Comes back while any is left. */
+static void run_stalling(struct hw_workqueue *unused, struct hw_work *self)
 {
-    struct timespec time;
+    struct hw_work *due = NULL;
+    bool waiting = false;
 
-    clock_gettime(CLOCK_REALTIME, &time);
-    time.tv_nsec += LOOK_GAP;
-    return (struct timespec){time.tv_sec + time.tv_nsec / HW_SECOND, time.tv_nsec % HW_SECOND};
-}
+    for (size_t i = 0; i < HW_COUNT(stalling) && !due && !queue.queued; i++) {
+        struct hw_work *first = TAILQ_FIRST(&stalling[i]);
 
-static void *work(void *unused)
-{
-    pthread_mutex_lock(&lock);
-    for (;;) {
-        bool waiting = false;
-        struct task_list *list = choose(&waiting);
-        struct timespec until = next_look();
-
-        if (list)
-            run_first(list);
-        else if (waiting && !stopping)
-            pthread_cond_timedwait(&changed, &lock, &until);
-        else if (!stopping)
-            pthread_cond_wait(&changed, &lock);
-        else if (!waiting)
-            break;
+        if (!first) {
+            overdue &= ~(UINT64_C(1) << i);
+        } else if ((queue.stopping ||
+                    (is_due(HW_CONTAINER(first, struct hw_gpu_task, work)) && !waiting_streams)) &&
+                   !queue.queued) {
+            due = first;
+            TAILQ_REMOVE(&stalling[i], due, entry);
+        }
+        waiting |= first != NULL;
     }
-    pthread_mutex_unlock(&lock);
-    return NULL;
+    plan_pause();
+    if (due)
+        run_task(&queue, due);
+    if (due || queue.queued)
+        hw_work_add(&queue, self, false);
+    else if (waiting)
+        hw_work_add_after(&queue, self, LOOK_GAP);
 }
+
+static struct hw_work stalling_work = {run_stalling};
 
 int hw_gpu_worker_start(void)
 {
-    int status = running ? HAUL_OK : hw_thread_start(&thread, "haulway-gpu", work, NULL);
+    pthread_mutex_lock(&lock);
+    if (!queue.lock)
+        hw_workqueue_init(&queue, &lock, "haulway-gpu", 1);
 
-    running = !status;
+    int status = hw_workqueue_wake(&queue, 1);
+
+    pthread_mutex_unlock(&lock);
     return status;
 }
 
@@ -136,25 +116,26 @@ void hw_gpu_worker_stop(void)
 {
     pthread_mutex_lock(&lock);
     longest_delay = INT64_MAX;
-    stopping = running;
-    pthread_cond_broadcast(&changed);
     pthread_mutex_unlock(&lock);
-    if (running)
-        pthread_join(thread, NULL);
-    stopping = running = false;
+    if (queue.lock)
+        hw_workqueue_stop(&queue);
 }
 
 void hw_gpu_worker_submit(struct hw_gpu_task *task)
 {
-    struct task_list *list = task->stalls ? &stalling[task->stalls->ordinal] : &quick;
-
     if (!task->since)
         task->since = hw_now();
+    task->work.run = run_task;
     pthread_mutex_lock(&lock);
-    if (STAILQ_EMPTY(list))
-        STAILQ_INIT(list);
-    STAILQ_INSERT_TAIL(list, task, in_list);
-    pthread_cond_broadcast(&changed);
+    if (task->stalls) {
+        if (TAILQ_EMPTY(&stalling[task->stalls->ordinal]))
+            TAILQ_INIT(&stalling[task->stalls->ordinal]);
+        TAILQ_INSERT_TAIL(&stalling[task->stalls->ordinal], &task->work, entry);
+        hw_work_add(&queue, &stalling_work, false);
+    } else {
+        hw_work_add(&queue, &task->work, false);
+    }
+    hw_workqueue_wake(&queue, queue.threads);
     pthread_mutex_unlock(&lock);
 }
 
@@ -174,8 +155,11 @@ void hw_gpu_stream_wait_begin(void)
 {
     pthread_mutex_lock(&lock);
     while (hw_now() < pause_end) {
-        struct timespec until = next_look();
+        struct timespec until;
 
+        clock_gettime(CLOCK_REALTIME, &until);
+        until.tv_sec += (until.tv_nsec + LOOK_GAP) / HW_SECOND;
+        until.tv_nsec = (until.tv_nsec + LOOK_GAP) % HW_SECOND;
         pthread_cond_timedwait(&changed, &lock, &until);
     }
     atomic_fetch_add(&waiting_streams, 1);
@@ -189,7 +173,8 @@ void hw_gpu_stream_wait_end(void)
     if (atomic_fetch_sub(&waiting_streams, 1) > 1 || !overdue)
         return;
     pthread_mutex_lock(&lock);
-    pthread_cond_broadcast(&changed);
+    hw_work_add(&queue, &stalling_work, false);
+    hw_workqueue_wake(&queue, queue.threads);
     pthread_mutex_unlock(&lock);
 }
 

@@ -4,7 +4,8 @@
 
 #include <stdbool.h>
 #include <stdint.h>
-#include <sys/queue.h>
+
+#include "plugin/base/workqueue.h"
 
 struct hw_gpu_device;
 
@@ -17,7 +18,7 @@ struct hw_gpu_task {
      */
     struct hw_gpu_device *stalls;
     int64_t since; /* when it was first submitted, or 0 */
-    STAILQ_ENTRY(hw_gpu_task) in_list;
+    struct hw_work work;
 };
 
 /* Starts the thread unless it runs. The caller keeps starts and stops from overlapping. */
