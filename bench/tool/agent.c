@@ -37,7 +37,7 @@ static void confine_ucx(const char *device, bool loopback)
         setenv("UCX_NET_DEVICES", "lo", 0);
 }
 
-/* `last` may be NULL. It overrides --option. */
+/* `last` is NULL, or a list that ends with a NULL key. It overrides --option. */
 static haul_agent_t create(int control, const char *name, const char *engine, const char *device,
                            uint32_t agent_flags, const struct haul_option *last)
 {
@@ -56,7 +56,7 @@ static haul_agent_t create(int control, const char *name, const char *engine, co
     if (!in_environment("HAULWAY_NOTIFY") && *engine && strcmp(engine, "auto") != 0 &&
         strcmp(engine, "local") != 0)
         set(&options, "notify", "tcp");
-    if (last)
+    for (; last && last->key; last++)
         options.list[options.count++] = *last;
 
     struct haul_agent_params params = {.size = sizeof(params),
@@ -111,8 +111,16 @@ haul_agent_t target_agent(int control)
 
 haul_agent_t trial_agent(const struct end *end, uint32_t agent_flags, bool progress_thread)
 {
-    const struct haul_option thread = {"progress_thread", progress_thread ? "on" : "off"};
+    const struct haul_option thread[] = {{"progress_thread", progress_thread ? "on" : "off"}, {0}};
 
     return create(end->control, end->target ? "target" : "initiator", flags.engine,
-                  end->target ? flags.peer_device : flags.device, agent_flags, &thread);
+                  end->target ? flags.peer_device : flags.device, agent_flags, thread);
+}
+
+haul_agent_t rendezvous_agent(int control, const char *address)
+{
+    const struct haul_option own[] = {
+        {"listen", address}, {"engine", "tcp"}, {"progress_thread", "on"}, {0}};
+
+    return create(control, "rendezvous", "tcp", "all", 0, own);
 }

@@ -18,8 +18,12 @@ void control_pair(int sockets[2]);
 int control_accept(const char *address, const char *key);
 /* Retries for a while, so that either end may start first. `key` may be NULL. */
 int control_connect(const char *address, const char *key);
-/* NULL if the other end has shown the same key, else what is wrong. */
-const char *control_prove(int control, const char *key, bool listening);
+/* At the listener: swaps greetings, and returns whether the caller says that it has a key. */
+bool control_caller_has_a_key(int control);
+/* At the listener: returns whether the caller's key is ours. It listens on `address` itself. */
+bool control_check_key(int control, const char *address);
+/* At the caller: proves the key to the listener at `address`, or dies. */
+void control_prove_key(int control, const char *address);
 /* This end's address, in brackets if it is IPv6. Returns whether it is loopback. */
 bool control_host(int control, char host[CONTROL_HOST_SIZE]);
 

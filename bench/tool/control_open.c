@@ -109,12 +109,15 @@ int control_accept(const char *address, const char *key)
     fprintf(stderr, "listening on %s\n", bound);
     for (;;) {
         int fd = accept_one(listener);
-        const char *trouble = key ? control_prove(fd, key, true) : NULL;
 
-        close(trouble ? fd : listener);
-        if (!trouble)
-            return fd;
-        fprintf(stderr, "refused a caller: %s\n", trouble);
+        if (!key || control_caller_has_a_key(fd)) {
+            close(listener);
+            if (!key || control_check_key(fd, bound))
+                return fd;
+            listener = listen_on(bound, bound, sizeof(bound));
+        }
+        close(fd);
+        fputs("refused a caller that lacks this end's option key\n", stderr);
     }
 }
 
@@ -148,11 +151,8 @@ int control_connect(const char *address, const char *key)
         usleep(20000);
     }
     freeaddrinfo(found);
-
-    const char *trouble = key ? control_prove(fd, key, false) : NULL;
-
-    if (trouble)
-        die("cannot connect to %s: %s", address, trouble);
+    if (key)
+        control_prove_key(fd, address);
     return fd;
 }
 

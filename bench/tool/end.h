@@ -60,6 +60,8 @@ struct end {
 void greet_target(int control);
 haul_agent_t initiator_agent(int control);
 haul_agent_t target_agent(int control);
+/* Returns an agent that only checks the key. It listens on `address` unless that is empty. */
+haul_agent_t rendezvous_agent(int control, const char *address);
 /* One more agent like this end's first. Only between ends that one command started. */
 haul_agent_t trial_agent(const struct end *end, uint32_t agent_flags, bool progress_thread);
 /* These two repeat the call a few times while it is busy. */

@@ -111,9 +111,11 @@ int main(int argc, char **argv)
         run_target(control_accept(flags.listen, key));
         return EXIT_SUCCESS;
     }
-    for (size_t i = 0; i < target_count(); i++)
-        ends[i].control = flags.connect ? control_connect(flags.connect, key) : start_target(i);
+    for (size_t i = 0; !flags.connect && i < target_count(); i++)
+        ends[i].control = start_target(i);
     load_library();
+    if (flags.connect)
+        ends[0].control = control_connect(flags.connect, key);
 
     uint64_t bad = run_initiator();
 
