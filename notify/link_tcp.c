@@ -117,7 +117,7 @@ static void on_damage(struct nt_link *link)
     nt_link_reconnect(link);
 }
 
-static bool tcp_fill(struct nt_link *link)
+static bool read_records(struct nt_link *link)
 {
     /* A long frame is read in ever longer pieces. */
     size_t want = hw_min(READ_SIZE + nt_fifo_length(&link->in), MAX_IO);
@@ -147,6 +147,22 @@ static bool tcp_fill(struct nt_link *link)
         nt_link_fail(link, status);
     else if (link->received - link->acknowledged >= ACK_EVERY)
         nt_link_acknowledge(link);
+    return true;
+}
+
+/*
+ * A target reads on until the socket is empty. If it was stalled while the connection ended, it
+ * must find that out before it places data that the initiator may have given up on.
+ */
+static bool tcp_fill(struct nt_link *link)
+{
+    uint64_t limit = link->received + MAX_IO;
+
+    if (!read_records(link))
+        return false;
+    while (!link->is_initiator && link->state == NT_UP && link->received < limit &&
+           read_records(link))
+        ;
     return true;
 }
 

@@ -4,6 +4,12 @@
 /* Two clocks drift apart by less than one part in this many. */
 #define DRIFT 1024
 
+bool hw_deadline_holds(struct hw_session *session, int64_t now)
+{
+    /* An initiator that cannot resume the link may find us gone, and give up before its time. */
+    return now < hw_target_of(session)->deadline.at && session->link.state == NT_UP;
+}
+
 bool hw_deadline_is_ahead(struct hw_session *session)
 {
     struct hw_deadline *deadline = &hw_target_of(session)->deadline;
@@ -13,7 +19,7 @@ bool hw_deadline_is_ahead(struct hw_session *session)
         deadline->asked_at = now;
         hw_session_send(session, HW_FRAME_DEADLINE_ASK, NULL, NULL);
     }
-    return now < deadline->at;
+    return hw_deadline_holds(session, now);
 }
 
 void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in)

@@ -484,7 +484,7 @@ void hw_stage_pause_overdue(struct hw_session *session)
     struct hw_target *target = hw_target_of(session);
     struct hw_channel *channel;
 
-    if (hw_now() < target->deadline.at)
+    if (hw_deadline_holds(session, hw_now()))
         return;
     target->has_zcopy = false;
     FOR_EACH_CHANNEL(channel, session)
