@@ -67,6 +67,18 @@ static bool has_connection(const struct nt_dial *dial)
     return false;
 }
 
+/*
+ * The connection was accepted, and closed before the first byte of a greeting. A live agent answers
+ * every intact opening, if only to refuse it. This is how a sidecar or docker-proxy passes on a
+ * "connection refused".
+ */
+static int on_hang_up(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
+{
+    hw_set_error(
+        "it closes each connection at once, as a proxy does when nothing listens behind it");
+    return back_off(dial, attempt, NT_ANSWERED, true, now);
+}
+
 static int connect_failed(struct nt_dial *dial, struct nt_attempt *attempt, int error, int64_t now)
 {
     bool out_of_fds = error == EMFILE || error == ENFILE;
@@ -85,7 +97,7 @@ static int connect_failed(struct nt_dial *dial, struct nt_attempt *attempt, int 
         return back_off(dial, attempt, error == EAGAIN ? NT_ANSWERED : NT_NO_SOCKET,
                         error != EAGAIN, now);
     if (error == ECONNRESET)
-        return back_off(dial, attempt, NT_ANSWERED, false, now);
+        return on_hang_up(dial, attempt, now);
     return back_off(dial, attempt, error == ECONNREFUSED ? NT_REFUSED : NT_NO_ROUTE,
                     error == ECONNREFUSED, now);
 }
@@ -95,6 +107,12 @@ static int on_failure(struct nt_dial *dial, struct nt_attempt *attempt, int stat
 {
     bool refused = attempt->client.refused;
 
+    if (status == HAUL_EIO && !attempt->local && attempt->phase != NT_ATTEMPT_WELCOME &&
+        !attempt->client.msg.length)
+        return on_hang_up(dial, attempt, now);
+    /* It lacks the memory for a handshake, which may pass. */
+    if (refused && status == HAUL_ERESOURCE && attempt->phase == NT_ATTEMPT_GREETING)
+        return back_off(dial, attempt, NT_ANSWERED, false, now);
     /* It is shutting down, and its successor may listen at the same address. */
     if (refused && dial->purpose == NT_RENDEZVOUS && status == HAUL_ELOST)
         return back_off(dial, attempt, NT_ANSWERED, false, now);
@@ -275,8 +293,11 @@ static int on_silence(struct nt_dial *dial, struct nt_attempt *attempt, int64_t 
     }
     if (!attempt->greeting_late)
         record_error(dial, attempt, NT_ANSWERED, NO_REPLY);
+    /* A proxy needs a moment to find that nothing listens, so only a longer wait shows a listener.
+     */
+    if (attempt->greeting_late || attempt->local)
+        attempt->gone_since = 0;
     attempt->greeting_late = true;
-    attempt->gone_since = 0;
     attempt->due = attempt->local ? INT64_MAX : now + CHECK_INTERVAL;
     return HAUL_PENDING;
 }

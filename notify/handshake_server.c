@@ -103,9 +103,6 @@ static int on_opening(struct nt_server *server, const struct nt_self *self)
     bool goes_on = secret.length || (request->same_host && opening.purpose == NT_RENDEZVOUS);
 
     explicit_bzero(&secret, sizeof(secret));
-    /* A shortage here may pass, so the client is left to try again. */
-    if (status == HAUL_ERESOURCE)
-        return status;
     if (status) {
         hw_log(HAUL_LOG_INFO, "refused a connection: %s", hw_error());
         body = begin_greeting(&greeting, self, status);
