@@ -83,6 +83,8 @@ struct nt_link {
     struct nt_address own;   /* our end of its last TCP connection */
     struct nt_dial *dial;    /* while connecting */
     int64_t silence_ns;      /* how long we have waited without a sign of the peer */
+    uint64_t received_at_reset; /* `received` when `silence_ns` was last reset */
+    bool resumed;               /* a new connection has come up during the present silence */
     bool pinged;
     uint64_t reconnects;
 };
@@ -160,13 +162,6 @@ int64_t nt_link_arm(struct nt_link *link);
 bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting);
 /* Gives idle buffers back. */
 void nt_link_trim(struct nt_link *link);
-
-/* Restarts the count of silence, for a sign of life that came by another way than the link. */
-static inline void nt_link_reset_silence(struct nt_link *link)
-{
-    link->silence_ns = 0;
-    link->pinged = false;
-}
 
 /* The gate of a link on one host; NULL for a TCP link. */
 struct nt_host_guard *nt_link_host_guard(struct nt_link *link);

@@ -14,6 +14,7 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
     struct ucred credentials = {0};
     union nt_sockaddr own = {0};
     socklen_t length = link->shared ? sizeof(credentials) : sizeof(own);
+    bool resumes = link->transport != NULL;
     int status = nt_socket_watch(link->self->epoll_fd, *fd, link->cookie, false);
 
     if (status)
@@ -31,7 +32,7 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
         nt_seals_move(&link->seals, seals);
     nt_fifo_free(&link->out_records);
     nt_fifo_free(&link->in_records);
-    link->reconnects += link->transport != NULL;
+    link->reconnects += resumes;
     link->transport = link->shared ? &nt_shm_transport : &nt_tcp_transport;
     link->peer_pid = credentials.pid;
     link->same_user = link->shared && nt_socket_is_same_user(link->fd);
@@ -48,7 +49,13 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
     pthread_mutex_unlock(&link->lock);
 
     link->acknowledged = link->received;
-    nt_link_reset_silence(link);
+    /* A path may pass every handshake and no large frame, so only an answer ends the silence. */
+    if (resumes && link->silence_ns) {
+        link->resumed = true;
+        nt_link_ping(link);
+    } else {
+        nt_link_reset_silence(link);
+    }
     return status;
 }
 

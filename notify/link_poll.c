@@ -4,6 +4,9 @@
  * Silence counts only while we wait for the peer. After a third of the timeout we send a ping,
  * which a live peer answers. After two thirds a TCP initiator tries a new connection, and after all
  * of it the link fails. It tries one much sooner if not even the peer's kernel answers.
+ *
+ * Only progress ends the silence. A new connection is no progress: behind an MTU black hole each
+ * handshake passes, and the large frame that follows never does.
  */
 #include "notify/transport.h"
 #include "plugin/base/error.h"
@@ -13,6 +16,35 @@
 #define IDLE_TIMEOUT_FACTOR 5
 /* A record whose rest stays away this long has lost bytes on the way. */
 #define RECORD_TIMEOUT HW_SECOND
+
+/* Having received this much, we believe that the peer's acknowledgement is queued behind more. */
+#define BULK_BYTES (16 * HW_KIB)
+/* Every IPv6 path, and nearly every other, carries this much in one packet. */
+#define SAFE_PACKET 1200
+#define MTU_HINT "is the MTU too large for the path?"
+
+/* The bytes of core's frames that the peer has not acknowledged. */
+static uint64_t undelivered(struct nt_link *link)
+{
+    pthread_mutex_lock(&link->lock);
+    uint64_t count = link->released < link->wanted ? link->wanted - link->released : 0;
+
+    pthread_mutex_unlock(&link->lock);
+    return count;
+}
+
+/* Bytes from the peer show that it lives, but not that our own frames reach it. */
+static bool input_is_progress(struct nt_link *link)
+{
+    if (link->shared || !link->silence_ns)
+        return true;
+
+    uint64_t news = link->received - link->received_at_reset;
+
+    if (!undelivered(link))
+        return news;
+    return news >= BULK_BYTES && !nt_socket_is_retransmitting(link->fd);
+}
 
 static bool send_backlog(struct nt_link *link)
 {
@@ -43,7 +75,8 @@ bool nt_link_poll(struct nt_link *link, bool readable)
 
     if (!link->transport->fill(link))
         return sent;
-    nt_link_reset_silence(link);
+    if (input_is_progress(link))
+        nt_link_reset_silence(link);
     return true;
 }
 
@@ -62,11 +95,14 @@ static void on_ack(struct nt_link *link, const struct nt_frame *frame)
     uint64_t position = hw_get_int(&in, 8);
 
     pthread_mutex_lock(&link->lock);
+    bool is_news = position > link->released;
     bool valid = link->shared || nt_tcp_release(link, position);
 
     pthread_mutex_unlock(&link->lock);
     if (!valid)
         nt_link_fail(link, hw_fail(HAUL_EIO, "it acknowledged bytes that were never sent"));
+    else if (is_news)
+        nt_link_reset_silence(link);
 }
 
 static void on_own_frame(struct nt_link *link, const struct nt_frame *frame)
@@ -93,8 +129,11 @@ static bool take_frame(struct nt_link *link)
         nt_link_fail(link, hw_fail(HAUL_EIO, "it sent a malformed frame"));
         return false;
     }
-    if (status)
+    if (status) {
+        /* On a slow path, the sender of a long frame must see that it is making progress. */
+        link->ack_due |= link->received != link->acknowledged;
         return false;
+    }
     if (frame->fd_count * sizeof(int) > nt_fifo_length(&link->in_fds)) {
         link->readable = true;
         return false;
@@ -147,8 +186,13 @@ static void give_up(struct nt_link *link)
 {
     long long ms = link->self->timeout_ns / HW_MS;
 
-    if (link->dial)
+    if (link->resumed && (!link->dial || link->dial->error_rank != NT_NO_ANSWER))
+        hw_set_error("it was silent for %lld ms, though it accepts new connections; " MTU_HINT, ms);
+    else if (link->dial)
         hw_set_error("it was out of reach for %lld ms (%s)", ms, link->dial->last_error);
+    else if (undelivered(link) > SAFE_PACKET && nt_socket_is_retransmitting(link->fd))
+        hw_set_error(
+            "it was silent for %lld ms after a large frame; is the network down, or " MTU_HINT, ms);
     else
         hw_set_error("it was silent for %lld ms", ms);
     nt_link_fail(link, HAUL_ELOST);
@@ -182,9 +226,7 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
         nt_link_reconnect(link);
         return true;
     }
-    pthread_mutex_lock(&link->lock);
-    waiting |= link->released < link->wanted || !link->transport;
-    pthread_mutex_unlock(&link->lock);
+    waiting |= undelivered(link) || !link->transport;
     if (!waiting && (link->state == NT_UP || link->dial->accepted)) {
         nt_link_reset_silence(link);
         return link->state != NT_UP || partial;
@@ -196,7 +238,7 @@ bool nt_link_tick(struct nt_link *link, int64_t elapsed_ns, bool waiting)
     if (link->silence_ns >= timeout) {
         give_up(link);
     } else if (link->state == NT_UP && link->silence_ns >= timeout / 3 && !link->pinged) {
-        link->pinged = !nt_link_send(link, &(struct nt_message){.type = NT_FRAME_PING});
+        nt_link_ping(link);
     } else if (is_worth_replacing(link, before)) {
         nt_link_reconnect(link);
     }

@@ -49,3 +49,8 @@ void nt_link_acknowledge(struct nt_link *link)
         link->ack_due = false;
     }
 }
+
+void nt_link_ping(struct nt_link *link)
+{
+    link->pinged = !nt_link_send(link, &(struct nt_message){.type = NT_FRAME_PING});
+}

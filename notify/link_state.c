@@ -115,6 +115,13 @@ void nt_link_reconnect(struct nt_link *link)
         link->dial->due = hw_now() + 50 * HW_MS;
 }
 
+void nt_link_reset_silence(struct nt_link *link)
+{
+    link->silence_ns = 0;
+    link->received_at_reset = link->received;
+    link->resumed = link->pinged = false;
+}
+
 void nt_link_fail(struct nt_link *link, int status)
 {
     if (!nt_link_is_alive(link))

@@ -124,6 +124,14 @@ bool nt_socket_is_stuck(int fd)
            info.tcpi_last_ack_recv > STUCK_MS + 4 * info.tcpi_rtt / 1000;
 }
 
+bool nt_socket_is_retransmitting(int fd)
+{
+    struct tcp_info info;
+
+    return !getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)}) &&
+           info.tcpi_retransmits;
+}
+
 static bool all_users_have_ids(void)
 {
     FILE *map = fopen("/proc/self/uid_map", "re");

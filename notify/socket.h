@@ -24,6 +24,9 @@ void nt_socket_tune_tcp(int fd, int64_t timeout_ns);
 void nt_socket_tune_client(int fd);
 /* Whether the other kernel has left what we sent unanswered for so long that the path seems cut. */
 bool nt_socket_is_stuck(int fd);
+/* Returns true if the kernel has resent a packet after a timeout, and still has no acknowledgement.
+ */
+bool nt_socket_is_retransmitting(int fd);
 /* Whether the other end of a Unix socket surely has our effective user id. */
 bool nt_socket_is_same_user(int fd);
 /* Adds `fd` to `epoll_fd` or changes its entry. An `epoll_fd` of -1 is ignored, here and below. */

@@ -39,6 +39,10 @@ void nt_link_reconnect(struct nt_link *link);
 /* One step of nt_link_poll() while connecting. */
 bool nt_link_connect(struct nt_link *link);
 void nt_link_stop_dial(struct nt_link *link);
+/* Sends NT_FRAME_PING, which the peer answers with NT_FRAME_ACK. */
+void nt_link_ping(struct nt_link *link);
+/* Restarts the count of silence, because the link has made progress. For the owner. */
+void nt_link_reset_silence(struct nt_link *link);
 /* Sends NT_FRAME_ACK. */
 void nt_link_acknowledge(struct nt_link *link);
 
