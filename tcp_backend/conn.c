@@ -115,6 +115,10 @@ int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message)
     struct tcp_conn *conn = core->priv;
     struct hw_reader in = hw_reader_on(message->data, message->length);
     struct tcp_hello hello;
+
+    if (core->initiator && conn->streams)
+        return hw_tcp_report_receive(conn, &in);
+
     int status = hw_tcp_hello_decode(&in, &hello);
 
     if (status)
@@ -191,6 +195,8 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
     }
     if (!core->lane_count && conn->streams && conn->streams->fd >= 0)
         publish_lane(conn);
+    if (!core->initiator && (traffic != conn->traffic || conn->unreported))
+        hw_tcp_report_progress(conn);
     if (traffic == conn->traffic)
         return worked;
     conn->traffic = traffic;
@@ -201,7 +207,7 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
 int64_t hw_tcp_conn_arm(struct hw_conn *core)
 {
     struct tcp_conn *conn = core->priv;
-    uint64_t timeout = HW_SLEEP_FOREVER;
+    uint64_t timeout = core->initiator ? HW_SLEEP_FOREVER : (uint64_t)hw_tcp_report_progress(conn);
 
     FOR_EACH_STREAM(stream, conn) {
         if (!hw_tcp_stream_arm(stream))

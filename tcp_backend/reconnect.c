@@ -10,11 +10,14 @@
 #include <sys/ioctl.h>
 
 #include "notify/link.h"
+#include "notify/socket.h"
 #include "tcp_backend/tcp.h"
 
 #define CHECK_INTERVAL (100 * HW_MS)
 /* Longer than TCP's first retransmission, and short enough to resume within a second. */
 #define STALL_TIMEOUT (300 * HW_MS)
+/* For how long a stream may be silent while others on its path are delivering. */
+#define MAX_QUEUE_WAIT (5 * HW_SECOND)
 #define REPLY_TIMEOUT (500 * HW_MS)
 /* Sockets that fall silent further apart than this do not count against their rail. */
 #define STALLS_APART (3 * HW_SECOND)
@@ -104,23 +107,79 @@ static void on_failure(struct tcp_stream *stream, int status, int64_t now)
     stop_dial(reconnect);
 }
 
-/* On a slow network, only the kernel may see that bytes are leaving. */
-static bool has_moved(struct tcp_stream *stream)
+/*
+ * On a slow network, only the kernel may see that bytes are leaving. Behind a tunnel that buffers
+ * them, only the target sees it.
+ */
+static bool has_moved(struct tcp_stream *stream, int64_t now)
 {
     struct tcp_reconnect *reconnect = &stream->reconnect;
     uint64_t traffic = stream->traffic;
+    uint64_t received = stream->received;
     int unacknowledged = 0;
 
     ioctl(stream->fd, SIOCOUTQ, &unacknowledged);
 
-    bool moved = traffic != reconnect->traffic || unacknowledged != reconnect->unacknowledged;
+    bool delivered = reconnect->reported || received != reconnect->received;
+    bool moved =
+        delivered || traffic != reconnect->traffic || unacknowledged != reconnect->unacknowledged;
 
+    if (delivered)
+        reconnect->delivered_at = now;
+    reconnect->reported = false;
     reconnect->traffic = traffic;
+    reconnect->received = received;
     reconnect->unacknowledged = unacknowledged;
     return moved;
 }
 
-/* A target that is slow at each request would never get through one, unless the timeout grew. */
+/* Whether another stream's bytes have crossed the same path since `since`. */
+static bool path_is_busy(const struct tcp_stream *stream, int64_t since)
+{
+    const struct tcp_conn *conn = stream->conn;
+
+    for (const struct tcp_stream *at = conn->streams; at < conn->streams + conn->stream_count; at++)
+        if (at != stream && at->rail == stream->rail &&
+            (at->reconnect.reported || at->reconnect.delivered_at > since))
+            return true;
+    return false;
+}
+
+/* A slow tunnel serves its connections in turn, so a stream may only be waiting behind others. */
+static bool has_stalled(const struct tcp_stream *stream, int64_t now)
+{
+    int64_t silence = now - stream->reconnect.moved_at;
+    int64_t limit = STALL_TIMEOUT + stream->reconnect.backoff;
+
+    if (silence < limit)
+        return false;
+    return silence >= MAX_QUEUE_WAIT || silence >= stream->conn->tcp->core->timeout_ns / 2 ||
+           !path_is_busy(stream, now - limit) || nt_socket_is_stuck(stream->fd);
+}
+
+/*
+ * A target that is slow at each request would never get through one, so the stall timeout doubles
+ * with each socket in a row that falls silent at once. It never reaches past the option `timeout`,
+ * counted from the first of them, which is when core gives up.
+ */
+static void grow_backoff(struct tcp_stream *stream, int64_t now)
+{
+    struct tcp_reconnect *reconnect = &stream->reconnect;
+    int64_t at_once = STALL_TIMEOUT + TCP_REPORT_DELAY + 2 * stream->conn->round_trip;
+
+    if (reconnect->moved_at - reconnect->stalled_at >= at_once) {
+        reconnect->stalling_since = now;
+        reconnect->backoff = 0;
+        return;
+    }
+
+    int64_t left = reconnect->stalling_since + stream->conn->tcp->core->timeout_ns - now;
+
+    reconnect->backoff = (int64_t)hw_max(2 * reconnect->backoff, STALL_TIMEOUT);
+    if (left > 0 && left < reconnect->backoff)
+        reconnect->backoff = left;
+}
+
 static void replace_socket(struct tcp_stream *stream, int64_t now)
 {
     struct tcp_reconnect *reconnect = &stream->reconnect;
@@ -128,9 +187,9 @@ static void replace_socket(struct tcp_stream *stream, int64_t now)
     hw_log(HAUL_LOG_DEBUG, "a data connection fell silent, and is replaced");
     tcp_count(stream->conn->tcp, TCP_RECONNECTS, 1);
     hw_tcp_stream_detach(stream);
-    reconnect->backoff = reconnect->moved_at - reconnect->stalled_at < STALL_TIMEOUT
-                             ? (int64_t)hw_max(2 * reconnect->backoff, STALL_TIMEOUT)
-                             : 0;
+    stream->lane.restart_cause =
+        "it opened and then fell silent; is the MTU too large for the path?";
+    grow_backoff(stream, now);
     reconnect->stalls = now - reconnect->stalled_at < STALLS_APART ? reconnect->stalls + 1 : 1;
     reconnect->stalled_at = now;
 }
@@ -142,11 +201,12 @@ static void replace_socket(struct tcp_stream *stream, int64_t now)
 static int before_hello(struct nt_hello *hello, void *arg)
 {
     struct tcp_stream *stream = arg;
+    int64_t now = hw_now();
 
-    if (stream->fd >= 0 && has_moved(stream))
+    if (stream->fd >= 0 && has_moved(stream, now))
         return HAUL_ECANCELED;
     if (stream->fd >= 0)
-        replace_socket(stream, hw_now());
+        replace_socket(stream, now);
     hello->engine = stream->conn->tcp->core->ops->wire_id;
     hello->tag = tcp_tag((unsigned)(stream - stream->conn->streams), ++stream->dials);
     return HAUL_OK;
@@ -197,6 +257,8 @@ static void begin_dial(struct tcp_stream *stream, int64_t now)
         return;
     }
     reconnect->rail = rail;
+    if (!reconnect->failures)
+        stream->lane.restart_cause = NULL;
     *reconnect->dial = (struct nt_dial){
         .self = link->self,
         .to = {.id = conn->core->peer_id,
@@ -237,10 +299,10 @@ bool hw_tcp_reconnect_step(struct tcp_stream *stream)
     }
     if (stream->fd < 0 || (reconnect->moved_at && now < reconnect->due))
         return false;
-    if (!reconnect->moved_at || has_moved(stream))
+    if (!reconnect->moved_at || has_moved(stream, now))
         reconnect->moved_at = now;
     reconnect->due = now + CHECK_INTERVAL;
-    if (now - reconnect->moved_at < STALL_TIMEOUT + reconnect->backoff)
+    if (!has_stalled(stream, now))
         return false;
     if (stream->rail && reconnect->stalls >= 2 && now - reconnect->stalled_at < STALLS_APART) {
         reconnect->stalls = 0;

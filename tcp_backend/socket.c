@@ -15,6 +15,9 @@ size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered)
     if (result > 0) {
         half->blocked = (size_t)result < offered;
         atomic_fetch_add_explicit(&half->stream->traffic, (size_t)result, memory_order_relaxed);
+        if (half == &half->stream->in)
+            atomic_fetch_add_explicit(&half->stream->received, (size_t)result,
+                                      memory_order_relaxed);
         return (size_t)result;
     }
     half->blocked = true;

@@ -27,6 +27,8 @@
 #define TCP_WIRE_SIZE (8 * (NT_RECORD_MAX + NT_RECORD_EXTRA) + 8 * HW_KIB)
 /* After a large payload, a read takes little more than the next request's head. */
 #define TCP_FIRST_READ (4 * HW_KIB)
+/* The target reports a stream on which it has received bytes and sent none for this long. */
+#define TCP_REPORT_DELAY (100 * HW_MS)
 
 enum tcp_counter {
     TCP_CONNECTIONS,
@@ -71,15 +73,21 @@ struct tcp_half {
 struct tcp_reconnect {
     struct nt_dial *dial;  /* of the next socket, or NULL */
     struct tcp_rail *rail; /* over which `dial` goes, or NULL */
-    int64_t due;           /* when to look again */
-    int64_t moved_at;      /* 0 while core waits for nothing */
-    int64_t stalled_at;    /* when a silent socket was last replaced */
-    int64_t backoff;       /* how long a socket may be silent */
-    int64_t failing_since;
-    uint64_t traffic; /* these two as at the last look */
-    int unacknowledged;
-    unsigned failures; /* dials in a row */
-    unsigned stalls;   /* silent sockets in a row */
+    unsigned failures;     /* dials in a row that failed */
+    int64_t failing_since; /* when the first of them did */
+    int64_t due;           /* when to step next */
+
+    int64_t moved_at;     /* when bytes last moved; 0 while core waits for nothing */
+    int64_t delivered_at; /* when bytes were last known to have reached either end */
+    bool reported;        /* the target has reported bytes since the last check */
+    uint64_t traffic;     /* the stream's count at the last check */
+    uint64_t received;    /* the stream's count at the last check */
+    int unacknowledged;   /* the socket's send queue at the last check */
+
+    unsigned stalls;        /* sockets in a row that fell silent */
+    int64_t stalled_at;     /* when a silent socket was last replaced */
+    int64_t stalling_since; /* when `backoff` began to grow */
+    int64_t backoff;        /* added to the time for which a socket may be silent */
 };
 
 struct tcp_stream {
@@ -92,7 +100,10 @@ struct tcp_stream {
     size_t read_size;
     struct tcp_half out;
     struct tcp_half in;
-    _Atomic uint64_t traffic; /* bytes both ways; threads add to it */
+    _Atomic uint64_t traffic;  /* bytes both ways; threads add to it */
+    _Atomic uint64_t received; /* the incoming part of `traffic` */
+    uint64_t seen_traffic;     /* the target's: `traffic` when reports.c last looked */
+    uint64_t seen_received;    /* the target's: `received` at that time */
     struct tcp_reconnect reconnect;
 };
 
@@ -104,6 +115,10 @@ struct tcp_conn {
     uint64_t traffic; /* of all streams, at the last step */
     bool sealed;      /* false only if both ends have encryption=off */
     bool warned_of_damage;
+
+    /* The target's. */
+    uint32_t unreported; /* a bit for each stream that has received bytes, and sent none since */
+    int64_t report_due;  /* when to report them, or 0 */
 
     /* The initiator's. */
     struct nt_ticket ticket;
@@ -225,6 +240,17 @@ bool hw_tcp_reconnect_step(struct tcp_stream *stream);
 int64_t hw_tcp_reconnect_next_timeout(const struct tcp_stream *stream);
 /* Ends a dial, and forgets past trouble. */
 void hw_tcp_reconnect_reset(struct tcp_stream *stream);
+
+/* ---- reports.c */
+
+/*
+ * Target: sends a progress report if one is due. Returns the nanoseconds until it must be called
+ * again, or HW_SLEEP_FOREVER.
+ */
+int64_t hw_tcp_report_progress(struct tcp_conn *conn);
+/* Initiator: notes the streams that a progress report names. Returns HAUL_EIO if it is malformed.
+ */
+int hw_tcp_report_receive(struct tcp_conn *conn, struct hw_reader *in);
 
 /* ---- conn.c: the operations of these names in hw_engine_ops */
 

@@ -232,6 +232,8 @@ struct hw_lane {
      * The initiator's does so only once the target's has.
      */
     uint32_t restarts;
+    /* Optional. The likely cause of the last restart, for the error if restarts never end. */
+    const char *restart_cause;
     /*
      * The time that a transfer takes: once, for each segment and for each byte. Core takes the
      * cheapest lane. A pipe's figures include the gather and the scatter.

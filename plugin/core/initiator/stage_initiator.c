@@ -493,6 +493,7 @@ static bool initiator_restart(struct hw_stage *stage)
 {
     struct initiator_end *end = (struct initiator_end *)stage;
     struct hw_conn *conn = stage->io.lane->conn;
+    const char *cause = stage->io.lane->restart_cause;
     int64_t now = hw_now();
     struct job *job;
 
@@ -503,8 +504,9 @@ static bool initiator_restart(struct hw_stage *stage)
     else if (now - end->breaking_since > conn->engine->timeout_ns)
         hw_conn_fail(conn,
                      hw_fail(HAUL_ETIMEDOUT,
-                             "for %lld ms, each connection broke before a request got through",
-                             (long long)((now - end->breaking_since) / HW_MS)));
+                             "for %lld ms, each connection broke before a request got through%s%s",
+                             (long long)((now - end->breaking_since) / HW_MS), cause ? ": " : "",
+                             cause ? cause : ""));
     while ((job = TAILQ_LAST(&end->sent, jobs))) {
         if (!job->inflight) {
             complete(end, &end->sent, job, HAUL_OK);

@@ -17,6 +17,10 @@
 /* Where an opening has its purpose, and that of a data connection. */
 #define PURPOSE_AT 16
 #define PURPOSE_DATA 4
+/* HTTP/2's preface, the longest that a proxy waits for. */
+#define PREFACE 24
+/* Shorter messages pass at once, whatever the rate. */
+#define SMALL_MESSAGE 1000
 
 enum { CALLER, AGENT };
 
@@ -44,6 +48,7 @@ struct state {
     struct call calls[CALLS];
     unsigned last; /* the call that came last */
     uint64_t random;
+    int64_t busy_until; /* because of the rate */
 };
 
 static void shut(int *fd)
@@ -145,8 +150,13 @@ static void damage(struct state *s, struct end *end)
 static void take_bytes(struct state *s, struct call *call, int from)
 {
     struct end *end = &call->ends[from];
-    ssize_t got = recv(end->fd, end->bytes, CHUNK, MSG_DONTWAIT);
+    bool sniffs = s->relay.detects_protocol && !call->has_opened;
+    ssize_t got = recv(end->fd, end->bytes, CHUNK, sniffs ? MSG_PEEK | MSG_DONTWAIT : MSG_DONTWAIT);
 
+    if (sniffs && got > 0 && got < PREFACE)
+        return;
+    if (sniffs && got > 0)
+        got = recv(end->fd, end->bytes, CHUNK, MSG_DONTWAIT);
     if (got <= 0) {
         if (!got || errno != EAGAIN)
             hang_up(s, call, s->relay.half_open && !call->broken ? RELAY_BY_CALLER : RELAY_BY_BOTH);
@@ -180,6 +190,12 @@ static void give_bytes(struct state *s, struct call *call, int from)
         hang_up(s, call, RELAY_BY_BOTH);
     if (sent < 0)
         return;
+    if (s->relay.rate) {
+        int64_t earliest = t_now() - 10 * MS; /* makes up for a late wake-up */
+
+        s->busy_until = (s->busy_until > earliest ? s->busy_until : earliest) +
+                        sent * SECOND / (int64_t)s->relay.rate;
+    }
     end->head += (size_t)sent;
     call->left -= (uint64_t)sent;
     if (!call->left && !call->broken)
@@ -192,6 +208,8 @@ static struct pollfd awaited(const struct state *s, const struct call *call, int
     const struct end *end = &call->ends[from];
     bool held = from == CALLER && !call->is_data && call->has_opened && s->relay.holds_links;
 
+    held |= from == AGENT && !call->has_opened && s->relay.detects_protocol;
+    held |= end->tail - end->head > SMALL_MESSAGE && s->relay.rate && t_now() < s->busy_until;
     if (held || (end->held_until && t_now() < end->held_until) ||
         (call->broken && !(from == CALLER && s->relay.delivers_late)))
         return (struct pollfd){-1};
@@ -241,6 +259,15 @@ static void stop(void *arg)
     for (int i = 0; i < CALLS; i++)
         hang_up(s, &s->calls[i], RELAY_BY_BOTH);
     shut(&s->listener);
+}
+
+void relay_buffer_deeply(struct relay *relay)
+{
+    const struct state *s = (const struct state *)relay;
+    int size = 4 * MIB;
+
+    if (setsockopt(s->listener, SOL_SOCKET, SO_RCVBUFFORCE, &size, sizeof(size)))
+        setsockopt(s->listener, SOL_SOCKET, SO_RCVBUF, &size, sizeof(size));
 }
 
 void relay_cut_data(struct relay *relay, enum relay_seen seen)

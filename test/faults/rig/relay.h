@@ -46,6 +46,11 @@ struct relay {
     atomic_bool delivers_late;
     atomic_bool cuts_data; /* see relay_cut_data() */
 
+    /* While set, nothing passes until the client has sent 24 bytes, as at a proxy that sniffs. */
+    atomic_bool detects_protocol;
+    /* Unless this is 0, all connections together pass only so many bytes a second. */
+    _Atomic uint64_t rate;
+
     /* The byte after this many more, on any connection and either way, is damaged. -1: none is. */
     _Atomic int64_t damage_after;
     /* Unless this is 0, a random number of bytes below it then passes before the next damage. */
@@ -59,6 +64,8 @@ struct relay {
 
 /* It runs until the case ends. */
 struct relay *relay_start(void);
+/* Makes later connections take megabytes from their clients at once, where that is permitted. */
+void relay_buffer_deeply(struct relay *relay);
 /* Breaks all data connections now. */
 void relay_cut_data(struct relay *relay, enum relay_seen seen);
 

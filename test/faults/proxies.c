@@ -1,0 +1,114 @@
+/* A proxy stands in front of the target: a sidecar, docker-proxy, or a slow tunnel that buffers. */
+#include "test/faults/rig/relay.h"
+#include "test/faults/rig/steps.h"
+
+/* So long that whatever waits for the deadline fails the case. */
+#define PATIENT "timeout=3600s"
+
+struct scene {
+    struct relay *relay;
+    struct side *initiator;
+    struct side *target;
+};
+
+static struct scene start(size_t size, const char *options)
+{
+    struct scene s = {relay_start()};
+
+    s.relay->detects_protocol = true;
+    relay_buffer_deeply(s.relay);
+    s.initiator = SIDE_HERE("initiator", text_of("notify=tcp %s", options), .size = size);
+    s.target = SIDE_APART("target", s.relay->options, .size = size);
+    side_load(s.initiator, s.target);
+    return s;
+}
+
+T_CASE(proxy_that_detects_the_protocol_passes_every_kind_of_connection)
+{
+    struct scene s = start(64 * KIB, PATIENT);
+
+    expect_working(s.initiator, s.target);
+    s.relay->down = true;
+    CHECK_SOON(s.relay->breaks && s.relay->data_breaks);
+    s.relay->down = false;
+    expect_working(s.initiator, s.target);
+    ASK(s.initiator, say_done, 0);
+    ASK(s.target, expect_done, 0);
+    side_end(s.target);
+}
+
+static void expect_kill_noticed(struct scene s)
+{
+    int64_t begun = t_now();
+
+    ASK(s.initiator, prepare_whole, HAUL_READ);
+    CHECK_ERROR(t_run(s.initiator->xfer, NULL), HAUL_ELOST, "proxy");
+    printf("      noticed the kill after %lld ms\n", (long long)((t_now() - begun) / MS));
+    CHECK(t_now() - begun < 2 * SECOND * t_config.scale);
+}
+
+T_CASE(proxy_outlives_a_killed_target)
+{
+    struct scene s = start(64 * KIB, PATIENT);
+
+    expect_working(s.initiator, s.target);
+    t_kill(s.target->process);
+    expect_kill_noticed(s);
+    t_context("a new link to the dead target");
+    side_load(s.initiator, s.target);
+    expect_kill_noticed(s);
+}
+
+/* The initiator takes the target for dead long before the time that it had promised to wait. */
+T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
+{
+    struct scene s = start(8 * KIB, PATIENT);
+
+    expect_working(s.initiator, s.target);
+    ASK(s.initiator, prepare_whole, HAUL_WRITE);
+    t_freeze(s.target->process);
+
+    size_t before = s.relay->tapes[1][0].length;
+
+    CHECK_OK(haul->notify(s.initiator->peer, "done", 4));
+    CHECK_POSTED(haul->xfer_post(s.initiator->xfer, NULL));
+    CHECK_SOON(s.relay->tapes[1][0].length > before + 8 * KIB);
+    linger();
+    s.relay->down = true;
+    ASK(s.initiator, expect_end, HAUL_ELOST);
+    insist(s.initiator, call_release, 0);
+    t_thaw(s.target->process);
+    ASK(s.target, expect_done, 0);
+    linger();
+    ASK(s.target, expect_filled, s.target->card.seed);
+}
+
+static void count_reconnects(const struct haul_metric *metric, void *count)
+{
+    if (!strcmp(metric->engine, "tcp") && !strcmp(metric->name, "reconnects"))
+        *(uint64_t *)count += metric->value;
+}
+
+static void write_slowly(struct scene s, uint64_t rate)
+{
+    uint64_t reconnects = 0;
+
+    expect_working(s.initiator, s.target);
+    s.relay->rate = rate;
+    ASK(s.initiator, move_whole, HAUL_WRITE);
+    ASK(s.target, expect_filled, s.initiator->card.seed);
+    CHECK_OK(haul->metrics(s.initiator->agent, count_reconnects, &reconnects));
+    CHECK_EQ(reconnects, 0);
+    side_end(s.target);
+}
+
+/* The relay serves the first connection that has bytes, so the last waits for all the others. */
+T_CASE(proxy_that_is_slow_makes_no_stream_cut_another)
+{
+    write_slowly(start(6 * MIB, PATIENT " tcp_streams=16"), 5 * MIB);
+}
+
+T_CASE(proxy_that_is_slow_may_take_longer_than_the_timeout_for_one_request)
+{
+    write_slowly(start(MIB, "timeout=1s tcp_streams=1"), 700 * KIB);
+}
