@@ -18,7 +18,7 @@ fails 1 "2 bytes were wrong" "$scratch/haulway-bench" --rounds 1 --mode scale --
 fails 1 "bytes were wrong" "$scratch/haulway-bench" --rounds 1 --mode notify-rate --shape 4x64
 fails 1 "bytes were wrong" "$scratch/haulway-bench" --json --rounds 1 --mode growth --shape 20x8 \
     --peers 10
-holds 'map(.bad_bytes) == [2, 22, 0, 0, 22, 22, 0, 43]'
+holds 'map(.bad_bytes) == [2, 22, 0, 0, 22, 22, 2, 0, 43, 2]'
 fails 1 "is wrong" "$scratch/moe_exchange"
 
 "$scratch/kv_prefill" --blobs "$scratch" &

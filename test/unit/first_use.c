@@ -13,7 +13,7 @@
 #define SLOT 64
 #define FIRST_ID 3
 #define ID_IN_KEY 10 /* offsets in the stored frames */
-#define ID_IN_REVOKE 8
+#define ID_IN_REVOKE 9
 
 static struct haul_block blocks[REGIONS];
 
