@@ -33,7 +33,7 @@ static int share_host(struct hw_lane *lane, const struct hw_extent *region,
     if (region->flags & HAUL_REGION_PINNED && local_same_process(lane->conn))
         return HAUL_OK;
 
-    const struct hw_arena *arena = hw_arena_hold(region->address, region->length);
+    const struct hw_arena *arena = hw_arena_hold_shared(region->address, region->length);
 
     if (!arena)
         return hw_fail(HAUL_ENOPATH, "the region is not in memory from mem_alloc()");
@@ -202,7 +202,7 @@ bool cuda_keys_progress(struct cuda_ipc *ipc)
 
 static int export_host(const struct hw_extent *region, struct hw_gpu_chunk *chunk, unsigned *count)
 {
-    const struct hw_arena *arena = hw_arena_hold(region->address, region->length);
+    const struct hw_arena *arena = hw_arena_hold_shared(region->address, region->length);
 
     if (!arena)
         return hw_fail(HAUL_ERANGE, "the region is not in memory from mem_alloc()");

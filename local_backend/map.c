@@ -54,7 +54,7 @@ static int key_export(struct hw_lane *lane, const struct hw_extent *region, void
     if (local_same_process(lane->conn))
         return HAUL_OK;
 
-    const struct hw_arena *arena = hw_arena_hold(region->address, region->length);
+    const struct hw_arena *arena = hw_arena_hold_shared(region->address, region->length);
 
     if (!arena)
         return hw_fail(HAUL_ENOPATH, "the region is not in memory from mem_alloc()");

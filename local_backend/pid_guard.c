@@ -1,6 +1,7 @@
 /* Maps the page that pid_guard.h describes. */
 #include "local_backend/pid_guard.h"
 
+#include <errno.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -38,7 +39,9 @@ int local_pid_guard_create(struct local_pid_guard *guard)
         return hw_fail(HAUL_ERESOURCE, "cannot map a page: %m");
     /* A child has all our other addresses, and its own child may get our PID. */
     if (madvise(page, page_size(), MADV_DONTFORK)) {
-        status = hw_fail(HAUL_ERESOURCE, "cannot keep a page from forked children: %m");
+        *guard = (struct local_pid_guard){0};
+        if (!hw_is_forbidden(errno))
+            status = hw_fail(HAUL_ERESOURCE, "cannot keep a page from forked children: %m");
         munmap(page, page_size());
         return status;
     }
@@ -50,5 +53,6 @@ int local_pid_guard_create(struct local_pid_guard *guard)
 
 void local_pid_guard_destroy(struct local_pid_guard *guard)
 {
-    munmap(hw_pointer(guard->address), page_size());
+    if (guard->address)
+        munmap(hw_pointer(guard->address), page_size());
 }

@@ -211,7 +211,10 @@ static int vm_open(struct hw_conn *conn, struct hw_lane **lane)
     local_direct_init(&vm->direct, PROCESS_VM_THREAD_GAIN);
     if (vm->direct.lane.segment_ns < PROCESS_VM_SERIAL_NS)
         vm->direct.lane.segment_ns = PROCESS_VM_SERIAL_NS;
-    if (conn->initiator)
+    if (!vm->guard.address)
+        vm->direct.lane.refused =
+            "the peer's sandbox forbids madvise(), without which this path is unsafe";
+    else if (conn->initiator)
         probe(vm);
     *lane = &vm->direct.lane;
     return HAUL_OK;

@@ -6,7 +6,9 @@
 #include <net/if.h>
 #include <netdb.h>
 #include <stdlib.h>
+#include <sys/ioctl.h>
 
+#include "notify/socket.h"
 #include "plugin/base/error.h"
 #include "plugin/base/nics.h"
 #include "plugin/base/sys.h"
@@ -104,13 +106,41 @@ static int choose(struct nt_advert *advert, const struct hw_nics *nics)
     return HAUL_OK;
 }
 
+/*
+ * getifaddrs() needs netlink, which sandboxes such as systemd's RestrictAddressFamilies forbid. The
+ * older call lists only IPv4 addresses, and says nothing to rank them by.
+ */
+static int read_without_netlink(struct nt_advert *advert)
+{
+    struct ifreq items[NT_MAX_ADDRESSES];
+    struct ifconf list = {.ifc_len = sizeof(items), .ifc_req = items};
+    int fd = nt_socket(AF_INET);
+    bool failed = fd < 0 || ioctl(fd, SIOCGIFCONF, &list);
+
+    hw_fd_close(&fd);
+    if (failed)
+        return hw_fail(HAUL_ERESOURCE, "cannot list the network interfaces (with the option "
+                                       "advertise, no list is needed): %m");
+    advert->addresses.count = 0;
+    for (int loopback = 0; loopback <= 1; loopback++) {
+        for (size_t i = 0; i < (size_t)list.ifc_len / sizeof(*items); i++) {
+            struct nt_address address = {nt_address_of_socket(&items[i].ifr_addr).ip,
+                                         advert->bound.port};
+
+            if (nt_address_is_loopback(&address) == loopback)
+                nt_addresses_add(&advert->addresses, address);
+        }
+    }
+    return HAUL_OK;
+}
+
 static int read_interfaces(struct nt_advert *advert)
 {
     struct hw_nics nics;
     int status = hw_nics_read(&nics);
 
     if (status)
-        return status;
+        return hw_is_forbidden(errno) ? read_without_netlink(advert) : status;
     hw_nics_select(&nics, advert->devices);
     status = choose(advert, &nics);
     hw_nics_free(&nics);
@@ -126,6 +156,8 @@ static int subscribe(struct nt_advert *advert)
 
     advert->netlink_fd =
         hw_fd_own(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+    if (advert->netlink_fd < 0 && hw_is_forbidden(errno))
+        return HAUL_OK;
     if (advert->netlink_fd < 0)
         return hw_fail(HAUL_ERESOURCE, "cannot watch the network interfaces: %m");
     /* Some sandboxes, gVisor among them, refuse this. Their interfaces do not change. */

@@ -49,6 +49,7 @@ struct nt_link {
     _Atomic uint64_t peer_notify_window; /* the peer's option notify_window */
     int status;                          /* when down: why; HAUL_OK if the peer left in order */
     char reason[384];
+    char shm_error[128]; /* why a link to this host fell back to TCP, or "" */
 
     /* The sending half, under the lock. Positions count bytes from the start of the stream. */
     struct nt_fifo out;     /* the stream from `released` on */

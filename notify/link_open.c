@@ -1,4 +1,6 @@
 /* Brings a link up, as the client or as the listener, and closes it. */
+#include <errno.h>
+
 #include "notify/ticket.h"
 #include "notify/transport.h"
 #include "plugin/base/error.h"
@@ -90,6 +92,9 @@ bool nt_link_connect(struct nt_link *link)
         return true;
     if (!status)
         status = finish_dial(link, link->dial);
+    if (status == HAUL_ENOPATH && link->dial->try_local &&
+        !(status = nt_link_fall_back_to_tcp(link)))
+        return true;
     if (status)
         nt_link_fail(link, status);
     nt_link_stop_dial(link);
@@ -115,6 +120,8 @@ int nt_link_accept(struct nt_link *link, struct nt_conn_request *request)
 
     if (!status)
         status = nt_conn_request_reply(request, &welcome, shm_fd);
+    if (status && shm_fd >= 0 && hw_is_forbidden(errno))
+        status = hw_fail(HAUL_ENOPATH, "cannot pass shared memory to another process: %m");
     hw_fd_close(&shm_fd);
     if (status)
         return status;

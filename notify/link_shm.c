@@ -52,24 +52,35 @@ static void use(struct nt_link *link, struct nt_shared *shared)
     link->in_ring = (struct hw_ring){&shared->sides[!ours].ring, shared->data[!ours], RING_SIZE};
 }
 
+/* A shortage may pass. After any other failure, the link has to do without shared memory. */
+static int shortage_or_no_path(int status)
+{
+    return status == HAUL_EIO || errno == EFBIG || hw_is_forbidden(errno) ? HAUL_ENOPATH : status;
+}
+
 int nt_shm_create(struct nt_link *link, int *fd)
 {
     void *address;
     int status = hw_shm_create("haulway-link", sizeof(struct nt_shared), fd, &address);
 
-    if (!status)
-        use(link, address);
-    return status;
+    if (status)
+        return shortage_or_no_path(status);
+    use(link, address);
+    return HAUL_OK;
 }
 
 int nt_shm_attach(struct nt_link *link, int fd)
 {
     void *address;
+
+    errno = 0;
+
     int status = hw_shm_map(fd, 0, sizeof(struct nt_shared), &address);
 
-    if (!status)
-        use(link, address);
-    return status;
+    if (status)
+        return shortage_or_no_path(status);
+    use(link, address);
+    return HAUL_OK;
 }
 
 static void close_all(int *fds, size_t count)

@@ -58,13 +58,27 @@ static bool is_nearby(const struct nt_contact *a, const struct nt_contact *b)
             b->netns_id == NT_NETNS_UNKNOWN);
 }
 
-int nt_link_dial(struct nt_link *link, const struct nt_contact *to)
+static int dial_new_link(struct nt_link *link, bool try_local)
 {
     int status = hw_random(&link->id, sizeof(link->id));
 
+    return status ? status : start_dial(link, NT_OPEN, try_local);
+}
+
+int nt_link_fall_back_to_tcp(struct nt_link *link)
+{
+    snprintf(link->shm_error, sizeof(link->shm_error), "%s", hw_error());
+    nt_link_stop_dial(link);
+    return dial_new_link(link, false);
+}
+
+int nt_link_dial(struct nt_link *link, const struct nt_contact *to)
+{
     link->peer = *to;
-    if (!status)
-        status = start_dial(link, NT_OPEN, is_nearby(&link->self->contact, to));
+    link->shm_error[0] = 0;
+
+    int status = dial_new_link(link, is_nearby(&link->self->contact, to));
+
     if (status)
         return status;
     pthread_mutex_lock(&link->lock);

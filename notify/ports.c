@@ -40,7 +40,7 @@ static int listen_tcp(const char *option, const struct nt_addresses *choices, in
     for (unsigned i = 0; i < choices->count; i++) {
         *bound = choices->items[i];
         *fd = listen_on(&socket, nt_address_to_socket(bound, &socket));
-        if (*fd < 0 && errno == EAFNOSUPPORT && nt_address_is_wildcard(bound)) {
+        if (*fd < 0 && hw_is_forbidden(errno) && nt_address_is_wildcard(bound)) {
             bound->ip.s6_addr16[5] = 0xffff; /* no IPv6 here: 0.0.0.0 */
             *fd = listen_on(&socket, nt_address_to_socket(bound, &socket));
         }
@@ -125,44 +125,62 @@ static int open_rendezvous(struct nt_ports *ports, const struct nt_self *self, c
     return status;
 }
 
-static int open_local(struct nt_ports *ports, const struct nt_self *self)
+/* In a sandbox that forbids Unix sockets, peers on this host come over TCP. */
+static int open_local(struct nt_ports *ports, struct nt_self *self)
 {
+    bool for_rendezvous = self->has_rendezvous && !self->key[0];
     union nt_sockaddr socket;
 
+    self->contact.netns_id = NT_NETNS_NONE;
+    if (self->tcp_only && !for_rendezvous)
+        return HAUL_OK;
     ports->fds[NT_PORT_LOCAL] = listen_on(&socket, nt_local_socket(self->contact.id, &socket));
-    if (ports->fds[NT_PORT_LOCAL] < 0)
+    if (ports->fds[NT_PORT_LOCAL] >= 0) {
+        self->contact.netns_id = self->tcp_only ? NT_NETNS_NONE : nt_netns_id();
+        return HAUL_OK;
+    }
+    if (for_rendezvous)
         return hw_fail(
             HAUL_ERESOURCE,
-            self->tcp_only
-                ? "cannot listen on a Unix socket (with the option key, listen needs none): %m"
-                : "cannot listen on a Unix socket (notify=tcp needs none): %m");
+            "cannot listen on a Unix socket (with the option key, listen needs none): %m");
+    if (!hw_is_forbidden(errno) || ports->fds[NT_PORT_TCP] < 0)
+        return hw_fail(HAUL_ERESOURCE, "cannot listen on a Unix socket: %m");
+    hw_log(HAUL_LOG_WARN, "cannot listen on a Unix socket, so peers on this host use TCP: %m");
     return HAUL_OK;
+}
+
+/* In a sandbox that forbids TCP, an agent that asked for no certain port still serves its host. */
+static int open_tcp(struct nt_ports *ports, struct nt_self *self, const char *advertise,
+                    struct nt_addresses *choices, unsigned last)
+{
+    struct nt_address bound = {0};
+    int status = last ? listen_in_range(choices, last, &ports->fds[NT_PORT_TCP], &bound)
+                      : listen_tcp("bind", choices, &ports->fds[NT_PORT_TCP], &bound);
+
+    if (status && hw_is_forbidden(errno) && !bound.port && !self->tcp_only) {
+        hw_log(HAUL_LOG_WARN, "only peers on this host can reach this agent: %s", hw_error());
+        return HAUL_OK;
+    }
+    self->port = bound.port;
+    return status ? status : nt_advert_start(self->advert, advertise, &bound);
 }
 
 int nt_ports_open(struct nt_ports *ports, struct nt_self *self,
                   const struct nt_listen_options *options)
 {
     struct nt_addresses choices = {0};
-    struct nt_address bound = {0};
     unsigned last;
 
     *ports = (struct nt_ports){.fds = {-1, -1, -1}};
+    self->has_rendezvous = options->listen[0];
 
     int status = read_bind(options->bind, &choices, &last);
 
-    if (!status && options->listen[0])
+    if (!status && self->has_rendezvous)
         status = open_rendezvous(ports, self, options->listen);
     if (!status)
-        status = last ? listen_in_range(&choices, last, &ports->fds[NT_PORT_TCP], &bound)
-                      : listen_tcp("bind", &choices, &ports->fds[NT_PORT_TCP], &bound);
-    if (!status)
-        status = nt_advert_start(self->advert, options->advertise, &bound);
-    self->has_rendezvous = options->listen[0];
-    if (!status && (!self->tcp_only || (self->has_rendezvous && !self->key[0])))
-        status = open_local(ports, self);
-    self->contact.netns_id = self->tcp_only ? NT_NETNS_NONE : nt_netns_id();
-    self->port = bound.port;
-    return status;
+        status = open_tcp(ports, self, options->advertise, &choices, last);
+    return status ? status : open_local(ports, self);
 }
 
 void nt_ports_close(struct nt_ports *ports)

@@ -36,6 +36,8 @@ int nt_shm_queue_fds(struct nt_link *link, const int *fds, unsigned count);
 bool nt_tcp_release(struct nt_link *link, uint64_t position);
 /* Starts a new TCP connection in place of a broken one. The stream goes on over it. */
 void nt_link_reconnect(struct nt_link *link);
+/* Dials anew without the Unix socket, and keeps hw_error() as the reason. Returns a status. */
+int nt_link_fall_back_to_tcp(struct nt_link *link);
 /* One step of nt_link_poll() while connecting. */
 bool nt_link_connect(struct nt_link *link);
 void nt_link_stop_dial(struct nt_link *link);

@@ -1,6 +1,7 @@
 /* Makes shared allocations, and finds the one around an address. */
 #include "plugin/base/arena.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <search.h>
 #include <stdlib.h>
@@ -85,6 +86,20 @@ static void destroy(struct allocation *item)
     free(item);
 }
 
+/* In a sandbox without shared memory the allocation is private, which costs only local/map. */
+static int map(struct hw_arena *arena)
+{
+    int status = hw_shm_create("haulway-arena", arena->length, &arena->fd, &arena->address);
+
+    if (!status || !hw_is_forbidden(errno))
+        return status;
+    arena->address =
+        mmap(NULL, arena->length, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (arena->address == MAP_FAILED)
+        return hw_fail(HAUL_ERESOURCE, "cannot allocate %" PRIu64 " bytes: %m", arena->length);
+    return HAUL_OK;
+}
+
 int hw_arena_alloc(uint64_t length, const struct hw_arena **arena)
 {
     if (!length)
@@ -98,8 +113,7 @@ int hw_arena_alloc(uint64_t length, const struct hw_arena **arena)
         return hw_no_memory("a shared allocation");
     item->arena.length = hw_round_up(length, (uint64_t)sysconf(_SC_PAGESIZE));
 
-    int status =
-        hw_shm_create("haulway-arena", item->arena.length, &item->arena.fd, &item->arena.address);
+    int status = map(&item->arena);
 
     if (status) {
         free(item);
@@ -156,4 +170,14 @@ void hw_arena_drop(const struct hw_arena *arena)
     take_lock();
     HW_CONTAINER(arena, struct allocation, arena)->holds--;
     drop_lock();
+}
+
+const struct hw_arena *hw_arena_hold_shared(uint64_t address, uint64_t length)
+{
+    const struct hw_arena *arena = hw_arena_hold(address, length);
+
+    if (!arena || arena->fd >= 0)
+        return arena;
+    hw_arena_drop(arena);
+    return NULL;
 }

@@ -9,7 +9,7 @@ struct hw_arena {
     uint64_t id; /* never reused in this process */
     void *address;
     uint64_t length; /* whole pages */
-    int fd;          /* as from hw_shm_create() */
+    int fd; /* from hw_shm_create(); -1 where that is forbidden, and the memory is private */
 };
 
 /* The memory is zeroed, and no page is touched yet. */
@@ -18,6 +18,8 @@ int hw_arena_alloc(uint64_t length, const struct hw_arena **arena);
 int hw_arena_free(void *address);
 /* The allocation that holds the whole range, or NULL. It stays until hw_arena_drop(). */
 const struct hw_arena *hw_arena_hold(uint64_t address, uint64_t length);
+/* Acts as hw_arena_hold(), but returns NULL also if other processes cannot map the allocation. */
+const struct hw_arena *hw_arena_hold_shared(uint64_t address, uint64_t length);
 void hw_arena_drop(const struct hw_arena *arena);
 
 #endif

@@ -97,8 +97,10 @@ int hw_shm_create(const char *label, size_t length, int *fd, void **address)
 
     /* Past this limit ftruncate() raises SIGXFSZ, which would kill the host. */
     *fd = -1;
-    if (!getrlimit(RLIMIT_FSIZE, &limit) && length > limit.rlim_cur)
+    if (!getrlimit(RLIMIT_FSIZE, &limit) && length > limit.rlim_cur) {
+        errno = EFBIG;
         return hw_fail(HAUL_ERESOURCE, "%zu bytes of shared memory are past RLIMIT_FSIZE", length);
+    }
     *fd = memfd_create(label, MFD_CLOEXEC | MFD_ALLOW_SEALING);
     if (*fd < 0 || ftruncate(*fd, (off_t)length) ||
         fcntl(*fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_SEAL))
@@ -129,6 +131,12 @@ int hw_shm_map(int fd, uint64_t offset, size_t length, void **address)
         return hw_fail(HAUL_ERESOURCE, "cannot map %zu bytes of shared memory: %m", length);
     *address = mapped;
     return HAUL_OK;
+}
+
+bool hw_is_forbidden(int error)
+{
+    return error == ENOSYS || error == EPERM || error == EACCES || error == EAFNOSUPPORT ||
+           error == EPROTONOSUPPORT;
 }
 
 int hw_random(void *out, size_t length)

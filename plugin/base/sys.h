@@ -6,6 +6,7 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -27,6 +28,10 @@ void hw_fd_close(int *fd);
 int hw_shm_create(const char *label, size_t length, int *fd, void **address);
 /* Maps part of a peer's shared memory, after checking that it is that long and cannot shrink. */
 int hw_shm_map(int fd, uint64_t offset, size_t length, void **address);
+
+/* Returns true for an errno with which a sandbox, or a kernel that lacks it, refuses a system call.
+ */
+bool hw_is_forbidden(int error);
 
 int hw_random(void *out, size_t length);
 /* Random, and the same for all agents of a process. A forked child gets its own. */

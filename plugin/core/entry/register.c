@@ -152,7 +152,7 @@ static int new_region(struct hw_agent *agent, const struct hw_extent *extent,
     hw_object_hold(&agent->object);
     if (extent->memory == HAUL_MEMORY_HOST)
         region->arena = hw_arena_hold(extent->address, extent->length);
-    if (region->arena)
+    if (region->arena && region->arena->fd >= 0)
         region->ref.extent.flags |= HAUL_REGION_SHARED;
     *out = region;
     return HAUL_OK;

@@ -390,7 +390,8 @@ static int try_channel(struct search *search, struct hw_channel *channel)
     return HAUL_ENOPATH;
 }
 
-/* Fails if the options, the flags or the peer's place rule the engine out. */
+/* Fails if the options, the flags or the peer's place rule the engine out, and with HAUL_EDENIED if
+ * a sandbox does. */
 static int check_engine(const struct hw_xfer *xfer, int engine)
 {
     const struct hw_session *session = xfer->session;
@@ -400,6 +401,8 @@ static int check_engine(const struct hw_xfer *xfer, int engine)
         return hw_fail(HAUL_ENOPATH, "the option engine is \"%s\"", session->agent->config.engines);
     if (slot->engine.ops->same_host_only && xfer->flags & HAUL_XFER_NETWORK)
         return hw_fail(HAUL_ENOPATH, "the transfer asks for the network");
+    if (slot->engine.ops->same_host_only && session->link.shm_error[0])
+        return hw_fail(HAUL_EDENIED, "the link has no shared memory (%s)", session->link.shm_error);
     if (slot->engine.ops->same_host_only && !nt_link_is_local(&session->link))
         return hw_fail(HAUL_ENOPATH, "the peer is on another host or in another network namespace, "
                                      "or an option notify is tcp");
@@ -414,7 +417,7 @@ static int connect_engine(struct search *search, int engine, struct hw_channel *
     int status = check_engine(xfer, engine);
 
     if (status) {
-        note(search, engine, NULL, hw_error(), false);
+        note(search, engine, NULL, hw_error(), status == HAUL_EDENIED);
         return status;
     }
     status = get_channel(session, engine, xfer->post.time, search->may_wait, channel);

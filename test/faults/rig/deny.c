@@ -16,11 +16,15 @@ void need_seccomp(void)
         t_skip("this kernel has no seccomp filters");
 }
 
-void deny(unsigned call, int error)
+/* The call fails if the bits of its first argument that `mask` selects equal `argument`. */
+static void deny_if(unsigned call, unsigned mask, unsigned argument, int error)
 {
     struct sock_filter code[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 1),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 4),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args)),
+        BPF_STMT(BPF_ALU | BPF_AND | BPF_K, mask),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, argument, 0, 1),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | (unsigned)error),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
@@ -28,4 +32,14 @@ void deny(unsigned call, int error)
 
     CHECK(!prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
     CHECK(!syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program));
+}
+
+void deny(unsigned call, int error)
+{
+    deny_if(call, 0, 0, error);
+}
+
+void deny_family(unsigned family, int error)
+{
+    deny_if(SYS_socket, ~0u, family, error);
 }

@@ -6,5 +6,7 @@
 void need_seccomp(void);
 /* From now on the call fails with `error`, in every thread. */
 void deny(unsigned call, int error);
+/* From now on no socket of this address family can be made, in any thread. */
+void deny_family(unsigned family, int error);
 
 #endif
