@@ -29,7 +29,7 @@ int hw_tcp_conn_open(struct hw_conn *core)
     *conn = (struct tcp_conn){.core = core, .tcp = core->engine->priv, .opened_at = hw_now()};
 
     bool named = hw_devices_named(conn->tcp->devices);
-    struct tcp_hello hello = {(unsigned)hw_max(conn->tcp->streams, named ? TCP_MAX_RAILS : 1),
+    struct tcp_hello hello = {(unsigned)hw_max(conn->tcp->max_streams, named ? TCP_MAX_RAILS : 1),
                               conn->tcp->plain};
     int status = core->initiator ? send_hello(conn, &hello) : HAUL_OK;
 
@@ -40,30 +40,14 @@ int hw_tcp_conn_open(struct hw_conn *core)
     return status;
 }
 
-static int make_streams(struct tcp_conn *conn, unsigned count)
+/* Only the first stream exists at first. */
+static int make_streams(struct tcp_conn *conn, unsigned most)
 {
-    conn->streams = calloc(count, sizeof(*conn->streams));
+    conn->streams = calloc(most, sizeof(*conn->streams));
     if (!conn->streams)
         return hw_no_memory("a TCP connection");
-    conn->stream_count = count;
-    for (unsigned i = 0; i < count; i++) {
-        struct tcp_stream *stream = &conn->streams[i];
-
-        stream->lane =
-            (struct hw_lane){.name = "staged",
-                             .conn = conn->core,
-                             .pipe = &hw_tcp_pipe_ops,
-                             .pairs = HW_ALL_PAIRS,
-                             .flags = HW_LANE_RESTARTS | (conn->sealed ? HW_LANE_SEALED : 0),
-                             .sibling = i + 1 < count ? &stream[1].lane : NULL,
-                             .standby = i > 0,
-                             .fixed_ns = 20000,
-                             .segment_ns = 20,
-                             .byte_ns = 0.3};
-        stream->conn = conn;
-        stream->fd = -1;
-        stream->out.stream = stream->in.stream = stream;
-    }
+    conn->max_streams = most;
+    hw_tcp_streams_add(conn);
     return HAUL_OK;
 }
 
@@ -103,11 +87,28 @@ static int take_answer(struct tcp_conn *conn, const struct tcp_hello *hello)
     conn->rail_count = hw_tcp_rails_pair(conn->tcp->devices, hello, conn->rails);
 
     int status = make_streams(
-        conn, (unsigned)hw_min(hello->streams, hw_max(conn->tcp->streams, conn->rail_count)));
+        conn, (unsigned)hw_min(hello->streams, hw_max(conn->tcp->max_streams, conn->rail_count)));
 
-    if (!status)
-        conn->streams->lane.wanted = true;
-    return status;
+    if (status)
+        return status;
+
+    struct hw_lane *lane = &conn->streams->lane;
+
+    lane->wanted = true;
+    lane->min_pipes = (unsigned)hw_max(conn->tcp->min_streams, conn->rail_count);
+    lane->max_pipes = conn->max_streams;
+    return HAUL_OK;
+}
+
+static int take_later_message(struct tcp_conn *conn, struct hw_reader *in)
+{
+    uint64_t type = hw_get_int(in, 1);
+
+    if (type == TCP_MESSAGE_STREAMS)
+        return hw_tcp_spares_message(conn, in);
+    if (type == TCP_MESSAGE_PROGRESS && conn->core->initiator)
+        return hw_tcp_report_receive(conn, in);
+    return hw_fail(HAUL_EIO, "the peer sent a TCP message of an unknown type");
 }
 
 int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message)
@@ -116,15 +117,13 @@ int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message)
     struct hw_reader in = hw_reader_on(message->data, message->length);
     struct tcp_hello hello;
 
-    if (core->initiator && conn->streams)
-        return hw_tcp_report_receive(conn, &in);
+    if (conn->streams)
+        return take_later_message(conn, &in);
 
     int status = hw_tcp_hello_decode(&in, &hello);
 
     if (status)
         return status;
-    if (conn->streams)
-        return hw_fail(HAUL_EIO, "the peer sent its TCP hello twice");
     hello.plain &= conn->tcp->plain;
     conn->sealed = !hello.plain;
     return core->initiator ? take_answer(conn, &hello) : answer_hello(conn, &hello);
@@ -193,8 +192,15 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
             worked |= hw_tcp_reconnect_step(stream);
         traffic += atomic_load_explicit(&stream->traffic, memory_order_relaxed);
     }
-    if (!core->lane_count && conn->streams && conn->streams->fd >= 0)
+    if (!core->lane_count && conn->streams && conn->streams->fd >= 0) {
+        /* The hello took one round trip or more, and the dial two or more. */
+        int64_t dial = hw_now() - conn->opened_at - conn->round_trip;
+
+        conn->streams->lane.round_trip_ns = (int64_t)hw_min(conn->round_trip, dial / 2);
         publish_lane(conn);
+    }
+    if (core->initiator && core->lane_count)
+        hw_tcp_spares_step(conn);
     if (!core->initiator && (traffic != conn->traffic || conn->unreported))
         hw_tcp_report_progress(conn);
     if (traffic == conn->traffic)
@@ -207,7 +213,8 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
 int64_t hw_tcp_conn_arm(struct hw_conn *core)
 {
     struct tcp_conn *conn = core->priv;
-    uint64_t timeout = core->initiator ? HW_SLEEP_FOREVER : (uint64_t)hw_tcp_report_progress(conn);
+    uint64_t timeout = (uint64_t)(core->initiator ? hw_tcp_spares_next_timeout(conn)
+                                                  : hw_tcp_report_progress(conn));
 
     FOR_EACH_STREAM(stream, conn) {
         if (!hw_tcp_stream_arm(stream))
@@ -227,8 +234,8 @@ static bool uses_a_rail(const struct tcp_conn *conn)
 }
 
 /*
- * An idle peer keeps one socket, unless that follows the link though a rail works again. Its rails
- * get another chance.
+ * An idle peer loses its spare streams, and each socket that follows the link though a rail works
+ * again. Its rails get another chance.
  */
 void hw_tcp_conn_idle(struct hw_conn *core)
 {
@@ -239,24 +246,20 @@ void hw_tcp_conn_idle(struct hw_conn *core)
         if (core->initiator) {
             hw_tcp_reconnect_reset(stream);
             stream->lane.wanted = false;
-            if (stream != conn->streams || (rail_works && !stream->rail))
+            if (rail_works && !stream->rail)
                 hw_tcp_stream_detach(stream);
         }
         hw_tcp_stream_trim(stream);
     }
     for (unsigned i = 0; i < conn->rail_count; i++)
         conn->rails[i].dead = false;
+    if (core->initiator)
+        hw_tcp_spares_idle(conn);
 }
 
 int hw_tcp_conn_close(struct hw_conn *core)
 {
-    struct tcp_conn *conn = core->priv;
-
-    FOR_EACH_STREAM(stream, conn) {
-        hw_tcp_reconnect_reset(stream);
-        hw_tcp_stream_detach(stream);
-        hw_tcp_stream_trim(stream);
-    }
+    hw_tcp_streams_close(core->priv, true);
     return HAUL_OK;
 }
 

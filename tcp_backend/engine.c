@@ -50,7 +50,8 @@ static int engine_open(struct hw_engine *engine)
     tcp->plain = !hw_option_number(engine->options, "encryption");
     tcp->devices = hw_option_text(engine->options, "devices");
     /* With two streams each, a thread has work while core is between one stream's payloads. */
-    tcp->streams = streams > 0 ? (unsigned)streams : (unsigned)hw_max(2 * automatic, 1);
+    tcp->min_streams = streams > 0 ? (unsigned)streams : (unsigned)hw_max(2 * automatic, 1);
+    tcp->max_streams = streams > 0 ? (unsigned)streams : TCP_MAX_STREAMS;
     hw_tcp_threads_init(&tcp->threads, threads >= 0 ? (unsigned)threads : automatic);
     engine->priv = tcp;
     return HAUL_OK;
@@ -68,7 +69,8 @@ static void describe(struct hw_engine *engine, const struct hw_facts *facts)
 {
     const struct tcp_engine *tcp = engine->priv;
 
-    hw_fact(facts, "engine", "tcp", "streams", "%u", tcp->streams);
+    hw_fact(facts, "engine", "tcp", "streams", "%u", tcp->min_streams);
+    hw_fact(facts, "engine", "tcp", "max_streams", "%u", tcp->max_streams);
     hw_fact(facts, "engine", "tcp", "threads", "%u", tcp->threads.queue.max_threads);
 }
 

@@ -35,8 +35,14 @@ int64_t hw_tcp_report_progress(struct tcp_conn *conn)
             conn->report_due = now + TCP_REPORT_DELAY;
         if (now < conn->report_due)
             return conn->report_due - now;
+
+        uint8_t message[1 + sizeof(conn->unreported)];
+        struct hw_writer out = hw_writer_on(message, sizeof(message));
+
+        hw_put_int(&out, TCP_MESSAGE_PROGRESS, 1);
+        hw_put_int(&out, conn->unreported, sizeof(conn->unreported));
         /* If it cannot be sent, the initiator at worst replaces a working socket. */
-        hw_conn_send(conn->core, &(struct hw_msg){&conn->unreported, sizeof(conn->unreported)});
+        hw_conn_send(conn->core, &(struct hw_msg){message, out.used});
     }
     conn->unreported = 0;
     conn->report_due = 0;

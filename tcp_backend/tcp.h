@@ -3,8 +3,8 @@
  * Each stream is a pipe on a socket of its own, which the initiator dials and replaces.
  *
  * From the lowest file up: socket (system calls), records (the same, sealed), threads, stream (a
- * socket comes and goes), pipe (core's operations), reconnect (when to dial), conn, engine. Unless
- * a comment says otherwise, all is under the connection's lock.
+ * socket comes and goes), pipe (core's operations), reconnect (when to dial), spare_streams (how
+ * many), conn, engine. Unless a comment says otherwise, all is under the connection's lock.
  */
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
@@ -107,11 +107,21 @@ struct tcp_stream {
     struct tcp_reconnect reconnect;
 };
 
+/* The streams beyond a connection's first. The initiator alone uses the last three members. */
+struct tcp_spares {
+    unsigned reserved; /* descriptors, of the process's allowance */
+    unsigned asked;    /* the number of streams in a request that has no answer yet, or 0 */
+    int64_t ask_after;
+    int64_t close_at; /* while the connection is idle; else 0 */
+};
+
 struct tcp_conn {
     struct hw_conn *core;
     struct tcp_engine *tcp;
     struct tcp_stream *streams;
-    unsigned stream_count;
+    unsigned stream_count; /* how many of them the two ends have agreed on */
+    unsigned max_streams;
+    struct tcp_spares spares;
     uint64_t traffic; /* of all streams, at the last step */
     bool sealed;      /* false only if both ends have encryption=off */
     bool warned_of_damage;
@@ -136,8 +146,9 @@ struct tcp_threads {
 struct tcp_engine {
     struct hw_engine *core;
     const char *devices;
-    bool plain;          /* the option encryption is off */
-    unsigned streams;    /* for each peer, if `devices` does not need more */
+    bool plain;           /* the option encryption is off */
+    unsigned min_streams; /* for a large transfer to one peer, if `devices` does not need more */
+    unsigned max_streams;
     atomic_uint zcopies; /* that are under way, on all connections */
     struct tcp_threads threads;
     _Atomic uint64_t counters[TCP_COUNTERS];
@@ -251,6 +262,21 @@ int64_t hw_tcp_report_progress(struct tcp_conn *conn);
 /* Initiator: notes the streams that a progress report names. Returns HAUL_EIO if it is malformed.
  */
 int hw_tcp_report_receive(struct tcp_conn *conn, struct hw_reader *in);
+
+/* ---- spare_streams.c */
+
+/* Takes one more of the connection's streams into use, as yet without a socket. */
+void hw_tcp_streams_add(struct tcp_conn *conn);
+/* Closes the spare streams and releases their descriptors. With `all`, closes the first too. */
+void hw_tcp_streams_close(struct tcp_conn *conn, bool all);
+/* Handles the peer's request for streams, or its answer to one. HAUL_EIO if it is malformed. */
+int hw_tcp_spares_message(struct tcp_conn *conn, struct hw_reader *in);
+/* Initiator: asks for the streams that core wants, and closes them when they have been idle. */
+void hw_tcp_spares_step(struct tcp_conn *conn);
+/* Initiator: notes that the connection has become idle. */
+void hw_tcp_spares_idle(struct tcp_conn *conn);
+/* Returns the nanoseconds for which hw_tcp_spares_step() need not be called. */
+int64_t hw_tcp_spares_next_timeout(const struct tcp_conn *conn);
 
 /* ---- conn.c: the operations of these names in hw_engine_ops */
 

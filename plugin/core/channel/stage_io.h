@@ -10,7 +10,7 @@ struct hw_stage;
 /* Limits of the protocol. */
 #define HW_STAGE_MAX_PAYLOAD (16 * HW_MIB)
 #define HW_STAGE_MAX_RANGES (1u << 20)
-#define HW_STAGE_MAX_SERIALS 256 /* of requests that are unanswered at once */
+#define HW_STAGE_MAX_SERIALS 4096 /* of requests that are unanswered at once */
 
 enum {
     HW_REQUEST_STREAMING = 1, /* the transfer is far larger than a cache: store past it */

@@ -5,16 +5,21 @@
 #include "plugin/core/channel/stage.h"
 #include "plugin/core/channel/stage_pages.h"
 #include "plugin/core/initiator/finish.h"
+#include "plugin/core/initiator/pipe_count.h"
 #include "plugin/core/state/deadline.h"
 
 /*
- * The load is what the batches in the stage weigh together, each at least MIN_LOAD. It bounds how
- * long a cancel, or a small transfer behind a large one, waits.
+ * The load is what the batches in a stage weigh together, each at least MIN_LOAD. It bounds how
+ * long a cancel, or a small transfer behind a large one, waits. These limits hold on a short path.
+ * On a long one, a stage takes its share of the lane's window if that is more.
  */
 #define MAX_LOAD (8 * HW_MIB)
-#define SIBLING_LOAD (4 * HW_MIB) /* for large parts, where a lane has several pipes */
+#define SIBLING_LOAD (4 * HW_MIB) /* for large parts, where several pipes are in use */
 #define MIN_LOAD (32 * HW_KIB)
 #define PACED_LOAD (2 * HW_MIB) /* on one host; a network's answers take longer */
+/* No more pinned buffers are taken while the writes, or the reads, that hold one weigh this much.
+ */
+#define PINNED_LOAD (6 * HW_MIB)
 #define HOST_BYTES HW_MIB
 #define HOST_SEGMENTS 2048
 #define GPU_BYTES (2 * HW_MIB)
@@ -22,6 +27,8 @@
 #define SLOT_SEGMENTS (1u << 17)
 /* Smaller parts keep to a lane's first pipe, where they share system calls. */
 #define SPREAD_BYTES (128 * HW_KIB)
+/* But they overflow into others on a path that holds more than this. */
+#define LONG_PATH_BYTES (2 * HW_MIB)
 
 /* One batch on its way through the stage. */
 struct job {
@@ -30,6 +37,7 @@ struct job {
     uint64_t bytes;
     uint64_t load;
     uint64_t passed; /* the load that has gone ahead of it for a higher priority */
+    struct hw_window_stamp stamp;
     struct hw_bounce bounce;
     unsigned slot;
     uint32_t serial; /* see hw_request */
@@ -43,6 +51,10 @@ TAILQ_HEAD(jobs, job);
 
 struct initiator_end {
     struct hw_stage stage;
+    struct initiator_end *first; /* of the chain. Its next two members serve the whole lane */
+    struct hw_window window;     /* counts load as bytes */
+    struct hw_pipe_count pipe_count;
+
     struct jobs unsent;
     struct jobs sent;
     struct jobs landing; /* answered reads that the GPU still scatters */
@@ -59,7 +71,7 @@ struct initiator_end {
     struct hw_iov_iter out;
 
     /* How far the answer to the first job of `sent` has come. */
-    enum { HEAR_ANSWER, HEAR_PADDING, HEAR_PAYLOAD, HEAR_REASON } hearing;
+    enum { HEAR_ANSWER, HEAR_PADDING, HEAR_DESTINATION, HEAR_PAYLOAD, HEAR_REASON } hearing;
     struct hw_answer answer;
     size_t padding;
     struct hw_iov_iter in;
@@ -88,32 +100,87 @@ static uint64_t load_of(const struct hw_stage *stage)
     return ((const struct initiator_end *)stage)->load;
 }
 
-/* With more requests unanswered, the target could forget a finish. */
-static bool has_room(const struct hw_stage *stage, enum hw_room room, uint64_t usual)
+static bool crosses_network(const struct hw_stage *stage)
 {
-    uint64_t paced = stage->io.lane->conn->engine->ops->same_host_only ? PACED_LOAD : usual / 2;
-    uint64_t most = room == HW_ROOM_PACED ? paced : room == HW_ROOM_USUAL ? usual : 2 * MAX_LOAD;
+    return !stage->io.lane->conn->engine->ops->same_host_only;
+}
 
-    return load_of(stage) < most &&
-           ((const struct initiator_end *)stage)->count < HW_STAGE_MAX_SERIALS;
+/* `usual` is the limit on a short path, and the window is shared by `pipes` pipes. */
+static bool has_room(const struct hw_stage *stage, enum hw_room room, uint64_t usual,
+                     unsigned pipes)
+{
+    const struct initiator_end *end = (const struct initiator_end *)stage;
+    uint64_t paced = crosses_network(stage) ? usual / 2 : PACED_LOAD;
+    uint64_t share = hw_window_bytes(&end->first->window, room == HW_ROOM_PACED) / pipes;
+    uint64_t most = room == HW_ROOM_PACED   ? hw_max(paced, share)
+                    : room == HW_ROOM_USUAL ? hw_max(usual, share)
+                                            : hw_max(MAX_LOAD, share) + MAX_LOAD;
+
+    /* With more requests unanswered, the target could forget a finish. */
+    return end->load < most && end->count < HW_STAGE_MAX_SERIALS;
+}
+
+/* Returns how many of the wanted pipes take batches now, and stores the least loaded of them. */
+static unsigned pipes_in_use(struct hw_stage *first, struct hw_stage **best)
+{
+    unsigned wanted = first->io.lane->pipes_wanted;
+    unsigned in_use = 1;
+
+    *best = first;
+    for (struct hw_stage *stage = first->next; stage && wanted > 1; stage = stage->next, wanted--) {
+        if (stage->io.lane->standby)
+            continue;
+        in_use++;
+        if (load_of(stage) < load_of(*best))
+            *best = stage;
+    }
+    return in_use;
+}
+
+/* Tells the engine how many pipes the lane should have, and which of them it should connect. */
+static void want_pipes(struct initiator_end *first)
+{
+    struct hw_lane *lane = first->stage.io.lane;
+
+    if (first->load < HOST_BYTES && !lane->pipes_wanted)
+        return;
+    lane->pipes_wanted = hw_pipe_count_wanted(&first->pipe_count, &first->window);
+    for (unsigned left = lane->pipes_wanted; lane && left; lane = lane->sibling, left--)
+        lane->wanted |= lane->standby;
 }
 
 struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_room room)
 {
-    struct hw_stage *best = first;
-    uint64_t most = first->next ? SIBLING_LOAD : MAX_LOAD;
+    struct initiator_end *end = (struct initiator_end *)first;
+    bool is_small = bytes < SPREAD_BYTES;
+    struct hw_stage *best;
 
     if (hw_stage_has_slots(first))
-        return ((struct initiator_end *)first)->count < HW_STAGING_SLOTS ? first : NULL;
-    if (bytes < SPREAD_BYTES && room != HW_ROOM_SPARE && has_room(first, room, MAX_LOAD))
+        return end->count < HW_STAGING_SLOTS ? first : NULL;
+    if (is_small && room != HW_ROOM_SPARE &&
+        has_room(first, room, MAX_LOAD, pipes_in_use(first, &best)))
         return first;
-    for (struct hw_stage *stage = first->next; stage; stage = stage->next) {
-        if (stage->io.lane->standby)
-            stage->io.lane->wanted |= bytes >= SPREAD_BYTES && load_of(best) >= HOST_BYTES;
-        else if (load_of(stage) < load_of(best))
-            best = stage;
-    }
-    return has_room(best, room, most) ? best : NULL;
+    if (end->pipe_count.most > 1 &&
+        (!is_small || hw_window_path_bytes(&end->window) > LONG_PATH_BYTES))
+        want_pipes(end);
+
+    unsigned pipes = pipes_in_use(first, &best);
+    uint64_t usual = first->io.lane->pipes_wanted > 1 ? SIBLING_LOAD : MAX_LOAD;
+
+    return has_room(best, room, usual, pipes) ? best : NULL;
+}
+
+/* Learns about the path from a job that the target has carried out. */
+static void measure(struct initiator_end *first, const struct job *job)
+{
+    unsigned pipes = pipes_in_use(&first->stage, &(struct hw_stage *){NULL});
+    int64_t now = hw_now();
+
+    hw_window_measure(&first->window, &job->stamp, job->load, pipes, now);
+    first->stage.io.lane->round_trip_ns = first->window.round_trip_ns;
+    if (job->bytes >= SPREAD_BYTES && first->stage.io.lane->pipes_wanted)
+        hw_pipe_count_measure(&first->pipe_count, &first->window, &job->stamp, job->bytes, pipes,
+                              now);
 }
 
 static enum hw_priority priority_of(const struct job *job)
@@ -158,6 +225,8 @@ void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight)
         job->slot = (unsigned)__builtin_ctz(~end->slots);
         end->slots |= 1u << job->slot;
     }
+    if (crosses_network(stage))
+        job->stamp = hw_window_send(&end->first->window, job->load, hw_now());
     enqueue(end, job);
     stage->io.lane->wanted = true;
     end->count++;
@@ -173,6 +242,8 @@ static void complete(struct initiator_end *end, struct jobs *list, struct job *j
     TAILQ_INSERT_HEAD(&end->spare, job, entry);
     end->count--;
     end->load -= job->load;
+    if (crosses_network(&end->stage))
+        hw_window_end(&end->first->window, job->load);
     end->slots &= ~(1u << job->slot);
     end->stage.worked = true;
 }
@@ -186,30 +257,45 @@ static int start_gpu(struct initiator_end *end, struct job *job)
                            batch->sm_budget);
 }
 
+static int get_bounce(struct initiator_end *end, struct job *job)
+{
+    const struct hw_plan *plan = &job->inflight->part->plan;
+
+    job->bounce.peer_device = plan->remote[0]->device;
+    return hw_bounce_get(&end->stage, &job->bounce, plan->local[0]->device, job->bytes, job->slot);
+}
+
+/* Only the target's answer can tell that such a job has stopped, or what became of it. */
+static bool needs_answer(const struct job *job)
+{
+    return job->begun && job->inflight->batch.write;
+}
+
 /*
  * Gets a job ready to leave. HAUL_PENDING while it waits for a buffer, or the GPU gathers for it.
+ * `pinned` is the load of the jobs before it that hold a buffer.
+ *
+ * A pinned buffer is held only while its bytes enter or leave the pipe, and not while they travel.
+ * So a long path needs no more of them, and a write that is sent again is gathered again.
  */
-static int prepare(struct initiator_end *end, struct job *job)
+static int prepare(struct initiator_end *end, struct job *job, uint64_t pinned)
 {
-    const struct hw_inflight *inflight = job->inflight;
+    const struct hw_batch *batch = &job->inflight->batch;
     const char *refused = end->stage.io.lane->refused;
     int status = hw_bounce_poll(&end->stage, &job->bounce);
 
     if (status)
         return status;
-    /* Only the target's answer can tell that such a write has stopped, or what became of it. */
-    if (job->begun && inflight->batch.write)
-        return HAUL_OK;
-    if (inflight->batch.aborted)
+    if (batch->aborted && !needs_answer(job))
         return hw_fail(HAUL_ECANCELED, "it was cancelled");
-    if (refused)
+    if (refused && !needs_answer(job))
         return hw_fail(HAUL_ENOPATH, "%s", refused);
     if (!job->bounced || hw_bounce_is_held(&job->bounce))
         return HAUL_OK;
-    job->bounce.peer_device = inflight->part->plan.remote[0]->device;
-    status = hw_bounce_get(&end->stage, &job->bounce, inflight->part->plan.local[0]->device,
-                           inflight->bytes, job->slot);
-    if (status || !inflight->batch.write)
+    if (!hw_stage_has_slots(&end->stage) && (!batch->write || pinned >= PINNED_LOAD))
+        return batch->write ? HAUL_PENDING : HAUL_OK;
+    status = get_bounce(end, job);
+    if (status || !batch->write)
         return status;
     status = start_gpu(end, job);
     return status ? status : HAUL_PENDING;
@@ -217,13 +303,18 @@ static int prepare(struct initiator_end *end, struct job *job)
 
 static void prepare_unsent(struct initiator_end *end)
 {
-    struct job *job = TAILQ_FIRST(&end->unsent);
+    uint64_t pinned = 0;
     struct job *next;
 
-    for (job = job && end->sending ? TAILQ_NEXT(job, entry) : job; job; job = next) {
+    for (struct job *job = TAILQ_FIRST(&end->unsent); job; job = next) {
         next = TAILQ_NEXT(job, entry);
-        job->status = prepare(end, job);
-        if (job->status < 0)
+        if (!end->sending || job != TAILQ_FIRST(&end->unsent))
+            job->status = prepare(end, job, pinned);
+        if (job->status >= 0)
+            pinned += hw_bounce_is_held(&job->bounce) ? job->load : 0;
+        else if (needs_answer(job))
+            hw_conn_fail(end->stage.io.lane->conn, job->status);
+        else
             complete(end, &end->unsent, job, job->status);
     }
 }
@@ -350,6 +441,8 @@ static bool send_job(struct initiator_end *end, struct job *job)
     end->sending = SEND_PAYLOAD;
     if (sends_payload(end, job) && !hw_io_gather(io, &end->out))
         return false;
+    if (sends_payload(end, job))
+        hw_bounce_put(&job->bounce);
     end->sending = SEND_NOTHING;
     TAILQ_REMOVE(&end->unsent, job, entry);
     TAILQ_INSERT_TAIL(&end->sent, job, entry);
@@ -363,9 +456,17 @@ static bool expects_payload(const struct initiator_end *end, const struct job *j
     return !is_write && !hw_stage_has_slots(&end->stage) && !job->has_payload;
 }
 
+/* Ends a read's batch now. Its answer is dropped when it comes. */
+static void abandon(struct initiator_end *end, struct job *job, int status)
+{
+    hw_batch_done(&job->inflight->batch, status);
+    job->inflight = NULL;
+    end->stage.worked = true;
+}
+
 /*
  * A read's bytes reach memory only through this end, so one that is stopped need not wait for a
- * target that may be frozen: its batch ends now, and its answer is dropped when it comes.
+ * target that may be frozen.
  */
 static void abandon_stopped_reads(struct initiator_end *end)
 {
@@ -377,9 +478,7 @@ static void abandon_stopped_reads(struct initiator_end *end)
         if (job->inflight && job->inflight->batch.aborted && !job->inflight->batch.write) {
             if (job == TAILQ_FIRST(&end->sent))
                 hw_io_cancel_zcopy(&end->stage.io, &end->in);
-            hw_batch_done(&job->inflight->batch, hw_fail(HAUL_ECANCELED, "it was cancelled"));
-            job->inflight = NULL;
-            end->stage.worked = true;
+            abandon(end, job, hw_fail(HAUL_ECANCELED, "it was cancelled"));
         }
     }
 }
@@ -393,6 +492,8 @@ static bool conclude(struct initiator_end *end, struct job *job, int status)
     if (!status && expects_payload(end, job))
         return hw_stage_violation(&end->stage, "answer");
     end->breaking_since = 0;
+    if (!status && crosses_network(&end->stage))
+        measure(end->first, job);
     if (scatters)
         status = batch->aborted ? hw_fail(HAUL_ECANCELED, "it was cancelled") : start_gpu(end, job);
     if (job->bounce.running) {
@@ -415,8 +516,28 @@ static bool hear_answer(struct initiator_end *end, struct job *job)
     if (end->answer.payload && (end->answer.payload != job->bytes || !expects_payload(end, job)))
         return hw_stage_violation(&end->stage, "answer");
     end->padding = hw_stage_padding(io->in.position, end->answer.payload);
-    end->in = memory_of(job);
     end->hearing = end->answer.payload ? HEAR_PADDING : HEAR_REASON;
+    return true;
+}
+
+/* Finds the memory for a read's payload. False while the GPU has too many buffers to scatter. */
+static bool find_destination(struct initiator_end *end, struct job *job)
+{
+    if (job->inflight && job->bounced && !hw_bounce_is_held(&job->bounce)) {
+        const struct job *landing;
+        uint64_t pinned = 0;
+
+        TAILQ_FOREACH(landing, &end->landing, entry)
+            pinned += landing->load;
+        if (pinned >= PINNED_LOAD)
+            return false;
+
+        int status = get_bounce(end, job);
+
+        if (status)
+            abandon(end, job, status);
+    }
+    end->in = memory_of(job);
     return true;
 }
 
@@ -433,6 +554,11 @@ static bool hear(struct initiator_end *end, struct job *job)
         return hear_answer(end, job);
     case HEAR_PADDING:
         if (!hw_io_get(io, NULL, end->padding))
+            return false;
+        end->hearing = HEAR_DESTINATION;
+        return true;
+    case HEAR_DESTINATION:
+        if (!find_destination(end, job))
             return false;
         end->hearing = HEAR_PAYLOAD;
         return true;
@@ -567,7 +693,7 @@ static void initiator_free(struct hw_stage *stage)
     free(end);
 }
 
-struct hw_stage *hw_stage_initiator_new(void)
+struct hw_stage *hw_stage_initiator_new(const struct hw_lane *lane, struct hw_stage *first)
 {
     static const struct hw_stage_role role = {initiator_step,    initiator_is_busy, initiator_stop,
                                               initiator_restart, initiator_trim,    initiator_free};
@@ -576,6 +702,9 @@ struct hw_stage *hw_stage_initiator_new(void)
     if (!end)
         return NULL;
     end->stage.role = &role;
+    end->first = first ? (struct initiator_end *)first : end;
+    end->window.round_trip_ns = lane->round_trip_ns;
+    end->pipe_count = (struct hw_pipe_count){.least = lane->min_pipes, .most = lane->max_pipes};
     TAILQ_INIT(&end->unsent);
     TAILQ_INIT(&end->sent);
     TAILQ_INIT(&end->landing);

@@ -22,6 +22,6 @@ void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight);
 /* The target has carried out that finish, so its transfer is good even if no answer comes. */
 void hw_stage_note_landed(struct hw_stage *stage, uint32_t serial);
 /* NULL without memory. */
-struct hw_stage *hw_stage_initiator_new(void);
+struct hw_stage *hw_stage_initiator_new(const struct hw_lane *lane, struct hw_stage *first);
 
 #endif

@@ -14,19 +14,24 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/stage_target.h"
 
-/* One for the lane queue's lane, and one for each of its siblings. False without memory. */
+/* Gives the lane queue's pipe, and each of its siblings, a stage if it has none yet. */
 static bool make_stages(struct hw_lane_queue *lane_queue)
 {
     struct hw_session *session = lane_queue->channel->session;
     struct hw_stage **stage = &lane_queue->stage;
 
-    for (struct hw_lane *lane = lane_queue->lane; lane; lane = lane->sibling) {
-        *stage = session->is_initiator ? hw_stage_initiator_new() : hw_stage_target_new();
-        if (!*stage)
+    for (struct hw_lane *lane = lane_queue->lane; lane;
+         lane = lane->sibling, stage = &(*stage)->next) {
+        if (*stage)
+            continue;
+        *stage = session->is_initiator ? hw_stage_initiator_new(lane, lane_queue->stage)
+                                       : hw_stage_target_new();
+        if (!*stage) {
+            hw_conn_fail(lane->conn, hw_no_memory("staging"));
             return false;
+        }
         (*stage)->session = session;
         (*stage)->io.lane = lane;
-        stage = &(*stage)->next;
     }
     return true;
 }
@@ -182,10 +187,8 @@ void hw_conn_ready(struct hw_conn *conn)
         lane_queue->channel = channel;
         for (int priority = 0; priority < HW_PRIORITIES; priority++)
             TAILQ_INIT(&lane_queue->queues[priority]);
-        if (lane_queue->lane->pipe && !make_stages(lane_queue)) {
-            hw_conn_fail(conn, hw_no_memory("staging"));
+        if (lane_queue->lane->pipe && !make_stages(lane_queue))
             return;
-        }
     }
     channel->state = HW_CHANNEL_READY;
     channel->was_ready = true;
@@ -201,7 +204,7 @@ static bool step_stages(struct hw_channel *channel)
     bool worked = false;
 
     for (unsigned i = 0; i < channel->conn.lane_count && channel->state == HW_CHANNEL_READY; i++)
-        if (channel->lane_queues[i].stage)
+        if (channel->lane_queues[i].stage && make_stages(&channel->lane_queues[i]))
             worked |= hw_stage_step(channel->lane_queues[i].stage);
     channel->moved |= worked;
     return worked;

@@ -60,8 +60,8 @@ struct target_end {
     struct job jobs[JOBS];
     unsigned first; /* the job to answer next */
     unsigned count; /* how many have arrived whole; the job after those is arriving */
-    uint32_t
-        done_serials[HW_STAGE_MAX_SERIALS]; /* serials whose finish was carried out, by remainder */
+    /* The serials whose finish was carried out, each at its remainder. NULL until one has come. */
+    uint32_t *done_serials;
 };
 
 static void fail(struct job *job, int status)
@@ -211,6 +211,12 @@ static bool get_request(struct target_end *end, struct job *job)
     if (!request_is_sound(&end->stage, request))
         return hw_stage_violation(&end->stage, "request");
 
+    if (request->serial && !end->done_serials &&
+        !(end->done_serials = calloc(HW_STAGE_MAX_SERIALS, sizeof(*end->done_serials)))) {
+        hw_conn_fail(end->stage.io.lane->conn, hw_no_memory("a staged request"));
+        return false;
+    }
+
     bool repeated = request->serial &&
                     end->done_serials[request->serial % HW_STAGE_MAX_SERIALS] == request->serial;
 
@@ -352,7 +358,7 @@ size_t hw_stage_list_finishes(const struct hw_stage *stage, uint32_t serials[HW_
     const struct target_end *end = (const struct target_end *)stage;
     size_t count = 0;
 
-    for (size_t i = 0; i < HW_STAGE_MAX_SERIALS; i++)
+    for (size_t i = 0; end->done_serials && i < HW_STAGE_MAX_SERIALS; i++)
         if (end->done_serials[i])
             serials[count++] = end->done_serials[i];
     return count;
@@ -541,6 +547,7 @@ static void target_trim(struct hw_stage *stage)
 static void target_free(struct hw_stage *stage)
 {
     target_trim(stage);
+    free(((struct target_end *)stage)->done_serials);
     free(stage);
 }
 

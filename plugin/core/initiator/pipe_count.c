@@ -1,0 +1,121 @@
+/* Chooses how many of a lane's pipes are used, from the path's size and by trial. */
+#include "plugin/core/initiator/pipe_count.h"
+
+/* Half of what a socket has in flight at Linux's default limits, so a full one leads to more. */
+#define BYTES_PER_PIPE (1536 * HW_KIB)
+
+/*
+ * A new socket takes some 15 round trips to reach its rate, so adding a few at a time would take
+ * seconds on a long path. A young lane therefore assumes 10 Gb/s. It opens only YOUNG_PIPES for
+ * that, until answers show that the path is not slow.
+ */
+#define YOUNG_ROUND_TRIPS 64
+#define YOUNG_BYTES_PER_NS 1.25
+#define YOUNG_PIPES 8
+#define YOUNG_BYTES_PER_PIPE (64 * HW_KIB)
+
+/* A sample has at least this much of each. */
+#define SAMPLE_BATCHES_PER_PIPE 6
+#define SAMPLE_ROUND_TRIPS 12
+#define SAMPLE_NS (20 * HW_MS)
+
+/* A trial wins if its rate is above that many times the usual one. */
+#define MORE_WINS 1.1
+#define FEWER_WIN 0.95
+/* In samples, after a trial that lost. */
+#define MIN_PAUSE 16
+#define MAX_PAUSE 64
+
+/* The number below which no trial goes. */
+static unsigned needed(const struct hw_pipe_count *count, const struct hw_window *window)
+{
+    uint64_t path = hw_window_path_bytes(window);
+    uint64_t pipes = 1 + path / BYTES_PER_PIPE;
+
+    if (count->busy_ns < YOUNG_ROUND_TRIPS * window->round_trip_ns) {
+        uint64_t assumed = (uint64_t)(YOUNG_BYTES_PER_NS * (double)window->round_trip_ns);
+
+        pipes = hw_max(
+            pipes, hw_min(1 + assumed / BYTES_PER_PIPE, YOUNG_PIPES + path / YOUNG_BYTES_PER_PIPE));
+    }
+    return (unsigned)hw_min(hw_max(pipes, count->least), count->most);
+}
+
+unsigned hw_pipe_count_wanted(const struct hw_pipe_count *count, const struct hw_window *window)
+{
+    return (unsigned)hw_max(count->trial ? count->trial : count->kept, needed(count, window));
+}
+
+/* Returns false if there is no other number in the present direction. */
+static bool begin_trial(struct hw_pipe_count *count, unsigned floor)
+{
+    unsigned usual = (unsigned)hw_max(count->kept, floor);
+    unsigned other =
+        (unsigned)(count->tries_fewer ? hw_max(usual / 2, floor) : hw_min(2 * usual, count->most));
+
+    count->trial = other == usual ? 0 : other;
+    count->sample.settled = !count->trial;
+    return count->trial;
+}
+
+static void end_trial(struct hw_pipe_count *count, double rate, unsigned floor)
+{
+    /* The engine may not have got the pipes that were wanted. */
+    bool won = count->tries_fewer
+                   ? rate > FEWER_WIN * count->kept_rate
+                   : rate > MORE_WINS * count->kept_rate && count->sample.pipes > count->kept_pipes;
+
+    if (won) {
+        count->kept = count->trial;
+        count->kept_rate = rate;
+        count->kept_pipes = count->sample.pipes;
+        count->backoff = 0;
+        if (begin_trial(count, floor))
+            return;
+    }
+    count->trial = 0;
+    count->sample.settled = false;
+    count->tries_fewer = !count->tries_fewer;
+    count->pause = count->backoff =
+        (unsigned)hw_min(hw_max(2 * count->backoff, MIN_PAUSE), MAX_PAUSE);
+}
+
+/* A busy CPU only ever lowers a sample, so a low one counts for less than a high one. */
+static void note_usual_rate(struct hw_pipe_count *count, double rate, unsigned floor)
+{
+    bool replaces = rate > count->kept_rate || count->sample.pipes != count->kept_pipes;
+
+    count->kept_rate = replaces ? rate : (3 * count->kept_rate + rate) / 4;
+    count->kept_pipes = count->sample.pipes;
+    if (count->pause)
+        count->pause--;
+    else if (!begin_trial(count, floor))
+        count->tries_fewer = !count->tries_fewer;
+}
+
+void hw_pipe_count_measure(struct hw_pipe_count *count, const struct hw_window *window,
+                           const struct hw_window_stamp *stamp, uint64_t bytes, unsigned pipes,
+                           int64_t now)
+{
+    int64_t elapsed = now - (int64_t)hw_max(count->answered_at, stamp->sent_at);
+
+    count->answered_at = now;
+    count->busy_ns += elapsed;
+    if (pipes != count->sample.pipes)
+        count->sample = (typeof(count->sample)){.pipes = pipes};
+    count->sample.batches++;
+    count->sample.bytes += bytes;
+    count->sample.ns += elapsed;
+
+    /* Pipes tend to answer together, so a sample ends only when each has had its turn. */
+    if (count->sample.batches < SAMPLE_BATCHES_PER_PIPE * pipes || count->sample.batches % pipes ||
+        count->sample.ns < (int64_t)hw_max(SAMPLE_ROUND_TRIPS * window->round_trip_ns, SAMPLE_NS))
+        return;
+
+    double rate = (double)count->sample.bytes / (double)count->sample.ns;
+    bool settled = count->sample.settled;
+
+    count->sample = (typeof(count->sample)){.pipes = pipes, .settled = true};
+    if (settled)
+        (count->trial ? end_trial : note_usual_rate)(count, rate, needed(count, window));
+}
