@@ -28,7 +28,7 @@ int hw_call_agent_create(const struct haul_agent_params *given, haul_agent_t *ha
 int hw_call_agent_destroy(haul_agent_t handle)
 {
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
-    int status = agent ? hw_notify_flush(agent, &agent->streams.delayed.count) : HAUL_ESTALE;
+    int status = agent ? hw_notify_flush(agent, &agent->delayed.count) : HAUL_ESTALE;
 
     return hw_done(agent, status ? status : hw_agent_destroy(agent, hw_teams_close));
 }

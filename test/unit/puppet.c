@@ -224,7 +224,7 @@ void puppet_open(bool initiator)
         share_regions();
     } else {
         must(!hw_accept(&request, puppet.agent), "admit the peer");
-        puppet.session = hw_peer_table_next(puppet.agent, &cursor);
+        puppet.session = hw_peer_table_next(puppet.agent, HW_ALL_PEERS, &cursor);
         hw_target_of(puppet.session)->deadline.at = INT64_MAX;
     }
     puppet_run();

@@ -1,6 +1,8 @@
 /* The waits for counters and marks, and the start of a CUDA stream's wait. */
 #include "plugin/core/entry/await.h"
 
+#include <inttypes.h>
+
 #include "plugin/base/error.h"
 #include "plugin/core/entry/post.h"
 #include "plugin/core/progress/wait.h"
@@ -124,98 +126,115 @@ int hw_mark_wait(struct hw_agent *agent, haul_mark_t mark, int64_t timeout_ns)
     return goal.status;
 }
 
-/*
- * Holds the stream. It takes over the event `failure`, which is NULL if there was no memory for it,
- * and `counter`, which is NULL for a transfer.
- */
-static int begin(struct hw_agent *agent, const struct haul_hold_params *params,
-                 struct hw_event *failure, int64_t deadline, struct hw_counter *counter,
-                 struct hw_stream_wait **out)
-{
-    struct hw_stream_wait *wait = failure ? calloc(1, sizeof(*wait)) : NULL;
-    int status = HAUL_OK;
+/* A held stream. Only one that waits for a counter uses `waiter`. */
+struct stream_wait {
+    struct hw_counter_waiter waiter;
+    struct hw_agent *agent;
+    struct hw_stream_hold hold;
+};
 
-    if (!wait) {
-        hw_event_free(failure);
-        if (counter)
-            hw_counter_close(counter);
-        return hw_no_memory("a stream's wait");
+/* Returns a wait with the event for its failure, or NULL without memory. `session` may be NULL. */
+static struct stream_wait *new_wait(struct hw_agent *agent, struct hw_session *session,
+                                    uint64_t user_data)
+{
+    struct stream_wait *wait = calloc(1, sizeof(*wait));
+
+    if (!wait || !(wait->hold.failure = hw_event_new(HAUL_EVENT_STREAM_FAILED, session, NULL, 0))) {
+        free(wait);
+        return NULL;
     }
-    if (counter) {
-        wait->counter = *counter;
-        status = hw_stream_wait_watch(wait);
-    }
-    if (!status)
-        status = hw_stream_hold_begin(agent, &wait->hold, params, failure, deadline);
-    if (status) {
-        hw_event_free(failure);
-        hw_stream_wait_free(wait);
-        return status;
-    }
-    *out = wait;
-    return HAUL_OK;
+    wait->agent = agent;
+    wait->hold.failure->public.user_data = user_data;
+    return wait;
+}
+
+/* Frees a wait whose stream could not be held. Returns `status`. */
+static int abandon(struct stream_wait *wait, int status)
+{
+    if (wait)
+        hw_event_free(wait->hold.failure);
+    free(wait);
+    return status;
+}
+
+static void release_stream(int status, const char *reason, void *arg)
+{
+    struct stream_wait *wait = arg;
+
+    hw_stream_hold_release(wait->agent, &wait->hold, status, reason);
+    free(wait);
 }
 
 int hw_stream_wait_xfer(struct hw_xfer *xfer, const struct haul_hold_params *params)
 {
     struct hw_session *session = xfer->session;
-    struct hw_stream_wait *wait;
 
     if (xfer->status == HW_XFER_NEW)
         return hw_xfer_result(xfer);
 
-    struct hw_event *failure = hw_event_new(HAUL_EVENT_STREAM_FAILED, session, NULL, 0);
+    struct stream_wait *wait = new_wait(session->agent, session, xfer->post.user_data);
+    struct hw_callback *callback = wait ? hw_callback_new(release_stream, wait) : NULL;
 
-    if (failure) {
-        failure->public.xfer = xfer->object.handle;
-        failure->public.user_data = xfer->post.user_data;
+    if (!callback)
+        return abandon(wait, hw_no_memory("a stream's wait"));
+    wait->hold.failure->public.xfer = xfer->object.handle;
+
+    int status = hw_stream_hold_begin(session->agent, &wait->hold, params, HW_NEVER);
+
+    if (status) {
+        free(callback);
+        return abandon(wait, status);
     }
-
-    int status = begin(session->agent, params, failure, INT64_MAX, NULL, &wait);
-
-    if (status)
-        return status;
     hw_session_lock(session);
     status = xfer->status;
-    if (status == HAUL_PENDING)
-        LIST_INSERT_HEAD(&xfer->streams, wait, entry);
-    else
-        hw_stream_wait_end(session->agent, wait, status < 0 ? status : HAUL_OK,
-                           hw_xfer_reason(xfer));
+    if (status == HAUL_PENDING) {
+        callback->next = xfer->callbacks;
+        xfer->callbacks = callback;
+    } else {
+        hw_callbacks_run(callback, status < 0 ? status : HAUL_OK, hw_xfer_reason(xfer));
+    }
     hw_session_unlock(session);
     return HAUL_OK;
+}
+
+static bool poll_stream(struct hw_counter_waiter *waiter, int64_t now)
+{
+    struct stream_wait *wait = (struct stream_wait *)waiter;
+    uint64_t value = 0;
+    int status = wait->hold.released ? HAUL_OK : hw_counter_waiter_test(waiter, &value);
+
+    /* A value that looks large enough is not yet read, or not yet there. */
+    if (status == HAUL_PENDING && now >= wait->hold.deadline && value < waiter->value)
+        status = hw_fail(HAUL_ETIMEDOUT, "the counter stands at %" PRIu64 ", short of %" PRIu64,
+                         value, waiter->value);
+    if (status != HAUL_PENDING)
+        hw_stream_hold_release(wait->agent, &wait->hold, status, hw_error());
+    return status != HAUL_PENDING;
+}
+
+static void end_stream(struct hw_counter_waiter *waiter)
+{
+    free(waiter);
 }
 
 int hw_stream_wait_counter(struct hw_agent *agent, const struct haul_hold_params *params,
                            int64_t timeout_ns)
 {
-    struct hw_streams *streams = &agent->streams;
-    struct hw_stream_wait *wait;
-    struct hw_counter counter;
-    int64_t now = hw_now();
-    int status = hw_counter_open(agent, params->counter, &counter);
+    struct stream_wait *wait = new_wait(agent, NULL, (uintptr_t)params->counter);
+
+    if (!wait)
+        return hw_no_memory("a stream's wait");
+    wait->waiter = (struct hw_counter_waiter){poll_stream, end_stream, .value = params->value};
+
+    int status = hw_counter_waiter_open(agent, params->counter, &wait->waiter);
 
     if (status)
-        return status;
-
-    struct hw_event *failure = hw_event_new(HAUL_EVENT_STREAM_FAILED, NULL, NULL, 0);
-
-    if (failure)
-        failure->public.user_data = counter.address;
-    status = begin(agent, params, failure,
-                   timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns, &counter, &wait);
-    if (status)
-        return status;
-    wait->value = params->value;
-
-    pthread_mutex_lock(&streams->lock);
-    if (streams->stopped) {
-        hw_stream_wait_end(agent, wait, HAUL_ECANCELED, "the agent was destroyed");
-    } else {
-        LIST_INSERT_HEAD(&streams->waits, wait, entry);
-        streams->any = true;
+        return abandon(wait, status);
+    status = hw_stream_hold_begin(agent, &wait->hold, params, hw_time_after(hw_now(), timeout_ns));
+    if (status) {
+        hw_counter_waiter_close(&wait->waiter);
+        return abandon(wait, status);
     }
-    pthread_mutex_unlock(&streams->lock);
-    hw_loop_interrupt(&agent->loop);
+    hw_counter_waiter_start(agent, &wait->waiter);
     return HAUL_OK;
 }

@@ -117,7 +117,7 @@ int hw_cue_expect(struct hw_cue *cue, void *stream, struct hw_session *session, 
 
     int status = hw_round_begin(cue, stream, 0, &round);
 
-    return status ? status : hw_expect(round, session, counter, base);
+    return status ? status : hw_round_expect(round, session, counter, base);
 }
 
 int hw_cue_launch(struct hw_cue *cue, void *stream, uint32_t layers, bool hold)

@@ -15,11 +15,12 @@
 #include "plugin/core/entry/register.h"
 #include "plugin/core/entry/report.h"
 #include "plugin/core/progress/loop.h"
-#include "plugin/core/progress/remap.h"
+#include "plugin/core/progress/revocation.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/thread.h"
 #include "plugin/core/progress/wait.h"
 #include "plugin/core/state/notification.h"
+#include "plugin/core/state/region.h"
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
@@ -124,12 +125,16 @@ static void stop(struct hw_agent *agent)
     close_listener(agent);
     hw_progress_thread_stop(agent);
     hw_loop_stop(agent);
-    hw_streams_stop(agent);
+    hw_delayed_stop(&agent->delayed);
+    /* All streams go on first, since the read of a counter may be stuck behind any of them. */
+    hw_watchdog_stop(agent);
+    hw_counter_waiters_stop(agent);
     hw_leases_stop(&agent->leases);
     hw_xfers_retire(agent);
     hw_peers_retire(agent);
     hw_regions_retire(agent);
     hw_remaps_stop(agent);
+    hw_revocations_stop(agent);
     pthread_mutex_lock(&agent->describe_lock);
     hw_engines_stop(agent);
     pthread_mutex_unlock(&agent->describe_lock);
@@ -150,6 +155,31 @@ static void free_agent(struct hw_object *object)
     free(agent);
 }
 
+static void init(struct hw_agent *agent)
+{
+    struct hw_loop *loop = &agent->loop;
+
+    pthread_mutex_init(&agent->register_lock, NULL);
+    pthread_mutex_init(&agent->destroy_lock, NULL);
+    pthread_mutex_init(&agent->describe_lock, NULL);
+    pthread_mutex_init(&agent->counter_waiters.lock, NULL);
+    pthread_mutex_init(&agent->leases.lock, NULL);
+    pthread_mutex_init(&agent->peer_table.lock, NULL);
+    pthread_mutex_init(&agent->watchdog.lock, NULL);
+    for (int i = 0; i < HW_ENGINES; i++)
+        pthread_mutex_init(&agent->engines[i].lock, NULL);
+    hw_region_table_init(&agent->regions);
+    nt_advert_init(&agent->advert);
+    hw_events_init(&agent->events);
+    hw_delayed_init(&agent->delayed);
+    hw_loop_init(loop);
+    hw_loop_add_poller(loop, &agent->revocations.poller, hw_revocations_poll);
+    hw_loop_add_poller(loop, &agent->remaps.poller, hw_remaps_poll);
+    hw_loop_add_poller(loop, &agent->leases.poller, hw_leases_poll);
+    hw_loop_add_poller(loop, &agent->counter_waiters.poller, hw_counter_waiters_poll);
+    hw_loop_add_poller(loop, &agent->delayed.poller, hw_delayed_poll);
+}
+
 int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **out)
 {
     struct hw_agent *agent = aligned_alloc(_Alignof(struct hw_agent), sizeof(*agent));
@@ -165,19 +195,7 @@ int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **ou
         return status;
     }
     agent->flags = params->flags;
-    pthread_mutex_init(&agent->register_lock, NULL);
-    pthread_mutex_init(&agent->destroy_lock, NULL);
-    pthread_mutex_init(&agent->describe_lock, NULL);
-    pthread_mutex_init(&agent->expectations.lock, NULL);
-    for (int i = 0; i < HW_ENGINES; i++)
-        pthread_mutex_init(&agent->engines[i].lock, NULL);
-    hw_region_table_init(&agent->regions);
-    nt_advert_init(&agent->advert);
-    hw_peer_table_init(&agent->peer_table);
-    hw_leases_init(&agent->leases);
-    hw_events_init(&agent->events);
-    hw_streams_init(&agent->streams);
-    hw_loop_init(&agent->loop);
+    init(agent);
     hw_gpu_ref();
 
     status = start(agent, params);
@@ -203,8 +221,7 @@ static void leave_all(struct hw_agent *agent, bool drop_unsent)
 {
     struct hw_session *session;
 
-    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
-         hw_session_put(session))
+    FOR_EACH_SESSION(session, agent, HW_ALL_PEERS)
         hw_session_leave(session, drop_unsent);
 }
 
@@ -220,8 +237,7 @@ static int busy(struct hw_agent *agent)
     struct hw_session *session;
 
     hw_set_error("a peer or the GPU is still in the middle of a transfer");
-    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
-         hw_session_put(session)) {
+    FOR_EACH_SESSION(session, agent, HW_ALL_PEERS) {
         hw_session_lock(session);
         if (hw_notif_any_undelivered(session))
             hw_set_error("notifications have yet to reach \"%s\"", session->name);

@@ -86,8 +86,7 @@ static bool add_sessions(struct samples *samples, struct hw_agent *agent,
     samples->latencies = peer_table->past_latencies;
     pthread_mutex_unlock(&peer_table->lock);
     memcpy(totals, past, sizeof(past));
-    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
-         hw_session_put(session))
+    FOR_EACH_SESSION(session, agent, HW_ALL_PEERS)
         add_session(samples, session, totals);
     pthread_mutex_lock(&peer_table->lock);
     bool steady = !memcmp(past, peer_table->past, sizeof(past));

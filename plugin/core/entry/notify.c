@@ -75,7 +75,7 @@ int hw_notify_flush(struct hw_agent *agent, atomic_uint *delayed)
     if (hw_wait(agent, &(struct hw_wait){is_zero, delayed, agent->config.busy_ns}))
         return HAUL_OK;
     /* The agent's end fails its holds, and so the work behind them that the rest would announce. */
-    if (delayed == &agent->streams.delayed.count && hw_watchdog_has_holds(agent))
+    if (delayed == &agent->delayed.count && hw_watchdog_has_holds(agent))
         return HAUL_OK;
     return hw_fail(HAUL_EBUSY, "%u notifications still wait for their CUDA streams", *delayed);
 }

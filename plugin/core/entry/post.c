@@ -53,10 +53,10 @@ int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_pa
     if (params->flags & HAUL_XFER_SM_BUDGET && params->sm_budget == HW_SM_AUTO)
         xfer->sm_budget = HAUL_SM_UNLIMITED;
     xfer->status = HW_XFER_NEW;
-    xfer->revocations = session->agent->revocations;
+    xfer->closings = session->agent->closings;
     /* A paused region can still be found, and so can any in `allowed`: the post must look at them.
      */
-    xfer->revocations -= session->agent->paused_regions > 0 || allowed;
+    xfer->closings -= session->agent->closed_regions > 0 || allowed;
     xfer->allowed = allowed;
     xfer->signal_part = (struct hw_part){.plan.remote = &xfer->signal_extent, .xfer = xfer};
 

@@ -5,15 +5,13 @@
 
 #include "plugin/base/error.h"
 #include "plugin/base/mapping.h"
-#include "plugin/core/entry/revoke.h"
+#include "plugin/core/progress/revocation.h"
 #include "plugin/core/target/publish.h"
 #include "plugin/gpu/gpu.h"
 
 static void free_region(struct hw_region_ref *ref)
 {
-    struct hw_region *region = hw_region_of(&ref->extent);
-
-    free(region);
+    free(hw_region_of(&ref->extent));
 }
 
 static void drop_handle(struct hw_object *object)
@@ -25,33 +23,13 @@ static void drop_handle(struct hw_object *object)
     hw_object_put(&agent->object);
 }
 
-static void withdraw(struct hw_region *region)
-{
-    if (atomic_exchange(&region->revoked, true))
-        return;
-    region->agent->deregistering++;
-    /*
-     * The count rises after the region has left the table. So a prepare that found the region has
-     * read an older count, and its post checks the regions again.
-     */
-    hw_region_table_remove(&region->agent->regions, region->ref.extent.id);
-    region->agent->revocations++;
-}
-
-/*
- * Takes the region from the engines once no transfer uses it. False if another thread was faster.
- */
-static bool retire(struct hw_region *region)
+/* Ends a region that no transfer can be using, and retires its handle. */
+static void retire_unused(struct hw_region *region)
 {
     pthread_mutex_lock(&region->lock);
-    hw_region_unregister(region);
-    hw_region_pause(region, HW_SUSPENDED, false);
-    hw_region_pause(region, HW_REMAPPED, false);
-    if (region->arena)
-        hw_arena_drop(region->arena);
-    region->arena = NULL;
+    hw_region_set_state(region, HW_REGION_DEREGISTERED);
     pthread_mutex_unlock(&region->lock);
-    return hw_object_retire(&region->object);
+    hw_object_retire(&region->object);
 }
 
 /* A peer's write to a page that is mapped read-only would kill this process. */
@@ -141,6 +119,7 @@ static int new_region(struct hw_agent *agent, const struct hw_extent *extent,
                                          region->name + size,
                                          (uint32_t)params->metadata_length};
     region->agent = agent;
+    region->revocation.region = region;
     pthread_mutex_init(&region->lock, NULL);
 
     int status = hw_object_publish(&region->object, HW_REGION, &agent->object, drop_handle);
@@ -190,7 +169,7 @@ int hw_region_register(struct hw_agent *agent, const struct haul_region_params *
         region->movable = location.movable;
         status = add_to_table(agent, region);
         if (status)
-            retire(region);
+            retire_unused(region);
     }
     pthread_mutex_unlock(&agent->register_lock);
 
@@ -220,40 +199,32 @@ int hw_region_register_hidden(struct hw_agent *agent, void *address, uint64_t le
     return status;
 }
 
+/* Closes the region unless it is in `state` or a later one, and waits for its revocation. */
+static int revoke_region(struct hw_region *region, enum hw_region_state state)
+{
+    struct hw_revocation revocation = {HW_REVOCATION_REGION, .region = region};
+
+    pthread_mutex_lock(&region->lock);
+    if (region->state < state)
+        hw_region_set_state(region, state);
+    pthread_mutex_unlock(&region->lock);
+    return hw_revocation_wait(region->agent, &revocation, region->agent->config.busy_ns);
+}
+
 int hw_region_deregister(struct hw_region *region)
 {
-    withdraw(region);
+    int status = revoke_region(region, HW_REGION_DEREGISTERING);
 
-    int status = hw_revoke_region(region);
-
-    if (status)
-        return status;
-    if (!retire(region))
+    if (!status && !hw_object_retire(&region->object))
         return hw_fail(HAUL_ESTALE, "the region handle is stale");
-    region->agent->deregistering--;
-    return HAUL_OK;
+    return status;
 }
 
 int hw_region_suspend(struct hw_region *region)
 {
-    pthread_mutex_lock(&region->lock);
-    bool revoked = region->revoked;
-
-    region->suspending++;
-    if (!revoked)
-        hw_region_pause(region, HW_SUSPENDED, true);
-    pthread_mutex_unlock(&region->lock);
-
-    int status = revoked ? hw_fail(HAUL_ESTATE, "the region is being deregistered")
-                         : hw_revoke_region(region);
-
-    pthread_mutex_lock(&region->lock);
-    if (!status && !region->revoked)
-        hw_region_unregister(region);
-    region->half_suspended = status;
-    region->suspending--;
-    pthread_mutex_unlock(&region->lock);
-    return status;
+    if (hw_region_is_deregistered(region))
+        return hw_fail(HAUL_ESTATE, "the region is being deregistered");
+    return revoke_region(region, HW_REGION_SUSPENDING);
 }
 
 static int check_same_kind(const struct hw_region *region)
@@ -276,7 +247,7 @@ static int check_same_kind(const struct hw_region *region)
 
 int hw_region_resume(struct hw_region *region)
 {
-    if (!(region->pauses & 1u << HW_SUSPENDED))
+    if (hw_region_cause(region) != HW_SUSPENDED)
         return HAUL_OK;
 
     int status = check_same_kind(region);
@@ -284,10 +255,10 @@ int hw_region_resume(struct hw_region *region)
     if (status)
         return hw_fail(status, "cannot resume the region: %s", hw_error());
     pthread_mutex_lock(&region->lock);
-    if (region->suspending || region->half_suspended)
+    if (region->state == HW_REGION_SUSPENDING)
         status = hw_fail(HAUL_ESTATE, "region_suspend() has not succeeded yet");
-    else
-        hw_region_pause(region, HW_SUSPENDED, false);
+    else if (region->state == HW_REGION_SUSPENDED)
+        hw_region_set_state(region, HW_REGION_ACTIVE);
     pthread_mutex_unlock(&region->lock);
     return status;
 }
@@ -297,11 +268,7 @@ void hw_regions_retire(struct hw_agent *agent)
     struct hw_object *object = NULL;
 
     pthread_mutex_lock(&agent->register_lock);
-    while ((object = hw_object_next(&agent->object, HW_REGION, object))) {
-        struct hw_region *region = (struct hw_region *)object;
-
-        region->revoked = true;
-        retire(region);
-    }
+    while ((object = hw_object_next(&agent->object, HW_REGION, object)))
+        retire_unused((struct hw_region *)object);
     pthread_mutex_unlock(&agent->register_lock);
 }

@@ -76,8 +76,7 @@ int hw_peer_connect(struct hw_agent *agent, const char *address, int64_t timeout
                     haul_peer_t *peer)
 {
     struct hw_session *session = NULL;
-    int64_t now = hw_now();
-    int64_t deadline = timeout_ns > INT64_MAX - now ? INT64_MAX : now + timeout_ns;
+    int64_t deadline = hw_time_after(hw_now(), timeout_ns);
     struct rendezvous rendezvous = {
         agent, {.self = &agent->self, .purpose = NT_RENDEZVOUS, .epoll_fd = -1}, HAUL_PENDING};
 

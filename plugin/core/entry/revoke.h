@@ -6,7 +6,6 @@
 
 /* These take each session's lock. The first two say HAUL_EBUSY after the option busy_timeout. */
 
-int hw_revoke_region(struct hw_region *region);
 int hw_revoke_peer(struct hw_agent *agent, uint64_t peer_id);
 int hw_restore_peer(struct hw_agent *agent, uint64_t peer_id);
 /* HAUL_EBUSY if the lease has not ended within the timeout. An event then tells when it has. */

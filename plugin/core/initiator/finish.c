@@ -197,7 +197,6 @@ void hw_finish(struct hw_xfer *xfer)
     xfer->status = xfer->error;
     if (round)
         hw_round_end(round, xfer->error, hw_xfer_reason(xfer));
-    hw_streams_release(agent, &xfer->streams, xfer->error, hw_xfer_reason(xfer));
     hw_callbacks_run(xfer->callbacks, xfer->error, xfer->error ? hw_xfer_reason(xfer) : "");
     xfer->callbacks = NULL;
     if (xfer->detached)

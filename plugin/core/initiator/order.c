@@ -47,14 +47,13 @@ static int deregistered(const struct hw_extent *region)
 static int check_activation(struct hw_xfer *xfer)
 {
     struct hw_session *session = xfer->session;
-    uint64_t revocations = session->agent->revocations;
-    const struct hw_extent *gone = revocations == xfer->revocations && !session->agent->remaps.any
-                                       ? NULL
-                                       : revoked_local(xfer);
+    uint64_t closings = session->agent->closings;
+    const struct hw_extent *gone =
+        closings == xfer->closings && !session->agent->remaps.count ? NULL : revoked_local(xfer);
 
     if (gone)
         return deregistered(gone);
-    xfer->revocations = revocations;
+    xfer->closings = closings;
     if (session->leaving)
         return hw_fail(HAUL_ECANCELED, "its peer was removed");
 
@@ -326,6 +325,8 @@ bool hw_order_revoke_local(struct hw_session *session, const struct hw_extent *r
     bool used = false;
 
     HW_ASSERT_LOCKED(session);
+    if (!hw_region_is_closed(hw_region_of(region)))
+        return true; /* another thread has completed the revocation, and opened it again */
     if (!TAILQ_EMPTY(&hw_initiator_of(session)->active)) {
         deregistered(region); /* for the message */
         hw_uses_of_local(session, region->id, abort_if_touching, &used);
@@ -335,7 +336,7 @@ bool hw_order_revoke_local(struct hw_session *session, const struct hw_extent *r
     /* Routes hold what the engines gave for the region, which will be different after a pause. */
     if (used)
         hw_session_schedule(session);
-    else if (!hw_region_of(region)->revoked)
+    else if (!hw_region_is_deregistered(hw_region_of(region)))
         hw_uses_of_local(session, region->id, drop_route, NULL);
     return !used;
 }

@@ -1,5 +1,5 @@
 /*
- * A key to movable memory (see progress/remap.h) may have gone stale a moment ago. So a transfer
+ * A key to movable memory (see state/region.h) may have gone stale a moment ago. So a transfer
  * that uses one asks the target while its data moves. The target revokes what has changed and then
  * answers, so the answer says nothing itself. Everything here needs the session's lock.
  */

@@ -135,10 +135,9 @@ struct hw_xfer {
     bool has_event; /* an event tells of the end of its last post */
     bool routed_once;
     uint64_t runs;          /* how many of its posts have ended */
-    uint64_t revocations;   /* hw_agent.revocations when its local regions were last checked */
+    uint64_t closings;      /* hw_agent.closings when its local regions were last checked */
     uint64_t awaits_report; /* once it is in `detached_failures`: the report that ends that */
     uint64_t duration_ns;   /* of the last post that has ended */
-    struct hw_stream_waits streams;
     struct hw_callback *callbacks; /* a list, to be called at its end */
     struct hw_grant *grant; /* that this post waits for or relies on, or NULL; see grants.h */
     LIST_ENTRY(hw_xfer) grant_entry;

@@ -24,10 +24,11 @@ int hw_accept_data(struct hw_agent *agent, struct nt_conn_request *request)
     struct hw_session *session;
     uint64_t cursor = 0;
 
-    while ((session = hw_peer_table_next_of(agent, request->hello.agent_id, &cursor))) {
+    while ((session = hw_peer_table_next(agent, request->hello.agent_id, &cursor))) {
         hw_session_lock(session);
 
-        bool found = !session->is_initiator && session->link.id == request->hello.link_id;
+        bool found = !session->is_initiator && session->peer_id == request->hello.agent_id &&
+                     session->link.id == request->hello.link_id;
         int status = found ? hand_over(session, request) : HAUL_OK;
 
         hw_session_unlock(session);

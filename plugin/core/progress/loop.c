@@ -8,10 +8,8 @@
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 #include "plugin/core/progress/accept.h"
-#include "plugin/core/progress/remap.h"
 #include "plugin/core/progress/step.h"
 #include "plugin/core/state/wake.h"
-#include "plugin/core/target/lease_end.h"
 
 #define ARM_AFTER HW_MS
 /*
@@ -26,6 +24,12 @@ void hw_loop_init(struct hw_loop *loop)
 {
     loop->epoll_fd = loop->wake_fd = -1;
     pthread_mutex_init(&loop->pass_lock, NULL);
+}
+
+void hw_loop_add_poller(struct hw_loop *loop, struct hw_poller *poller, hw_poll_fn poll)
+{
+    *poller = (struct hw_poller){.due = HW_NEVER, .poll = poll, .next = loop->pollers};
+    loop->pollers = poller;
 }
 
 int hw_loop_open(struct hw_agent *agent)
@@ -213,6 +217,16 @@ static bool step_hot(struct hw_loop *loop, int64_t now, bool spare_polled)
     return worked;
 }
 
+/* `due` is cleared before the poller looks for work, so that no hw_poller_schedule() is lost. */
+static bool run_poller(struct hw_agent *agent, struct hw_poller *poller, int64_t now)
+{
+    int64_t due = poller->due = HW_NEVER;
+    bool worked = poller->poll(agent, now, &due);
+
+    hw_poller_advance(poller, due);
+    return worked;
+}
+
 static bool pass(struct hw_agent *agent, int64_t now, bool spare_polled)
 {
     struct hw_loop *loop = &agent->loop;
@@ -230,13 +244,9 @@ static bool pass(struct hw_agent *agent, int64_t now, bool spare_polled)
             hw_session_schedule(session);
     take_scheduled(loop, now);
     worked |= step_hot(loop, now, spare_polled);
-    worked |= hw_streams_progress(agent, now);
-    if (agent->expectations.any)
-        worked |= hw_expectations_progress(agent, now);
-    if (now >= agent->leases.due)
-        worked |= hw_leases_progress(agent, now);
-    if (agent->remaps.any)
-        hw_remaps_progress(agent, now);
+    for (struct hw_poller *poller = loop->pollers; poller; poller = poller->next)
+        if (now >= poller->due)
+            worked |= run_poller(agent, poller, now);
     if (now - loop->ticked_at >= loop->tick_ns)
         tick(agent, now);
     return worked;
@@ -282,12 +292,10 @@ static int64_t sooner(int64_t a, int64_t b)
 static int64_t arm_all(struct hw_agent *agent, int64_t now)
 {
     struct hw_loop *loop = &agent->loop;
-    int64_t next_timeout =
-        sooner(hw_streams_next_timeout(agent), hw_remaps_next_timeout(agent, now));
+    int64_t next_timeout = HW_SLEEP_FOREVER;
     struct hw_session *session;
     struct hw_session *next;
 
-    next_timeout = sooner(next_timeout, hw_expectations_next_timeout(agent));
     take_scheduled(loop, now);
     for (session = LIST_FIRST(&loop->hot); session; session = next) {
         next = LIST_NEXT(session, poll_state.entry);
@@ -309,11 +317,12 @@ static int64_t arm_all(struct hw_agent *agent, int64_t now)
     }
     if (!LIST_EMPTY(&loop->ticked) || loop->listener_ticked)
         next_timeout = sooner(next_timeout, loop->ticked_at + loop->tick_ns - now);
+    for (struct hw_poller *poller = loop->pollers; poller; poller = poller->next) {
+        int64_t due = poller->due;
 
-    int64_t leases_due = agent->leases.due;
-
-    if (leases_due != INT64_MAX)
-        next_timeout = sooner(next_timeout, leases_due - now);
+        if (due != HW_NEVER)
+            next_timeout = sooner(next_timeout, due - now + poller->slack_ns);
+    }
     return loop->listener_ready ? 0 : next_timeout;
 }
 

@@ -15,6 +15,8 @@
 #include "plugin/core/state/agent.h"
 
 void hw_loop_init(struct hw_loop *loop);
+/* Registers a poller, which is not due yet, before the loop runs. Later ones are polled first. */
+void hw_loop_add_poller(struct hw_loop *loop, struct hw_poller *poller, hw_poll_fn poll);
 int hw_loop_open(struct hw_agent *agent);
 /* Drops the loop's references to sessions. Later passes do nothing. */
 void hw_loop_stop(struct hw_agent *agent);

@@ -1,21 +1,21 @@
-/* One revocation, which is tried on every session until all are clear. */
+/* Carries out revocations. state/revocation.h describes their steps. */
 #ifndef HW_PROGRESS_REVOCATION_H
 #define HW_PROGRESS_REVOCATION_H
 
-#include "plugin/core/state/region.h"
+#include "plugin/core/state/agent.h"
 
-/* A peer that leaves the gate wakes nobody, so a sweep is repeated this often. */
-#define HW_REVOCATION_POLL_INTERVAL (200 * HW_US)
+/*
+ * Tries a revocation, and drives progress, until it is complete. The caller has closed what it
+ * revokes, and holds no session's lock. Returns HAUL_OK, or after `timeout_ns` HAUL_EBUSY with a
+ * message that names what is in the way.
+ */
+int hw_revocation_wait(struct hw_agent *agent, struct hw_revocation *revocation,
+                       int64_t timeout_ns);
 
-struct hw_revocation {
-    struct hw_agent *agent;
-    struct hw_region *region; /* a closed one; or NULL, for all that `peer_id` can reach */
-    uint64_t peer_id;         /* or 0, for every peer whose blob is revoked */
-    bool started;
-    char blocker[HAUL_MAX_NAME + 1]; /* a peer that is not clear yet, for the message */
-};
+/* The hw_poll_fn that tries the deferred revocations. Returns true if one completed. */
+bool hw_revocations_poll(struct hw_agent *agent, int64_t now, int64_t *due);
 
-/* Goes through the sessions once, and waits for none. `arg` is the sweep. */
-bool hw_revocation_done(void *arg);
+/* Drops the deferred revocations. The loop has stopped, and no region or lease is left. */
+void hw_revocations_stop(struct hw_agent *agent);
 
 #endif

@@ -109,7 +109,7 @@ static bool sleep_once(struct hw_agent *agent, const struct hw_wait *wait, int64
 
 static bool wait_on(struct hw_agent *agent, const struct hw_wait *wait, int64_t now, bool *slept)
 {
-    int64_t deadline = wait->timeout_ns > INT64_MAX - now ? INT64_MAX : now + wait->timeout_ns;
+    int64_t deadline = hw_time_after(now, wait->timeout_ns);
     int64_t idle_since = now;
 
     for (struct hw_session *focus = wait->focus;;) {

@@ -7,7 +7,7 @@
  *   hw_team.lock
  *   hw_events.callback_lock, hw_agent.register_lock, hw_agent.describe_lock
  *   hw_loop.pass_lock
- *   hw_session.lock, hw_streams.lock, hw_delayed.lock, hw_expectations.lock, hw_cue.lock
+ *   hw_session.lock, hw_counter_waiters.lock, hw_delayed.lock, hw_cue.lock
  *   hw_peer_table.lock
  *   hw_leases.lock
  *   hw_region.lock
@@ -21,24 +21,21 @@
 #define HW_STATE_AGENT_H
 
 #include "plugin/base/handle.h"
-#include "plugin/core/state/expect.h"
+#include "plugin/core/state/counter.h"
+#include "plugin/core/state/delayed.h"
 #include "plugin/core/state/lease.h"
 #include "plugin/core/state/loop_state.h"
 #include "plugin/core/state/peer_table.h"
 #include "plugin/core/state/secrets.h"
 #include "plugin/core/state/settings.h"
-#include "plugin/core/state/stream.h"
+#include "plugin/core/state/watchdog.h"
 #include "plugin/core/wire/region_table.h"
 
-/* The movable regions whose memory a peer or a NIC holds; see progress/remap.h. */
+/* The movable regions whose memory a peer or a NIC holds; see region.h. */
 struct hw_remaps {
-    _Atomic(struct hw_region *) added; /* a lock-free stack of those not yet in `watched` */
-    atomic_bool any;
-    atomic_bool due; /* one is known to be stale */
-    /* Under the loop's pass lock. */
-    struct hw_region *watched;
-    int64_t looked_at;
-    int64_t swept_at;
+    struct hw_poller poller;
+    _Atomic(struct hw_region *) watched; /* a lock-free stack, with a reference to each */
+    atomic_uint count;                   /* of them, also while the poller has taken them off */
 };
 
 struct hw_agent {
@@ -51,11 +48,8 @@ struct hw_agent {
     uint16_t listen_port;
     atomic_bool closing;       /* agent_destroy() has begun */
     atomic_int dropping_peers; /* the sessions whose `dropped` is set, ended ones too */
-    /*
-     * Counts deregistrations and pauses. While it stands still, a post need not check its local
-     * regions.
-     */
-    _Atomic uint64_t revocations;
+    /* Rises whenever a region closes. While it stands still, a post need not check its own. */
+    _Atomic uint64_t closings;
     atomic_bool silent_signals; /* a NIC may change counters without waking anyone */
     struct hw_engine_slot engines[HW_ENGINES];
     pthread_mutex_t describe_lock; /* keeps the engines open while they are described */
@@ -63,8 +57,8 @@ struct hw_agent {
     pthread_mutex_t register_lock; /* keeps ids in order and names unique */
     uint64_t last_region_id;
     struct hw_region_table regions;
-    atomic_uint deregistering; /* regions that have left the table, but not yet the engines */
-    atomic_uint paused_regions;
+    atomic_uint deregistering;  /* regions that have left the table, but not yet the engines */
+    atomic_uint closed_regions; /* that are neither active nor completely deregistered */
     struct hw_remaps remaps;
 
     pthread_mutex_t destroy_lock;
@@ -72,8 +66,10 @@ struct hw_agent {
     struct hw_peer_table peer_table;
     struct hw_leases leases;
     struct hw_events events;
-    struct hw_streams streams;
-    struct hw_expectations expectations;
+    struct hw_revocations revocations;
+    struct hw_counter_waiters counter_waiters;
+    struct hw_delayed delayed;
+    struct hw_watchdog watchdog;
     struct hw_metrics_file *metrics_file; /* NULL unless the option metrics_dir is set */
     struct hw_loop loop;
 };

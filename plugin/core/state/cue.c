@@ -2,9 +2,9 @@
 #include "plugin/core/state/cue.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 
 #include "plugin/base/error.h"
-#include "plugin/core/state/agent.h"
 #include "plugin/core/state/wake.h"
 
 static void publish(const struct hw_round *round, int status)
@@ -80,7 +80,8 @@ void hw_round_advance(struct hw_round *round, uint32_t layers)
     publish(round, HAUL_OK);
 }
 
-void hw_round_decide(struct hw_round *round, int status)
+/* Lets all of the stream's waits go on, with that status. */
+static void decide(struct hw_round *round, int status)
 {
     if (!status)
         round->arrived = round->cue->layers;
@@ -97,9 +98,94 @@ void hw_round_end(struct hw_round *round, int status, const char *reason)
     }
     if (status)
         snprintf(round->reason, sizeof(round->reason), "%s", reason);
-    hw_round_decide(round, status);
+    decide(round, status);
     hw_gpu_set_kernels_spinning(false);
     round->status = status;
     hw_wake(cue->agent);
     hw_object_put(&cue->object);
+}
+
+/* A peer may leave right after its last signal, which a read that is out can have missed. */
+#define LOSS_GRACE (20 * HW_MS)
+
+/* A round in which a peer writes, and a counter of ours says how many layers have arrived. */
+struct expectation {
+    struct hw_counter_waiter waiter; /* for the next layer */
+    struct hw_round *round;
+    struct hw_session *session; /* or NULL */
+    int64_t lost_at;
+    int status;
+    char reason[HW_REASON_SIZE];
+};
+
+static int check_peer(struct expectation *expectation, int64_t now)
+{
+    int status = expectation->session ? hw_session_check_open(expectation->session) : HAUL_OK;
+
+    if (!status)
+        expectation->lost_at = 0;
+    else if (!expectation->lost_at)
+        expectation->lost_at = now;
+    if (!status || now - expectation->lost_at < LOSS_GRACE)
+        return HAUL_OK;
+    return status == HAUL_ESTATE ? HAUL_ECANCELED : status;
+}
+
+/* The stream goes on at once, but the round ends only when the GPU reads the counter no more. */
+static bool poll_expectation(struct hw_counter_waiter *waiter, int64_t now)
+{
+    struct expectation *expectation = (struct expectation *)waiter;
+    struct hw_round *round = expectation->round;
+    uint64_t value;
+    int status;
+
+    /* Layer by layer, since `value` may count signals that the GPU has yet to apply. */
+    while (!(status = hw_counter_waiter_test(waiter, &value)) &&
+           round->arrived + 1 < round->cue->layers) {
+        hw_round_advance(round, round->arrived + 1);
+        waiter->value++;
+    }
+    if (status == HAUL_PENDING) {
+        status = check_peer(expectation, now) ?: hw_round_check(round, "has not arrived");
+        if (!status)
+            return false;
+    }
+    expectation->status = status;
+    snprintf(expectation->reason, sizeof(expectation->reason), "%s", hw_error());
+    decide(round, status);
+    return true;
+}
+
+static void end_expectation(struct hw_counter_waiter *waiter)
+{
+    struct expectation *expectation = (struct expectation *)waiter;
+
+    hw_round_end(expectation->round, expectation->status, expectation->reason);
+    if (expectation->session)
+        hw_session_put(expectation->session);
+    free(expectation);
+}
+
+int hw_round_expect(struct hw_round *round, struct hw_session *session, const void *counter,
+                    uint64_t base)
+{
+    struct hw_agent *agent = round->cue->agent;
+    struct expectation *made = malloc(sizeof(*made));
+    int status = made ? HAUL_OK : hw_no_memory("a cue's round");
+
+    if (!status && base > UINT64_MAX - round->cue->layers)
+        status = hw_fail(HAUL_ERANGE, "the counter's base plus the layers wraps around");
+    if (!status) {
+        *made = (struct expectation){{poll_expectation, end_expectation, true, .value = base + 1},
+                                     round};
+        status = hw_counter_waiter_open(agent, counter, &made->waiter);
+    }
+    if (status) {
+        hw_round_end(round, status, hw_error());
+        free(made);
+        return status;
+    }
+    made->session = session ? hw_session_hold(session) : NULL;
+    hw_counter_waiter_start(agent, &made->waiter);
+    return HAUL_OK;
 }

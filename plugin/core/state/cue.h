@@ -1,6 +1,6 @@
 /*
  * A cue ties a stream or a graph to one request after another. Each request is a round: a posted
- * transfer (see initiator/layers.h), or the expectation of a peer's (see expect.h).
+ * transfer (see initiator/layers.h), or the expectation of a peer's (see hw_round_expect()).
  */
 #ifndef HW_STATE_CUE_H
 #define HW_STATE_CUE_H
@@ -11,6 +11,8 @@
 #include "plugin/base/handle.h"
 #include "plugin/core/wire/protocol.h"
 #include "plugin/gpu/gpu.h"
+
+struct hw_session;
 
 /* Whoever runs a pending round is the only one to change it, but for `cancelled`. */
 struct hw_round {
@@ -48,9 +50,15 @@ uint32_t hw_round_released(const struct hw_round *round);
 int hw_round_check(const struct hw_round *round, const char *what);
 /* Lets the waits for the first `layers` go on. */
 void hw_round_advance(struct hw_round *round, uint32_t layers);
-/* Lets all waits go on, ahead of the end. */
-void hw_round_decide(struct hw_round *round, int status);
 /* The same, and the round may then be used again at once. */
 void hw_round_end(struct hw_round *round, int status, const char *reason);
+
+/*
+ * Has the loop follow a round in which a peer writes: layer i has arrived once the counter exceeds
+ * `base` + i. The round fails if `session`, which may be NULL, is lost. After an error here the
+ * round has ended too.
+ */
+int hw_round_expect(struct hw_round *round, struct hw_session *session, const void *counter,
+                    uint64_t base);
 
 #endif

@@ -23,7 +23,7 @@ void hw_delayed_init(struct hw_delayed *delayed)
 int hw_delayed_add(struct hw_session *session, const void *message, size_t length,
                    struct hw_gpu_event *gpu_event)
 {
-    struct hw_delayed *delayed = &session->agent->streams.delayed;
+    struct hw_delayed *delayed = &session->agent->delayed;
     struct hw_delayed_message *copy = malloc(sizeof(*copy) + length);
 
     if (!copy)
@@ -45,7 +45,7 @@ int hw_delayed_add(struct hw_session *session, const void *message, size_t lengt
         free(copy);
         return hw_fail(HAUL_ESTATE, "the agent is being destroyed");
     }
-    hw_loop_interrupt(&session->agent->loop);
+    hw_poller_schedule(session->agent, &delayed->poller, 0);
     return HAUL_OK;
 }
 
@@ -70,13 +70,13 @@ static void finish(struct hw_delayed *delayed, struct hw_delayed_message *messag
     hw_session_put(session);
 }
 
-bool hw_delayed_progress(struct hw_delayed *delayed)
+bool hw_delayed_poll(struct hw_agent *agent, int64_t now, int64_t *due)
 {
+    struct hw_delayed *delayed = &agent->delayed;
     struct hw_delayed_message *next;
     bool worked = false;
 
-    if (!delayed->count)
-        return false;
+    delayed->poller.slack_ns = HW_STREAM_POLL_SLACK;
     pthread_mutex_lock(&delayed->lock);
     delayed->passes++;
     for (struct hw_delayed_message *message = TAILQ_FIRST(&delayed->queue); message;
@@ -89,6 +89,7 @@ bool hw_delayed_progress(struct hw_delayed *delayed)
 
         if (status == HAUL_PENDING) {
             message->session->delayed_in_pass = delayed->passes;
+            *due = now + HW_STREAM_POLL_INTERVAL;
         } else {
             finish(delayed, message, status);
             worked = true;

@@ -8,10 +8,12 @@
 #include <stdint.h>
 #include <sys/queue.h>
 
+#include "plugin/core/state/loop_state.h"
+
 struct hw_gpu_event;
-struct hw_session;
 
 struct hw_delayed {
+    struct hw_poller poller;
     pthread_mutex_t lock;
     TAILQ_HEAD(, hw_delayed_message) queue;
     atomic_uint count; /* of the messages in `queue` */
@@ -28,7 +30,7 @@ void hw_delayed_init(struct hw_delayed *delayed);
 int hw_delayed_add(struct hw_session *session, const void *message, size_t length,
                    struct hw_gpu_event *gpu_event);
 /* Sends the messages whose marks are reached. Returns true if any left the queue. */
-bool hw_delayed_progress(struct hw_delayed *delayed);
+bool hw_delayed_poll(struct hw_agent *agent, int64_t now, int64_t *due);
 /* Drops the queued messages with a warning, and refuses later ones. */
 void hw_delayed_stop(struct hw_delayed *delayed);
 

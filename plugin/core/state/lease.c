@@ -1,4 +1,4 @@
-/* Takes leases through their states. Nothing here stops a peer: that is target/revoke.c. */
+/* Takes leases through their states. Nothing here stops a peer: that is progress/revocation.c. */
 #include "plugin/core/state/lease.h"
 
 #include <inttypes.h>
@@ -34,20 +34,6 @@ static int not_open(uint64_t id)
                    id);
 }
 
-static int64_t deadline_of(int64_t now, int64_t duration_ns)
-{
-    return duration_ns > INT64_MAX - now ? INT64_MAX : now + duration_ns;
-}
-
-/* True if that is sooner than the loop had meant to. */
-static bool look_by(struct hw_leases *leases, int64_t time)
-{
-    if (time >= leases->due)
-        return false;
-    leases->due = time;
-    return true;
-}
-
 void hw_lease_put(struct hw_lease *lease)
 {
     struct hw_holder *next;
@@ -62,34 +48,16 @@ void hw_lease_put(struct hw_lease *lease)
     free(lease);
 }
 
-void hw_leases_init(struct hw_leases *leases)
-{
-    pthread_mutex_init(&leases->lock, NULL);
-    leases->due = INT64_MAX;
-}
-
 static void drop(struct hw_lease_node *node)
 {
     lease_at(node)->state = HW_LEASE_ENDED;
     hw_lease_put(lease_at(node));
 }
 
-static void put_all(struct hw_lease **list)
-{
-    for (struct hw_lease *lease; (lease = *list); hw_lease_put(lease))
-        *list = lease->next_unblocked;
-}
-
 void hw_leases_stop(struct hw_leases *leases)
 {
     pthread_mutex_lock(&leases->lock);
     leases->stopped = true;
-    put_all(&leases->handed);
-    put_all(&leases->unblocked);
-    for (struct hw_index_node *node; (node = hw_index_at(&leases->blockers, 0));) {
-        hw_index_remove(&leases->blockers, node);
-        hw_lease_put(HW_CONTAINER(node, struct hw_holder, node)->lease);
-    }
     hw_lease_table_free(&leases->table, drop);
     pthread_mutex_unlock(&leases->lock);
 }
@@ -126,7 +94,7 @@ int hw_lease_open(struct hw_agent *agent, uint64_t *id, int64_t duration_ns, uin
 {
     struct hw_leases *leases = &agent->leases;
     struct hw_lease *lease = malloc(sizeof(*lease));
-    int64_t deadline = deadline_of(hw_now(), duration_ns);
+    int64_t deadline = hw_time_after(hw_now(), duration_ns);
 
     if (!lease)
         return hw_no_memory("a lease");
@@ -134,14 +102,13 @@ int hw_lease_open(struct hw_agent *agent, uint64_t *id, int64_t duration_ns, uin
     pthread_mutex_lock(&leases->lock);
 
     int status = add(agent, lease, deadline);
-    bool sooner = !status && look_by(leases, deadline);
 
     *id = lease->node.id;
     pthread_mutex_unlock(&leases->lock);
     if (status)
         free(lease);
-    if (sooner)
-        hw_loop_interrupt(&agent->loop);
+    else
+        hw_poller_schedule(agent, &leases->poller, deadline);
     return status;
 }
 
@@ -152,7 +119,7 @@ int hw_lease_extend(struct hw_agent *agent, uint64_t id, int64_t duration_ns)
     pthread_mutex_lock(&leases->lock);
 
     int64_t now = hw_now();
-    int64_t deadline = deadline_of(now, duration_ns);
+    int64_t deadline = hw_time_after(now, duration_ns);
     struct hw_lease *lease = find_open(leases, id, now);
 
     if (lease && deadline > hw_lease_table_deadline(&leases->table, &lease->node))
@@ -232,7 +199,7 @@ int hw_lease_check(struct hw_agent *agent, uint64_t id)
     return open ? HAUL_OK : not_open(id);
 }
 
-static void shut(struct hw_leases *leases, struct hw_lease *lease)
+static void close_locked(struct hw_leases *leases, struct hw_lease *lease)
 {
     if (lease->state != HW_LEASE_OPEN)
         return;
@@ -247,37 +214,31 @@ struct hw_lease *hw_lease_close(struct hw_agent *agent, uint64_t id)
     struct hw_lease *lease = find(&agent->leases, id);
 
     if (lease) {
-        shut(&agent->leases, lease);
+        close_locked(&agent->leases, lease);
         lease->references++;
     }
     pthread_mutex_unlock(&agent->leases.lock);
     return lease;
 }
 
-static void hand_to_loop(struct hw_leases *leases, struct hw_lease *lease)
+static void defer(struct hw_agent *agent, struct hw_lease *lease)
 {
-    lease->announced = true;
+    lease->has_event = true;
     lease->references++;
-    lease->next_unblocked = leases->handed;
-    leases->handed = lease;
+    lease->revocation =
+        (struct hw_revocation){HW_REVOCATION_LEASE, .lease = lease, .deferred = true};
+    hw_revocation_defer(agent, &lease->revocation);
 }
 
-bool hw_lease_announce(struct hw_agent *agent, struct hw_lease *lease)
+bool hw_lease_defer(struct hw_agent *agent, struct hw_lease *lease)
 {
-    struct hw_leases *leases = &agent->leases;
-
-    pthread_mutex_lock(&leases->lock);
+    pthread_mutex_lock(&agent->leases.lock);
 
     bool lasts = lease->state != HW_LEASE_ENDED;
-    bool handed = lasts && !lease->announced;
 
-    if (handed) {
-        hand_to_loop(leases, lease);
-        look_by(leases, 0);
-    }
-    pthread_mutex_unlock(&leases->lock);
-    if (handed)
-        hw_loop_interrupt(&agent->loop);
+    if (lasts && !lease->has_event)
+        defer(agent, lease);
+    pthread_mutex_unlock(&agent->leases.lock);
     return lasts;
 }
 
@@ -298,7 +259,7 @@ static bool tell_of_end(struct hw_agent *agent, const struct hw_lease *lease)
 bool hw_lease_end(struct hw_agent *agent, struct hw_lease *lease)
 {
     pthread_mutex_lock(&agent->leases.lock);
-    if (lease->state == HW_LEASE_CLOSED && (!lease->announced || tell_of_end(agent, lease))) {
+    if (lease->state == HW_LEASE_CLOSED && (!lease->has_event || tell_of_end(agent, lease))) {
         hw_lease_table_remove(&agent->leases.table, &lease->node);
         lease->state = HW_LEASE_ENDED;
         lease->references--; /* the caller has another */
@@ -317,31 +278,18 @@ static int64_t first_deadline(const struct hw_leases *leases)
     return first ? hw_lease_table_deadline(&leases->table, first) : INT64_MAX;
 }
 
-void hw_leases_collect(struct hw_leases *leases, int64_t now)
+bool hw_leases_poll(struct hw_agent *agent, int64_t now, int64_t *due)
 {
-    struct hw_lease *lease;
+    struct hw_leases *leases = &agent->leases;
 
     pthread_mutex_lock(&leases->lock);
-    for (int i = 0; i < EXPIRIES_AT_ONCE && first_deadline(leases) <= now; i++) {
-        lease = lease_at(hw_lease_table_first(&leases->table));
+    for (int i = 0; (*due = first_deadline(leases)) <= now && i < EXPIRIES_AT_ONCE; i++) {
+        struct hw_lease *lease = lease_at(hw_lease_table_first(&leases->table));
+
         lease->expired = true;
-        shut(leases, lease);
-        hand_to_loop(leases, lease);
+        close_locked(leases, lease);
+        defer(agent, lease);
     }
-    /* This turns the list round, so that leases which expire together end in order. */
-    while ((lease = leases->handed)) {
-        leases->handed = lease->next_unblocked;
-        lease->next_unblocked = leases->unblocked;
-        leases->unblocked = lease;
-        leases->last_taken_at = now;
-    }
-    leases->due = first_deadline(leases);
     pthread_mutex_unlock(&leases->lock);
-}
-
-void hw_leases_look_by(struct hw_leases *leases, int64_t time)
-{
-    pthread_mutex_lock(&leases->lock);
-    look_by(leases, time);
-    pthread_mutex_unlock(&leases->lock);
+    return false;
 }

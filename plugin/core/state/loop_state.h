@@ -9,6 +9,7 @@
 #include "haulway.h"
 #include "plugin/base/util.h"
 
+struct hw_agent;
 struct hw_session;
 
 /* A function of the program's, to be called once. */
@@ -17,6 +18,34 @@ struct hw_callback {
     haul_done_fn fn;
     void *arg;
 };
+
+/*
+ * Does a bounded piece of a poller's work, under the loop's pass lock. Returns true if it did any.
+ * To be called again it stores a time in `*due`, which starts as HW_NEVER.
+ */
+typedef bool (*hw_poll_fn)(struct hw_agent *agent, int64_t now, int64_t *due);
+
+#define HW_NEVER INT64_MAX
+
+/* Returns the time that lies `timeout_ns` after `now`, or HW_NEVER if that overflows. */
+static inline int64_t hw_time_after(int64_t now, int64_t timeout_ns)
+{
+    return timeout_ns > HW_NEVER - now ? HW_NEVER : now + timeout_ns;
+}
+
+/* Work of the loop that belongs to no session and no engine. It runs in the first pass after `due`.
+ */
+struct hw_poller {
+    _Atomic int64_t due; /* other threads lower it with hw_poller_schedule() */
+    hw_poll_fn poll;
+    int64_t slack_ns; /* for how long after `due` the loop may go on sleeping */
+    struct hw_poller *next;
+};
+
+/* The GPU wakes nobody. So what a stream waits for is polled this often, or with the slack if idle.
+ */
+#define HW_STREAM_POLL_INTERVAL (10 * HW_US)
+#define HW_STREAM_POLL_SLACK (190 * HW_US)
 
 /* What an epoll entry holds, if not a session's handle. */
 enum { HW_COOKIE_WAKE = 1, HW_COOKIE_LISTENER, HW_COOKIE_ENGINE };
@@ -52,6 +81,7 @@ struct hw_loop {
     struct hw_session_list timed;  /* armed, but to be stepped again at a set time */
     struct hw_session_list ticked; /* with a deadline to watch or buffers to give back */
     bool listener_ticked;          /* the listener has a deadline to watch */
+    struct hw_poller *pollers;
     int64_t epolled_at;
     int64_t ticked_at;
 

@@ -4,11 +4,6 @@
 #include "plugin/base/error.h"
 #include "plugin/core/state/wake.h"
 
-void hw_peer_table_init(struct hw_peer_table *peer_table)
-{
-    pthread_mutex_init(&peer_table->lock, NULL);
-}
-
 void hw_peer_table_free(struct hw_peer_table *peer_table)
 {
     hw_array_free(&peer_table->access_revoked);
@@ -39,37 +34,25 @@ static struct hw_session *session_at(struct hw_index_node *node)
 #define BUCKET(peer_table, peer_id) (&(peer_table)->by_peer[(peer_id) % HW_PEER_TABLE_BUCKETS])
 
 /* With the peer table's lock: each session with that agent, the oldest first. */
-#define FOR_EACH_SESSION(session, peer_table, peer_id)                                             \
+#define FOR_EACH_LOCKED(session, peer_table, peer_id)                                              \
     for ((session) = session_at(hw_index_first_of(BUCKET(peer_table, peer_id), peer_id, 0));       \
          (session); (session) = session_at(hw_index_next_of(&(session)->by_peer)))
 
-static struct hw_session *unlock_with(struct hw_peer_table *peer_table, struct hw_session *session,
-                                      uint64_t *cursor)
+struct hw_session *hw_peer_table_next(struct hw_agent *agent, uint64_t peer_id, uint64_t *cursor)
 {
+    struct hw_peer_table *peer_table = &agent->peer_table;
+
+    pthread_mutex_lock(&peer_table->lock);
+
+    struct hw_session *session =
+        peer_id ? session_at(hw_index_first_of(BUCKET(peer_table, peer_id), peer_id, *cursor + 1))
+                : HW_INDEX_OWNER(hw_index_from(&peer_table->sessions, *cursor + 1, 0),
+                                 struct hw_session, by_serial);
+
     if (session)
         *cursor = hw_session_hold(session)->serial;
     pthread_mutex_unlock(&peer_table->lock);
     return session;
-}
-
-struct hw_session *hw_peer_table_next(struct hw_agent *agent, uint64_t *cursor)
-{
-    struct hw_peer_table *peer_table = &agent->peer_table;
-
-    pthread_mutex_lock(&peer_table->lock);
-    struct hw_index_node *node = hw_index_from(&peer_table->sessions, *cursor + 1, 0);
-
-    return unlock_with(peer_table, HW_INDEX_OWNER(node, struct hw_session, by_serial), cursor);
-}
-
-struct hw_session *hw_peer_table_next_of(struct hw_agent *agent, uint64_t peer_id, uint64_t *cursor)
-{
-    struct hw_peer_table *peer_table = &agent->peer_table;
-
-    pthread_mutex_lock(&peer_table->lock);
-    return unlock_with(
-        peer_table,
-        session_at(hw_index_first_of(BUCKET(peer_table, peer_id), peer_id, *cursor + 1)), cursor);
 }
 
 /* The session in which this agent is the initiator towards that peer, or NULL. */
@@ -77,7 +60,7 @@ static struct hw_session *loaded(const struct hw_peer_table *peer_table, uint64_
 {
     struct hw_session *session;
 
-    FOR_EACH_SESSION(session, peer_table, peer_id)
+    FOR_EACH_LOCKED(session, peer_table, peer_id)
         if (session->is_initiator && !session->leaving)
             break;
     return session;
@@ -94,7 +77,7 @@ static void set_inbound_handles(const struct hw_peer_table *peer_table, uint64_t
 
     if (owner && !nt_link_is_alive(&owner->link) && !owner->loads)
         owner = NULL;
-    FOR_EACH_SESSION(session, peer_table, peer_id)
+    FOR_EACH_LOCKED(session, peer_table, peer_id)
         if (!session->is_initiator)
             session->public_handle = (owner ? owner : session)->object.handle;
 }
@@ -162,7 +145,7 @@ int hw_peer_table_get_inbound(struct hw_agent *agent, const struct nt_conn_reque
     struct hw_peer_table *peer_table = &agent->peer_table;
     size_t index;
 
-    FOR_EACH_SESSION(*out, peer_table, hello->agent_id) {
+    FOR_EACH_LOCKED(*out, peer_table, hello->agent_id) {
         if (!request->same_host && !(*out)->is_initiator && (*out)->link_id == hello->link_id) {
             hw_session_hold(*out);
             return HAUL_OK;
@@ -203,7 +186,7 @@ void hw_peer_table_supersede(struct hw_session *session)
     struct hw_session *older;
 
     pthread_mutex_lock(&peer_table->lock);
-    FOR_EACH_SESSION(older, peer_table, session->peer_id) {
+    FOR_EACH_LOCKED(older, peer_table, session->peer_id) {
         if (!older->is_initiator && older->serial < session->serial) {
             older->superseded = true;
             hw_session_schedule(older);
@@ -276,7 +259,7 @@ void hw_peer_table_report_arrival(struct hw_session *session)
     if (!(session->agent->flags & HAUL_AGENT_PEER_EVENTS))
         return;
     pthread_mutex_lock(&peer_table->lock);
-    FOR_EACH_SESSION(other, peer_table, session->peer_id)
+    FOR_EACH_LOCKED(other, peer_table, session->peer_id)
         known |= other->arrival_reported && !other->loss_reported;
     session->arrival_reported = true;
     session->loss_reported = false;
@@ -299,7 +282,7 @@ void hw_peer_table_report_loss(struct hw_session *session)
     bool news = !session->loss_reported && !session->leaving;
 
     session->arrival_reported = session->loss_reported = false;
-    FOR_EACH_SESSION(other, peer_table, session->peer_id) {
+    FOR_EACH_LOCKED(other, peer_table, session->peer_id) {
         if (news && other->arrival_reported && failed)
             other->loss_reported = true;
         else if (other->arrival_reported && !other->loss_reported)

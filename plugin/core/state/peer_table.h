@@ -45,16 +45,22 @@ struct hw_peer_table {
     struct hw_latencies past_latencies;
 };
 
-void hw_peer_table_init(struct hw_peer_table *peer_table);
 void hw_peer_table_free(struct hw_peer_table *peer_table);
 /* Begins the agent's destruction: no session is added from now on. */
 void hw_peer_table_close(struct hw_agent *agent);
 bool hw_peer_table_is_empty(struct hw_agent *agent);
-/* A reference to each session in turn, with no lock held in between. Start `*cursor` at 0. */
-struct hw_session *hw_peer_table_next(struct hw_agent *agent, uint64_t *cursor);
-/* The same, for the sessions with one agent. */
-struct hw_session *hw_peer_table_next_of(struct hw_agent *agent, uint64_t peer_id,
-                                         uint64_t *cursor);
+/*
+ * Returns a reference to the next session with one peer, or with HW_ALL_PEERS of any. Returns NULL
+ * after the last. Start `*cursor` at 0. No lock is held between two calls.
+ */
+struct hw_session *hw_peer_table_next(struct hw_agent *agent, uint64_t peer_id, uint64_t *cursor);
+
+#define HW_ALL_PEERS 0
+
+/* Runs the next statement for each such session. To leave the loop early, put the session first. */
+#define FOR_EACH_SESSION(session, agent, peer_id)                                                  \
+    for (uint64_t cursor_ = 0; ((session) = hw_peer_table_next(agent, peer_id, &cursor_));         \
+         hw_session_put(session))
 
 /*
  * Gives a reference to the session in which this agent is the initiator towards `contact`. If there

@@ -1,4 +1,4 @@
-/* Registers a region with an engine on first use, and notices when its memory has been replaced. */
+/* Changes a region's state, registers it with engines on first use, and notices replaced memory. */
 #include "plugin/core/state/region.h"
 
 #include <inttypes.h>
@@ -7,11 +7,15 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/gpu/gpu.h"
 
+#define REMAP_POLL_INTERVAL (150 * HW_MS)
+
 enum hw_revoke_cause hw_region_cause(const struct hw_region *region)
 {
-    if (region->revoked)
+    enum hw_region_state state = region->state;
+
+    if (state >= HW_REGION_DEREGISTERING)
         return HW_DEREGISTERED;
-    return region->pauses & 1u << HW_SUSPENDED ? HW_SUSPENDED : HW_REMAPPED;
+    return state >= HW_REGION_SUSPENDING ? HW_SUSPENDED : HW_REMAPPED;
 }
 
 const char *hw_cause_text(enum hw_revoke_cause cause)
@@ -27,16 +31,7 @@ static int closed(const struct hw_region *region)
                    hw_cause_text(hw_region_cause(region)));
 }
 
-void hw_region_pause(struct hw_region *region, enum hw_revoke_cause cause, bool on)
-{
-    if (on == (region->pauses >> cause & 1))
-        return;
-    region->agent->paused_regions += on ? 1 : -1;
-    region->pauses ^= 1u << cause;
-    region->agent->revocations += on;
-}
-
-void hw_region_unregister(struct hw_region *region)
+static void take_from_engines(struct hw_region *region)
 {
     for (int i = 0; i < HW_ENGINES; i++) {
         struct hw_engine *engine = &region->agent->engines[i].engine;
@@ -49,6 +44,50 @@ void hw_region_unregister(struct hw_region *region)
     region->identity = 0;
 }
 
+static bool counts_as_closed(enum hw_region_state state)
+{
+    return state != HW_REGION_ACTIVE && state != HW_REGION_DEREGISTERED;
+}
+
+void hw_region_set_state(struct hw_region *region, enum hw_region_state state)
+{
+    struct hw_agent *agent = region->agent;
+    enum hw_region_state old = region->state;
+
+    if (!counts_as_closed(state) || state == HW_REGION_SUSPENDED)
+        take_from_engines(region);
+    if (state == HW_REGION_DEREGISTERED && region->arena) {
+        hw_arena_drop(region->arena);
+        region->arena = NULL;
+    }
+    agent->closed_regions += counts_as_closed(state) - counts_as_closed(old);
+    agent->deregistering += (state == HW_REGION_DEREGISTERING) - (old == HW_REGION_DEREGISTERING);
+    region->state = state;
+    region->generation++;
+    if (state == HW_REGION_DEREGISTERING)
+        hw_region_table_remove(&agent->regions, region->ref.extent.id);
+    /*
+     * The count rises after the region has left the table. So a prepare that found the region has
+     * read an older count, and its post checks the regions again.
+     */
+    agent->closings += hw_region_is_draining(region);
+}
+
+bool hw_region_complete_revocation(struct hw_region *region, uint32_t generation)
+{
+    pthread_mutex_lock(&region->lock);
+
+    enum hw_region_state state = region->state;
+    bool unchanged = region->generation == generation;
+
+    if (unchanged)
+        hw_region_set_state(region, state == HW_REGION_REMAPPING    ? HW_REGION_ACTIVE
+                                    : state == HW_REGION_SUSPENDING ? HW_REGION_SUSPENDED
+                                                                    : HW_REGION_DEREGISTERED);
+    pthread_mutex_unlock(&region->lock);
+    return unchanged;
+}
+
 bool hw_region_is_registered(const struct hw_region *region)
 {
     for (int i = 0; i < HW_ENGINES; i++)
@@ -57,17 +96,33 @@ bool hw_region_is_registered(const struct hw_region *region)
     return false;
 }
 
-static void watch(struct hw_region *region)
+static void push_watched(struct hw_region *region)
 {
     struct hw_remaps *remaps = &region->agent->remaps;
 
+    region->next_watched = remaps->watched;
+    while (!atomic_compare_exchange_weak(&remaps->watched, &region->next_watched, region))
+        ;
+}
+
+static void watch(struct hw_region *region)
+{
+    struct hw_agent *agent = region->agent;
+
     region->watched = true;
     hw_region_ref_hold(&region->ref);
-    region->next_watched = remaps->added;
-    while (!atomic_compare_exchange_weak(&remaps->added, &region->next_watched, region))
-        ;
-    remaps->any = true;
-    hw_loop_interrupt(&region->agent->loop);
+    agent->remaps.count++;
+    push_watched(region);
+    hw_poller_schedule(agent, &agent->remaps.poller, hw_now() + REMAP_POLL_INTERVAL);
+}
+
+static void begin_remapping(struct hw_region *region)
+{
+    hw_region_set_state(region, HW_REGION_REMAPPING);
+    if (atomic_exchange(&region->revocation.deferred, true))
+        return;
+    hw_region_ref_hold(&region->ref);
+    hw_revocation_defer(region->agent, &region->revocation);
 }
 
 static int verify(struct hw_region *region, bool exporting)
@@ -82,12 +137,9 @@ static int verify(struct hw_region *region, bool exporting)
 
     bool mapped = !hw_gpu_identify(extent->device, extent->address, extent->length, &identity);
 
-    if (region->identity && (!mapped || identity != region->identity)) {
-        hw_region_pause(region, HW_REMAPPED, true);
-        region->agent->remaps.due = true;
-        hw_loop_interrupt(&region->agent->loop);
-    }
-    if (!mapped || region->pauses)
+    if (region->identity && (!mapped || identity != region->identity))
+        begin_remapping(region);
+    if (!mapped || hw_region_is_closed(region))
         return closed(region);
     if (exporting)
         region->identity = identity;
@@ -105,6 +157,34 @@ int hw_region_verify(struct hw_region *region, bool exporting)
 
     pthread_mutex_unlock(&region->lock);
     return status;
+}
+
+bool hw_remaps_poll(struct hw_agent *agent, int64_t now, int64_t *due)
+{
+    for (struct hw_region *region = atomic_exchange(&agent->remaps.watched, NULL), *next; region;
+         region = next) {
+        next = region->next_watched;
+        pthread_mutex_lock(&region->lock);
+        verify(region, false);
+
+        bool watched = region->watched = region->identity;
+
+        pthread_mutex_unlock(&region->lock);
+        if (watched) {
+            push_watched(region);
+            *due = now + REMAP_POLL_INTERVAL;
+        } else {
+            agent->remaps.count--;
+            hw_region_ref_put(&region->ref);
+        }
+    }
+    return false;
+}
+
+void hw_remaps_stop(struct hw_agent *agent)
+{
+    /* The regions are deregistered, so none is watched again. */
+    hw_remaps_poll(agent, 0, &(int64_t){0});
 }
 
 static int register_with(struct hw_region *region, int index)

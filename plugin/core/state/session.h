@@ -140,10 +140,11 @@ struct hw_target {
         keys_outlive_conn; /* closing the connections would not stop the peer from using its keys */
     uint32_t epoch;        /* raised by each revocation that takes keys or a grant away */
     uint32_t completed_epoch; /* revocations up to this one have taken effect */
-    uint32_t pause_epoch;     /* of the last revocation for a suspension, if `paused_at` is not 0 */
-    int64_t paused_at;        /* since when such a one has been unacknowledged, or 0 */
-    uint32_t revoked_epoch;   /* the epoch of the last peer_revoke(); older requests are refused */
-    bool access_revoked;      /* from peer_revoke() to peer_restore() */
+    uint32_t
+        suspend_epoch;    /* of the last revocation for a suspension, if `suspended_at` is not 0 */
+    int64_t suspended_at; /* since when such a one has been unacknowledged, or 0 */
+    uint32_t revoked_epoch; /* the epoch of the last peer_revoke(); older requests are refused */
+    bool access_revoked;    /* from peer_revoke() to peer_restore() */
     bool has_stale_rkeys; /* it was lost while the peer could still use its keys; see stale_rkeys.h
                            */
     bool subscribed;      /* the peer wants to hear of named regions */

@@ -35,6 +35,28 @@ void hw_session_schedule(struct hw_session *session)
     hw_loop_wake_leader(loop);
 }
 
+bool hw_poller_advance(struct hw_poller *poller, int64_t time)
+{
+    for (int64_t due = poller->due; time < due;)
+        if (atomic_compare_exchange_weak(&poller->due, &due, time))
+            return true;
+    return false;
+}
+
+void hw_poller_schedule(struct hw_agent *agent, struct hw_poller *poller, int64_t time)
+{
+    if (hw_poller_advance(poller, time))
+        hw_loop_interrupt(&agent->loop);
+}
+
+void hw_revocation_defer(struct hw_agent *agent, struct hw_revocation *revocation)
+{
+    revocation->next = agent->revocations.added;
+    while (!atomic_compare_exchange_weak(&agent->revocations.added, &revocation->next, revocation))
+        ;
+    hw_poller_schedule(agent, &agent->revocations.poller, 0);
+}
+
 struct hw_callback *hw_callback_new(haul_done_fn fn, void *arg)
 {
     struct hw_callback *callback = malloc(sizeof(*callback));

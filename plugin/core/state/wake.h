@@ -10,6 +10,15 @@ void hw_session_schedule(struct hw_session *session);
 void hw_loop_wake_leader(struct hw_loop *loop);
 /* The same, and keeps a leader that is about to sleep from doing so. */
 void hw_loop_interrupt(struct hw_loop *loop);
+/* Makes the poller due no later than `time`. Returns true if that is sooner than it was. */
+bool hw_poller_advance(struct hw_poller *poller, int64_t time);
+/* Has the loop run a poller no later than `time`, and wakes it for that. Any lock may be held. */
+void hw_poller_schedule(struct hw_agent *agent, struct hw_poller *poller, int64_t time);
+/*
+ * Has the loop try a revocation until it is complete. The caller has set its `deferred`, and hands
+ * over a reference to its region or lease. Any lock may be held.
+ */
+void hw_revocation_defer(struct hw_agent *agent, struct hw_revocation *revocation);
 /* Call it after changing anything that a hw_wait() may be waiting for. */
 void hw_wake(struct hw_agent *agent);
 

@@ -42,7 +42,7 @@ static void inspect(struct hw_agent *agent, struct hw_stream_hold *hold, int64_t
 static void *watch(void *arg)
 {
     struct hw_agent *agent = arg;
-    struct hw_watchdog *watchdog = &agent->streams.watchdog;
+    struct hw_watchdog *watchdog = &agent->watchdog;
     struct hw_stream_hold *next;
 
     pthread_mutex_lock(&watchdog->lock);
@@ -70,14 +70,9 @@ static void wake_thread(struct hw_watchdog *watchdog)
     hw_futex_wake(&watchdog->wakes);
 }
 
-void hw_watchdog_init(struct hw_watchdog *watchdog)
-{
-    pthread_mutex_init(&watchdog->lock, NULL);
-}
-
 void hw_watchdog_stop(struct hw_agent *agent)
 {
-    struct hw_watchdog *watchdog = &agent->streams.watchdog;
+    struct hw_watchdog *watchdog = &agent->watchdog;
 
     pthread_mutex_lock(&watchdog->lock);
     bool running = watchdog->running;
@@ -96,7 +91,7 @@ void hw_watchdog_stop(struct hw_agent *agent)
 
 static int add_hold(struct hw_agent *agent, struct hw_stream_hold *hold)
 {
-    struct hw_watchdog *watchdog = &agent->streams.watchdog;
+    struct hw_watchdog *watchdog = &agent->watchdog;
     int status = HAUL_OK;
 
     pthread_mutex_lock(&watchdog->lock);
@@ -117,7 +112,7 @@ static int add_hold(struct hw_agent *agent, struct hw_stream_hold *hold)
 
 bool hw_watchdog_has_holds(struct hw_agent *agent)
 {
-    struct hw_watchdog *watchdog = &agent->streams.watchdog;
+    struct hw_watchdog *watchdog = &agent->watchdog;
 
     pthread_mutex_lock(&watchdog->lock);
     bool any = !LIST_EMPTY(&watchdog->holds);
@@ -127,11 +122,10 @@ bool hw_watchdog_has_holds(struct hw_agent *agent)
 }
 
 int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
-                         const struct haul_hold_params *params, struct hw_event *failure,
-                         int64_t deadline)
+                         const struct haul_hold_params *params, int64_t deadline)
 {
     *hold = (struct hw_stream_hold){
-        .failure = failure, .fn = params->fn, .arg = params->arg, .deadline = deadline};
+        .failure = hold->failure, .fn = params->fn, .arg = params->arg, .deadline = deadline};
 
     int status = hw_gpu_hold_stream(params->flags & HAUL_HOLD_DEVICE ? params->device : -1,
                                     params->stream, &hold->hold);
@@ -147,7 +141,7 @@ int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
 void hw_stream_hold_release(struct hw_agent *agent, struct hw_stream_hold *hold, int status,
                             const char *reason)
 {
-    struct hw_watchdog *watchdog = &agent->streams.watchdog;
+    struct hw_watchdog *watchdog = &agent->watchdog;
 
     pthread_mutex_lock(&watchdog->lock);
     if (!hold->released)

@@ -31,7 +31,6 @@ struct hw_watchdog {
     atomic_uint wakes; /* the futex on which the thread sleeps */
 };
 
-void hw_watchdog_init(struct hw_watchdog *watchdog);
 /* Lifts the barriers that are left, and ends the thread. */
 void hw_watchdog_stop(struct hw_agent *agent);
 
@@ -39,8 +38,7 @@ void hw_watchdog_stop(struct hw_agent *agent);
 bool hw_watchdog_has_holds(struct hw_agent *agent);
 /* Holds the CUDA stream until the barrier is lifted. On success the barrier owns `failure`. */
 int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
-                         const struct haul_hold_params *params, struct hw_event *failure,
-                         int64_t deadline);
+                         const struct haul_hold_params *params, int64_t deadline);
 /*
  * Lets the stream go on, after queueing the failure's event unless `status` is HAUL_OK. It does
  * nothing if the watchdog has lifted the barrier already.

@@ -9,8 +9,8 @@
 /* Epochs wrap around, so one that is kept for comparison must stay within this of the present. */
 #define MAX_EPOCH_DISTANCE (1u << 30)
 
-static void send_revoke(struct hw_session *session, enum hw_revoke_scope scope, uint64_t id,
-                        bool raise, enum hw_revoke_cause cause)
+void hw_access_send_revoke(struct hw_session *session, enum hw_revoke_scope scope, uint64_t id,
+                           bool raise, enum hw_revoke_cause cause)
 {
     struct hw_target *target = hw_target_of(session);
     struct nt_host_guard *guard = nt_link_host_guard(&session->link);
@@ -30,17 +30,6 @@ static void send_revoke(struct hw_session *session, enum hw_revoke_scope scope, 
     hw_session_schedule(session);
 }
 
-void hw_access_send_revoke(struct hw_session *session, uint64_t id, bool raise,
-                           enum hw_revoke_cause cause)
-{
-    send_revoke(session, HW_REVOKE_REGION, id, raise, cause);
-}
-
-void hw_access_revoke_grant(struct hw_session *session, uint64_t lease)
-{
-    send_revoke(session, HW_REVOKE_LEASE, lease, true, HW_DEREGISTERED);
-}
-
 void hw_access_revoke_proof(struct hw_session *session, uint64_t id)
 {
     struct hw_index_node *node = hw_index_find(&hw_target_of(session)->proved, id, 0);
@@ -48,15 +37,7 @@ void hw_access_revoke_proof(struct hw_session *session, uint64_t id)
     if (node)
         hw_index_remove(&hw_target_of(session)->proved, node);
     free(node);
-    send_revoke(session, HW_REVOKE_PROOF, id, false, HW_DEREGISTERED);
-}
-
-void hw_access_revoke_blobs(struct hw_session *session)
-{
-    send_revoke(session, HW_REVOKE_BLOBS, HW_ALL_REGIONS, false, HW_DEREGISTERED);
-    session->leaving = true;
-    nt_link_fail(&session->link, hw_fail(HAUL_OK, "its blobs were revoked"));
-    hw_session_schedule(session);
+    hw_access_send_revoke(session, HW_REVOKE_PROOF, id, false, HW_DEREGISTERED);
 }
 
 void hw_access_on_grant_ask(struct hw_session *session, struct hw_reader *in)
@@ -114,19 +95,19 @@ int hw_access_region(struct hw_session *session, uint64_t id, bool write, struct
         target->recent = hw_region_table_by_id(&session->agent->regions, id);
     }
     *region = target->recent ? hw_region_of(&target->recent->extent) : NULL;
-    if (!*region || (*region)->revoked) {
+    if (!*region || hw_region_is_deregistered(*region)) {
         /*
          * Unless it is told, the peer goes on choosing this region over an older one at its
          * address.
          */
         if (id != HW_ALL_REGIONS)
-            hw_access_send_revoke(session, id, false, HW_DEREGISTERED);
+            hw_access_send_revoke(session, HW_REVOKE_REGION, id, false, HW_DEREGISTERED);
         *region = NULL;
         return hw_fail(HAUL_EREVOKED, "the target has deregistered the region");
     }
     if (!hw_access_in_scope(session, &target->recent->extent))
         return hw_fail(HAUL_EDENIED, "no blob of the target that was loaded lists the region");
-    if ((*region)->pauses || ((*region)->movable && !is_mapped(&target->recent->extent)))
+    if (hw_region_is_closed(*region) || ((*region)->movable && !is_mapped(&target->recent->extent)))
         return hw_fail(HAUL_EREVOKED, "the target has %s the region",
                        hw_cause_text(hw_region_cause(*region)));
     if (write && target->recent->extent.flags & HAUL_REGION_READ_ONLY)

@@ -29,16 +29,11 @@ struct hw_export *hw_access_export(struct hw_session *session, uint64_t id);
  * Tells the peer that a region, or HW_ALL_REGIONS, is no longer its to use. `raise` starts a new
  * epoch, which is needed if the peer may hold a key.
  */
-void hw_access_send_revoke(struct hw_session *session, uint64_t id, bool raise,
-                           enum hw_revoke_cause cause);
+void hw_access_send_revoke(struct hw_session *session, enum hw_revoke_scope scope, uint64_t id,
+                           bool raise, enum hw_revoke_cause cause);
 /* Forgets the peer's proof for a region that is gone, and tells the peer to do the same. */
 void hw_access_revoke_proof(struct hw_session *session, uint64_t id);
-/* Tells a peer that has stopped that its blobs are revoked, and disconnects it. */
-void hw_access_revoke_blobs(struct hw_session *session);
-
 /* Handles HW_FRAME_GRANT_ASK: lets the peer use direct lanes under a lease, if that is open. */
 void hw_access_on_grant_ask(struct hw_session *session, struct hw_reader *in);
-/* Takes that back, and starts a new epoch. */
-void hw_access_revoke_grant(struct hw_session *session, uint64_t lease);
 
 #endif

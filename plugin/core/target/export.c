@@ -72,8 +72,9 @@ void hw_export_on_check(struct hw_session *session, struct hw_reader *in)
             hw_region_table_by_id(&session->agent->regions, hw_get_int(in, 8));
         struct hw_region *region = ref ? hw_region_of(&ref->extent) : NULL;
 
-        if (region && hw_region_verify(region, false) && hw_region_is_closed(region))
-            hw_peer_left_region(session, region, false);
+        if (region && hw_region_verify(region, false))
+            hw_target_revoke(session,
+                             &(struct hw_revocation){HW_REVOCATION_REGION, .region = region}, NULL);
         hw_region_ref_put(ref);
     }
     hw_session_send(session, HW_FRAME_CHECKED, NULL, NULL);

@@ -6,8 +6,8 @@
 #include "plugin/core/wire/blob.h"
 
 /*
- * A deregistration sets `revoked` before it takes the session's lock to send its revocation. So a
- * region is never published after its revocation.
+ * A deregistration closes the region before it takes the session's lock to send its revocation. So
+ * a region is never published after its revocation.
  */
 void hw_publish_to(struct hw_session *session, const struct hw_region_ref *ref)
 {
@@ -15,7 +15,8 @@ void hw_publish_to(struct hw_session *session, const struct hw_region_ref *ref)
     struct hw_writer out = hw_writer_on(head, sizeof(head));
 
     if (!hw_target_of(session)->subscribed || !hw_region_ref_is_published(ref) ||
-        hw_region_of(&ref->extent)->revoked || !hw_access_in_scope(session, &ref->extent))
+        hw_region_is_deregistered(hw_region_of(&ref->extent)) ||
+        !hw_access_in_scope(session, &ref->extent))
         return;
     hw_blob_put_region(&out, ref);
     hw_session_send(session, HW_FRAME_PUBLISH, &out,
@@ -28,8 +29,7 @@ void hw_publish_region(struct hw_agent *agent, struct hw_region *region)
 
     if (!hw_region_ref_is_published(&region->ref))
         return;
-    for (uint64_t cursor = 0; (session = hw_peer_table_next(agent, &cursor));
-         hw_session_put(session)) {
+    FOR_EACH_SESSION(session, agent, HW_ALL_PEERS) {
         if (session->is_initiator)
             continue;
         hw_session_lock(session);

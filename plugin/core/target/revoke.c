@@ -34,8 +34,8 @@ void hw_revoke_on_ack(struct hw_session *session, struct hw_reader *in)
         in->bad = true;
     if (!in->bad && hw_epoch_before(target->completed_epoch, epoch))
         target->completed_epoch = epoch;
-    if (!in->bad && !hw_epoch_before(epoch, target->pause_epoch))
-        target->paused_at = 0;
+    if (!in->bad && !hw_epoch_before(epoch, target->suspend_epoch))
+        target->suspended_at = 0;
     hw_wake(session->agent);
 }
 
@@ -77,34 +77,36 @@ static bool is_epoch_complete(struct hw_session *session, uint32_t epoch)
  */
 static bool has_unmapped(const struct hw_session *session)
 {
-    int64_t since = hw_target_of(session)->paused_at;
+    int64_t since = hw_target_of(session)->suspended_at;
 
     return !since || session->state != HW_SESSION_OPEN ||
            hw_now() - since >= session->agent->config.busy_ns / 2;
 }
 
-bool hw_peer_left_region(struct hw_session *session, const struct hw_region *region, bool first)
+static bool revoke_region(struct hw_session *session, const struct hw_region *region, bool first)
 {
     struct hw_target *target = hw_target_of(session);
     uint64_t id = region->ref.extent.id;
     struct hw_export *export = hw_access_export(session, id);
     enum hw_revoke_cause cause = hw_region_cause(region);
 
-    HW_ASSERT_LOCKED(session);
+    if (!hw_region_is_closed(region))
+        return true; /* another thread has completed the revocation, and opened it again */
     if (export && !export->revoked) {
-        hw_access_send_revoke(session, id, true, cause);
+        hw_access_send_revoke(session, HW_REVOKE_REGION, id, true, cause);
         export->revoked = true;
         export->epoch = target->epoch;
         if (cause == HW_SUSPENDED && nt_link_is_local(&session->link)) {
-            target->pause_epoch = target->epoch;
-            target->paused_at = target->paused_at ? target->paused_at : hw_now();
+            target->suspend_epoch = target->epoch;
+            target->suspended_at = target->suspended_at ? target->suspended_at : hw_now();
         }
-    } else if (first && region->revoked && !export && target->subscribed &&
+    } else if (first && cause == HW_DEREGISTERED && target->subscribed &&
                hw_region_ref_is_published(&region->ref) &&
                hw_access_in_scope(session, &region->ref.extent)) {
-        hw_access_send_revoke(session, id, false, cause);
+        /* The peer has no key to give up, but must forget the region's name. */
+        hw_access_send_revoke(session, HW_REVOKE_REGION, id, false, cause);
     }
-    if (region->revoked && hw_index_find(&target->proved, id, 0))
+    if (cause == HW_DEREGISTERED && hw_index_find(&target->proved, id, 0))
         hw_access_revoke_proof(session, id);
     if (export && nt_link_is_local(&session->link) && !is_epoch_complete(session, export->epoch))
         return false;
@@ -121,7 +123,7 @@ static void revoke_access(struct hw_session *session)
     target->access_revoked = true;
     if (session->state == HW_SESSION_LOST)
         return; /* the session is being admitted, and the peer has had no access yet */
-    hw_access_send_revoke(session, HW_ALL_REGIONS, true, HW_DEREGISTERED);
+    hw_access_send_revoke(session, HW_REVOKE_REGION, HW_ALL_REGIONS, true, HW_DEREGISTERED);
     target->revoked_epoch = target->epoch;
     if (!nt_link_is_local(&session->link) && hw_index_count(&target->exports)) {
         hw_set_error("the target has revoked this agent's access");
@@ -158,11 +160,10 @@ void hw_revoke_on_lost(struct hw_session *session)
         hw_stale_rkeys_add(session->agent, session->peer_id, &target->exports);
 }
 
-bool hw_peer_left_all(struct hw_session *session)
+static bool revoke_peer(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
 
-    HW_ASSERT_LOCKED(session);
     if (session->state == HW_SESSION_ENDED)
         return true;
     if (!target->access_revoked)
@@ -177,15 +178,19 @@ bool hw_peer_left_all(struct hw_session *session)
     return !target->keys_outlive_conn && hw_channels_are_closed(session);
 }
 
-bool hw_peer_left_old_blobs(struct hw_session *session)
+static bool revoke_blobs(struct hw_session *session)
 {
     if (hw_target_of(session)->generation == session->agent->secrets.generation)
         return true;
     /* One that is being admitted is disconnected at the next try. */
-    if (!hw_peer_left_all(session) || session->state == HW_SESSION_LOST)
+    if (!revoke_peer(session) || session->state == HW_SESSION_LOST)
         return false;
-    if (nt_link_is_alive(&session->link))
-        hw_access_revoke_blobs(session);
+    if (nt_link_is_alive(&session->link)) {
+        hw_access_send_revoke(session, HW_REVOKE_BLOBS, HW_ALL_REGIONS, false, HW_DEREGISTERED);
+        session->leaving = true;
+        nt_link_fail(&session->link, hw_fail(HAUL_OK, "its blobs were revoked"));
+        hw_session_schedule(session);
+    }
     return true;
 }
 
@@ -193,17 +198,16 @@ bool hw_peer_left_old_blobs(struct hw_session *session)
  * A NIC cannot tell one lease from another, and closing the connection would fail the peer's other
  * transfers. So between hosts a grant lasts until the peer acknowledges, or is lost.
  */
-bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease)
+static bool revoke_lease(struct hw_holder *holder, uint64_t lease)
 {
     struct hw_session *session = holder->session;
     struct hw_target *target = hw_target_of(session);
 
-    HW_ASSERT_LOCKED(session);
     if (session->state == HW_SESSION_ENDED)
         return !holder->granted || !target->has_stale_rkeys ||
                !hw_stale_rkeys_of_peer(session->agent, session->peer_id);
     if (holder->granted && !holder->revoke_sent) {
-        hw_access_revoke_grant(session, lease);
+        hw_access_send_revoke(session, HW_REVOKE_LEASE, lease, true, HW_DEREGISTERED);
         holder->revoke_sent = true;
         holder->epoch = target->epoch;
     }
@@ -217,4 +221,21 @@ bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease)
     if (holder->granted && session->state == HW_SESSION_OPEN && hw_target_flush(session))
         hw_log(HAUL_LOG_WARN, "at the end of a lease: %s", hw_error());
     return true;
+}
+
+bool hw_target_revoke(struct hw_session *session, const struct hw_revocation *revocation,
+                      struct hw_holder *holder)
+{
+    HW_ASSERT_LOCKED(session);
+    switch (revocation->scope) {
+    case HW_REVOCATION_REGION:
+        return revoke_region(session, revocation->region, revocation->is_first_try);
+    case HW_REVOCATION_PEER:
+        return revoke_peer(session);
+    case HW_REVOCATION_BLOBS:
+        return revoke_blobs(session);
+    default:
+        holder->is_clear = holder->is_clear || revoke_lease(holder, revocation->lease->node.id);
+        return holder->is_clear;
+    }
 }

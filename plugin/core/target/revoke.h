@@ -22,21 +22,14 @@ bool hw_host_guard_is_empty(struct hw_session *session);
 /* Handles HW_FRAME_REVOKE_ACK. */
 void hw_revoke_on_ack(struct hw_session *session, struct hw_reader *in);
 /*
- * Shuts the peer out of a region that is being deregistered. Repeat it until it is true, with
- * `first` set only the first time. Between hosts it does not wait for the peer, since the engine's
- * mem_deregister() makes the NIC refuse the key.
+ * Makes one try of a revocation in one session: sends HW_FRAME_REVOKE if the peer holds a key or a
+ * grant, and fails its staged requests. `holder` is the session's entry in a revoked lease, and
+ * NULL for the other scopes. Returns true once no revoked access of this peer can land.
+ *
+ * Between hosts a region's revocation does not wait for the peer, since the NIC refuses the key as
+ * soon as the region has left the engines.
  */
-bool hw_peer_left_region(struct hw_session *session, const struct hw_region *region, bool first);
-/*
- * Shuts the peer out of all regions. Repeat it until it is true: then no access of the peer lands.
- */
-bool hw_peer_left_all(struct hw_session *session);
-/*
- * Shuts out and disconnects a peer that has connected with a blob that is now revoked. Repeat it
- * until it is true.
- */
-bool hw_peer_left_old_blobs(struct hw_session *session);
-/* Shuts one holder out of a closed lease, with its session's lock. Repeat it until it is true. */
-bool hw_peer_left_lease(struct hw_holder *holder, uint64_t lease);
+bool hw_target_revoke(struct hw_session *session, const struct hw_revocation *revocation,
+                      struct hw_holder *holder);
 
 #endif

@@ -25,12 +25,12 @@ static void allow_all(struct hw_session *session)
     hw_publish_all(session);
 }
 
-/* A deregistration sets `revoked` before it takes the session's lock, and so misses no proof. */
+/* A deregistration closes the region before it takes the session's lock, and so misses no proof. */
 static void allow_region(struct hw_session *session, uint64_t id)
 {
     struct hw_region_ref *ref = hw_region_table_by_id(&session->agent->regions, id);
 
-    if (ref && !hw_region_of(&ref->extent)->revoked) {
+    if (ref && !hw_region_is_deregistered(hw_region_of(&ref->extent))) {
         remember(session, hw_proof_key(HW_SCOPE_REGIONS, &ref->extent));
         hw_publish_to(session, ref);
     } else {
@@ -54,7 +54,7 @@ static void allow_range(struct hw_session *session, const struct hw_extent *list
         hw_publish_to(session, ref);
     }
     if (is_gone && listed->id != HW_ALL_REGIONS)
-        hw_access_send_revoke(session, listed->id, false, HW_DEREGISTERED);
+        hw_access_send_revoke(session, HW_REVOKE_REGION, listed->id, false, HW_DEREGISTERED);
 }
 
 void hw_scope_on_proofs(struct hw_session *session, struct hw_reader *in)
