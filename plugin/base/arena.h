@@ -12,14 +12,28 @@ struct hw_arena {
     int fd; /* from hw_shm_create(); -1 where that is forbidden, and the memory is private */
 };
 
-/* The memory is zeroed, and no page is touched yet. */
+/*
+ * Allocates zeroed shared memory, and touches none of its pages. Any thread may call it. Returns
+ * HAUL_OK or an error.
+ */
 int hw_arena_alloc(uint64_t length, const struct hw_arena **arena);
-/* HAUL_EBUSY while hw_arena_hold() holds it. HAUL_EINVAL if no allocation starts at the address. */
+
+/*
+ * Frees the allocation that starts at `address`. Any thread may call it. Returns HAUL_EBUSY while
+ * hw_arena_hold() holds it, and HAUL_EINVAL if no allocation starts there.
+ */
 int hw_arena_free(void *address);
-/* The allocation that holds the whole range, or NULL. It stays until hw_arena_drop(). */
+
+/*
+ * Returns the allocation that contains the whole range, or NULL. It cannot be freed until
+ * hw_arena_drop(). Any thread may call it.
+ */
 const struct hw_arena *hw_arena_hold(uint64_t address, uint64_t length);
+
 /* Acts as hw_arena_hold(), but returns NULL also if other processes cannot map the allocation. */
 const struct hw_arena *hw_arena_hold_shared(uint64_t address, uint64_t length);
+
+/* Undoes one hw_arena_hold(). Any thread may call it. */
 void hw_arena_drop(const struct hw_arena *arena);
 
 #endif

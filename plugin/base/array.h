@@ -1,5 +1,6 @@
 /*
  * Growing arrays. One whose items start with a 64-bit number can be kept sorted by it and searched.
+ * In each function `size` is that of one item. The caller does the locking.
  */
 #ifndef HW_ARRAY_H
 #define HW_ARRAY_H
@@ -15,7 +16,7 @@ struct hw_array {
     size_t capacity;
 };
 
-/* Makes room for `count` items of `size` bytes in all. */
+/* Makes room for `count` items in all. Returns false without memory. */
 static inline bool hw_array_reserve(struct hw_array *array, size_t count, size_t size)
 {
     if (array->items && count <= array->capacity)
@@ -31,7 +32,7 @@ static inline bool hw_array_reserve(struct hw_array *array, size_t count, size_t
     return true;
 }
 
-/* Opens a gap for one item at `index`. NULL without memory. */
+/* Opens a gap for one item at `index`. Returns the gap, or NULL without memory. */
 static inline void *hw_array_insert(struct hw_array *array, size_t index, size_t size)
 {
     if (!hw_array_reserve(array, array->count + 1, size))
@@ -43,6 +44,7 @@ static inline void *hw_array_insert(struct hw_array *array, size_t index, size_t
     return gap;
 }
 
+/* Removes the item at `index`, and closes the gap. */
 static inline void hw_array_remove(struct hw_array *array, size_t index, size_t size)
 {
     char *item = (char *)array->items + index * size;
@@ -50,6 +52,7 @@ static inline void hw_array_remove(struct hw_array *array, size_t index, size_t 
     memmove(item, item + size, (--array->count - index) * size);
 }
 
+/* Returns the 64-bit number with which the item at `index` starts. */
 static inline uint64_t hw_array_number(const struct hw_array *array, size_t index, size_t size)
 {
     uint64_t number;
@@ -58,7 +61,10 @@ static inline uint64_t hw_array_number(const struct hw_array *array, size_t inde
     return number;
 }
 
-/* The index of the first item whose number is at least `number`. No branch depends on a number. */
+/*
+ * Returns the index of the first item whose number is at least `number`, in a sorted array. It is a
+ * binary search without branches.
+ */
 static inline size_t hw_array_search(const struct hw_array *array, uint64_t number, size_t size)
 {
     size_t low = 0;
@@ -70,7 +76,10 @@ static inline size_t hw_array_search(const struct hw_array *array, uint64_t numb
     return low + (hw_array_number(array, low, size) < number);
 }
 
-/* The item with that number, or NULL. `*index` is where it is or would be. */
+/*
+ * Returns the item with that number in a sorted array, or NULL. Stores in `*index` where it is or
+ * would be inserted.
+ */
 static inline void *hw_array_find(const struct hw_array *array, uint64_t number, size_t size,
                                   size_t *index)
 {
@@ -83,6 +92,7 @@ static inline void *hw_array_find(const struct hw_array *array, uint64_t number,
     return memcmp(item, &number, sizeof(number)) ? NULL : item;
 }
 
+/* Frees the items, and leaves an empty array. */
 static inline void hw_array_free(struct hw_array *array)
 {
     free(array->items);

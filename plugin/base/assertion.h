@@ -16,6 +16,7 @@
 #define HW_ASSERT(condition)                                                                       \
     (!HW_ASSERTIONS || (condition) ? (void)0 : hw_assertion_failed(#condition, __FILE__, __LINE__))
 
+/* Logs the failed condition, and ends the process. */
 static inline _Noreturn void hw_assertion_failed(const char *condition, const char *file, int line)
 {
     hw_log(HAUL_LOG_ERROR, "%s:%d: the assertion %s has failed", file, line, condition);

@@ -12,7 +12,7 @@ struct hw_strided {
     uint64_t from_step;
 };
 
-/* As hw_copy() of all their pieces. */
+/* Copies every piece of each run, with the same ordering of stores as hw_copy(). */
 void hw_copy_strided(const struct hw_strided *runs, size_t count, enum hw_copy_mode mode);
 
 #endif

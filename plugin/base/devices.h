@@ -22,26 +22,35 @@ struct hw_device {
 };
 
 struct hw_device_term {
-    char text[128]; /* without the marks */
+    char text[128]; /* without the prefixes ^ and = */
     bool exact;
     bool excludes;
 };
 
-/* Reads the next term into `term`, which starts zeroed and carries the marks. False at the end. */
+/*
+ * Reads the list's next term into `term`. Pass the same `term` each time, zeroed at first: a prefix
+ * ^ or = also applies to the later terms. Returns false at the end.
+ */
 bool hw_devices_next(const char **list, struct hw_device_term *term);
-/* Whether the term stands for have[index]. */
+
+/* Returns whether the term stands for have[index], one of the `count` devices that exist. */
 bool hw_devices_match(const struct hw_device_term *term, const struct hw_device *have, size_t count,
                       size_t index);
 
-/* Whether the list asks for certain devices, rather than for all, or for all but some. */
+/* Returns whether the list asks for certain devices, rather than for all, or for all but some. */
 bool hw_devices_named(const char *list);
+
 /*
  * Stores the indices of the devices that the list takes in `chosen`, which has room for `count`,
  * and returns how many. They come in the order of the terms, and within a term in that of `have`.
  */
 size_t hw_devices_select(const char *list, const struct hw_device *have, size_t count,
                          size_t *chosen);
-/* Writes the terms that ask for a device and match none, quoted, and returns how many there are. */
+
+/*
+ * Writes the terms that ask for a device and match none to `out`, quoted. Returns how many there
+ * are.
+ */
 size_t hw_devices_unmatched(const char *list, const struct hw_device *have, size_t count, char *out,
                             size_t size);
 

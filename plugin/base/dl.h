@@ -11,11 +11,16 @@ struct hw_symbol {
     bool optional; /* else its absence fails the load */
 };
 
-/* For a table whose members are named after the functions. */
+/*
+ * Makes the hw_symbol of a required function, for a table whose members are named after the
+ * functions.
+ */
 #define HW_SYMBOL(table, function)                                                                 \
     {                                                                                              \
 #function, offsetof(table, function), false                                                \
     }
+
+/* Makes the hw_symbol of a function that older versions of the library may lack. */
 #define HW_OPTIONAL_SYMBOL(table, function)                                                        \
     {                                                                                              \
 #function, offsetof(table, function), true                                                 \

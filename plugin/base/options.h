@@ -28,6 +28,10 @@ struct hw_option_def {
     int64_t max;
 };
 
+/*
+ * Returns the option with that key, which must exist. It is a linear search, so read a value once,
+ * when opening.
+ */
 struct hw_option {
     const struct hw_option_def *def;
     const char *source; /* "default", "environment" or "program" */
@@ -40,16 +44,26 @@ struct hw_options {
     size_t count;
 };
 
-/* `tables` ends with NULL, and each table with an empty entry. An empty value counts as unset. */
+/*
+ * Gives each option of `tables` the program's value, else the environment's, else its default. An
+ * empty value counts as unset. `tables` ends with NULL, and each table with an empty entry. Returns
+ * HAUL_EINVAL for an unknown key or a bad value, and then leaves nothing to free.
+ */
 int hw_options_parse(struct hw_options *options, const struct hw_option_def *const *tables,
                      const struct haul_option *given, size_t given_count);
+
 /* Logs a warning for each HAULWAY_* variable that names no option. */
 void hw_options_check_environment(const struct hw_options *options);
+
+/* Frees the parsed options. */
 void hw_options_free(struct hw_options *options);
 
-/* These search by name, so read a value once, when opening. The option must exist. */
 const struct hw_option *hw_option(const struct hw_options *options, const char *key);
+
+/* Searches an option by its key, and returns its value as a number. */
 int64_t hw_option_number(const struct hw_options *options, const char *key);
+
+/* Searches an option by its key, and returns its text, which lives as long as `options`. */
 const char *hw_option_text(const struct hw_options *options, const char *key);
 
 #endif

@@ -30,7 +30,8 @@ static inline void *hw_per_thread_find(const struct hw_per_thread *variable)
     return variable->has_key ? pthread_getspecific(variable->key) : NULL;
 }
 
-/* Returns the calling thread's block, which starts as zeros, or NULL without memory. Keeps errno.
+/*
+ * Returns the calling thread's block, which starts as zeros, or NULL without memory. Keeps errno.
  */
 static inline void *hw_per_thread_get(const struct hw_per_thread *variable, size_t size)
 {

@@ -27,7 +27,10 @@ struct hw_ring {
     uint64_t other; /* the other end's position when we last looked */
 };
 
-/* The writer's next contiguous free stretch of at most `most` bytes, or NULL. */
+/*
+ * For the writer: returns the next contiguous free space, or NULL if the ring is full. Stores its
+ * size, which is at most `most`, in `*length`.
+ */
 static inline void *hw_ring_reserve(struct hw_ring *ring, size_t most, size_t *length)
 {
     uint64_t offset = ring->position & (ring->size - 1);
@@ -39,6 +42,7 @@ static inline void *hw_ring_reserve(struct hw_ring *ring, size_t most, size_t *l
     return *length ? ring->data + offset : NULL;
 }
 
+/* For the writer: publishes the first `length` bytes of the reserved space. */
 static inline void hw_ring_commit(struct hw_ring *ring, size_t length)
 {
 #ifdef __x86_64__
@@ -49,7 +53,10 @@ static inline void hw_ring_commit(struct hw_ring *ring, size_t length)
     atomic_store_explicit(&ring->shared->written, ring->position, memory_order_release);
 }
 
-/* The reader's next contiguous unread stretch of at most `most` bytes, or NULL. */
+/*
+ * For the reader: returns the next contiguous unread bytes, or NULL if the ring is empty. Stores
+ * their number, which is at most `most`, in `*length`.
+ */
 static inline const void *hw_ring_peek(struct hw_ring *ring, size_t most, size_t *length)
 {
     uint64_t offset = ring->position & (ring->size - 1);
@@ -63,13 +70,14 @@ static inline const void *hw_ring_peek(struct hw_ring *ring, size_t most, size_t
     return *length ? ring->data + offset : NULL;
 }
 
+/* For the reader: gives the first `length` unread bytes back to the writer. */
 static inline void hw_ring_consume(struct hw_ring *ring, size_t length)
 {
     ring->position += length;
     atomic_store_explicit(&ring->shared->read, ring->position, memory_order_release);
 }
 
-/* For the writer: whether the reader has taken everything. */
+/* For the writer: returns whether the reader has consumed everything. */
 static inline bool hw_ring_drained(struct hw_ring *ring)
 {
     return atomic_load_explicit(&ring->shared->read, memory_order_acquire) == ring->position;

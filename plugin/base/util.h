@@ -18,34 +18,37 @@
 #define HW_MIB (UINT64_C(1) << 20)
 #define HW_GIB (UINT64_C(1) << 30)
 
+/* Returns the smaller of two unsigned numbers. */
 static inline uint64_t hw_min(uint64_t a, uint64_t b)
 {
     return a < b ? a : b;
 }
 
+/* Returns the larger of two unsigned numbers. */
 static inline uint64_t hw_max(uint64_t a, uint64_t b)
 {
     return a > b ? a : b;
 }
 
-/* `unit` is a power of two. */
+/* Rounds up to a multiple of `unit`, which is a power of two. */
 static inline uint64_t hw_round_up(uint64_t value, uint64_t unit)
 {
     return (value + unit - 1) & ~(unit - 1);
 }
 
-/* Whether [address, address + length) lies in [base, base + size), without overflow. */
+/* Returns whether [address, address + length) lies in [base, base + size), without overflow. */
 static inline bool hw_within(uint64_t address, uint64_t length, uint64_t base, uint64_t size)
 {
     return length <= size && address - base <= size - length;
 }
 
+/* Returns an address as a pointer. */
 static inline void *hw_pointer(uint64_t address)
 {
     return (void *)(uintptr_t)address;
 }
 
-/* Monotonic nanoseconds. */
+/* Returns the monotonic clock in nanoseconds. */
 static inline int64_t hw_now(void)
 {
     struct timespec now;
@@ -66,6 +69,7 @@ static inline void hw_full_fence(void)
 #endif
 }
 
+/* Tells the CPU that the caller is spinning. */
 static inline void hw_cpu_relax(void)
 {
 #if defined(__x86_64__)

@@ -23,16 +23,19 @@ struct hw_reader {
     bool bad;
 };
 
+/* Returns a writer that fills the `size` bytes at `data`. */
 static inline struct hw_writer hw_writer_on(void *data, size_t size)
 {
     return (struct hw_writer){.data = data, .size = size};
 }
 
+/* Returns a reader of the `length` bytes at `data`. */
 static inline struct hw_reader hw_reader_on(const void *data, size_t length)
 {
     return (struct hw_reader){.data = data, .left = length};
 }
 
+/* Appends bytes. If they do not fit it sets `bad`, but still counts them in `used`. */
 static inline void hw_put(struct hw_writer *out, const void *data, size_t length)
 {
     if (out->bad || length > out->size - out->used)
@@ -42,13 +45,13 @@ static inline void hw_put(struct hw_writer *out, const void *data, size_t length
     out->used += length;
 }
 
-/* The low `width` bytes of `value`. */
+/* Appends the low `width` bytes of `value`. */
 static inline void hw_put_int(struct hw_writer *out, uint64_t value, size_t width)
 {
     hw_put(out, &value, width);
 }
 
-/* A length byte, then up to 255 bytes. */
+/* Appends a length byte, and then up to 255 bytes of the text. */
 static inline void hw_put_text(struct hw_writer *out, const char *text)
 {
     size_t whole = strlen(text);
@@ -58,7 +61,7 @@ static inline void hw_put_text(struct hw_writer *out, const char *text)
     hw_put(out, text, length);
 }
 
-/* The next `length` bytes in place, or NULL. */
+/* Consumes the next `length` bytes and returns them in place, or NULL if there are too few. */
 static inline const void *hw_take(struct hw_reader *in, size_t length)
 {
     const uint8_t *data = in->data;
@@ -73,6 +76,7 @@ static inline const void *hw_take(struct hw_reader *in, size_t length)
     return data;
 }
 
+/* Copies the next `length` bytes to `out`, or zeros if there are too few. */
 static inline void hw_get(struct hw_reader *in, void *out, size_t length)
 {
     const void *data = hw_take(in, length);
@@ -83,6 +87,7 @@ static inline void hw_get(struct hw_reader *in, void *out, size_t length)
         memset(out, 0, length);
 }
 
+/* Reads and returns an unsigned number of `width` bytes. */
 static inline uint64_t hw_get_int(struct hw_reader *in, size_t width)
 {
     uint64_t value = 0;
@@ -91,7 +96,10 @@ static inline uint64_t hw_get_int(struct hw_reader *in, size_t width)
     return value;
 }
 
-/* Returns the stored length; the text may hold zero bytes. */
+/*
+ * Reads what hw_put_text() wrote, and ends it with a zero byte. Returns the stored length, since
+ * the text may hold zero bytes too.
+ */
 static inline size_t hw_get_text(struct hw_reader *in, char out[256])
 {
     size_t length = hw_get_int(in, 1);

@@ -73,8 +73,10 @@ void hw_workqueue_stop(struct hw_workqueue *queue);
  */
 int hw_workqueue_wake(struct hw_workqueue *queue, unsigned count);
 
-/* Sleeps until a thread has finished an item. The caller holds the lock, which this drops
- * meanwhile. */
+/*
+ * Sleeps until a thread has finished an item. The caller holds the lock, which this drops
+ * meanwhile.
+ */
 void hw_workqueue_wait(struct hw_workqueue *queue);
 
 /*

@@ -1,4 +1,6 @@
-/* The services that engines call on a connection, and what asks after all channels. */
+/*
+ * The services that engines call on a connection, and the queries over all of a session's channels.
+ */
 #include "plugin/core/channel/channel.h"
 
 #include <poll.h>

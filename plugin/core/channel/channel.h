@@ -1,6 +1,6 @@
 /*
  * A channel is core's side of one engine's connection in a session, and a lane queue is core's side
- * of one of its lanes. Everything here needs the session's lock.
+ * of one of its lanes. All their fields are under the session's lock.
  *
  * Each end sends HW_FRAME_CONN_CLOSE once, when its own side has stopped. The initiator fails the
  * batches that were out only when the target's frame has come, so a transfer that has failed
@@ -20,10 +20,10 @@ struct hw_inflight {
     TAILQ_ENTRY(hw_inflight) entry;
     struct hw_part *part;
     struct hw_lane_queue *lane_queue;
-    struct nt_host_guard *guard; /* the gate that the batch has entered, or NULL */
+    struct nt_host_guard *guard; /* the guard that the batch has entered, or NULL */
     uint64_t bytes;
     uint64_t work_ns;    /* how long it should take, by the lane's costs */
-    bool carries_finish; /* staged: the transfer's signal and notification ride with it */
+    bool carries_finish; /* staged: it carries the transfer's signal and notification */
 };
 
 struct hw_lane_queue {
@@ -32,7 +32,7 @@ struct hw_lane_queue {
     struct hw_stage *stage; /* NULL unless the lane is a pipe */
     /* For each priority: the parts with batches to give, served in turn. */
     TAILQ_HEAD(, hw_part) queues[HW_PRIORITIES];
-    unsigned queued; /* how many parts those hold */
+    unsigned queued; /* how many parts are in `queues` */
     /* For each priority: how much work of higher ones has gone first since its last batch. */
     uint64_t passed_ns[HW_PRIORITIES];
     uint64_t inflight_ns;    /* the `work_ns` of the batches that the lane has */
@@ -67,12 +67,13 @@ struct hw_channel {
     struct hw_lane_queue lane_queues[HW_MAX_LANES];
     TAILQ_HEAD(, hw_inflight) inflights;
     TAILQ_HEAD(, hw_inflight) spare_inflights;
-    LIST_HEAD(, hw_part) routed; /* the parts whose route is one of these lane queues */
+    LIST_HEAD(, hw_part) routed; /* the parts that are routed over this channel */
     struct hw_index keys;        /* the initiator's; see initiator/keys.h */
     unsigned abandoned_asks;     /* at least as many as may yet be answered for dropped keys */
     unsigned importing;          /* keys that the engine has not made usable yet */
 };
 
+/* Returns the channel of an engine's connection. */
 static inline struct hw_channel *hw_channel_of(struct hw_conn *conn)
 {
     return HW_CONTAINER(conn, struct hw_channel, conn);
@@ -82,23 +83,35 @@ static inline struct hw_channel *hw_channel_of(struct hw_conn *conn)
     for (int engine_ = 0; engine_ < HW_ENGINES; engine_++)                                         \
         if (((channel) = (session)->channels[engine_]))
 
+/* Returns the position of the lane among those of its connection. */
 static inline unsigned hw_lane_index(const struct hw_lane_queue *lane_queue)
 {
     return (unsigned)(lane_queue - lane_queue->channel->lane_queues);
 }
 
+/* Returns the session of an engine's connection. It takes no new reference. */
 struct hw_session *hw_session_of(struct hw_conn *conn);
 
-/* Begins to close each of the session's channels, with hw_error() as the reason. */
+/*
+ * Begins to close each of the session's channels, with hw_error() as the reason. The caller holds
+ * the session's lock.
+ */
 void hw_channels_fail(struct hw_session *session, int status);
+
+/* Returns whether the session has a channel, in any state. The caller holds the session's lock. */
 bool hw_channels_any(const struct hw_session *session);
-/* Whether no channel is still stopping its own side. */
+
+/*
+ * Returns whether no channel is still stopping its own side. The caller holds the session's lock.
+ */
 bool hw_channels_are_closed(const struct hw_session *session);
 
-/* A frame about a key starts with its subject: the engine, the lane and the region's id. */
+/* Writes the start of a frame about a key: the engine, the lane and the region's id. */
 void hw_key_put_header(struct hw_writer *out, const struct hw_lane_queue *lane_queue, uint64_t id);
+
 /*
- * Returns the lane's lane queue, or NULL if its channel has begun to close or the subject is
+ * Reads what hw_key_put_header() wrote, and stores the region's id. The caller holds the session's
+ * lock. Returns the lane's queue, or NULL if its channel has begun to close or the header is
  * malformed.
  */
 struct hw_lane_queue *hw_key_get_header(struct hw_session *session, struct hw_reader *in,

@@ -43,7 +43,10 @@ int hw_counter_wait(const struct hw_counter *counter, uint64_t value, int64_t ti
     struct hw_agent *agent = counter->region->agent;
     struct goal goal = {counter, value, HAUL_PENDING};
 
-    /* A lane that signals silently can be set up during the wait, so the nap is chosen anew. */
+    /*
+     * A lane that signals silently can be set up during the wait, so the poll interval is chosen
+     * anew.
+     */
     for (int64_t left = timeout_ns, start = hw_now();; left = timeout_ns - (hw_now() - start)) {
         int64_t slice = left <= 0 ? 0 : left < POLL_INTERVAL ? left : POLL_INTERVAL;
         struct hw_wait wait = {is_reached, &goal, slice, NULL,

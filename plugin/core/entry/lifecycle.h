@@ -4,11 +4,20 @@
 
 #include "plugin/core/state/agent.h"
 
-/* The caller gets a reference, beside the one that the handle holds. */
+/*
+ * Makes and starts an agent. The caller gets a reference, beside the one that the handle holds.
+ * Returns HAUL_OK or an error.
+ */
 int hw_agent_create(const struct haul_agent_params *params, struct hw_agent **out);
+
 /* The type of hw_teams_close(), which lies in the layer above and so is passed in. */
 typedef int (*hw_close_teams_fn)(struct hw_agent *agent);
-/* After HAUL_EBUSY the agent takes no new work, and the call can be repeated. */
+
+/*
+ * Disconnects all peers, releases all that the agent owns, and retires its handle. Takes the
+ * destroy lock. After HAUL_EBUSY or HAUL_ELOST the agent takes no new work, and the call can be
+ * repeated.
+ */
 int hw_agent_destroy(struct hw_agent *agent, hw_close_teams_fn close_teams);
 
 #endif

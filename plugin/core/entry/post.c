@@ -54,7 +54,9 @@ int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_pa
         xfer->sm_budget = HAUL_SM_UNLIMITED;
     xfer->status = HW_XFER_NEW;
     xfer->closings = session->agent->closings;
-    /* A paused region can still be found, and so can any in `allowed`: the post must look at them.
+    /*
+     * A suspended region can still be found, and so can any in `allowed`. With a stale count the
+     * post checks them.
      */
     xfer->closings -= session->agent->closed_regions > 0 || allowed;
     xfer->allowed = allowed;
@@ -248,7 +250,7 @@ int hw_xfer_claim(struct hw_xfer *xfer, const struct haul_post_params *params)
 
     if (status) {
         xfer->status = before;
-        /* Another thread may have taken it for running, and left these to its end. */
+        /* Another thread may have seen it as running, and added callbacks or detached it. */
         hw_session_lock(xfer->session);
         hw_callbacks_run(xfer->callbacks, status, hw_error());
         xfer->callbacks = NULL;
@@ -298,7 +300,9 @@ static void acknowledge(struct hw_xfer *xfer)
     }
 }
 
-/* The program gets the failure itself. That of a fence also tells it of detached transfers ahead.
+/*
+ * Marks a failure as reported to the program, with the session's lock. A fence's failure also
+ * stands for those of the detached transfers ahead of it.
  */
 static void report(struct hw_xfer *xfer)
 {

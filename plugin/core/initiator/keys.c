@@ -4,7 +4,9 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/uses.h"
 
-/* Transfers posted this much later ask again for a key refused for a shortage, or a missing blob.
+/*
+ * A key that was refused for a shortage or a missing blob is asked for again by transfers that are
+ * posted this much later.
  */
 #define ASK_AGAIN_AFTER (50 * HW_MS)
 
@@ -132,9 +134,10 @@ static void import(struct hw_lane_queue *lane_queue, struct cached_key *cached,
 }
 
 /*
- * The target refuses all keys after its peer_revoke(), and those of a paused region. That ends, so
- * the refusal is not remembered: the transfers that waited fail, and later ones ask again. But an
- * answer names no ask. If it may be that to an abandoned one, those that waited ask again too.
+ * The target refuses all keys after its peer_revoke(), and those of a suspended region. That ends,
+ * so the refusal is not remembered: the transfers that waited fail, and later ones ask again. But
+ * an answer does not say which request it belongs to. If it may belong to an abandoned one, the
+ * transfers that waited ask again instead of failing.
  */
 static void on_access_revoked(struct hw_session *session, struct cached_key *cached,
                               const char *reason)

@@ -48,7 +48,7 @@ static double work_ns(const struct hw_lane *lane, uint64_t bytes, uint64_t segme
     return lane->byte_ns * (double)bytes + lane->segment_ns * (double)segments;
 }
 
-/* Lowers the turn's limit on bytes to what the lane moves of this plan in one slice of time. */
+/* Lowers the batch's limit on bytes to what the lane moves of this plan in PACED_BATCH_NS. */
 static void shorten(struct next_batch *next, const struct hw_lane *lane)
 {
     const struct hw_plan *plan = &next->part->plan;
@@ -61,7 +61,7 @@ static void shorten(struct next_batch *next, const struct hw_lane *lane)
     }
 }
 
-/* Fills in the turn if the lane has room for that priority. With `overdue`, any room will do. */
+/* Fills in `next` if the lane has room for that priority. With `overdue`, any room will do. */
 static bool offer(struct hw_lane_queue *lane_queue, enum hw_priority priority, bool overdue,
                   struct next_batch *next)
 {
@@ -240,7 +240,7 @@ static bool feed_lane(struct hw_lane_queue *lane_queue)
     bool worked = false;
 
     while (channel->state == HW_CHANNEL_READY && choose_next(lane_queue, &next)) {
-        /* If the gate is shut, a revocation is on its way here, and pumping goes on after that. */
+        /* If the guard turns us back, a revocation is on its way here. Feeding goes on after it. */
         if (guard && !hw_host_guard_enter(guard, hw_initiator_of(session)->epoch))
             break;
 

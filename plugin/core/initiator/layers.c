@@ -1,4 +1,4 @@
-/* Cuts a transfer with a cue into stretches of layers. */
+/* Cuts a transfer with a cue into ranges of layers. */
 #include "plugin/core/initiator/layers.h"
 
 #include <inttypes.h>
@@ -6,8 +6,8 @@
 #include "plugin/base/error.h"
 
 /*
- * Layers that are released together go together, since each stretch costs a round trip. But none of
- * a stretch counts as arrived before all of it has, so stretches start short and stay below this.
+ * Layers that are released together go together, since each range costs a round trip. But no layer
+ * of a range counts as arrived before all have, so ranges start short and stay below this size.
  */
 #define LAYER_RANGE_BYTES (32 * HW_MIB)
 

@@ -1,7 +1,6 @@
 /*
- * A transfer that was posted with a cue goes through its phases several times, each time for some
- * layers that the stream has released: a stretch. Everything but the check needs the session's
- * lock.
+ * A transfer that was posted with a cue goes through its phases several times, each time for a
+ * range of the layers that the stream has released.
  */
 #ifndef HW_INITIATOR_LAYERS_H
 #define HW_INITIATOR_LAYERS_H
@@ -9,18 +8,34 @@
 #include "plugin/core/initiator/xfer.h"
 #include "plugin/core/state/cue.h"
 
-/* Fails unless the transfer can be cut into that many layers. */
+/* Returns HAUL_EINVAL unless the transfer can be cut into that many layers. It needs no lock. */
 int hw_layers_check(const struct hw_xfer *xfer, uint32_t layers);
-/* Whether hw_layers_take() has more to say than HAUL_PENDING. */
+
+/*
+ * Returns whether the stream has released another layer, or the round has failed. The caller holds
+ * the session's lock.
+ */
 bool hw_layers_are_due(const struct hw_xfer *xfer);
-/* Chooses the next stretch, unless one has to be repeated. HAUL_PENDING if no layer is released. */
+
+/*
+ * Chooses the next layer range, unless the last has to be repeated. The caller holds the session's
+ * lock. Returns HAUL_PENDING if no layer is released, or the round's error.
+ */
 int hw_layers_take(struct hw_xfer *xfer);
-/* The part's share of the stretch. */
+
+/*
+ * Returns a cursor over the part's share of the current layer range. The caller holds the session's
+ * lock.
+ */
 struct hw_cursor hw_layers_cursor(const struct hw_part *part);
-/* The stretch is placed, and is not the last. */
+
+/*
+ * Tells the stream that the current layer range is placed, and has the transfer go on to the next.
+ * The caller holds the session's lock.
+ */
 void hw_layers_placed(struct hw_xfer *xfer);
 
-/* Whether more stretches follow the current one. */
+/* Returns whether more layer ranges follow the current one. The caller holds the session's lock. */
 static inline bool hw_layers_remain(const struct hw_xfer *xfer)
 {
     return xfer->post.round && xfer->layer_range_end < xfer->post.round->cue->layers;

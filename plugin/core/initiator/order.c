@@ -1,4 +1,4 @@
-/* The order of a session's transfers: admission, fences, phases and aborts. */
+/* The order of a session's transfers: activation, fences, phases and aborts. */
 #include "plugin/core/initiator/order.h"
 
 #include "plugin/base/error.h"
@@ -165,7 +165,8 @@ static bool get_ready(struct hw_xfer *xfer, bool may_wait)
 }
 
 /*
- * Not where the target must flush the data to its GPU first: the lane's signal would overtake that.
+ * Whether a lane carries the signal. It must not where the target has to flush the data to its GPU
+ * first, since the signal would overtake that.
  */
 static bool signal_goes_by_lane(const struct hw_xfer *xfer)
 {
@@ -304,7 +305,8 @@ void hw_order_on_ack(struct hw_session *session, struct hw_reader *in)
         answer(xfer, status ? hw_fail(status, "peer \"%s\": %s", session->name, reason) : HAUL_OK);
 }
 
-/* A transfer that awaits only the target's last acknowledgement is through with its local memory.
+/*
+ * A transfer that awaits only the target's last acknowledgement is through with its local memory.
  */
 static void abort_if_touching(struct hw_part *part, void *used)
 {
@@ -333,7 +335,9 @@ bool hw_order_revoke_local(struct hw_session *session, const struct hw_extent *r
     }
     if (!LIST_EMPTY(&hw_initiator_of(session)->team_accesses))
         used |= hw_team_access_revoke_region(session, LOCAL, region->id, deregistered(region));
-    /* Routes hold what the engines gave for the region, which will be different after a pause. */
+    /*
+     * Routes hold what the engines gave for the region, which will be different after a suspension.
+     */
     if (used)
         hw_session_schedule(session);
     else if (!hw_region_is_deregistered(hw_region_of(region)))

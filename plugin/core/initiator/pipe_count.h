@@ -40,6 +40,7 @@ struct hw_pipe_count {
 
 /* Returns how many pipes should be in use now. */
 unsigned hw_pipe_count_wanted(const struct hw_pipe_count *count, const struct hw_window *window);
+
 /* Learns from a large batch that the target has carried out, while `pipes` pipes were in use. */
 void hw_pipe_count_measure(struct hw_pipe_count *count, const struct hw_window *window,
                            const struct hw_window_stamp *stamp, uint64_t bytes, unsigned pipes,

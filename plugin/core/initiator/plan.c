@@ -44,7 +44,7 @@ static void free_parts(struct hw_xfer *xfer)
     xfer->part_count = 0;
 }
 
-/* Makes the builder's drafts the transfer's parts, unless `status` is a failure. */
+/* Makes the transfer's parts from the builder's, unless `status` is a failure. */
 static int finish(struct builder *builder, int status)
 {
     struct hw_xfer *xfer = builder->xfer;

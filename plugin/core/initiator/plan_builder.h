@@ -1,4 +1,7 @@
-/* What the list and the paged form share while a transfer's plans are being built. */
+/*
+ * What the list and the paged form share while a transfer's plans are being built. An entry is a
+ * block of a list, or a layer of a group. No session's lock is needed.
+ */
 #ifndef HW_INITIATOR_PLAN_BUILDER_H
 #define HW_INITIATOR_PLAN_BUILDER_H
 
@@ -16,6 +19,7 @@ struct index_entry {
     uint32_t position;
 };
 
+/* A part while it is being built. `room` is how many segments its plan can take. */
 struct part_builder {
     struct hw_plan plan;
     struct side sides[2];
@@ -28,7 +32,7 @@ struct builder {
     bool has_layers;  /* the entries are layers, and not blocks */
     uint64_t count;
     struct hw_array part_builders;
-    size_t first_part_builder; /* those before it are of earlier groups */
+    size_t first_part_builder; /* the earlier ones belong to earlier groups */
     const uint64_t *ids[2];    /* each side's region for every layer of this group, or NULL */
     /* Where the last entry went. */
     struct part_builder *part_builder;
@@ -36,31 +40,46 @@ struct builder {
     uint32_t positions[2];
 };
 
+/* Returns the side's region at that position. */
 static inline const struct hw_extent *extent_at(const struct side *side, size_t position)
 {
     return ((const struct hw_extent *const *)side->extents.items)[position];
 }
 
+/* Returns whether any of the top-level paged fields is set. */
 static inline bool hw_plan_is_paged(const struct haul_xfer_params *params)
 {
     return params->layer_count || params->block_length || params->local.page_count ||
            params->remote.page_count;
 }
 
-/* A new reference to a region of that side which holds the range, or NULL. */
+/* Returns a new reference to a region of that side which contains the range, or NULL. */
 struct hw_region_ref *hw_region_set_find(const struct hw_region_set *allowed, int side,
                                          uint64_t address, uint64_t length);
 
 /* Returns HAUL_EREVOKED, with a message that region `id` of that side is no longer known. */
 int hw_plan_region_gone(const struct hw_session *session, int side, uint64_t id);
 
-/* Points the builder at the regions and the draft for these two ranges. */
+/*
+ * Finds the regions of an entry's local and remote range, and the part for their kinds of memory,
+ * and points the builder at them. Fails if a range lies in no region that allows the access.
+ */
 int hw_plan_select_regions(struct builder *builder, uint64_t entry, const uint64_t addresses[2],
                            const uint64_t lengths[2]);
 
-/* Each checks its fields of `params`, and fills the drafts. */
+/*
+ * Checks the list of blocks in `params`, and adds them to the builder's parts. Returns HAUL_OK or
+ * an error.
+ */
 int hw_plan_add_list(struct builder *builder, const struct haul_xfer_params *params);
+
+/*
+ * Checks the top-level paged fields of `params`, and adds them as one group. Returns HAUL_OK or an
+ * error.
+ */
 int hw_plan_add_paged(struct builder *builder, const struct haul_xfer_params *params);
+
+/* Checks the groups in `params`, and gives each its own parts. Returns HAUL_OK or an error. */
 int hw_plan_add_groups(struct builder *builder, const struct haul_xfer_params *params);
 
 #endif

@@ -49,7 +49,7 @@ static inline bool holds(const struct hw_extent *extent, uint64_t address, uint6
 }
 
 /*
- * Finds a range's region among those that one side of the draft has already. A list that goes page
+ * Finds a range's region among those that one side of the part has already. A list that goes page
  * by page through all layers names them in the same order again and again, so the current one and
  * the next are tried before a search.
  */
@@ -74,7 +74,7 @@ static inline bool guess(const struct builder *builder, int which, uint64_t addr
 }
 
 /*
- * Points the builder at the block's regions if the current draft has both. Those are checked and
+ * Points the builder at the block's regions if the current part has both. Those are checked and
  * held already, so this takes no lock.
  */
 static bool select_known_regions(struct builder *builder, const struct haul_block *block)

@@ -9,10 +9,16 @@
 
 #include "plugin/core/initiator/plan_builder.h"
 
-/* Whether a block of the transfer's plans touches a region newer than the one it is bound to. */
+/*
+ * Returns whether a block of the transfer's plans touches a region newer than the one that it is
+ * bound to.
+ */
 bool hw_plan_is_shadowed(const struct hw_xfer *xfer);
-/* Fills the drafts with a list of each block and row of a transfer that `params` has been planned
- * for. */
+
+/*
+ * Plans a transfer again, as a list, with a search for the region of each block or row. The
+ * transfer must still have the parts that were built from `params`. Returns HAUL_OK or an error.
+ */
 int hw_plan_add_each(struct builder *builder, const struct haul_xfer_params *params);
 
 #endif

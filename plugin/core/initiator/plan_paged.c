@@ -9,7 +9,7 @@
 #include "plugin/core/initiator/plan_builder.h"
 #include "plugin/core/initiator/plan_rows.h"
 
-/* The stretch of a layer that one side's pages cover. */
+/* The span of a layer that one side's pages cover. */
 struct cover {
     uint64_t offset;
     uint64_t length;
@@ -223,7 +223,7 @@ static int add_group(struct builder *builder, const struct haul_group *group, bo
     if (!status)
         status = find_covers(&layout);
 
-    /* A plan has one set of pages and rows, so a group shares no draft with an earlier one. */
+    /* A plan has one set of pages and rows, so a group shares no part with an earlier one. */
     builder->unit = "layer";
     builder->has_layers = true;
     builder->count = group->layer_count;

@@ -4,12 +4,22 @@
 
 #include "plugin/core/state/session.h"
 
-/* Adds a region from a blob or a frame to the table of the peer's regions. It needs no lock. */
+/*
+ * Adds a region from a blob or a frame to the table of the peer's regions. It needs no session's
+ * lock. Returns HAUL_OK or an error.
+ */
 int hw_subscribe_add(struct hw_session *session, const struct hw_region_record *record);
 
-/* Handles HW_FRAME_SYNCED, the answer to one HW_FRAME_SUBSCRIBE. Needs the session's lock. */
+/*
+ * Handles HW_FRAME_SYNCED, the answer to one HW_FRAME_SUBSCRIBE. The caller holds the session's
+ * lock.
+ */
 void hw_subscribe_on_synced(struct hw_session *session);
-/* Handles HW_FRAME_PUBLISH. Needs the session's lock. */
+
+/*
+ * Handles HW_FRAME_PUBLISH: adds the region, and wakes the lookups that wait. The caller holds the
+ * session's lock.
+ */
 void hw_subscribe_on_region(struct hw_session *session, struct hw_reader *in);
 
 #endif

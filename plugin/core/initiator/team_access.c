@@ -1,4 +1,4 @@
-/* Begins, evicts and ends the stays of a session. */
+/* Begins, revokes and ends the team accesses of a session. */
 #include "plugin/core/initiator/team_access.h"
 
 #include <stdio.h>

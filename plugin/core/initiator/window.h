@@ -35,6 +35,7 @@ struct hw_window_stamp {
 
 /* Counts a batch as in flight, and returns the stamp to keep with it. */
 struct hw_window_stamp hw_window_send(struct hw_window *window, uint64_t bytes, int64_t now);
+
 /* Learns from a batch that the target has carried out, while `pipes` pipes were in use. */
 void hw_window_measure(struct hw_window *window, const struct hw_window_stamp *stamp,
                        uint64_t bytes, unsigned pipes, int64_t now);
@@ -47,6 +48,7 @@ static inline void hw_window_end(struct hw_window *window, uint64_t bytes)
 
 /* Returns the bandwidth-delay product: the bytes that the path carries in one round trip. */
 uint64_t hw_window_path_bytes(const struct hw_window *window);
+
 /*
  * Returns how many bytes should be in flight. That is more than the path holds, so that a higher
  * rate can show itself. With `paced`, fewer of them queue.

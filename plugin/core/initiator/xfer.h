@@ -1,4 +1,4 @@
-/* A prepared transfer, and the operations that queue or stop it. They need the session's lock. */
+/* A prepared transfer, and the operations that queue or stop it. */
 #ifndef HW_INITIATOR_XFER_H
 #define HW_INITIATOR_XFER_H
 
@@ -24,7 +24,7 @@ enum hw_phase {
     HW_PHASE_GPU_EVENT, /* behind a CUDA event */
     HW_PHASE_FENCE,     /* behind earlier transfers */
     HW_PHASE_ROUTE,     /* without a path yet */
-    HW_PHASE_CUE,       /* behind a stream; each stretch of layers starts here again */
+    HW_PHASE_CUE,       /* behind a stream; each range of layers starts here again */
     HW_PHASE_DATA,      /* its batches are queued or out */
     HW_PHASE_SIGNAL,    /* a lane carries the signal */
     HW_PHASE_ACK,       /* the target carries out HW_FRAME_FINISH */
@@ -51,7 +51,7 @@ struct hw_part {
     void *cache;          /* the lane's; see hw_batch.cache */
     bool stale;           /* its lane has refused one of its regions since */
     bool needs_flush;     /* after a write, the target must flush it to its GPU */
-    bool movable;         /* one of its keys is; see remap_check.h */
+    bool movable;         /* one of its keys is to movable memory; see remap_check.h */
     int engine;           /* this and the next three outlast the route, for xfer_info() */
     bool sealed;
     const char *lane_name;
@@ -63,7 +63,7 @@ struct hw_part {
     uint32_t resume_at[HW_ENGINES][HW_MAX_LANES];
 
     TAILQ_ENTRY(hw_part) queue_entry;
-    bool queued;             /* it is in its lane queue's queue */
+    bool queued;             /* it waits in its lane queue */
     struct hw_cursor cursor; /* the blocks that no batch has taken yet */
 };
 
@@ -84,9 +84,9 @@ struct hw_post {
     struct hw_gpu_event *gpu_event; /* the CUDA event and the marks to wait for, or NULL */
     struct hw_event *event; /* for HAUL_POST_EVENT; made beforehand, so that it cannot be lost */
     struct hw_round *round; /* of a cue, or NULL; see layers.h */
-    uint64_t layer_signal;  /* with one: what the signal adds for each layer */
+    uint64_t layer_signal;  /* with a round: what the signal adds for each layer */
     int64_t time;
-    uint64_t range; /* what a profiler knows it by, or 0 */
+    uint64_t range; /* its NVTX range, or 0 */
 };
 
 #define HW_POST_SIGNAL (HAUL_POST_SIGNAL_ADD | HAUL_POST_SIGNAL_SET)
@@ -148,7 +148,10 @@ struct hw_xfer {
     LIST_ENTRY(hw_xfer) unindexed_entry; /* until then */
 };
 
-/* Moves the transfer to that queue, or with NULL takes it out of the one that it is in. */
+/*
+ * Moves the transfer to that queue, or with NULL takes it out of the one that it is in. The caller
+ * holds the session's lock.
+ */
 static inline void hw_xfer_move(struct hw_xfer *xfer, struct hw_xfer_queue *queue)
 {
     HW_ASSERT_LOCKED(xfer->session);
@@ -159,7 +162,7 @@ static inline void hw_xfer_move(struct hw_xfer *xfer, struct hw_xfer_queue *queu
         TAILQ_INSERT_TAIL(queue, xfer, queue_entry);
 }
 
-/* Has the next hw_order_run() look at an active transfer. */
+/* Has the next hw_order_run() look at an active transfer. The caller holds the session's lock. */
 static inline void hw_xfer_schedule(struct hw_xfer *xfer)
 {
     struct hw_xfer_queue *runnable = &hw_initiator_of(xfer->session)->runnable;
@@ -168,7 +171,10 @@ static inline void hw_xfer_schedule(struct hw_xfer *xfer)
         hw_xfer_move(xfer, runnable);
 }
 
-/* The transfer no longer waits at its fence, if it did. */
+/*
+ * Takes the transfer off the session's `fenced` queue, if it is there. The caller holds the
+ * session's lock.
+ */
 static inline void hw_xfer_unfence(struct hw_xfer *xfer)
 {
     if (xfer->fenced)
@@ -176,7 +182,7 @@ static inline void hw_xfer_unfence(struct hw_xfer *xfer)
     xfer->fenced = false;
 }
 
-/* Takes the part out of its lane queue's queue, if it is there. */
+/* Takes the part out of its lane queue, if it is there. The caller holds the session's lock. */
 static inline void hw_part_dequeue(struct hw_part *part)
 {
     if (!part->queued)
@@ -187,25 +193,46 @@ static inline void hw_part_dequeue(struct hw_part *part)
     part->xfer->unsent--;
 }
 
+/*
+ * Returns whether the transfer's data or signal is queued for a lane, or in flight. The caller
+ * holds the session's lock.
+ */
 static inline bool hw_xfer_is_moving(const struct hw_xfer *xfer)
 {
     return xfer->phase == HW_PHASE_DATA || xfer->phase == HW_PHASE_SIGNAL;
 }
 
+/* Returns why the transfer has failed. The caller holds the session's lock. */
 static inline const char *hw_xfer_reason(const struct hw_xfer *xfer)
 {
     return xfer->reason ? xfer->reason : "it failed, and there was no memory for the reason";
 }
 
-/* Takes the transfer's parts out of the queues, and asks the lanes to drop its batches. */
+/*
+ * Takes the transfer's parts out of the lane queues, and asks the lanes to drop its batches in
+ * flight. The caller holds the session's lock.
+ */
 void hw_xfer_cancel_batches(struct hw_xfer *xfer);
-/* Makes an active transfer fail with `status` and hw_error(), as soon as its batches are back. */
+
+/*
+ * Makes an active transfer fail with `status` and hw_error(), as soon as its batches are back. One
+ * that is aborted already keeps its first status. The caller holds the session's lock.
+ */
 void hw_xfer_abort(struct hw_xfer *xfer, int status);
-/* The same for all of a session's active transfers. */
+
+/*
+ * Calls hw_xfer_abort() for all of a session's active transfers. The caller holds the session's
+ * lock.
+ */
 void hw_xfers_abort(struct hw_session *session, int status);
+
+/* Calls hw_part_drop_route() for each part of the transfer. The caller holds the session's lock. */
 void hw_xfer_drop_routes(struct hw_xfer *xfer);
 
-/* Forgets the part's lane and keys. No batch of it may be out. */
+/*
+ * Forgets the part's lane and keys. No batch of it may be in flight. The caller holds the session's
+ * lock.
+ */
 void hw_part_drop_route(struct hw_part *part);
 
 #endif

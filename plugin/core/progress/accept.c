@@ -1,4 +1,5 @@
-/* Gives an incoming connection to its session or its engine, or answers it with the agent's blob.
+/*
+ * Gives an incoming connection to its session or its engine, or answers it with the agent's blob.
  */
 #include "plugin/core/progress/accept.h"
 

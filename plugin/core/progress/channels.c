@@ -1,5 +1,7 @@
-/* Drives a session's channels: their engines' messages, their steps and deadlines, and their
- * closing. */
+/*
+ * Drives a session's channels: their engines' messages, their steps and deadlines, and their
+ * closing.
+ */
 #include "plugin/core/progress/channels.h"
 
 #include "plugin/base/error.h"
@@ -130,7 +132,8 @@ static void free_channel(struct hw_channel *channel)
     free(channel);
 }
 
-/* Goes on with a channel that closes, and frees it once both ends have stopped. True if it moved.
+/*
+ * Goes on with a channel that closes, and frees it once both ends have stopped. True if it moved.
  */
 static bool continue_closing(struct hw_channel *channel)
 {

@@ -4,7 +4,10 @@
 
 #include "plugin/core/state/session.h"
 
-/* Needs the session's lock. A malformed frame fails the link, and an unknown one is ignored. */
+/*
+ * Calls the handler of one frame. A malformed frame fails the link, and an unknown one is ignored.
+ * The caller holds the session's lock.
+ */
 void hw_session_dispatch(struct hw_session *session, const struct nt_frame *frame);
 
 #endif

@@ -162,7 +162,8 @@ static uint64_t try_deferred(struct hw_agent *agent, struct hw_revocation *revoc
     return 0;
 }
 
-/* Empties `retried` and `added`, and returns them as one list with the added ones in their order.
+/*
+ * Empties `retried` and `added`, and returns them as one list with the added ones in their order.
  */
 static struct hw_revocation *take_unblocked(struct hw_revocations *all, int64_t now)
 {

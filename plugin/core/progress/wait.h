@@ -4,6 +4,10 @@
 
 #include "plugin/core/state/session.h"
 
+/*
+ * Drives progress, and sleeps, until the condition holds. Returns false if the timeout passed
+ * first. The caller holds none of the locks from the pass lock down; state/agent.h lists them.
+ */
 struct hw_wait {
     bool (*done)(void *arg); /* the condition; it is called often */
     void *arg;
@@ -17,7 +21,11 @@ struct hw_wait {
  * none of the locks from the pass lock down; state/agent.h lists them.
  */
 bool hw_wait(struct hw_agent *agent, const struct hw_wait *wait);
-/* Drives progress once, under the same rule. `focus` may be NULL. */
+
+/*
+ * Drives progress once, and never sleeps. `focus` is the one session that matters to the caller, or
+ * NULL. The caller holds none of the locks from the pass lock down.
+ */
 void hw_poll(struct hw_agent *agent, struct hw_session *focus);
 
 #endif

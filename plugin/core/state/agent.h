@@ -74,17 +74,26 @@ struct hw_agent {
     struct hw_loop loop;
 };
 
-/* Fails with HAUL_ESTATE once the agent's destruction has begun. */
+/* Returns HAUL_OK, or HAUL_ESTATE once the agent's destruction has begun. It needs no lock. */
 int hw_agent_check_open(const struct hw_agent *agent);
-/* The timeout of a wait on the GPU, which must have one. 0 gives the option `timeout`. */
+
+/*
+ * Converts the program's timeout for a wait on the GPU, which must be finite. 0 gives the option
+ * `timeout`. Returns HAUL_OK, or HAUL_EINVAL if it is negative or longer than a day.
+ */
 int hw_agent_gpu_timeout(const struct hw_agent *agent, int64_t timeout_us, int64_t *timeout_ns);
+
 /*
  * Writes a blob of this agent that lists `refs`. `flags` are HAUL_BLOB_*, and `buffer` and `length`
- * are as in blob_export().
+ * are as in blob_export(). Takes the secrets' lock. Returns HAUL_OK or an error.
  */
 int hw_agent_write_blob(struct hw_agent *agent, uint32_t flags, struct hw_region_ref *const *refs,
                         uint32_t count, void *buffer, size_t *length);
-/* Checks the name of an agent or a region. `what` says which, for the message. */
+
+/*
+ * Checks the name of an agent or a region. `what` says which, for the message. Returns HAUL_OK or
+ * an error.
+ */
 int hw_check_name(const char *what, const char *name);
 
 #endif

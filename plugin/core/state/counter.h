@@ -37,8 +37,10 @@ struct hw_counter_waiters {
 
 /* Finds the region of the counter at `address`. Fails if it is misaligned, or lies in none. */
 int hw_counter_open(struct hw_agent *agent, const void *address, struct hw_counter *counter);
+
 /* Drops the counter's reference to its region. */
 void hw_counter_close(struct hw_counter *counter);
+
 /*
  * Reads the counter, and waits for the GPU if it lies there. Takes the region's lock. Fails with
  * HAUL_EREVOKED if the region is closed.
@@ -52,13 +54,16 @@ int hw_counter_read(const struct hw_counter *counter, uint64_t *value);
  */
 int hw_counter_waiter_open(struct hw_agent *agent, const void *address,
                            struct hw_counter_waiter *waiter);
+
 /* Closes a waiter that the loop does not have. It may wait for the GPU to finish a read. */
 void hw_counter_waiter_close(struct hw_counter_waiter *waiter);
+
 /*
  * Hands an open waiter to the loop, which closes and ends it. Once the agent has stopped, that
  * happens at once. Takes the waiters' lock.
  */
 void hw_counter_waiter_start(struct hw_agent *agent, struct hw_counter_waiter *waiter);
+
 /*
  * Returns HAUL_OK if the counter has reached the waiter's value, HAUL_PENDING if not, or an error.
  * `*value` is as in hw_gpu_watch_poll().
@@ -67,6 +72,7 @@ int hw_counter_waiter_test(const struct hw_counter_waiter *waiter, uint64_t *val
 
 /* The hw_poll_fn that polls all waiters. Returns true if one ended, or the loop is to spin. */
 bool hw_counter_waiters_poll(struct hw_agent *agent, int64_t now, int64_t *due);
+
 /* Ends all waiters, now and later. The loop has stopped, and no stream is held any more. */
 void hw_counter_waiters_stop(struct hw_agent *agent);
 

@@ -14,13 +14,16 @@
 
 struct hw_session;
 
-/* Whoever runs a pending round is the only one to change it, but for `cancelled`. */
+/*
+ * One request of a cue. While it is pending, only its transfer or its counter's waiter changes it,
+ * apart from `cancelled`.
+ */
 struct hw_round {
     struct hw_cue *cue; /* it has a reference while the round is pending */
     struct hw_cue_slot *slot;
     uint32_t number;
-    uint32_t arrived; /* layers */
-    int64_t deadline; /* for the next layer */
+    uint32_t arrived; /* how many layers are complete */
+    int64_t deadline; /* by when the next layer must have arrived */
     haul_xfer_t xfer; /* or 0; under the cue's lock */
     atomic_bool cancelled;
     atomic_int status;
@@ -41,16 +44,31 @@ struct hw_cue {
     struct hw_round rounds[HW_CUE_ROUNDS];
 };
 
-/* Later work in the stream belongs to the new round. `xfer` may be 0. */
+/*
+ * Begins the cue's next round, to which later work in the stream belongs. `xfer` may be 0. Takes
+ * the cue's lock. Returns HAUL_ELIMIT if too many rounds are open.
+ */
 int hw_round_begin(struct hw_cue *cue, void *stream, haul_xfer_t xfer, struct hw_round **round);
-/* How many layers the stream has released. */
+
+/* Returns how many layers the stream has released in this round. It needs no lock. */
 uint32_t hw_round_released(const struct hw_round *round);
-/* Fails if the round was cancelled or has stood still for too long. `what` it lacks, for a layer.
+
+/*
+ * Fails if the round was cancelled, or its next layer is overdue. `what` goes into the message
+ * after "layer N". It needs no lock.
  */
 int hw_round_check(const struct hw_round *round, const char *what);
-/* Lets the waits for the first `layers` go on. */
+
+/*
+ * Lets the stream's waits for the first `layers` go on, and restarts the round's timeout. It needs
+ * no lock.
+ */
 void hw_round_advance(struct hw_round *round, uint32_t layers);
-/* The same, and the round may then be used again at once. */
+
+/*
+ * Ends the round with that status, and lets all of the stream's waits go on. Another thread may
+ * reuse the round at once. It needs no lock.
+ */
 void hw_round_end(struct hw_round *round, int status, const char *reason);
 
 /*

@@ -17,14 +17,18 @@
 
 /* Target: whether the initiator is sure to be waiting still. If not for long, it is asked anew. */
 bool hw_deadline_is_ahead(struct hw_session *session);
+
 /* Target: returns true if the initiator is sure to be waiting at `now`. It sends nothing. */
 bool hw_deadline_holds(struct hw_session *session, int64_t now);
+
 /* Target: handles HW_FRAME_DEADLINE. */
 void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in);
 
 /* Initiator: handles HW_FRAME_DEADLINE_ASK. */
 void hw_deadline_on_ask(struct hw_session *session);
-/* Initiator: sends a new deadline, unless the last is recent. `now` may lie a little in the past.
+
+/*
+ * Initiator: sends a new deadline, unless the last is recent. `now` may lie a little in the past.
  */
 void hw_deadline_renew(struct hw_session *session, int64_t now);
 

@@ -1,4 +1,4 @@
-/* Keeps notifications back until their marks are reached, in order for each peer. */
+/* Keeps notifications back until their GPU events are complete, in order for each peer. */
 #include "plugin/core/state/delayed.h"
 
 #include "plugin/base/error.h"

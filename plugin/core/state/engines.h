@@ -25,12 +25,25 @@ struct hw_engine_slot {
     char refusal[512];    /* why it cannot open, once that is known */
 };
 
-/* Fails if an engine that the option `engine` names cannot open. */
+/*
+ * Sets up a new agent's engine slots, and opens the engines that open with it. Fails if one that
+ * the option `engine` names cannot open.
+ */
 int hw_engines_start(struct hw_agent *agent);
+
+/*
+ * Closes the open engines, and keeps all from opening again. No session may be left. Takes each
+ * slot's lock.
+ */
 void hw_engines_stop(struct hw_agent *agent);
-/* Opens the engine unless it is open. The first call may load a library, and so take long. */
+
+/*
+ * Opens the engine unless it is open. The first call may load a library, and so take long. Takes
+ * the slot's lock. Returns HAUL_OK or an error.
+ */
 int hw_engine_open(struct hw_engine_slot *slot);
-/* The index of the engine that a peer named by its wire id, or -1. */
+
+/* Returns the index of the engine that a peer named by its wire id, or -1. */
 int hw_engine_index(unsigned wire_id);
 
 #endif

@@ -19,7 +19,7 @@ struct hw_event {
     /* while it is queued: the session whose peer is owed credit for it */
     struct hw_session *sender;
     struct hw_object *failed; /* while it is queued: the transfer whose failure it tells of */
-    uint64_t run;             /* with that: which post of the transfer, counted from 1 */
+    uint64_t run;             /* with `failed`: which post of the transfer, counted from 1 */
     char *reason;
     _Alignas(16) char text[]; /* the message, then the peer's name */
 };
@@ -33,27 +33,40 @@ struct hw_events {
 
     pthread_mutex_t callback_lock;
     pthread_t callback_thread;
-    _Atomic pthread_t caller; /* that thread while it runs, as set by itself; else 0 */
+    _Atomic pthread_t caller; /* `callback_thread` while it runs, as set by itself; else 0 */
     atomic_bool calling;      /* events go to the callback, and not to event_next() */
     haul_event_fn callback;
     void *callback_arg;
 };
 
-/* Copies the message. `session` names the peer, and may be NULL. Returns NULL without memory. */
+/*
+ * Makes an event with a copy of the message. `session` names the peer, and may be NULL. Returns
+ * NULL without memory.
+ */
 struct hw_event *hw_event_new(enum haul_event_type type, struct hw_session *session,
                               const void *message, size_t length);
-/* Sets the status, and a reason that the event copies. */
+
+/* Sets the event's status, and for an error copies the reason. */
 void hw_event_set_status(struct hw_event *event, int status, const char *reason);
+
+/* Frees an event that is in no queue, and drops its references. `event` may be NULL. */
 void hw_event_free(struct hw_event *event);
 
+/* Makes an empty queue. */
 void hw_events_init(struct hw_events *events);
-/* Queues the event, which it takes over, and wakes those who wait. */
+
+/*
+ * Queues the event, which it takes over, and wakes the threads that wait. Takes the events' lock.
+ */
 void hw_events_push(struct hw_agent *agent, struct hw_event *event);
-/* Queues an event that the program has given back, ahead of all others. */
+
+/* Queues an event that the program has given back, ahead of all others. Takes the events' lock. */
 void hw_events_push_front(struct hw_agent *agent, struct hw_event *event);
-/* The oldest event, or NULL. */
+
+/* Takes the oldest event off the queue and returns it, or NULL. Takes the events' lock. */
 struct hw_event *hw_events_pop(struct hw_events *events);
-/* Frees the queued events, and from now on each that is pushed. */
+
+/* Frees the queued events, and from now on each that is pushed. Takes the events' lock. */
 void hw_events_stop(struct hw_agent *agent);
 
 #endif

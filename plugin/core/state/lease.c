@@ -5,7 +5,7 @@
 
 #include "plugin/core/state/wake.h"
 
-/* So many expire in one pass of the loop, which keeps the pass short. */
+/* The most leases that expire in one pass of the loop, which keeps the pass short. */
 #define EXPIRIES_AT_ONCE 256
 
 static struct hw_lease *lease_at(struct hw_lease_node *node)
@@ -128,7 +128,10 @@ int hw_lease_extend(struct hw_agent *agent, uint64_t id, int64_t duration_ns)
     return lease ? HAUL_OK : not_open(id);
 }
 
-/* Such a holder makes way for a new one, so that peers which come and go do not pile up. */
+/*
+ * Whether the holder's session has ended and left no stale rkeys. A new holder then takes its
+ * place, so that peers which come and go do not pile up.
+ */
 static bool is_spent(const struct hw_holder *holder)
 {
     return holder->session->state == HW_SESSION_ENDED &&

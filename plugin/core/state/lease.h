@@ -4,8 +4,6 @@
  * A lease is open, then closed by a revocation or its expiry, and has ended once none of its
  * holders can touch memory under it. A holder is a session whose peer has named the lease. Only an
  * open lease gains holders, and its id is taken until it has ended.
- *
- * These take the leases' lock.
  */
 #ifndef HW_STATE_LEASE_H
 #define HW_STATE_LEASE_H
@@ -20,9 +18,9 @@ struct hw_holder {
 
     /* Under the session's lock. */
     bool granted;     /* the peer may use direct lanes under the lease, until it is told to stop */
-    bool revoke_sent; /* it has been told */
+    bool revoke_sent; /* HW_FRAME_REVOKE has been sent for that grant */
     uint32_t epoch;   /* with `revoke_sent`: the epoch that this raised */
-    int signals;      /* under the lease, that a GPU has yet to apply */
+    int signals;      /* how many signals under the lease a GPU has yet to apply */
     bool is_clear;    /* it is known to touch no memory under the lease any more */
 };
 
@@ -45,26 +43,58 @@ struct hw_leases {
     struct hw_poller poller; /* due at the first expiry; too soon if that lease was revoked */
 };
 
-/* Drops all leases. The loop has stopped, and every session has ended. */
+/*
+ * Drops all leases, and refuses new ones. The loop has stopped, and every session has ended. Takes
+ * the leases' lock.
+ */
 void hw_leases_stop(struct hw_leases *leases);
 
-/* With `*id` 0, it chooses one. A duration of INT64_MAX has no end. */
+/*
+ * Opens a lease. If `*id` is 0, it chooses one and stores it there. A duration of INT64_MAX has no
+ * end. Takes the leases' lock. Returns HAUL_OK or an error.
+ */
 int hw_lease_open(struct hw_agent *agent, uint64_t *id, int64_t duration_ns, uint64_t user_data);
+
+/*
+ * Makes an open lease last for at least `duration_ns` from now. Takes the leases' lock. Returns
+ * HAUL_EREVOKED if it is not open.
+ */
 int hw_lease_extend(struct hw_agent *agent, uint64_t id, int64_t duration_ns);
 
-/* Makes the session a holder, or fails if the lease is not open. Needs the session's lock. */
+/*
+ * Makes the session a holder of the lease. `grant` notes that its peer may use direct lanes under
+ * it. The caller holds the session's lock. Returns HAUL_EREVOKED if the lease is not open.
+ */
 int hw_lease_enter(struct hw_session *session, uint64_t id, bool grant);
-/* Changes `signals` of a session that has entered the lease. Needs the session's lock. */
+
+/*
+ * Adds `change` to the `signals` of a session that has entered the lease. The caller holds the
+ * session's lock.
+ */
 void hw_lease_count_signal(struct hw_session *session, uint64_t id, int change);
-/* Fails if the lease has been closed. */
+
+/* Returns HAUL_OK, or HAUL_EREVOKED if the lease has been closed. Takes the leases' lock. */
 int hw_lease_check(struct hw_agent *agent, uint64_t id);
 
-/* Closes the lease if it is open, and gives a reference to it. NULL if it has ended. */
+/*
+ * Closes the lease if it is open. Returns a reference to it, or NULL if it has ended. Takes the
+ * leases' lock.
+ */
 struct hw_lease *hw_lease_close(struct hw_agent *agent, uint64_t id);
+
+/* Drops a reference. The last one frees the lease and its holders. It needs no lock. */
 void hw_lease_put(struct hw_lease *lease);
-/* Has the loop see a closed lease to its end. False if it has ended. */
+
+/*
+ * Leaves a closed lease's revocation to the loop. An event will then tell of its end. Takes the
+ * leases' lock. Returns false if it has ended already.
+ */
 bool hw_lease_defer(struct hw_agent *agent, struct hw_lease *lease);
-/* Call it once all holders have left. False without memory for the event: it must be repeated. */
+
+/*
+ * Ends a closed lease whose holders are all clear, and queues its event if it has one. Takes the
+ * leases' lock. Returns false without memory for the event, and must then be repeated.
+ */
 bool hw_lease_end(struct hw_agent *agent, struct hw_lease *lease);
 
 /* The hw_poll_fn that closes expired leases and defers their revocations. Returns false. */

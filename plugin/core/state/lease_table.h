@@ -21,21 +21,33 @@ struct hw_lease_table {
     struct hw_array heap;
 };
 
+/* Returns the node with that id, or NULL. */
 struct hw_lease_node *hw_lease_table_find(const struct hw_lease_table *table, uint64_t id);
-/* Adds a node whose id is not there, and schedules it. False without memory. */
+
+/*
+ * Adds a node whose id is not there yet, and schedules it for `deadline`. Returns false without
+ * memory.
+ */
 bool hw_lease_table_add(struct hw_lease_table *table, struct hw_lease_node *node, int64_t deadline);
-/* The node must have been unscheduled. */
+
+/* Removes a node that has been unscheduled. */
 void hw_lease_table_remove(struct hw_lease_table *table, struct hw_lease_node *node);
+
 /* Empties the table, and hands each node to `drop`. */
 void hw_lease_table_free(struct hw_lease_table *table, void (*drop)(struct hw_lease_node *node));
 
-/* The scheduled node with the earliest deadline, or NULL. */
+/* Returns the scheduled node with the earliest deadline, or NULL. */
 struct hw_lease_node *hw_lease_table_first(const struct hw_lease_table *table);
-/* These three take a node that is scheduled. */
+
+/* Returns the deadline of a scheduled node. */
 int64_t hw_lease_table_deadline(const struct hw_lease_table *table,
                                 const struct hw_lease_node *node);
+
+/* Gives a scheduled node a new deadline. */
 void hw_lease_table_reschedule(struct hw_lease_table *table, struct hw_lease_node *node,
                                int64_t deadline);
+
+/* Takes a scheduled node out of the heap. It can still be found by its id. */
 void hw_lease_table_unschedule(struct hw_lease_table *table, struct hw_lease_node *node);
 
 #endif

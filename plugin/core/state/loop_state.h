@@ -12,7 +12,7 @@
 struct hw_agent;
 struct hw_session;
 
-/* A function of the program's, to be called once. */
+/* A function to be called once, when a transfer ends or a counter may have changed. */
 struct hw_callback {
     struct hw_callback *next;
     haul_done_fn fn;
@@ -33,7 +33,8 @@ static inline int64_t hw_time_after(int64_t now, int64_t timeout_ns)
     return timeout_ns > HW_NEVER - now ? HW_NEVER : now + timeout_ns;
 }
 
-/* Work of the loop that belongs to no session and no engine. It runs in the first pass after `due`.
+/*
+ * Work of the loop that belongs to no session and no engine. It runs in the first pass after `due`.
  */
 struct hw_poller {
     _Atomic int64_t due; /* other threads lower it with hw_poller_schedule() */
@@ -42,7 +43,8 @@ struct hw_poller {
     struct hw_poller *next;
 };
 
-/* The GPU wakes nobody. So what a stream waits for is polled this often, or with the slack if idle.
+/*
+ * The GPU wakes nobody. So what a stream waits for is polled this often, or with the slack if idle.
  */
 #define HW_STREAM_POLL_INTERVAL (10 * HW_US)
 #define HW_STREAM_POLL_SLACK (190 * HW_US)
@@ -63,7 +65,7 @@ struct hw_loop {
     atomic_bool asleep;    /* the leader has armed everything, and sleeps or is about to */
     atomic_int leader;     /* enum hw_leader: which kind of thread may sleep in epoll */
     atomic_uint sleepers;  /* the program's threads that sleep in a wait, the leader included */
-    atomic_uint followers; /* those of them that sleep on the futex `wakes` */
+    atomic_uint followers; /* the sleepers that wait on the futex `wakes` */
     atomic_uint wakes;     /* raised whenever a sleeper must look at its condition again */
     _Atomic(struct hw_callback *) callbacks; /* a lock-free stack, which the next hw_wake() calls */
 

@@ -7,6 +7,7 @@
 /* A lower number goes first. */
 enum hw_priority { HW_URGENT, HW_NORMAL, HW_BACKGROUND, HW_PRIORITIES };
 
+/* Returns the priority's name, as the metrics show it. */
 static inline const char *hw_priority_name(enum hw_priority priority)
 {
     return priority == HW_URGENT ? "urgent" : priority == HW_NORMAL ? "normal" : "background";
@@ -14,7 +15,7 @@ static inline const char *hw_priority_name(enum hw_priority priority)
 
 #define HW_LATENCY_BUCKETS 14
 
-/* The longest latency that a bucket counts, in nanoseconds. */
+/* Returns the longest latency that a bucket counts, in nanoseconds. */
 static inline uint64_t hw_latency_bound(unsigned bucket)
 {
     static const uint64_t bounds[HW_LATENCY_BUCKETS] = {
@@ -25,12 +26,13 @@ static inline uint64_t hw_latency_bound(unsigned bucket)
     return bounds[bucket];
 }
 
-/* Of the transfers that succeeded, from post to end. Each counts in one bucket. */
+/* The latencies of the transfers that succeeded, from post to end. Each counts in one bucket. */
 struct hw_latencies {
     uint64_t counts[HW_PRIORITIES][HW_LATENCY_BUCKETS];
     uint64_t sums_ns[HW_PRIORITIES];
 };
 
+/* Counts one transfer. The caller does the locking. */
 static inline void hw_latencies_note(struct hw_latencies *latencies, enum hw_priority priority,
                                      uint64_t latency_ns)
 {
@@ -42,6 +44,7 @@ static inline void hw_latencies_note(struct hw_latencies *latencies, enum hw_pri
     latencies->sums_ns[priority] += latency_ns;
 }
 
+/* Adds the histograms of `more` to `sum`. The caller does the locking. */
 static inline void hw_latencies_add(struct hw_latencies *sum, const struct hw_latencies *more)
 {
     for (int priority = 0; priority < HW_PRIORITIES; priority++) {

@@ -86,6 +86,7 @@ static inline bool hw_region_is_deregistered(const struct hw_region *region)
 
 /* Returns why a closed region is closed, as peers are told. It needs no lock. */
 enum hw_revoke_cause hw_region_cause(const struct hw_region *region);
+
 /* Returns words such as "suspended", to go between "has" and a region in a message. */
 const char *hw_cause_text(enum hw_revoke_cause cause);
 
@@ -95,6 +96,7 @@ const char *hw_cause_text(enum hw_revoke_cause cause);
  * region's lock.
  */
 void hw_region_set_state(struct hw_region *region, enum hw_region_state state);
+
 /*
  * Moves a draining region on, after a try that found every session clear. `generation` is the
  * region's at the start of that try. Returns false, and does nothing, if the state has changed
@@ -108,8 +110,10 @@ bool hw_region_complete_revocation(struct hw_region *region, uint32_t generation
  * one of them is about to get the memory. Takes the region's lock.
  */
 int hw_region_verify(struct hw_region *region, bool exporting);
+
 /* Returns whether any engine has registered the region, so that a NIC may hold its memory. */
 bool hw_region_is_registered(const struct hw_region *region);
+
 /*
  * Stores the result of an open engine's mem_register() for the region. The first call registers it,
  * which can take long, so without `may_wait` that call returns HAUL_PENDING. The caller holds a
@@ -119,6 +123,7 @@ int hw_region_mem(struct hw_region *region, int engine, bool may_wait, void **me
 
 /* The hw_poll_fn that looks whether the watched regions' memory was replaced. Returns false. */
 bool hw_remaps_poll(struct hw_agent *agent, int64_t now, int64_t *due);
+
 /* Drops the references to the watched regions, once the loop has stopped. */
 void hw_remaps_stop(struct hw_agent *agent);
 

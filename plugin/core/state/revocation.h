@@ -44,7 +44,7 @@ struct hw_revocations {
     _Atomic(struct hw_revocation *) added; /* a lock-free stack of those that are not tried yet */
 
     /* Under the loop's pass lock. */
-    struct hw_revocation *retried; /* those that are tried at every poll */
+    struct hw_revocation *retried; /* a list that is tried at every poll */
     struct hw_index blocked;       /* leases, by the session that they wait for */
     int64_t last_added_at;
 };

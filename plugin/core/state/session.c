@@ -101,8 +101,8 @@ void hw_session_reset(struct hw_session *session)
 /*
  * The only function that changes a session's state, which begins as LOST.
  *
- *   LOST      -> OPEN      the initiator dials, or the target admits the caller
- *   OPEN      -> OPEN      the target admits a caller that resumes its TCP link
+ *   LOST      -> OPEN      the initiator dials, or the target accepts the peer
+ *   OPEN      -> OPEN      the target accepts a peer that resumes its TCP link
  *   OPEN      -> STOPPING  the link is down: it failed, or either end left
  *   STOPPING  -> LOST      no transfer, channel or peer can touch memory any more
  *   LOST      -> ENDED     it is a target's, or is `leaving`; it goes off the peer table

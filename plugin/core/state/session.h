@@ -61,7 +61,7 @@ struct hw_initiator {
     struct hw_region_table regions;   /* the peer's; the table has a lock of its own */
     _Atomic(struct hw_xfer *) posted; /* a lock-free stack of posts that are not yet active */
     struct hw_xfer_queue active;      /* posted and not ended, in the order of the posts */
-    /* An active transfer is in at most one of these six queues, or in that of a key. */
+    /* An active transfer is in at most one of the next six queues, or in that of a key. */
     struct hw_xfer_queue runnable;     /* to be moved on by the next hw_order_run() */
     struct hw_xfer_queue unrouted;     /* waiting for a connection, or for slow set-up */
     struct hw_xfer_queue awaiting_gpu; /* waiting for a CUDA event */
@@ -74,15 +74,15 @@ struct hw_initiator {
     bool reroute;             /* something that `unrouted` waits for has happened */
 
     struct hw_xfer_queue fenced; /* the active transfers that wait at their fence, in order */
-    uint64_t last_sequence;      /* counts the posts that became active */
+    uint64_t last_sequence;      /* hw_xfer.sequence of the newest post */
     /* Which transfers name a local, and a remote, region. See initiator/uses.h. */
     struct hw_index uses[2];
     LIST_HEAD(, hw_xfer) unindexed;
     LIST_HEAD(, hw_team_access) team_accesses; /* see initiator/team_access.h */
     unsigned unseen_failures; /* failed transfers that the program has not learnt of */
-    /* Those that were detached count apart, since a fence's failure tells of them all. */
+    /* Failures of detached transfers count apart, since one fence's failure reports them all. */
     unsigned detached_failures;
-    uint64_t last_detached; /* the latest admission among them */
+    uint64_t last_detached; /* the highest `sequence` among them */
     uint64_t fence_reports; /* how often a fence's failure has told of them */
     struct hw_refusal refusals[HW_ENGINES];
     int64_t urgent_at; /* when an urgent transfer was last posted, or 0 if that is long ago */
@@ -97,9 +97,9 @@ struct hw_initiator {
     /* See initiator/proofs.h. */
     uint32_t generation; /* of the peer's newest blob that was loaded */
     struct hw_index proofs;
-    unsigned proofs_unacked; /* frames */
+    unsigned proofs_unacked; /* HW_FRAME_PROOFS that have no answer yet */
 
-    bool subscribed;             /* to the peer's named regions */
+    bool subscribed;             /* it has asked for the peer's published regions */
     atomic_bool synced;          /* the peer has sent all that it had named at the subscription */
     uint64_t synced_id;          /* until then: the id of the last region that it sent */
     _Atomic uint64_t syncs_sent; /* each HW_FRAME_SUBSCRIBE gets one HW_FRAME_SYNCED */
@@ -145,14 +145,13 @@ struct hw_target {
     int64_t suspended_at; /* since when such a one has been unacknowledged, or 0 */
     uint32_t revoked_epoch; /* the epoch of the last peer_revoke(); older requests are refused */
     bool access_revoked;    /* from peer_revoke() to peer_restore() */
-    bool has_stale_rkeys; /* it was lost while the peer could still use its keys; see stale_rkeys.h
-                           */
-    bool subscribed;      /* the peer wants to hear of named regions */
+    bool has_stale_rkeys;   /* it was lost while its keys still worked */
+    bool subscribed;        /* the peer wants to hear of named regions */
     struct hw_region_ref *recent; /* the region that the peer named last */
-    unsigned signalling;          /* its signals that a GPU has yet to apply */
+    unsigned signalling;          /* the peer's signals that a GPU has yet to apply */
     STAILQ_HEAD(, hw_deferred_finish)
     deferred;         /* see target/finish.c; set up when it is found empty */
-    unsigned relayed; /* how many of those came by hw_conn_signal() */
+    unsigned relayed; /* how many of `deferred` came by hw_conn_signal() */
     int64_t signalled_at;
     struct hw_deadline deadline;
     bool has_zcopy; /* a pipe may be receiving a write straight into its region */
@@ -165,7 +164,7 @@ struct hw_session {
     uint64_t serial; /* its place in the peer table: larger for a newer session */
     bool is_initiator;
     _Atomic haul_peer_t public_handle; /* the peer handle that its events carry */
-    /* session.c describes these four, beside the transitions of `state`. */
+    /* Four flags that session.c describes, beside the transitions of `state`. */
     atomic_bool leaving;
     atomic_bool removing;
     atomic_bool removed;
@@ -174,9 +173,9 @@ struct hw_session {
     _Atomic int64_t unread;   /* the bytes of our notifications that the peer has not credited */
     _Atomic uint64_t read;    /* the bytes of its notifications that we owe credit for */
     atomic_bool has_notified; /* the peer may yet lack a notification that counts as sent */
-    atomic_bool dropped; /* it fell silent in that state while leaving, and no call has said so */
+    atomic_bool dropped; /* it fell silent with `has_notified` while leaving; not yet reported */
     atomic_uint delayed; /* its messages in the agent's hw_delayed */
-    uint64_t delayed_in_pass; /* under that lock: the last pass in which one of them had to wait */
+    uint64_t delayed_in_pass; /* hw_delayed.passes when one of them last had to wait */
     struct hw_poll_state poll_state;
 
     /* Under the peer table's lock. */
@@ -192,7 +191,7 @@ struct hw_session {
     pthread_mutex_t lock;
     atomic_uint lock_waiters;
     _Atomic int state; /* enum hw_session_state */
-    bool was_up;       /* the link has come up since it was dialled or admitted */
+    bool was_up;       /* the link has come up since it was dialled or accepted */
     bool said_goodbye;
     bool timed_out; /* the last link went down because the peer was silent */
     bool worked;    /* a step has done something since the last tick */
@@ -207,8 +206,12 @@ struct hw_session {
     char name[HAUL_MAX_NAME + 1];
 };
 
-/* The state of a session's own end. These are macros so that they keep a pointer's const. */
+/*
+ * Yields the state of an initiator's session. It is a macro so that it keeps the pointer's const.
+ */
 #define hw_initiator_of(session) (HW_ASSERT((session)->is_initiator), &(session)->role.initiator)
+
+/* Yields the state of a target's session. */
 #define hw_target_of(session) (HW_ASSERT(!(session)->is_initiator), &(session)->role.target)
 
 /* Only in builds with assertions: the session whose lock this thread holds. It never holds two. */
@@ -217,21 +220,27 @@ extern _Thread_local const struct hw_session *hw_locked_session;
 #define HW_ASSERT_LOCKED(session) HW_ASSERT(hw_locked_session == (session))
 #define HW_ASSERT_UNLOCKED() HW_ASSERT(!hw_locked_session)
 
-/* The caller gets a reference. The link is closed, and the state is LOST. */
+/*
+ * Makes a session with a closed link, in the state LOST. The caller gets a reference, and holds the
+ * peer table's lock. Returns HAUL_OK or an error.
+ */
 int hw_session_new(struct hw_agent *agent, bool is_initiator, uint64_t peer_id, const char *name,
                    struct hw_session **out);
 
+/* Takes one more reference, and returns the session. It needs no lock. */
 static inline struct hw_session *hw_session_hold(struct hw_session *session)
 {
     hw_object_hold(&session->object);
     return session;
 }
 
+/* Drops a reference. The last one frees the session. It needs no lock. */
 static inline void hw_session_put(struct hw_session *session)
 {
     hw_object_put(&session->object);
 }
 
+/* Takes the session's lock. A thread never holds two sessions' locks. */
 static inline void hw_session_lock(struct hw_session *session)
 {
     HW_ASSERT_UNLOCKED();
@@ -242,7 +251,10 @@ static inline void hw_session_lock(struct hw_session *session)
         hw_locked_session = session;
 }
 
-/* Fails too while a thread waits for the lock, or a polling thread would starve that one. */
+/*
+ * Takes the session's lock and returns true, unless another thread holds it or waits for it. A
+ * polling thread would otherwise starve the one that waits.
+ */
 static inline bool hw_session_try_lock(struct hw_session *session)
 {
     HW_ASSERT_UNLOCKED();
@@ -253,6 +265,7 @@ static inline bool hw_session_try_lock(struct hw_session *session)
     return true;
 }
 
+/* Drops the session's lock. */
 static inline void hw_session_unlock(struct hw_session *session)
 {
     HW_ASSERT_LOCKED(session);
@@ -262,7 +275,8 @@ static inline void hw_session_unlock(struct hw_session *session)
 }
 
 /*
- * Whether one of the program's threads is polling this session, so that others can leave it alone.
+ * Returns whether one of the program's threads is polling this session, so that others can leave it
+ * alone. It needs no lock.
  */
 static inline bool hw_session_is_polled(const struct hw_session *session, int64_t now)
 {
@@ -270,23 +284,35 @@ static inline bool hw_session_is_polled(const struct hw_session *session, int64_
            HW_POLL_GAP / 4;
 }
 
-/* Fails, with the reason, if the peer is lost or is being removed. It needs no lock. */
+/*
+ * Returns HAUL_OK, or an error with the reason if the peer is lost or is being removed. It needs no
+ * lock.
+ */
 int hw_session_check_open(struct hw_session *session);
 
-/* The rest need the session's lock. */
-
-/* The only way to change `state`. session.c lists the transitions beside it. */
+/*
+ * Changes `state`, which nothing else may do. session.c lists the transitions. The caller holds the
+ * session's lock.
+ */
 void hw_session_set_state(struct hw_session *session, enum hw_session_state state);
-/* Before an initiator dials: forgets all that belonged to its last link. */
+
+/*
+ * Forgets all that belonged to an initiator's last link, before it dials again. The caller holds
+ * the session's lock.
+ */
 void hw_session_reset(struct hw_session *session);
+
 /*
  * Sends a frame that must not be lost: if it cannot be queued, the link fails. `head` and `body`
- * may be NULL.
+ * may be NULL. The caller holds the session's lock. Returns HAUL_OK or an error.
  */
 int hw_session_send(struct hw_session *session, enum hw_frame_type type,
                     const struct hw_writer *head, const struct hw_msg *body);
 
-/* Whether the initiator has a transfer under way, or kernels have access. */
+/*
+ * Returns whether the initiator has a transfer under way, or a team has access. The caller holds
+ * the session's lock.
+ */
 static inline bool hw_initiator_touches_memory(const struct hw_session *session)
 {
     const struct hw_initiator *initiator = hw_initiator_of(session);
@@ -294,7 +320,10 @@ static inline bool hw_initiator_touches_memory(const struct hw_session *session)
     return !TAILQ_EMPTY(&initiator->active) || !LIST_EMPTY(&initiator->team_accesses);
 }
 
-/* Something has happened that the initiator's transfers without a path may be waiting for. */
+/*
+ * Has the transfers that wait for a path look for one again, since something has changed. The
+ * caller holds the session's lock.
+ */
 static inline void hw_initiator_reroute(struct hw_session *session)
 {
     hw_initiator_of(session)->reroute = true;

@@ -20,7 +20,10 @@ struct hw_config {
     bool progress_thread;
 };
 
-/* Parses the given options and the environment. Free `config->options` with hw_options_free(). */
+/*
+ * Parses the given options and the environment. Returns HAUL_OK or an error. After success, free
+ * `config->options` with hw_options_free().
+ */
 int hw_config_load(struct hw_config *config, const struct haul_option *given, size_t count);
 
 #endif

@@ -1,4 +1,4 @@
-/* Keeps the stray keys, in an index by the peer's id and then the region's. */
+/* Keeps the stale rkeys, in an index by the peer's id and then the region's. */
 #include "plugin/core/state/stale_rkeys.h"
 
 void hw_stale_rkeys_add(struct hw_agent *agent, uint64_t peer_id, struct hw_index *exports)

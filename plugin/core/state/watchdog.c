@@ -1,4 +1,4 @@
-/* The thread that lifts barriers when the loop cannot. */
+/* The thread that releases held streams when the loop cannot. */
 #include "plugin/core/state/watchdog.h"
 
 #include "plugin/base/error.h"
@@ -6,7 +6,7 @@
 #include "plugin/core/state/agent.h"
 #include "plugin/gpu/gpu.h"
 
-/* After a barrier's own deadline, the loop has this long to lift it with a better reason. */
+/* After a hold's own deadline, the loop has this long to release it with a better reason. */
 #define GRACE HW_SECOND
 
 static void release_locked(struct hw_agent *agent, struct hw_stream_hold *hold, int status,

@@ -1,7 +1,7 @@
 /*
- * A barrier holds one of the program's CUDA streams. A call such as cudaFree() waits for that
- * stream and locks the library out of the driver meanwhile, so the loop may never get to lift the
- * barrier. The watchdog, a thread that makes no CUDA call and takes no session's lock, then does.
+ * A hold keeps one of the program's CUDA streams waiting. A call such as cudaFree() waits for that
+ * stream and locks the library out of the driver meanwhile, so the loop may never get to release
+ * the hold. The watchdog, a thread that makes no CUDA call and takes no session's lock, then does.
  */
 #ifndef HW_STATE_WATCHDOG_H
 #define HW_STATE_WATCHDOG_H
@@ -26,22 +26,31 @@ struct hw_watchdog {
     LIST_HEAD(, hw_stream_hold) holds;
     pthread_t thread;
     bool running;
-    bool dormant; /* it sleeps until there is a barrier */
+    bool dormant; /* it sleeps until there is a hold */
     bool stopped;
     atomic_uint wakes; /* the futex on which the thread sleeps */
 };
 
-/* Lifts the barriers that are left, and ends the thread. */
+/*
+ * Releases the holds that are left with HAUL_ECANCELED, refuses later ones, and ends the thread.
+ * Takes the watchdog's lock.
+ */
 void hw_watchdog_stop(struct hw_agent *agent);
 
-/* Returns whether the agent holds any stream. */
+/* Returns whether the agent holds any stream. Takes the watchdog's lock. */
 bool hw_watchdog_has_holds(struct hw_agent *agent);
-/* Holds the CUDA stream until the barrier is lifted. On success the barrier owns `failure`. */
+
+/*
+ * Holds the CUDA stream that `params` names until hw_stream_hold_release(). The caller has set
+ * `hold->failure`, which the hold owns after success. The caller holds no session's lock. Returns
+ * HAUL_OK or an error.
+ */
 int hw_stream_hold_begin(struct hw_agent *agent, struct hw_stream_hold *hold,
                          const struct haul_hold_params *params, int64_t deadline);
+
 /*
  * Lets the stream go on, after queueing the failure's event unless `status` is HAUL_OK. It does
- * nothing if the watchdog has lifted the barrier already.
+ * nothing if the watchdog has released the hold already. Takes the watchdog's lock.
  */
 void hw_stream_hold_release(struct hw_agent *agent, struct hw_stream_hold *hold, int status,
                             const char *reason);

@@ -1,4 +1,7 @@
-/* Shuts a peer out of a region, a lease or everything, and finds out when that has taken effect. */
+/*
+ * Revokes a peer's access to a region, a lease or everything, and finds out when that has taken
+ * effect.
+ */
 #include "plugin/core/target/revoke.h"
 
 #include "plugin/base/error.h"
@@ -60,7 +63,7 @@ bool hw_host_guard_is_empty(struct hw_session *session)
     return since && hw_now() - since > DEATH_GRACE;
 }
 
-/* Whether the peer has acknowledged the revocation of `epoch`, or its gate holds it back. */
+/* Whether the peer has acknowledged the revocation of `epoch`, or the host guard holds it back. */
 static bool is_epoch_complete(struct hw_session *session, uint32_t epoch)
 {
     struct hw_target *target = hw_target_of(session);
@@ -72,8 +75,8 @@ static bool is_epoch_complete(struct hw_session *session, uint32_t epoch)
 }
 
 /*
- * Whether a peer on this host has unmapped the paused regions, so that their memory can be free.
- * One that is frozen outside the gate is harmless, and is not awaited for long.
+ * Whether a peer on this host has unmapped the suspended regions, so that their memory can be free.
+ * One that is frozen outside the host guard is harmless, and is not awaited for long.
  */
 static bool has_unmapped(const struct hw_session *session)
 {
@@ -122,7 +125,7 @@ static void revoke_access(struct hw_session *session)
 
     target->access_revoked = true;
     if (session->state == HW_SESSION_LOST)
-        return; /* the session is being admitted, and the peer has had no access yet */
+        return; /* the session is being accepted, and the peer has had no access yet */
     hw_access_send_revoke(session, HW_REVOKE_REGION, HW_ALL_REGIONS, true, HW_DEREGISTERED);
     target->revoked_epoch = target->epoch;
     if (!nt_link_is_local(&session->link) && hw_index_count(&target->exports)) {
@@ -137,7 +140,7 @@ void hw_revoke_on_accept(struct hw_session *session)
         revoke_access(session);
 }
 
-/* True if the peer said goodbye, is known to be dead, or has acknowledged being shut out. */
+/* True if the peer said goodbye, is known to be dead, or has acknowledged its revocation. */
 static bool peer_has_stopped(const struct hw_session *session)
 {
     const struct hw_target *target = hw_target_of(session);
@@ -153,7 +156,7 @@ void hw_revoke_on_lost(struct hw_session *session)
 {
     struct hw_target *target = hw_target_of(session);
 
-    /* On one host the gate stays shut. */
+    /* On one host the host guard stays closed. */
     target->has_stale_rkeys = target->keys_outlive_conn && !nt_link_is_local(&session->link) &&
                               !peer_has_stopped(session);
     if (target->has_stale_rkeys)
@@ -182,7 +185,7 @@ static bool revoke_blobs(struct hw_session *session)
 {
     if (hw_target_of(session)->generation == session->agent->secrets.generation)
         return true;
-    /* One that is being admitted is disconnected at the next try. */
+    /* One that is being accepted is disconnected at the next try. */
     if (!revoke_peer(session) || session->state == HW_SESSION_LOST)
         return false;
     if (nt_link_is_alive(&session->link)) {

@@ -1,6 +1,6 @@
 /*
- * Revocation as the owner of the memory sees it, for one session. channel/host_guard.h describes
- * the protocol. Everything here needs the session's lock.
+ * A revocation in one session, at the owner of the memory. state/revocation.h describes its steps,
+ * channel/host_guard.h the protocol, and initiator/drain.h the other end.
  */
 #ifndef HW_TARGET_REVOKE_H
 #define HW_TARGET_REVOKE_H
@@ -9,22 +9,41 @@
 #include "plugin/core/state/session.h"
 
 /*
- * Sends the revocation to a peer that connects while it is shut out. What it has posted so far then
- * fails, even if peer_restore() comes before its requests do.
+ * Sends the revocation to a peer that connects while its access is revoked. What it has posted so
+ * far then fails, even if peer_restore() comes before its requests do. The caller holds the
+ * session's lock.
  */
 void hw_revoke_on_accept(struct hw_session *session);
-/* The session has stopped. Remembers the keys that its peer may go on using. */
+
+/*
+ * Records the keys that the peer of a stopped session may go on using, as stale rkeys. The caller
+ * holds the session's lock.
+ */
 void hw_revoke_on_lost(struct hw_session *session);
-/* Shuts the gate for good, when the link is down. */
+
+/*
+ * Turns the peer back at the host guard for good, when the link is down. The caller holds the
+ * session's lock.
+ */
 void hw_host_guard_close(struct hw_session *session);
-/* Whether the peer is in no direct batch on this host, or has died in one. */
+
+/*
+ * Returns whether the peer is in no direct batch on this host, or has died in one. The caller holds
+ * the session's lock.
+ */
 bool hw_host_guard_is_empty(struct hw_session *session);
-/* Handles HW_FRAME_REVOKE_ACK. */
+
+/*
+ * Handles HW_FRAME_REVOKE_ACK: the revocations up to its epoch have taken effect. The caller holds
+ * the session's lock.
+ */
 void hw_revoke_on_ack(struct hw_session *session, struct hw_reader *in);
+
 /*
  * Makes one try of a revocation in one session: sends HW_FRAME_REVOKE if the peer holds a key or a
  * grant, and fails its staged requests. `holder` is the session's entry in a revoked lease, and
- * NULL for the other scopes. Returns true once no revoked access of this peer can land.
+ * NULL for the other scopes. The caller holds the session's lock. Returns true once no revoked
+ * access of this peer can land.
  *
  * Between hosts a region's revocation does not wait for the peer, since the NIC refuses the key as
  * soon as the region has left the engines.

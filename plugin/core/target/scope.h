@@ -8,7 +8,10 @@
 
 #include "plugin/core/state/session.h"
 
-/* Handles HW_FRAME_PROOFS, with the session's lock. A wrong proof adds nothing. */
+/*
+ * Handles HW_FRAME_PROOFS: lets the peer reach what each valid proof stands for, and answers. A
+ * wrong proof adds nothing. The caller holds the session's lock.
+ */
 void hw_scope_on_proofs(struct hw_session *session, struct hw_reader *in);
 
 #endif

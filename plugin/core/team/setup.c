@@ -1,4 +1,4 @@
-/* Checks a team's description, lays its words out, and finds the way to each span of each peer. */
+/* Checks a team's description, lays its words out, and finds the path to each span of each peer. */
 #include "plugin/core/team/setup.h"
 
 #include <inttypes.h>
@@ -150,7 +150,9 @@ static int find_member(struct hw_team *team, uint32_t index, haul_peer_t peer, c
     return HAUL_OK;
 }
 
-/* The GPU's part has the peers and then the spans; the host's the reports, commands and payloads.
+/*
+ * Lays out the team's memory. The GPU's part has the peers and then the spans. The host's has the
+ * reports, the commands and the payloads.
  */
 static int lay_out(struct hw_team *team, int device)
 {
@@ -349,7 +351,7 @@ int hw_team_set_up(struct hw_team *team, const struct haul_team_params *params)
         status = lay_out(team, team->for_kernels ? device : -1);
     for (uint32_t i = 0; !status && i < team->handle.peer_count; i++)
         status = begin_access(team, i);
-    /* A deregistration that began before the stays has not seen them. */
+    /* A deregistration that began before the team's accesses has not seen them. */
     for (uint32_t i = 0; !status && i < team->handle.local_count; i++)
         if (hw_region_is_closed(hw_region_of(team->regions[i])))
             status = hw_fail(HAUL_EREVOKED, "local span %u: its region is closed", i);

@@ -13,12 +13,15 @@
 
 /*
  * The program sets ARMED, DISARMED and STOPPED. The thread goes from DISARMED to DRAINING before it
- * looks at the queues, and from there to RESTING. So a look that began before a disarming, and may
+ * looks at the queues, and from there to IDLE. So a look that began before a disarming, and may
  * have missed its commands, cannot end it.
  */
 enum { IDLE, ARMED, DISARMED, DRAINING, STOPPED };
 
-/* It is on unless the state is RESTING or STOPPED. */
+/*
+ * Tells the GPU layer whether kernels may be waiting for this thread. They may unless the state is
+ * IDLE or STOPPED.
+ */
 static void serve_kernels(const struct hw_team *team, bool on)
 {
     if (team->for_kernels)

@@ -55,7 +55,7 @@ enum {
 enum hw_revoke_scope {
     HW_REVOKE_REGION,
     HW_REVOKE_LEASE,
-    HW_REVOKE_PROOF, /* that of a region which is gone */
+    HW_REVOKE_PROOF, /* the proof for a region that is gone; see blob.h */
     HW_REVOKE_BLOBS, /* all that the peer has loaded; the link ends here */
 };
 
@@ -65,19 +65,23 @@ enum hw_revoke_scope {
 /* Why a region is revoked. After any but the first, the initiator may ask for new keys. */
 enum hw_revoke_cause { HW_DEREGISTERED, HW_SUSPENDED, HW_REMAPPED };
 
-/* An epoch counts a session's revocations, and may wrap around. */
+/*
+ * Returns whether epoch `a` is earlier than `b`. An epoch counts a session's revocations, and may
+ * wrap around.
+ */
 static inline bool hw_epoch_before(uint32_t a, uint32_t b)
 {
     return (int32_t)(a - b) < 0;
 }
 
-/* An outcome on the wire is a status, and a reason that is empty unless the status is negative. */
+/* Writes an outcome: a status, and a reason that is empty unless the status is negative. */
 static inline void hw_put_outcome(struct hw_writer *out, int status, const char *reason)
 {
     hw_put_int(out, (uint32_t)status, 4);
     hw_put_text(out, status < 0 ? reason : "");
 }
 
+/* Reads what hw_put_outcome() wrote. Stores the reason, and returns the status. */
 static inline int hw_get_outcome(struct hw_reader *in, char reason[HW_REASON_SIZE])
 {
     int status = hw_status_from_wire(hw_get_int(in, 4));

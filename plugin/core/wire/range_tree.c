@@ -1,8 +1,10 @@
 /* An interval tree, built on one of libbsd's red-black trees. */
 #include "plugin/core/wire/range_tree.h"
 
-/* A red-black tree of n nodes has at most 2 log2(n + 1) levels, and a search keeps one node of
- * each. */
+/*
+ * A red-black tree of n nodes has at most 2 log2(n + 1) levels, and a search keeps one node of
+ * each.
+ */
 #define MAX_LEVELS 128
 
 static void take_in(struct hw_range *range, const struct hw_range *child)

@@ -41,17 +41,20 @@ static inline bool hw_region_ref_is_published(const struct hw_region_ref *ref)
     return ref->name[0] || ref->extent.flags & HAUL_REGION_PUBLISHED;
 }
 
+/* Returns the region that an extent belongs to. It takes no new reference. */
 static inline struct hw_region_ref *hw_region_ref_of(const struct hw_extent *extent)
 {
     return HW_CONTAINER(extent, struct hw_region_ref, extent);
 }
 
+/* Takes one more reference, and returns `ref`. It needs no lock. */
 static inline struct hw_region_ref *hw_region_ref_hold(struct hw_region_ref *ref)
 {
     atomic_fetch_add_explicit(&ref->references, 1, memory_order_relaxed);
     return ref;
 }
 
+/* Drops a reference, unless `ref` is NULL. The last one frees the region. It needs no lock. */
 static inline void hw_region_ref_put(struct hw_region_ref *ref)
 {
     if (ref && atomic_fetch_sub_explicit(&ref->references, 1, memory_order_acq_rel) == 1)
@@ -61,6 +64,7 @@ static inline void hw_region_ref_put(struct hw_region_ref *ref)
 /* Copies the record of a peer's region. Returns it with one reference, or NULL without memory. */
 struct hw_region_ref *hw_region_ref_new(const struct hw_region_record *record);
 
+/* Fills in what the program is told of a region. It needs no lock. */
 void hw_region_ref_describe(const struct hw_region_ref *ref, struct haul_region_info *info);
 
 #endif
