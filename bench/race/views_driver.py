@@ -31,7 +31,8 @@ class Views(Driver):
             for pool in (self.pool, self.peer.lookup("pool"))
         )
         mine, theirs = self.arguments(0)
-        self.prepared = self.peer.prepare(op, self.near[:, mine], self.far[:, theirs])
+        near, far = self.near[:, mine], self.far[:, theirs]
+        self.prepared = self.peer.prepare("read" if op == "read" else "write", near, far)
 
     def arguments(self, turn: int) -> tuple[Any, ...]:
         return pages(self.shape, True, turn), pages(self.shape, False, turn)
