@@ -46,7 +46,8 @@ static const struct unit time_units[] = {
 
 /* Words that mean the same. A choice that offers one word of a row accepts the whole row. */
 static const char *const synonyms[] = {
-    OFF_WORDS, "error,err,critical,fatal", "warn,warning", "info,information,notice", "debug,trace",
+    ON_WORDS,      OFF_WORDS, "error,err,critical,fatal", "warn,warning", "info,information,notice",
+    "debug,trace",
 };
 
 static int read_bool(const char *text, int64_t *number)
