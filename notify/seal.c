@@ -47,7 +47,7 @@ void nt_seal_end(struct nt_seal *seal)
 }
 
 /* Both ends count alike, so they change keys at the same record without a message. */
-static bool begin_record(struct nt_seal *seal, size_t length)
+static bool begin_record(struct nt_seal *seal, size_t length, bool compressed)
 {
     uint8_t nonce[NT_NONCE_SIZE];
 
@@ -56,23 +56,23 @@ static bool begin_record(struct nt_seal *seal, size_t length)
     memcpy(nonce, seal->nonce, sizeof(nonce));
     for (size_t i = 0; i < sizeof(seal->records); i++)
         nonce[i] ^= (uint8_t)(seal->records >> 8 * i);
+    nonce[sizeof(seal->records)] ^= compressed;
     seal->records++;
     seal->bytes += length + NT_RECORD_EXTRA;
     return EVP_CipherInit_ex2(seal->cipher, NULL, NULL, nonce, seal->sends, NULL);
 }
 
-int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, size_t length, uint8_t *record)
+int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length, bool compressed,
+                   uint8_t *record)
 {
-    struct hw_writer head = hw_writer_on(record, NT_RECORD_HEAD);
     uint8_t *at = record + NT_RECORD_HEAD;
     uint8_t *end = at + length;
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, end, NT_RECORD_TAG),
                         OSSL_PARAM_END};
-    bool good = begin_record(seal, length);
+    bool good = begin_record(seal, length, compressed);
     int written;
 
-    hw_put_int(&head, length, 4);
-    hw_put_int(&head, ~length, 4);
+    nt_record_put_head(record, (struct nt_record_head){length, compressed});
     for (; good && at < end; pieces++) {
         size_t part = hw_min(pieces->iov_len, (size_t)(end - at));
 
@@ -91,9 +91,12 @@ int nt_seal_get(struct nt_seal *seal, const uint8_t *record, size_t length, uint
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG,
                                                 (uint8_t *)contents + length, NT_RECORD_TAG),
                         OSSL_PARAM_END};
+    struct nt_record_head head;
     int written;
 
-    if (begin_record(seal, length) && EVP_CIPHER_CTX_set_params(seal->cipher, tag) &&
+    if (!nt_record_get_head(record, NT_RECORD_HEAD, &head) &&
+        begin_record(seal, length, head.compressed) &&
+        EVP_CIPHER_CTX_set_params(seal->cipher, tag) &&
         EVP_DecryptUpdate(seal->cipher, out, &written, contents, (int)length) &&
         EVP_DecryptFinal_ex(seal->cipher, out, &written) > 0)
         return HAUL_OK;

@@ -18,10 +18,17 @@
 #define NT_RECORD_HEAD 8
 #define NT_RECORD_TAG 16
 #define NT_RECORD_EXTRA (NT_RECORD_HEAD + NT_RECORD_TAG)
-#define NT_RECORD_MAX (64 * HW_KIB) /* of its contents */
+#define NT_RECORD_MAX (64 * HW_KIB)              /* of its contents */
+#define NT_RECORD_COMPRESSED (UINT32_C(1) << 31) /* in the length that its head states */
 #define NT_NONCE_SIZE 12
 /* A key is replaced after this many bytes, a tenth of what RFC 8446 allows one. */
 #define NT_KEY_LIFE (32 * HW_GIB)
+
+/* What a record's head says. Both are authenticated with the record. */
+struct nt_record_head {
+    size_t length;   /* of its contents */
+    bool compressed; /* only the TCP engine sets this */
+};
 
 struct nt_seal {
     struct evp_cipher_ctx_st *cipher; /* NULL unless it is in use */
@@ -44,33 +51,70 @@ int nt_seal_start(struct nt_seal *seal, const uint8_t secret[NT_KEY_SIZE], bool 
 void nt_seal_end(struct nt_seal *seal);
 /*
  * Makes the next record from the first `length` bytes of `pieces`, from 1 to NT_RECORD_MAX. It
- * takes NT_RECORD_EXTRA more than that at `record`. After a failure the connection must be closed.
+ * takes NT_RECORD_EXTRA more than that at `record`, where a single piece may already lie in its
+ * place. After a failure the connection must be closed.
  */
-int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, size_t length, uint8_t *record);
+int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length, bool compressed,
+                   uint8_t *record);
 /*
  * Decrypts the next record, which has `length` bytes of contents, to `out`. After HAUL_EIO it did
  * not verify: `out` holds garbage, and the connection must be closed.
  */
 int nt_seal_get(struct nt_seal *seal, const uint8_t *record, size_t length, uint8_t *out);
 
+/* Makes the next record, as nt_seal_put_as() does, from bytes that are not compressed. */
+static inline int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, size_t length,
+                              uint8_t *record)
+{
+    return nt_seal_put_as(seal, pieces, length, false, record);
+}
+
+/* Writes a head. It has the length twice, or a flipped bit could leave the receiver waiting. */
+static inline void nt_record_put_head(uint8_t *record, struct nt_record_head head)
+{
+    struct hw_writer out = hw_writer_on(record, NT_RECORD_HEAD);
+    uint64_t stated = head.length | (head.compressed ? NT_RECORD_COMPRESSED : 0);
+
+    hw_put_int(&out, stated, 4);
+    hw_put_int(&out, ~stated, 4);
+}
+
 /*
- * Stores the length of the contents of the record that these bytes begin with, or 0 if its head is
- * incomplete. Returns HAUL_OK if it is whole, HAUL_PENDING if not, and HAUL_EIO for a damaged head.
- * The head has the length twice, or a flipped bit could leave the receiver waiting for more.
+ * Reads the head that these bytes begin with. Returns HAUL_PENDING if it is incomplete and HAUL_EIO
+ * if it is damaged, and then stores a length of 0.
  */
-static inline int nt_record_find(const uint8_t *bytes, size_t have, size_t *length)
+static inline int nt_record_get_head(const uint8_t *bytes, size_t have, struct nt_record_head *head)
 {
     struct hw_reader in = hw_reader_on(bytes, have);
     uint32_t stated = (uint32_t)hw_get_int(&in, 4);
     uint32_t inverse = (uint32_t)hw_get_int(&in, 4);
 
-    *length = 0;
+    *head = (struct nt_record_head){0};
     if (in.bad)
         return HAUL_PENDING;
-    if (stated != ~inverse || !stated || stated > NT_RECORD_MAX)
+    if (stated != ~inverse || !(stated & ~NT_RECORD_COMPRESSED))
         return HAUL_EIO;
-    *length = stated;
-    return have >= stated + NT_RECORD_EXTRA ? HAUL_OK : HAUL_PENDING;
+    *head = (struct nt_record_head){stated & ~NT_RECORD_COMPRESSED, stated & NT_RECORD_COMPRESSED};
+    return HAUL_OK;
+}
+
+/*
+ * Stores the length of the contents of the record that these bytes begin with, or 0 if its head is
+ * incomplete. Returns HAUL_OK if it is whole, HAUL_PENDING if not, and HAUL_EIO for a head that is
+ * damaged or says that the record is compressed.
+ */
+static inline int nt_record_find(const uint8_t *bytes, size_t have, size_t *length)
+{
+    struct nt_record_head head;
+    int status = nt_record_get_head(bytes, have, &head);
+
+    *length = 0;
+    if (status)
+        return status;
+    if (head.compressed || head.length > NT_RECORD_MAX)
+        return HAUL_EIO;
+    *length = head.length;
+    return have >= head.length + NT_RECORD_EXTRA ? HAUL_OK : HAUL_PENDING;
 }
 
 /* Ends both seals. */

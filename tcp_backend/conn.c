@@ -30,7 +30,7 @@ int hw_tcp_conn_open(struct hw_conn *core)
 
     bool named = hw_devices_named(conn->tcp->devices);
     struct tcp_hello hello = {(unsigned)hw_max(conn->tcp->max_streams, named ? TCP_MAX_RAILS : 1),
-                              conn->tcp->plain};
+                              conn->tcp->plain, conn->tcp->compression};
     int status = core->initiator ? send_hello(conn, &hello) : HAUL_OK;
 
     if (status)
@@ -126,6 +126,9 @@ int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message)
         return status;
     hello.plain &= conn->tcp->plain;
     conn->sealed = !hello.plain;
+    hello.compression = tcp_compression_agree(hello.compression, conn->tcp->compression);
+    conn->compression.mode = hello.compression;
+    conn->compression.active = hello.compression == TCP_COMPRESSION_ON;
     return core->initiator ? take_answer(conn, &hello) : answer_hello(conn, &hello);
 }
 
@@ -206,6 +209,7 @@ bool hw_tcp_conn_progress(struct hw_conn *core)
     if (traffic == conn->traffic)
         return worked;
     conn->traffic = traffic;
+    hw_tcp_compression_decide(conn);
     hw_conn_moved(core);
     return true;
 }

@@ -8,6 +8,10 @@
 #define MAX_AUTO 8
 
 static const struct hw_option_def options[] = {
+    {"compression", HW_OPTION_CHOICE, "auto",
+     "compress floating-point values on TCP without loss: while the network is the limit, always "
+     "or never",
+     "auto,on,off"},
     {"encryption", HW_OPTION_BOOL, "on",
      "encrypt the data of the TCP engine; off counts only if both ends say so"},
     {"tcp_streams", HW_OPTION_NUMBER, "auto", "connections that carry a large transfer to one peer",
@@ -19,9 +23,16 @@ static const struct hw_option_def options[] = {
 };
 
 static const char *const counter_names[TCP_COUNTERS] = {
-    [TCP_CONNECTIONS] = "connections",           [TCP_RECONNECTS] = "reconnects",
-    [TCP_RAIL_CONNECTIONS] = "rail_connections", [TCP_DIRECT_BYTES] = "direct_bytes",
-    [TCP_THREAD_BYTES] = "thread_bytes",         [TCP_DAMAGED_RECORDS] = "damaged_records",
+    [TCP_CONNECTIONS] = "connections",
+    [TCP_RECONNECTS] = "reconnects",
+    [TCP_RAIL_CONNECTIONS] = "rail_connections",
+    [TCP_DIRECT_BYTES] = "direct_bytes",
+    [TCP_THREAD_BYTES] = "thread_bytes",
+    [TCP_DAMAGED_RECORDS] = "damaged_records",
+    [TCP_COMPRESSION_INPUT_BYTES] = "compression_input_bytes",
+    [TCP_COMPRESSION_OUTPUT_BYTES] = "compression_output_bytes",
+    [TCP_DECOMPRESSION_INPUT_BYTES] = "decompression_input_bytes",
+    [TCP_DECOMPRESSION_OUTPUT_BYTES] = "decompression_output_bytes",
 };
 
 /* With the thread that makes progress, they take half the CPUs. A lone one would gain nothing. */
@@ -48,6 +59,8 @@ static int engine_open(struct hw_engine *engine)
         return hw_no_memory("the TCP engine");
     tcp->core = engine;
     tcp->plain = !hw_option_number(engine->options, "encryption");
+    tcp->compression = (enum tcp_compression_mode)hw_option_number(engine->options, "compression");
+    tcp->coder = hw_coder_fastest();
     tcp->devices = hw_option_text(engine->options, "devices");
     /* With two streams each, a thread has work while core is between one stream's payloads. */
     tcp->min_streams = streams > 0 ? (unsigned)streams : (unsigned)hw_max(2 * automatic, 1);
@@ -69,6 +82,7 @@ static void describe(struct hw_engine *engine, const struct hw_facts *facts)
 {
     const struct tcp_engine *tcp = engine->priv;
 
+    hw_fact(facts, "engine", "tcp", "coder", "%s", tcp->coder->name);
     hw_fact(facts, "engine", "tcp", "streams", "%u", tcp->min_streams);
     hw_fact(facts, "engine", "tcp", "max_streams", "%u", tcp->max_streams);
     hw_fact(facts, "engine", "tcp", "threads", "%u", tcp->threads.queue.max_threads);

@@ -6,14 +6,19 @@
 #include "plugin/base/wire.h"
 
 #define TCP_MAX_STREAMS 32
-#define TCP_HELLO_SIZE (4 + sizeof(struct nt_ticket) + NT_MAX_ADDRESSES * 18)
+#define TCP_HELLO_SIZE (5 + sizeof(struct nt_ticket) + NT_MAX_ADDRESSES * 18)
+
+/* The option `compression`. Of two ends' values, the later one here holds. */
+enum tcp_compression_mode { TCP_COMPRESSION_AUTO, TCP_COMPRESSION_ON, TCP_COMPRESSION_OFF };
 
 /* Each end sends one over the link, the initiator first. */
 struct tcp_hello {
-    unsigned streams;        /* the most that the initiator may open */
-    bool plain;              /* the initiator has encryption=off; from the target, both ends have */
-    struct nt_ticket ticket; /* the target's, for the data connections */
-    bool named;              /* the target's option `devices` names NICs */
+    unsigned streams; /* the most that the initiator may open */
+    bool plain;       /* the initiator has encryption=off; from the target, both ends have */
+    enum tcp_compression_mode
+        compression;               /* the initiator's; from the target, the one that holds */
+    struct nt_ticket ticket;       /* the target's, for the data connections */
+    bool named;                    /* the target's option `devices` names NICs */
     struct nt_addresses addresses; /* the target's: where it listens, on those NICs */
 };
 

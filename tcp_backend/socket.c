@@ -1,4 +1,4 @@
-/* The system calls that move a plain stream's bytes. None of them waits. */
+/* The system calls that move the bytes of a plain stream's runs. None of them waits. */
 #include <errno.h>
 #include <limits.h>
 #include <sys/socket.h>
@@ -49,14 +49,19 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
     struct hw_zcopy *zcopy = half->zcopy;
     struct iovec pieces[IOV_MAX];
     struct msghdr message = {.msg_iov = pieces};
-    size_t buffered = half->tail - half->head;
+    size_t head = half->wire_tail - half->wire_head;
+    size_t buffered = hw_min(half->tail - half->head, half->run_left);
+    size_t most = hw_min(half->run_left, MAX_CALL);
     size_t offered = buffered;
     int fd = half->stream->fd;
 
+    if (head)
+        pieces[message.msg_iovlen++] = (struct iovec){half->wire + half->wire_head, head};
     if (buffered)
         pieces[message.msg_iovlen++] = (struct iovec){half->buffer + half->head, buffered};
-    for (size_t i = 0; zcopy && i < zcopy->count && offered < MAX_CALL; i++) {
-        size_t length = hw_min(zcopy->pieces[i].iov_len, MAX_CALL);
+    for (size_t i = 0; zcopy && i < zcopy->count && offered < most; i++) {
+        size_t length =
+            hw_min(hw_min(zcopy->pieces[i].iov_len, MAX_CALL), half->run_left - offered);
 
         if (message.msg_iovlen == IOV_MAX)
             break;
@@ -67,14 +72,17 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
     bool sends = half == &half->stream->out;
     int flags = MSG_NOSIGNAL | (zcopy && offered < buffered + zcopy->left ? MSG_MORE : 0);
     size_t moved = hw_tcp_account(
-        half, sends ? sendmsg(fd, &message, flags) : recvmsg(fd, &message, 0), offered);
+        half, sends ? sendmsg(fd, &message, flags) : recvmsg(fd, &message, 0), head + offered);
+    size_t of_run = moved - hw_min(moved, head);
 
-    half->position += moved;
-    half->head += hw_min(moved, buffered);
+    half->wire_head += moved - of_run;
+    half->run_left -= of_run;
+    half->position += of_run;
+    half->head += hw_min(of_run, buffered);
     if (half->head == half->tail)
         tcp_rewind(half);
-    if (zcopy && moved > buffered)
-        hw_zcopy_advance(zcopy, moved - buffered);
+    if (zcopy && of_run > buffered)
+        hw_zcopy_advance(zcopy, of_run - buffered);
     return moved;
 }
 
@@ -84,12 +92,13 @@ size_t hw_tcp_fill_plain(struct tcp_half *half)
 
     tcp_rewind(half);
 
-    size_t size = hw_min(stream->read_size, TCP_BUFFER_SIZE - half->head);
+    size_t size = hw_min(hw_min(stream->read_size, half->run_left), TCP_BUFFER_SIZE - half->head);
     size_t got = hw_tcp_account(half, recv(stream->fd, half->buffer + half->head, size, 0), size);
 
+    half->run_left -= got;
     half->position += got;
     half->tail += got;
     if (got == size)
-        stream->read_size = hw_min(4 * size, TCP_BUFFER_SIZE);
+        stream->read_size = hw_min(4 * stream->read_size, TCP_BUFFER_SIZE);
     return got;
 }

@@ -29,9 +29,9 @@ static void clear(struct tcp_half *half)
     hw_tcp_stream_end_zcopy(half);
     half->position = 0;
     tcp_rewind(half);
-    half->wire_head = half->wire_tail = 0;
+    half->wire_head = half->wire_tail = half->run_left = 0;
     nt_seal_end(&half->seal);
-    half->blocked = half->drained = false;
+    half->blocked = half->drained = half->run_was_long = false;
     half->error = 0;
 }
 
@@ -58,28 +58,31 @@ void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *s
     stream->in.seal = seals->in;
     explicit_bzero(seals, sizeof(*seals));
     stream->read_size = TCP_FIRST_READ;
+    stream->times = (struct tcp_socket_times){0};
     stream->lane.standby = false;
     stream->lane.restarts++;
     tcp_count(stream->conn->tcp, TCP_CONNECTIONS, 1);
 }
 
-static size_t buffers_size(const struct tcp_conn *conn)
+/* A page takes memory only once it is used. */
+static size_t buffers_size(void)
 {
-    return hw_round_up(TCP_BUFFER_SIZE + (conn->sealed ? TCP_WIRE_SIZE : 0), (size_t)getpagesize());
+    return hw_round_up(TCP_BUFFER_SIZE + sizeof(struct coder_workspace) + TCP_WIRE_SIZE,
+                       (size_t)getpagesize());
 }
 
 bool hw_tcp_stream_buffer(struct tcp_half *half)
 {
-    struct tcp_conn *conn = half->stream->conn;
-
     if (half->buffer)
         return true;
-    half->buffer = aligned_alloc((size_t)getpagesize(), buffers_size(conn));
-    if (half->buffer)
-        half->wire = half->buffer + TCP_BUFFER_SIZE;
-    else
-        hw_conn_fail(conn->core, hw_no_memory("a TCP stream"));
-    return half->buffer;
+    half->buffer = aligned_alloc((size_t)getpagesize(), buffers_size());
+    if (!half->buffer) {
+        hw_conn_fail(half->stream->conn->core, hw_no_memory("a TCP stream"));
+        return false;
+    }
+    half->workspace = (struct coder_workspace *)(half->buffer + TCP_BUFFER_SIZE);
+    half->wire = (uint8_t *)(half->workspace + 1);
+    return true;
 }
 
 /* Whether the connection holds the half, and has a use for the socket. */
@@ -195,9 +198,10 @@ static void trim(struct tcp_half *half)
         return;
     /* Between the small blocks that an idle peer keeps, the heap would hold on to these pages. */
     if (half->buffer)
-        madvise(half->buffer, buffers_size(half->stream->conn), MADV_DONTNEED);
+        madvise(half->buffer, buffers_size(), MADV_DONTNEED);
     free(half->buffer);
     half->buffer = half->wire = NULL;
+    half->workspace = NULL;
     tcp_rewind(half);
 }
 

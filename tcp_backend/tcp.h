@@ -2,8 +2,8 @@
  * What the files of the TCP engine share. A connection has one lane, made of one or more streams.
  * Each stream is a pipe on a socket of its own, which the initiator dials and replaces.
  *
- * From the lowest file up: socket (system calls), records (the same, sealed), threads, stream (a
- * socket comes and goes), pipe (core's operations), reconnect (when to dial), spare_streams (how
+ * From the lowest file up: socket (system calls), records (sealing, compression), threads, stream
+ * (a socket comes and goes), pipe (core's operations), reconnect (when to dial), spare_streams (how
  * many), conn, engine. Unless a comment says otherwise, all is under the connection's lock.
  */
 #ifndef TCP_TCP_H
@@ -18,6 +18,8 @@
 #include "plugin/base/util.h"
 #include "plugin/base/workqueue.h"
 #include "plugin/engine/engine.h"
+#include "tcp_backend/coder/coder.h"
+#include "tcp_backend/compression.h"
 #include "tcp_backend/messages.h"
 #include "tcp_backend/rails.h"
 
@@ -37,6 +39,10 @@ enum tcp_counter {
     TCP_DIRECT_BYTES,
     TCP_THREAD_BYTES,
     TCP_DAMAGED_RECORDS,
+    TCP_COMPRESSION_INPUT_BYTES,
+    TCP_COMPRESSION_OUTPUT_BYTES,
+    TCP_DECOMPRESSION_INPUT_BYTES,
+    TCP_DECOMPRESSION_OUTPUT_BYTES,
     TCP_COUNTERS
 };
 
@@ -56,13 +62,15 @@ struct tcp_half {
     bool blocked;           /* the socket is full, or empty, until poll() says otherwise */
     int error;              /* an errno that has ended the socket */
 
-    /* On a sealed stream, records lie between the buffer or the zero-copy operation and the socket.
-     */
+    /* Records lie between the buffer or the zero-copy operation and the socket. */
     struct nt_seal seal;
     uint8_t *wire;    /* made with the buffer */
     size_t wire_head; /* the records from here to `wire_tail` are unsent, or unopened */
     size_t wire_tail;
     bool drained; /* the last read emptied the socket; `blocked` once no whole record is left */
+    struct coder_workspace *workspace; /* made with the buffer */
+    size_t run_left;   /* on a plain stream, the bytes that pass as they are before the next head */
+    bool run_was_long; /* the last head that came in began a run longer than a record */
 
     _Atomic int user; /* enum tcp_user */
     atomic_bool zcopy_cancelled;
@@ -98,6 +106,7 @@ struct tcp_stream {
     unsigned watched;      /* the POLLIN and POLLOUT that wake the connection */
     uint32_t dials;        /* numbers the sockets, so that an old one never replaces a newer */
     size_t read_size;
+    struct tcp_socket_times times; /* at the last decision on compression */
     struct tcp_half out;
     struct tcp_half in;
     _Atomic uint64_t traffic;  /* bytes both ways; threads add to it */
@@ -125,6 +134,7 @@ struct tcp_conn {
     uint64_t traffic; /* of all streams, at the last step */
     bool sealed;      /* false only if both ends have encryption=off */
     bool warned_of_damage;
+    struct tcp_compression compression;
 
     /* The target's. */
     uint32_t unreported; /* a bit for each stream that has received bytes, and sent none since */
@@ -146,6 +156,8 @@ struct tcp_threads {
 struct tcp_engine {
     struct hw_engine *core;
     const char *devices;
+    const struct coder_loops *coder;
+    enum tcp_compression_mode compression;
     bool plain;           /* the option encryption is off */
     unsigned min_streams; /* for a large transfer to one peer, if `devices` does not need more */
     unsigned max_streams;
@@ -178,32 +190,38 @@ size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered);
 /* Copies what an incoming half's buffer holds to the zero-copy operation, as far as that reaches.
  */
 void hw_tcp_take_buffered(struct tcp_half *in, struct hw_zcopy *zcopy);
-/* Sends a plain half's buffer and then its zero-copy operation, or fills its zero-copy operation.
- * Returns the bytes moved. */
-size_t hw_tcp_move_plain(struct tcp_half *half);
-/* Fills a plain half's empty buffer. Returns the bytes read. */
-size_t hw_tcp_fill_plain(struct tcp_half *half);
-/* Seals and sends the half's buffer and then its zero-copy operation. Returns the bytes sent. */
-size_t hw_tcp_send_records(struct tcp_half *half);
-/* Fills the half's empty buffer with the next record, if that verifies. Returns 0 if nothing moved.
+/*
+ * Within a run, sends its head, the buffer and then the zero-copy operation, or fills the zero-copy
+ * operation. Returns the bytes moved.
  */
+size_t hw_tcp_move_plain(struct tcp_half *half);
+/* Within a run, fills the half's empty buffer. Returns the bytes read. */
+size_t hw_tcp_fill_plain(struct tcp_half *half);
+/* Sends the buffer and then the zero-copy operation, in records or runs. Returns the bytes sent. */
+size_t hw_tcp_send(struct tcp_half *half);
+/* Fills the empty buffer with the next record, if that verifies. Returns 0 if nothing moved. */
 size_t hw_tcp_open_record(struct tcp_half *half);
 /* Fills the half's zero-copy operation from records that verify. Returns 0 if nothing moved. */
 size_t hw_tcp_place_records(struct tcp_half *half);
 
-/* Sends the half's buffer and then its zero-copy operation, or fills its zero-copy operation.
- * Returns 0 if nothing moved. */
+/* Whether the next bytes of an incoming half can be read from the socket as they are. */
+static inline bool tcp_reads_plain(const struct tcp_half *in)
+{
+    return in->run_left && in->wire_head == in->wire_tail;
+}
+
+/* Sends what the half has, or fills its zero-copy operation. Returns 0 if nothing moved. */
 static inline size_t tcp_move(struct tcp_half *half)
 {
-    if (!half->stream->conn->sealed)
-        return hw_tcp_move_plain(half);
-    return half == &half->stream->out ? hw_tcp_send_records(half) : hw_tcp_place_records(half);
+    if (half == &half->stream->out)
+        return hw_tcp_send(half);
+    return tcp_reads_plain(half) ? hw_tcp_move_plain(half) : hw_tcp_place_records(half);
 }
 
 /* Fills an incoming half's empty buffer. Returns 0 if nothing moved. */
 static inline size_t tcp_fill(struct tcp_half *half)
 {
-    return half->stream->conn->sealed ? hw_tcp_open_record(half) : hw_tcp_fill_plain(half);
+    return tcp_reads_plain(half) ? hw_tcp_fill_plain(half) : hw_tcp_open_record(half);
 }
 
 /* ---- threads.c */

@@ -1,6 +1,6 @@
 /*
  * The TCP engine's hello, and the bytes of a data connection that breaks half way and is replaced:
- * plain, in records, and in place of records.
+ * in runs, in records, some of them compressed, and in place of either.
  * The agent is a target, which never dials, and its sockets are local pairs.
  */
 #include <unistd.h>
@@ -83,18 +83,26 @@ static void feed_as_is(int fd, const void *bytes, size_t length)
 static void feed(int fd, const uint8_t *bytes, size_t length)
 {
     static uint8_t record[NT_RECORD_MAX + NT_RECORD_EXTRA];
+    static struct coder_workspace workspace;
+    uint8_t *contents = record + NT_RECORD_HEAD;
 
-    if (!sealed)
-        feed_as_is(fd, bytes, length);
-    for (size_t done = 0, part; sealed && done < length; done += part) {
+    for (size_t done = 0, part; done < length; done += part) {
         part = hw_min(length - done, hw_min(1 + 2 * done + length % 61, NT_RECORD_MAX));
-        if (nt_seal_put(&seal, &(struct iovec){(uint8_t *)bytes + done, part}, part, record))
+
+        struct iovec piece = {(uint8_t *)bytes + done, part};
+        size_t coded = hw_coder_encode(hw_coder_fastest(), &workspace, &piece, part, contents);
+        size_t size = coded ? coded : part;
+
+        if (!coded)
+            memcpy(contents, bytes + done, part);
+        nt_record_put_head(record, (struct nt_record_head){size, coded});
+        if (sealed && nt_seal_put_as(&seal, &(struct iovec){contents, size}, size, coded, record))
             abort();
-        feed_as_is(fd, record, part + NT_RECORD_EXTRA);
+        feed_as_is(fd, record, size + (sealed ? NT_RECORD_EXTRA : NT_RECORD_HEAD));
     }
 }
 
-/* Bytes that were not sealed must reach no region. */
+/* Bytes that were not sealed must reach no region of a sealed connection. */
 static void feed_forgery(const uint8_t *data, size_t length)
 {
     static uint8_t before[PUPPET_REGION_SIZE];
@@ -102,14 +110,14 @@ static void feed_forgery(const uint8_t *data, size_t length)
 
     memcpy(before, hw_pointer(PUPPET_WRITABLE), sizeof(before));
     feed_as_is(fd, data, length);
-    if (memcmp(before, hw_pointer(PUPPET_WRITABLE), sizeof(before)) != 0)
+    if (sealed && memcmp(before, hw_pointer(PUPPET_WRITABLE), sizeof(before)) != 0)
         abort();
     close(fd);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
-    const uint8_t two_streams[4 + sizeof(struct nt_ticket)] = {2, length % 4 == 0};
+    const uint8_t two_streams[5 + sizeof(struct nt_ticket)] = {2, length % 4 == 0};
     static const uint8_t payload[PUPPET_REGION_SIZE + HW_CACHE_LINE];
     struct hw_reader in = hw_reader_on(data, length);
     struct tcp_rail rails[TCP_MAX_RAILS];
@@ -131,8 +139,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 
     feed(fresh, data, length);
     feed(fresh, payload, sizeof(payload));
-    if (sealed)
-        feed_forgery(data, length);
+    feed_forgery(data, length);
     nt_seal_end(&seal);
     puppet_close();
     close(broken);

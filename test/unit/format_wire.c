@@ -200,6 +200,7 @@ static void test_tcp_hello(void)
     char text[NT_ADDRESS_TEXT];
 
     CHECK_EQ(hw_tcp_hello_decode(&in, &hello), HAUL_OK);
+    CHECK_EQ(hello.compression, TCP_COMPRESSION_ON);
     CHECK(hello.streams == 8 && hello.named && hello.addresses.count == 1);
     CHECK_STR(nt_address_text(hello.addresses.items, text), "192.0.2.1:7000");
     hw_tcp_hello_encode(&hello, &out);

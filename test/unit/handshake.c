@@ -265,6 +265,20 @@ static void test_changed_records_do_not_verify(void)
     }
 }
 
+/* Both copies of the mark are changed, so the head alone looks right. */
+static void test_compressed_mark_is_authenticated(void)
+{
+    struct stored record = stored("handshake", "first_record");
+    struct nt_record_head head = {record.length - NT_RECORD_EXTRA, true};
+    struct nt_seal seal = {0};
+    uint8_t text[16];
+
+    nt_record_put_head(record.bytes, head);
+    CHECK_EQ(nt_seal_start(&seal, secret, false), HAUL_OK);
+    CHECK_EQ(nt_seal_get(&seal, record.bytes, head.length, text), HAUL_EIO);
+    nt_seal_end(&seal);
+}
+
 int main(void)
 {
     test_stored_messages();
@@ -278,6 +292,7 @@ int main(void)
     test_replays_fail_at_both_ends();
     test_stored_records();
     test_changed_records_do_not_verify();
+    test_compressed_mark_is_authenticated();
     connect_to(NT_PORT_TCP);
     return 0;
 }
