@@ -38,7 +38,6 @@ static STEP(await_blame_for_the_mtu)
     const struct haul_event *event = await_event(me->agent, HAUL_EVENT_PEER_LOST);
 
     CHECK_HAS(event->reason, "MTU");
-    haul->event_free(event);
     return 0;
 }
 
