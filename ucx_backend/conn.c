@@ -66,9 +66,10 @@ static int find_worker(struct ucx_conn *conn)
     struct ucx_engine *ucx = core->engine->priv;
     struct ucx_context *context;
     struct ucx_devices devices;
-    int status = hw_ucx_devices_choose(core->engine->options,
-                                       core->same_host ? NULL : &hw_conn_link(core)->own,
-                                       ucx->may_use_tcp[core->initiator], &devices);
+    bool tcp = ucx->may_use_tcp[core->initiator] ||
+               (ucx->may_use_tcp[false] && hw_conn_peer_lacks(core, "tcp"));
+    int status = hw_ucx_devices_choose(
+        core->engine->options, core->same_host ? NULL : &hw_conn_link(core)->own, tcp, &devices);
 
     if (!status && !devices.list[0])
         status = hw_fail(HAUL_ENOPATH, "none of the devices that UCX may use is up");

@@ -19,7 +19,7 @@ static const char *const counter_names[UCX_COUNTERS] = {
 
 /*
  * UCX's TCP transport opens ports that check no caller, and encrypts nothing. So it is used only if
- * the option `engine` names UCX, and to call a peer only if the TCP engine is ruled out.
+ * the option `engine` names UCX, and to call a peer only if either end rules the TCP engine out.
  */
 static void decide_on_tcp(struct ucx_engine *ucx)
 {

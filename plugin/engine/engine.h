@@ -125,6 +125,11 @@ void hw_conn_fail(struct hw_conn *conn, int status);
 int hw_conn_send(struct hw_conn *conn, const struct hw_msg *message);
 /* The link that the connection runs beside, for an engine that dials its port. */
 const struct nt_link *hw_conn_link(struct hw_conn *conn);
+/*
+ * Returns true if the target has declined the engine of that name, and always false on the target.
+ * When it first declines one, core opens the earlier engines that had failed once more.
+ */
+bool hw_conn_peer_lacks(struct hw_conn *conn, const char *engine);
 /* Same host: after a store to shared memory, gets the other end's conn_progress() called. */
 void hw_conn_kick(struct hw_conn *conn);
 /* Something moved, though no batch has finished: restarts the connection's deadline. */

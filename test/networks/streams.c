@@ -168,17 +168,23 @@ static STEP(expect_ucx)
 
 static void give_way_to_ucx(void)
 {
+    static const char *const options[][2] = {
+        {"engine=ucx,tcp disable=tcp/staged", "engine=auto,ucx"},
+        {"engine=ucx,tcp", "engine=ucx"},
+        {"engine=ucx", "engine=ucx,tcp"}};
     struct host *near, *far;
 
     two_hosts(&near, &far);
+    for (size_t i = 0; i < T_COUNT(options); i++) {
+        struct side *initiator = side_on(near, "initiator", options[i][0], 0);
 
-    struct side *initiator = side_on(near, "initiator", "engine=ucx,tcp disable=tcp/staged", 0);
-
-    side_load(initiator, side_on(far, "target", "engine=auto,ucx", 0));
-    ASK(initiator, expect_ucx, 0);
+        t_context("from %s to %s", options[i][0], options[i][1]);
+        side_load(initiator, side_on(far, "target", options[i][1], 0));
+        ASK(initiator, expect_ucx, 0);
+    }
 }
 
-T_CASE(streams_give_way_to_ucx_where_it_is_named_and_they_are_disabled)
+T_CASE(streams_give_way_to_ucx_where_it_is_named_and_either_end_rules_them_out)
 {
     haul_agent_t agent;
 

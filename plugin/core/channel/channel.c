@@ -53,6 +53,14 @@ const struct nt_link *hw_conn_link(struct hw_conn *conn)
     return &hw_session_of(conn)->link;
 }
 
+bool hw_conn_peer_lacks(struct hw_conn *conn, const char *engine)
+{
+    for (int i = 0; i < HW_ENGINES && conn->initiator; i++)
+        if (!strcmp(hw_engine_list[i]->name, engine))
+            return hw_initiator_of(hw_session_of(conn))->refusals[i].declined;
+    return false;
+}
+
 void hw_conn_kick(struct hw_conn *conn)
 {
     nt_link_kick(&hw_session_of(conn)->link);

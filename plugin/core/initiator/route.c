@@ -95,6 +95,17 @@ static int get_channel(struct hw_session *session, int engine, int64_t posted_at
     return HAUL_OK;
 }
 
+/* An earlier engine may have held back for this one, so those get another try at once. */
+static void note_declined(struct hw_session *session, int engine)
+{
+    struct hw_refusal *refusals = hw_initiator_of(session)->refusals;
+
+    for (int earlier = 0; earlier < engine && !refusals[engine].declined; earlier++)
+        if (!refusals[earlier].searched && !refusals[earlier].declined)
+            refusals[earlier].until = 0;
+    refusals[engine].declined = true;
+}
+
 void hw_route_on_channel_closed(struct hw_channel *channel)
 {
     struct hw_session *session = channel->session;
@@ -117,6 +128,8 @@ void hw_route_on_channel_closed(struct hw_channel *channel)
                      !channel->peer_declined || has_hardware);
         hw_initiator_of(session)->refusals[channel->engine].searched =
             has_hardware && channel->received_message;
+        if (channel->peer_declined)
+            note_declined(session, channel->engine);
     }
     hw_initiator_reroute(session);
 }

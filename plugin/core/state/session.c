@@ -90,8 +90,10 @@ void hw_session_reset(struct hw_session *session)
     /* A new link subscribes once, and the answer stands for all that were still awaited. */
     initiator->syncs_answered = initiator->syncs_sent - initiator->subscribed;
     initiator->outdated = initiator->subscribed;
-    for (int i = 0; i < HW_ENGINES; i++)
+    for (int i = 0; i < HW_ENGINES; i++) {
         initiator->refusals[i].until = 0;
+        initiator->refusals[i].declined = false;
+    }
     session->timed_out = false;
     session->has_notified = false;
     session->unread = 0;

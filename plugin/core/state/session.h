@@ -44,6 +44,7 @@ struct hw_refusal {
     char *reason;
     int64_t until;
     bool is_denial; /* it failed although both ends have the engine and allow it */
+    bool declined;  /* the peer lacks the engine, or its options rule it out */
     bool searched;  /* both ends have its hardware, and a long search found no way between them */
     uint64_t backoff_ns; /* nanoseconds from the last failure to `until` */
 };
