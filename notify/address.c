@@ -74,6 +74,14 @@ struct nt_address nt_address_of_socket(const struct sockaddr *socket)
     return address;
 }
 
+struct nt_address nt_address_of_own_end(int fd)
+{
+    union nt_sockaddr own = {0};
+
+    getsockname(fd, &own.any, &(socklen_t){sizeof(own)});
+    return nt_address_of_socket(&own.any);
+}
+
 uint64_t nt_netns_id(void)
 {
     char boot[64] = "";

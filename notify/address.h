@@ -46,6 +46,7 @@ const char *nt_address_text(const struct nt_address *address, char text[NT_ADDRE
 
 socklen_t nt_address_to_socket(const struct nt_address *address, union nt_sockaddr *out);
 struct nt_address nt_address_of_socket(const struct sockaddr *socket);
+struct nt_address nt_address_of_own_end(int fd);
 
 /* Places that name no namespace: the agent has no Unix socket, or cannot tell where it is. */
 enum { NT_NETNS_NONE, NT_NETNS_UNKNOWN };

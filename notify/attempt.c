@@ -249,7 +249,8 @@ static int on_greeting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t
                              .link_id = dial->link_id,
                              .received = dial->received,
                              .notify_window = self->notify_window,
-                             .port = self->port};
+                             .port = self->port,
+                             .source_port = nt_address_of_own_end(attempt->fd).port};
 
     if (dial->purpose == NT_PROBE) {
         hw_set_error("it lives, but has not reconnected");

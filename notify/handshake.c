@@ -79,6 +79,7 @@ int nt_hello_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_he
     hw_put_int(&fields, hello->received, 8);
     hw_put_int(&fields, hello->notify_window, 8);
     hw_put_int(&fields, hello->port, 2);
+    hw_put_int(&fields, hello->source_port, 2);
     hw_put_int(&fields, hello->engine, 1);
     hw_put_int(&fields, hello->tag, 8);
     hw_put_text(&fields, hello->name);
@@ -94,6 +95,7 @@ int nt_hello_get(struct hw_reader *in, struct nt_seal *seal, struct nt_hello *he
     hello->received = hw_get_int(in, 8);
     hello->notify_window = hw_get_int(in, 8);
     hello->port = (uint16_t)hw_get_int(in, 2);
+    hello->source_port = (uint16_t)hw_get_int(in, 2);
     hello->engine = (uint8_t)hw_get_int(in, 1);
     hello->tag = hw_get_int(in, 8);
 
@@ -111,6 +113,7 @@ int nt_welcome_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_
     hw_put_int(&fields, (uint32_t)welcome->status, 4);
     hw_put_int(&fields, welcome->received, 8);
     hw_put_int(&fields, welcome->notify_window, 8);
+    hw_put_int(&fields, welcome->relayed, 1);
     hw_put(&fields, &welcome->ticket, sizeof(welcome->ticket));
     hw_put_int(&fields, welcome->body_length, 2);
     hw_put(&fields, welcome->body, welcome->body_length);
@@ -124,6 +127,7 @@ int nt_welcome_get(struct hw_reader *in, struct nt_seal *seal, struct nt_welcome
     welcome->status = hw_status_from_wire(hw_get_int(in, 4));
     welcome->received = hw_get_int(in, 8);
     welcome->notify_window = hw_get_int(in, 8);
+    welcome->relayed = hw_get_int(in, 1);
     hw_get(in, &welcome->ticket, sizeof(welcome->ticket));
     welcome->body_length = hw_get_int(in, 2);
     welcome->body = hw_take(in, welcome->body_length);

@@ -34,9 +34,10 @@ struct nt_hello {
     uint64_t link_id;  /* random, and known only to the link's ends; names it in later calls */
     uint64_t received; /* bytes of the link's stream that the client has */
     uint64_t notify_window;
-    uint16_t port;
-    uint8_t engine; /* for NT_DATA: the wire id of the engine that takes the connection */
-    uint64_t tag;   /* for NT_DATA: that engine's own */
+    uint16_t port;        /* on which the client's agent listens */
+    uint16_t source_port; /* of this connection, as the client sees it; 0 on a Unix socket */
+    uint8_t engine;       /* for NT_DATA: the wire id of the engine that takes the connection */
+    uint64_t tag;         /* for NT_DATA: that engine's own */
     char name[HAUL_MAX_NAME + 1];
 };
 
@@ -44,6 +45,7 @@ struct nt_welcome {
     int32_t status;
     uint64_t received;
     uint64_t notify_window;
+    bool relayed; /* the source port was changed on the way, so a proxy may be in between */
     struct nt_ticket ticket; /* for a TCP link: with which to resume it */
     const void *body;        /* the reason for a refusal; for NT_RENDEZVOUS, a blob */
     size_t body_length;

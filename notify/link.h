@@ -76,14 +76,15 @@ struct nt_link {
     uint64_t acknowledged; /* how much of `received` we have told the peer */
     bool ack_due;
     struct hw_ring in_ring;
-    bool armed;              /* we have asked the peer to wake us through the socket */
-    bool readable;           /* the socket may have something */
-    int64_t hung_up_at;      /* when the socket ended, or 0 */
-    struct nt_contact peer;  /* once a TCP link was up, its first address is the one that worked */
-    struct nt_ticket ticket; /* with which a TCP link is resumed */
-    struct nt_address own;   /* our end of its last TCP connection */
-    struct nt_dial *dial;    /* while connecting */
-    int64_t silence_ns;      /* how long we have waited without a sign of the peer */
+    bool armed;             /* we have asked the peer to wake us through the socket */
+    bool readable;          /* the socket may have something */
+    int64_t hung_up_at;     /* when the socket ended, or 0 */
+    struct nt_contact peer; /* once a TCP link was up, its first address is the one that worked */
+    bool relayed;           /* a proxy may be in between, so TCP's acknowledgements prove nothing */
+    struct nt_ticket ticket;    /* with which a TCP link is resumed */
+    struct nt_address own;      /* our end of its last TCP connection */
+    struct nt_dial *dial;       /* while connecting */
+    int64_t silence_ns;         /* how long we have waited without a sign of the peer */
     uint64_t received_at_reset; /* `received` when `silence_ns` was last reset */
     bool resumed;               /* a new connection has come up during the present silence */
     bool pinged;

@@ -14,17 +14,15 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
                  uint64_t notify_window)
 {
     struct ucred credentials = {0};
-    union nt_sockaddr own = {0};
-    socklen_t length = link->shared ? sizeof(credentials) : sizeof(own);
     bool resumes = link->transport != NULL;
     int status = nt_socket_watch(link->self->epoll_fd, *fd, link->cookie, false);
 
     if (status)
         return status;
     if (link->shared)
-        getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &credentials, &length);
-    else if (!getsockname(*fd, &own.any, &length))
-        link->own = nt_address_of_socket(&own.any);
+        getsockopt(*fd, SOL_SOCKET, SO_PEERCRED, &credentials, &(socklen_t){sizeof(credentials)});
+    else
+        link->own = nt_address_of_own_end(*fd);
 
     pthread_mutex_lock(&link->lock);
     nt_socket_close(link->self->epoll_fd, &link->fd);
@@ -70,6 +68,7 @@ static int finish_dial(struct nt_link *link, struct nt_dial *dial)
             return status;
     } else {
         link->ticket = dial->welcome.ticket;
+        link->relayed = dial->welcome.relayed;
         link->peer.addresses = (struct nt_addresses){{dial->to.addresses.items[dial->index]}, 1};
         for (unsigned i = 0; i < dial->to.addresses.count; i++)
             nt_addresses_add(&link->peer.addresses, dial->to.addresses.items[i]);
@@ -111,6 +110,7 @@ int nt_link_accept(struct nt_link *link, struct nt_conn_request *request)
         return hw_fail(HAUL_ELOST, "it had given us up for lost");
     if (request->hello.received < link->released)
         return hw_fail(HAUL_EIO, "a later connection has overtaken this one");
+    link->relayed = welcome.relayed = request->hello.source_port != request->from.port;
     link->id = request->hello.link_id;
     link->peer.id = request->hello.agent_id;
     link->peer.addresses = (struct nt_addresses){{{request->from.ip, request->hello.port}}, 1};

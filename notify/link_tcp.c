@@ -179,11 +179,16 @@ static bool tcp_arm(struct nt_link *link)
     return false;
 }
 
-/* Whether the peer's kernel has acknowledged all that we wrote to the socket. */
+/*
+ * Whether the peer's kernel has acknowledged all that we wrote to the socket. A proxy acknowledges
+ * bytes that it may drop when we close, so behind one only the peer's own word counts.
+ */
 static bool tcp_delivered(struct nt_link *link)
 {
     int unacknowledged = 0;
 
+    if (link->relayed && link->released < link->wanted)
+        return false;
     return ioctl(link->fd, SIOCOUTQ, &unacknowledged) || !unacknowledged;
 }
 

@@ -83,6 +83,28 @@ T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
     ASK(s.target, expect_filled, s.target->card.seed);
 }
 
+static STEP(expect_notifications)
+{
+    for (int64_t i = 0; i < arg; i++)
+        EXPECT_EVENT(me->agent, HAUL_EVENT_NOTIFICATION);
+    return 0;
+}
+
+/* The proxy's kernel acknowledges them long before the target has them. */
+T_CASE(proxy_that_is_slow_loses_no_notification_of_an_agent_that_leaves)
+{
+    static const char message[16 * KIB];
+    struct scene s = start(64 * KIB, PATIENT);
+
+    expect_working(s.initiator, s.target);
+    s.relay->rate = 2 * MIB;
+    for (int i = 0; i < 64; i++)
+        CHECK_OK(haul->notify(s.initiator->peer, message, sizeof(message)));
+    insist(s.initiator, call_remove, 0);
+    ASK(s.target, expect_notifications, 64);
+    side_end(s.target);
+}
+
 static void count_reconnects(const struct haul_metric *metric, void *count)
 {
     if (!strcmp(metric->engine, "tcp") && !strcmp(metric->name, "reconnects"))
