@@ -93,8 +93,7 @@ static int take_hello(struct hw_conn *conn, struct hw_reader *in)
         status = send_hello(conn);
     for (unsigned i = 0; !status && i < HW_COUNT(lane_ops); i++) {
         status = lane_ops[i]->open(conn, &conn->lanes[i]);
-        if (!status)
-            conn->lanes[conn->lane_count++]->conn = conn;
+        conn->lane_count += !status;
     }
     if (!status)
         hw_conn_ready(conn);
@@ -134,11 +133,6 @@ static int conn_message(struct hw_conn *conn, const struct hw_msg *message)
     return lane_ops[tag]->message(conn->lanes[tag], &body);
 }
 
-static unsigned lane_count(const struct hw_conn *conn)
-{
-    return (unsigned)hw_min(conn->lane_count, HW_COUNT(lane_ops));
-}
-
 static bool conn_progress(struct hw_conn *conn)
 {
     bool worked = false;
@@ -156,18 +150,15 @@ static int64_t conn_arm(struct hw_conn *conn)
 {
     int64_t sleep_ns = HW_SLEEP_FOREVER;
 
-    for (unsigned i = 0; i < lane_count(conn); i++) {
-        int64_t limit = lane_ops[i]->arm ? lane_ops[i]->arm(conn->lanes[i]) : HW_SLEEP_FOREVER;
-
-        if (limit < sleep_ns)
-            sleep_ns = limit;
-    }
+    for (unsigned i = 0; i < conn->lane_count; i++)
+        if (lane_ops[i]->arm)
+            sleep_ns = (int64_t)hw_min(sleep_ns, lane_ops[i]->arm(conn->lanes[i]));
     return sleep_ns;
 }
 
 static void conn_idle(struct hw_conn *conn)
 {
-    for (unsigned i = 0; i < lane_count(conn); i++)
+    for (unsigned i = 0; i < conn->lane_count; i++)
         if (lane_ops[i]->idle)
             lane_ops[i]->idle(conn->lanes[i]);
 }
@@ -177,7 +168,7 @@ static int conn_close(struct hw_conn *conn)
     struct local_conn *local = conn->priv;
     int status = HAUL_OK;
 
-    for (unsigned i = 0; i < lane_count(conn); i++) {
+    for (unsigned i = 0; i < conn->lane_count; i++) {
         if (local->closed & 1u << i)
             continue;
         if (lane_ops[i]->close && lane_ops[i]->close(conn->lanes[i]) == HAUL_PENDING)
@@ -190,7 +181,7 @@ static int conn_close(struct hw_conn *conn)
 
 static void conn_free(struct hw_conn *conn)
 {
-    for (unsigned i = lane_count(conn); i--;)
+    for (unsigned i = conn->lane_count; i--;)
         lane_ops[i]->free(conn->lanes[i]);
     free(conn->priv);
 }

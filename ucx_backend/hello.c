@@ -68,7 +68,7 @@ int hw_ucx_hello_send(struct ucx_conn *conn)
 }
 
 /* With a `observed` it fails where UCX would dial beyond loopback, and notes where. */
-static int make_endpoint(struct ucx_conn *conn, struct ucx_observed_address *observed)
+static int make_endpoint(struct ucx_conn *conn, struct nt_address *observed)
 {
     struct ucx_worker *worker = conn->worker;
 
@@ -106,16 +106,16 @@ static int answer(struct ucx_conn *conn)
 static int look_before_dialling(struct ucx_conn *conn, bool has_rdma, struct nt_address listener)
 {
     struct ucx_worker *worker = conn->worker;
-    struct ucx_observed_address observed = {0};
+    struct nt_address observed = {0};
     int status;
 
     if (conn->core->same_host || !worker->listener.port)
         return HAUL_OK;
     if (has_rdma && worker->context->has_rdma) {
         status = make_endpoint(conn, &observed);
-        if (conn->ep || !observed.address.port)
+        if (conn->ep || !observed.port)
             return status;
-        listener = observed.address;
+        listener = observed;
     }
     if (!listener.port)
         return HAUL_OK;

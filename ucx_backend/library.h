@@ -73,18 +73,13 @@ static inline bool ucx_at_least(unsigned major, unsigned minor)
 int hw_ucx_environment_set(void);
 void hw_ucx_environment_restore(void);
 
-/* What UCX did with sockets on this thread, while that was watched. */
-struct ucx_observed_address {
-    struct nt_address address; /* the last one beyond loopback that it bound, or wanted to dial */
-};
-
 /* sockets.c. Call the first once, after the load and hw_ucx_log_divert(). */
 void hw_ucx_sockets_intercept(void);
 /*
  * Until it is called with NULL, UCX's dials beyond loopback fail at once on this thread. Only a
  * thread's first call can fail, for lack of memory.
  */
-int hw_ucx_sockets_watch(struct ucx_observed_address *to);
+int hw_ucx_sockets_watch(struct nt_address *to);
 
 /* isolation.c */
 /* Sends UCX's log to ours. If the host uses this UCX too, only what our own calls write. */

@@ -17,9 +17,9 @@
 
 HW_PER_THREAD(watches);
 
-int hw_ucx_sockets_watch(struct ucx_observed_address *to)
+int hw_ucx_sockets_watch(struct nt_address *to)
 {
-    struct ucx_observed_address **watch = hw_per_thread_get(&watches, sizeof(void *));
+    struct nt_address **watch = hw_per_thread_get(&watches, sizeof(void *));
 
     if (!watch)
         return hw_no_memory("a call of UCX");
@@ -27,9 +27,9 @@ int hw_ucx_sockets_watch(struct ucx_observed_address *to)
     return HAUL_OK;
 }
 
-static struct ucx_observed_address *watched(void)
+static struct nt_address *watched(void)
 {
-    struct ucx_observed_address **watch = hw_per_thread_find(&watches);
+    struct nt_address **watch = hw_per_thread_find(&watches);
 
     return watch ? *watch : NULL;
 }
@@ -37,7 +37,7 @@ static struct ucx_observed_address *watched(void)
 /* Notes the address, if it leads beyond loopback. */
 static bool observe(const struct sockaddr *socket)
 {
-    struct ucx_observed_address *observed = watched();
+    struct nt_address *observed = watched();
 
     if (!observed || (socket->sa_family != AF_INET && socket->sa_family != AF_INET6))
         return false;
@@ -46,7 +46,7 @@ static bool observe(const struct sockaddr *socket)
 
     if (nt_address_is_loopback(&address))
         return false;
-    observed->address = address;
+    *observed = address;
     return true;
 }
 

@@ -46,7 +46,7 @@ static const ucp_worker_params_t worker_params = {
 
 static int start(struct ucx_worker *worker)
 {
-    struct ucx_observed_address observed = {0};
+    struct nt_address observed = {0};
 
     if (hw_ucx_sockets_watch(&observed))
         return HAUL_ERESOURCE;
@@ -55,7 +55,7 @@ static int start(struct ucx_worker *worker)
         hw_ucx.ucp_worker_create(worker->context->handle, &worker_params, &worker->handle);
 
     hw_ucx_sockets_watch(NULL);
-    worker->listener = observed.address;
+    worker->listener = observed;
     if (error)
         return hw_ucx_fail(HAUL_ERESOURCE, "create a worker", error);
 

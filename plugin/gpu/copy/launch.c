@@ -88,12 +88,23 @@ int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64
     return hw_gpu_launch(config, &copy);
 }
 
-int hw_gpu_copy_small(struct hw_gpu_device *device, CUstream stream, struct hw_piece piece)
+int hw_gpu_copy_small(struct hw_gpu_flag *flag, struct hw_piece piece)
 {
+    struct hw_gpu_device *device = flag->device;
+    struct hw_gpu_launch_config config = {device, .stream = device->streams[HW_GPU_STREAM_READ],
+                                          .blocks = 1};
+    struct hw_gpu_scope scope;
+    int status = hw_gpu_enter(device, &scope);
+
+    if (status)
+        return status;
     if (device->copy_kernel && hw_gpu_any_stream_waits())
-        return hw_gpu_upload(&(struct hw_gpu_launch_config){device, .stream = stream, .blocks = 1},
-                             piece.to, piece.from, piece.length);
-    return HW_CUDA(MemcpyAsync, piece.to, piece.from, piece.length, stream);
+        status = hw_gpu_upload(&config, piece.to, piece.from, piece.length);
+    else
+        status = HW_CUDA(MemcpyAsync, piece.to, piece.from, piece.length, config.stream);
+    status = hw_gpu_finish_launch(flag, config.stream, status);
+    hw_gpu_exit(&scope);
+    return status;
 }
 
 static int memcpy_some(CUstream stream, const struct hw_piece *pieces, size_t count)

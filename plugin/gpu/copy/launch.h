@@ -48,7 +48,7 @@ int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64
 int hw_gpu_memcpy(const struct hw_gpu_launch_config *config, const struct hw_piece *pieces,
                   size_t count);
 /* A few bytes, in one of the device's streams. It needs no free SM, unless a stream waits. */
-int hw_gpu_copy_small(struct hw_gpu_device *device, CUstream stream, struct hw_piece piece);
+int hw_gpu_copy_small(struct hw_gpu_flag *flag, struct hw_piece piece);
 /* Has the flag follow work whose start gave `status`. After a failure none of it runs any more. */
 int hw_gpu_finish_launch(struct hw_gpu_flag *flag, CUstream stream, int status);
 

@@ -30,3 +30,17 @@ void hw_gpu_exit(struct hw_gpu_scope *scope)
     hw_cuda.CtxPopCurrent(&ours);
     scope->device->unfinished--;
 }
+
+int hw_gpu_stream_check(struct hw_gpu_device *device, CUstream stream)
+{
+    struct hw_gpu_scope scope;
+    int status = hw_gpu_enter(device, &scope);
+
+    if (status)
+        return status;
+
+    CUresult result = hw_cuda.StreamQuery(stream);
+
+    hw_gpu_exit(&scope);
+    return result == CUDA_ERROR_NOT_READY ? HAUL_OK : hw_cuda_status(result, "StreamQuery");
+}

@@ -14,5 +14,6 @@ struct hw_gpu_scope {
 /* Each one that succeeds needs a hw_gpu_exit() on the same thread. Scopes may nest. */
 int hw_gpu_enter(struct hw_gpu_device *device, struct hw_gpu_scope *scope);
 void hw_gpu_exit(struct hw_gpu_scope *scope);
+int hw_gpu_stream_check(struct hw_gpu_device *device, CUstream stream);
 
 #endif

@@ -10,7 +10,6 @@
 /* Copies one word between the GPU and `*value`. */
 static int move_word(struct hw_gpu_device *device, uint64_t address, uint64_t *value, bool write)
 {
-    CUstream stream = device->streams[HW_GPU_STREAM_READ];
     struct hw_gpu_flag *flag;
     int status = hw_gpu_flag_get(device, &flag);
 
@@ -21,7 +20,7 @@ static int move_word(struct hw_gpu_device *device, uint64_t address, uint64_t *v
     struct hw_piece piece = {write ? address : payload, write ? payload : address, sizeof(*value)};
 
     flag->line->payload = write ? *value : 0;
-    status = hw_gpu_finish_launch(flag, stream, hw_gpu_copy_small(device, stream, piece));
+    status = hw_gpu_copy_small(flag, piece);
     if (!status)
         status = hw_gpu_flag_wait(flag);
     *value = flag->line->payload;

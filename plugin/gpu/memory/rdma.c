@@ -10,16 +10,13 @@ int hw_gpu_dmabuf(int device, uint64_t address, uint64_t length, int *fd)
 {
     struct hw_gpu_scope scope;
     unsigned on = 1;
-    int supported = 0;
     int status = hw_gpu_enter_ordinal(device, &scope);
 
     if (status)
         return status;
     /* Makes the host's cuMemcpy() finish before it returns. Virtual memory has no such setting. */
     hw_cuda.PointerSetAttribute(&on, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, address);
-    hw_cuda.DeviceGetAttribute(&supported, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED,
-                               scope.device->handle);
-    if (supported)
+    if (hw_cuda_attribute(scope.device->handle, CU_DEVICE_ATTRIBUTE_DMA_BUF_SUPPORTED))
         status = HW_CUDA(MemGetHandleForAddressRange, fd, address, length,
                          CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0);
     else
@@ -30,13 +27,11 @@ int hw_gpu_dmabuf(int device, uint64_t address, uint64_t length, int *fd)
 
 bool hw_gpu_rdma_needs_flush(int device)
 {
-    int ordering = CU_GPU_DIRECT_RDMA_WRITES_ORDERING_NONE;
     CUdevice handle;
 
-    if (!hw_cuda_load() && !hw_cuda.DeviceGet(&handle, device))
-        hw_cuda.DeviceGetAttribute(&ordering, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING,
-                                   handle);
-    return ordering < CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
+    return hw_cuda_load() || hw_cuda.DeviceGet(&handle, device) ||
+           hw_cuda_attribute(handle, CU_DEVICE_ATTRIBUTE_GPU_DIRECT_RDMA_WRITES_ORDERING) <
+               CU_GPU_DIRECT_RDMA_WRITES_ORDERING_OWNER;
 }
 
 int hw_gpu_rdma_check(int device)

@@ -22,8 +22,8 @@ struct point {
 };
 
 struct hw_gpu_event {
-    struct hw_gpu_flag
-        *flag; /* for the event; NULL without one, or if it was done from the start */
+    /* Follows the CUDA event. NULL without one, or if it was done from the start. */
+    struct hw_gpu_flag *flag;
     int64_t checked;
     size_t count; /* of the points that are not known to be reached */
     struct point points[];
@@ -215,22 +215,15 @@ int hw_gpu_event_create(void *event, const haul_mark_t *marks, size_t count,
 /* The program's stream may be gone or capturing by now. A GPU's failure shows in ours too. */
 static int check_gpu(struct hw_gpu_event *gpu_event, struct hw_gpu_device *device)
 {
-    struct hw_gpu_scope scope;
     int64_t now = hw_now();
 
     if (now - gpu_event->checked < CHECK_INTERVAL)
         return HAUL_PENDING;
 
-    int status = hw_gpu_enter(device, &scope);
+    int status = hw_gpu_stream_check(device, device->streams[HW_GPU_STREAM_READ]);
 
     if (status)
         return status;
-
-    CUresult result = hw_cuda.StreamQuery(device->streams[HW_GPU_STREAM_READ]);
-
-    hw_gpu_exit(&scope);
-    if (result != CUDA_SUCCESS && result != CUDA_ERROR_NOT_READY)
-        return hw_cuda_status(result, "StreamQuery");
     gpu_event->checked = now;
     return HAUL_PENDING;
 }

@@ -140,8 +140,6 @@ int hw_gpu_flag_record(struct hw_gpu_flag *flag, CUstream stream)
 
 static int look(struct hw_gpu_flag *flag)
 {
-    struct hw_gpu_scope scope;
-
     if (is_up(flag))
         return HAUL_OK;
 
@@ -152,17 +150,9 @@ static int look(struct hw_gpu_flag *flag)
         return HAUL_PENDING;
     flag->checked = now;
 
-    int status = hw_gpu_enter(flag->device, &scope);
+    int status = hw_gpu_stream_check(flag->device, flag->stream);
 
-    if (status)
-        return status;
-
-    CUresult result = hw_cuda.StreamQuery(flag->stream);
-
-    hw_gpu_exit(&scope);
-    if (result == CUDA_SUCCESS || result == CUDA_ERROR_NOT_READY)
-        return HAUL_PENDING;
-    return hw_cuda_status(result, "StreamQuery");
+    return status ? status : HAUL_PENDING;
 }
 
 int hw_gpu_flag_poll(struct hw_gpu_flag *flag)

@@ -25,20 +25,6 @@ static struct sync_buffer *sync_buffer_of(const struct hw_gpu_sync_buffer *publi
     return HW_CONTAINER(public, struct sync_buffer, public);
 }
 
-/* Queues a copy in the stream that no signal holds up, and has it raise the flag afterwards. */
-static int start_copy(struct hw_gpu_flag *flag, struct hw_piece piece)
-{
-    CUstream stream = flag->device->streams[HW_GPU_STREAM_READ];
-    struct hw_gpu_scope scope;
-    int status = hw_gpu_enter(flag->device, &scope);
-
-    if (status)
-        return status;
-    status = hw_gpu_finish_launch(flag, stream, hw_gpu_copy_small(flag->device, stream, piece));
-    hw_gpu_exit(&scope);
-    return status;
-}
-
 int hw_gpu_sync_buffer_write(struct hw_gpu_sync_buffer *sync_buffer, uint64_t offset,
                              const void *data, size_t length)
 {
@@ -54,7 +40,7 @@ int hw_gpu_sync_buffer_write(struct hw_gpu_sync_buffer *sync_buffer, uint64_t of
     else if (!status)
         memset(hw_pointer(bounce->address), 0, length);
     if (!status)
-        status = start_copy(
+        status = hw_gpu_copy_small(
             flag, (struct hw_piece){sync_buffer->on_gpu + offset, bounce->address, length});
     if (!status)
         status = hw_gpu_flag_wait(flag);
@@ -163,8 +149,8 @@ bool hw_gpu_device_guard_revoke(struct hw_gpu_device_guard *guard, int value)
     if (!status && guard->asked && *word == (uint64_t)(uint32_t)value << 32)
         return true;
     if (!status)
-        status = start_copy(guard->flag,
-                            (struct hw_piece){(uintptr_t)word, guard->address, sizeof(*word)});
+        status = hw_gpu_copy_small(
+            guard->flag, (struct hw_piece){(uintptr_t)word, guard->address, sizeof(*word)});
     guard->asked = true;
     /* A context in which these calls fail runs no kernel any more. */
     return status;
