@@ -20,7 +20,8 @@
 #define PROCESS_VM_BYTE_NS 0.19
 
 /*
- * Copy threads share memory bandwidth and kernel locks, so each adds only this much of one's speed.
+ * Copy threads share memory bandwidth and kernel locks, so each adds only this fraction of one
+ * thread's speed.
  */
 #define MAP_THREAD_GAIN 0.7
 #define PROCESS_VM_THREAD_GAIN 0.6

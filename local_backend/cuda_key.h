@@ -1,6 +1,4 @@
-/*
- * The state of the lane "cuda-ipc", and the calls of cuda_key.c, which maps the peer's memory.
- */
+/* The state of the lane "cuda-ipc", and its keys, which map the peer's memory for our GPUs. */
 #ifndef LOCAL_CUDA_KEY_H
 #define LOCAL_CUDA_KEY_H
 
@@ -40,26 +38,57 @@ struct cuda_ipc {
     char unmappable_why[LOCAL_WHY_SIZE];
 };
 
+/* Returns the state that embeds the lane. */
 static inline struct cuda_ipc *cuda_ipc_of(struct hw_lane *lane)
 {
     return HW_CONTAINER(lane, struct cuda_ipc, lane);
 }
 
+/*
+ * Implements key_export(): describes the allocations behind a region. The caller holds the
+ * connection's lock. Returns a status, with the reason if the memory cannot be shared.
+ */
 int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *mem,
                     struct hw_msg *out);
-int cuda_key_import(struct hw_key *key, const struct hw_msg *in);
-void cuda_key_close(struct hw_key *key);
+
 /*
- * cuda_memory_map() for a key. While it is pending, cuda_keys_progress() carries the mapping on.
+ * Implements key_import(): decodes the description, and starts mapping it for the GPU of the latest
+ * local region, if there is one. The caller holds the connection's lock. Returns HAUL_PENDING while
+ * it maps, else a status.
+ */
+int cuda_key_import(struct hw_key *key, const struct hw_msg *in);
+
+/*
+ * Implements key_close(): has the key's memory unmapped, and frees its state. The caller holds the
+ * connection's lock.
+ */
+void cuda_key_close(struct hw_key *key);
+
+/*
+ * Maps a key's memory for GPU `device`, with the results of cuda_memory_map(). The caller holds the
+ * connection's lock. Returns HAUL_PENDING until it is mapped; cuda_keys_progress() continues the
+ * work.
  */
 int cuda_key_map(struct hw_key *key, int device, uint64_t *shift, unsigned *traits);
+
 /*
- * The target handles CUDA_IPC_ASK with the first, and the initiator the answer, CUDA_IPC_CHUNKS or
- * CUDA_IPC_FABRIC, with the second.
+ * Target: handles CUDA_IPC_ASK. It exports the next chunks of a region and sends them, or the
+ * reason why it cannot. The caller holds the connection's lock. Returns the status of the send.
  */
 int cuda_keys_answer(struct hw_lane *lane, struct hw_reader *in);
+
+/*
+ * Initiator: handles CUDA_IPC_CHUNKS, or with `fabric` CUDA_IPC_FABRIC, and passes the chunks to
+ * the view that needs them. The caller holds the connection's lock. Returns a status, which is
+ * HAUL_EIO if none were asked for.
+ */
 int cuda_keys_take(struct cuda_ipc *ipc, struct hw_reader *in, const struct hw_msg *message,
                    bool fabric);
+
+/*
+ * Asks for the chunks that pending keys need, and tells core of keys that have been mapped or have
+ * failed. The caller holds the connection's lock. Returns true if a key has finished.
+ */
 bool cuda_keys_progress(struct cuda_ipc *ipc);
 
 #endif

@@ -1,7 +1,8 @@
 /*
- * Two lanes whose requests go through a pipe, and payloads through a staging buffer that the
- * initiator allocates and both ends map. That of "cuda-ring" is GPU memory, for memory that a GPU
- * reaches but cannot export. That of "cuda-host" is host memory, which an end with a GPU pins.
+ * The lanes "cuda-ring" and "cuda-host". Their requests go through a pipe, and their payloads
+ * through a staging buffer that the initiator allocates and both ends map. For "cuda-ring" that is
+ * GPU memory, and serves memory that a GPU can reach but cannot export. For "cuda-host" it is host
+ * memory, which an end with a GPU pins.
  */
 #include <stdio.h>
 #include <stdlib.h>
@@ -15,8 +16,8 @@
 /* A slot is long enough to be worth waking the copy threads, and waiting for a model's kernel. */
 #define HOST_STAGING_SIZE (64 * HW_MIB)
 /*
- * It is large because a GPU takes 150 us to switch between two processes, in which it could have
- * copied 200 MB.
+ * The staging buffer on a GPU is large, because a GPU takes 150 us to switch between two processes,
+ * in which it could have copied 200 MB.
  */
 #define STAGING_SIZE (512 * HW_MIB)
 
@@ -26,12 +27,15 @@ struct cuda_ring {
     struct local_pipe pipe;
     struct cuda_memory staging;
     int fd;                       /* of the staging buffer's memory, or -1 */
-    struct hw_gpu_buffer *buffer; /* at the initiator, in place of that */
+    struct hw_gpu_buffer *buffer; /* at the initiator, in place of `fd`: see make_plain_staging() */
     void *host;                   /* where the CPU finds a staging buffer in host memory, or NULL */
     struct cuda_probes probes;
     struct local_slot_copies copies;
-    bool offered; /* not yet TAKEN: a request could overtake the offer, and find an older staging
-                     buffer */
+    /*
+     * The offer has not been answered. A request must wait, or it could overtake the offer and find
+     * an older staging buffer.
+     */
+    bool offered;
     bool mapping; /* core waits for the staging buffer, and nothing will wake it */
     struct cuda_busy_poll busy_poll;
     char why[LOCAL_WHY_SIZE];
@@ -308,7 +312,7 @@ static int ring_open(struct hw_conn *conn, struct hw_lane **lane)
         .fixed_ns = 400,
         .segment_ns = 10,
         .byte_ns = 0.003,
-        /* Unlike those, it makes the GPU switch between the two processes. */
+        /* Unlike the lanes through host memory, it makes the GPU switch between processes. */
         .host_extra_ns = 400000,
     };
 

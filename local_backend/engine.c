@@ -1,4 +1,4 @@
-/* The same-host engine: the handshake, and the dispatch to its lanes. */
+/* The local engine's handshake, and the dispatch to its lanes. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -81,7 +81,7 @@ static int take_hello(struct hw_conn *conn, struct hw_reader *in)
     struct local_conn *local = conn->priv;
     int status = HAUL_OK;
 
-    /* The kernel vouches for the PID; the peer's word alone must not open our address space. */
+    /* Check the PID from the kernel too: the peer's claim alone must not open our address space. */
     local->same_process = hw_get_int(in, 8) == hw_process_id() && conn->peer_pid == getpid();
     local->peer_uid = (uint32_t)hw_get_int(in, 4);
     local->peer_pid_guard.address = hw_get_int(in, 8);

@@ -138,10 +138,10 @@ static void key_close(struct hw_key *key)
 }
 
 /*
- * Our address for a range of the peer's. A fault for each page would cost more than its copy, and
- * filling the page tables of a whole pool would take seconds, so each chunk is populated on first
- * use. Shared memory that is populated for reading is writable too. If that fails, faults do the
- * job.
+ * Returns our address for a range of the peer's, and fills its page tables. A fault for each page
+ * would cost more than its copy, and filling the tables of a whole pool would take seconds, so each
+ * chunk is populated on first use. Shared memory that is populated for reading is writable too. If
+ * madvise() fails, page faults do the job.
  */
 static uint64_t view_populate(struct view *view, uint64_t remote, uint64_t length)
 {

@@ -1,9 +1,9 @@
 /*
  * A page that tells an agent's process from a later one with the same PID, so that no copy lands in
- * a different process. It starts with a nonce, and lies at a random address in a part of the
- * address space that the kernel does not hand out.
+ * the wrong process. It starts with a nonce, and lies at a random address in a part of the address
+ * space that the kernel does not hand out.
  *
- * A process_vm call picks its process once and stops at the first fault. So a call whose first
+ * A process_vm call looks its process up once and stops at the first fault. So a call whose first
  * entry names this page cannot go on in another process, however long its caller was frozen.
  */
 #ifndef LOCAL_PID_GUARD_H
@@ -19,7 +19,13 @@ struct local_pid_guard {
     uint64_t nonce;
 };
 
+/*
+ * Maps the page, keeps it from forked children, and stores its address and nonce. Needs no lock.
+ * Returns a status.
+ */
 int local_pid_guard_create(struct local_pid_guard *guard);
+
+/* Unmaps the page, after which peers' process_vm calls fail. Needs no lock. */
 void local_pid_guard_destroy(struct local_pid_guard *guard);
 
 #endif

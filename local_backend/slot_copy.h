@@ -14,17 +14,29 @@ struct local_slot_copy {
     int status;
 };
 
-/* One copy runs at a time, so that its slot is free as early as can be. It starts as zeros. */
+/*
+ * The copies of one staging buffer; it starts as zeros. Only one runs at a time, so that its slot
+ * is free as early as possible.
+ */
 struct local_slot_copies {
     struct local_slot_copy slots[HW_STAGING_SLOTS];
     struct local_slot_copy *running;
 };
 
-/* As hw_pipe_ops.copy_start and copy_poll. */
+/*
+ * Implements hw_staging_ops.copy_start(): lists the pieces of `op`, and queues their copy. The
+ * caller holds the connection's lock. Returns a status, which is HAUL_EIO if the slot is in use.
+ */
 int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn, unsigned slot,
                           struct hw_gpu_pack_op *op);
+
+/*
+ * Implements hw_staging_ops.copy_poll(): copies one slice of the running copy. The caller holds the
+ * connection's lock. Returns HAUL_PENDING until the copy for `slot` has ended, then its status.
+ */
 int local_slot_copy_poll(struct local_slot_copies *copies, unsigned slot);
-/* None may be under way. */
+
+/* Frees the lists of pieces. No copy may be under way. The caller holds the connection's lock. */
 void local_slot_copies_trim(struct local_slot_copies *copies);
 
 #endif

@@ -18,11 +18,13 @@ struct local_conn {
     struct local_pid_guard peer_pid_guard;
 };
 
+/* Returns the engine's state for the agent that owns the connection. */
 static inline struct local_engine *local_engine_of(const struct hw_conn *conn)
 {
     return conn->engine->priv;
 }
 
+/* Returns the engine's state for the connection. */
 static inline struct local_conn *local_conn_of(const struct hw_conn *conn)
 {
     return conn->priv;

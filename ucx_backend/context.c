@@ -15,7 +15,7 @@ struct setting {
     const char *prefix; /* the transport's; older releases want the name without it */
     const char *name;
     const char *value;
-    bool fixed; /* a guarantee rests on it, so the user's own value does not count */
+    bool fixed; /* a guarantee depends on it, so it overrides the user's variable */
 };
 
 static const struct setting settings[] = {

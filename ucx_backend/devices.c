@@ -46,7 +46,10 @@ static void add_unknown(struct ucx_devices *out, const struct hw_nics *nics, con
     }
 }
 
-/* A link that stays on this host proves nothing: it may be a tunnel's. It gets loopback too. */
+/*
+ * Adds the RDMA ports and one interface, preferably `proved`, which the link runs over. A link over
+ * loopback may be a tunnel's and says nothing about the route, so then loopback is added as well.
+ */
 static void add_chosen(struct ucx_devices *out, const struct hw_nics *nics,
                        const struct hw_nic *proved, bool tcp)
 {

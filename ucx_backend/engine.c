@@ -32,7 +32,10 @@ static void decide_on_tcp(struct ucx_engine *ucx)
     ucx->may_use_tcp[true] = named && !has_tcp_engine;
 }
 
-/* It shows that UCX can start. If no device is up yet loopback stands in, and nothing listens. */
+/*
+ * Opens a context to check that UCX can start. If no device is up yet, it uses loopback; nothing
+ * listens until there is a worker.
+ */
 static int open_first_context(struct ucx_engine *ucx, const struct ucx_devices *devices)
 {
     static const struct ucx_devices loopback = {"lo"};

@@ -67,7 +67,10 @@ int hw_ucx_hello_send(struct ucx_conn *conn)
     return status;
 }
 
-/* With a `observed` it fails where UCX would dial beyond loopback, and notes where. */
+/*
+ * Creates the endpoint. With `observed`, it fails if UCX would dial beyond loopback, and stores
+ * that address.
+ */
 static int make_endpoint(struct ucx_conn *conn, struct nt_address *observed)
 {
     struct ucx_worker *worker = conn->worker;
@@ -100,8 +103,8 @@ static int answer(struct ucx_conn *conn)
 }
 
 /*
- * Target: has both listeners probed if UCX would dial them. Between two hosts with RDMA only a try
- * shows that.
+ * Target: has each end test the other's listener, if UCX would dial it. When both hosts have RDMA,
+ * only creating an endpoint shows whether it would.
  */
 static int look_before_dialling(struct ucx_conn *conn, bool has_rdma, struct nt_address listener)
 {

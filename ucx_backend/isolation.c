@@ -16,10 +16,12 @@
 static bool shared_with_host;
 static bool has_log_file;
 
-/* A thread without memory for this only loses UCX's words in its errors. */
+/*
+ * A thread's state while it calls UCX. If it cannot be allocated, errors only lack UCX's log line.
+ */
 struct ucx_call {
     unsigned depth;        /* how deep the thread is in hw_ucx_enter() */
-    char first_error[256]; /* that UCX has logged since */
+    char first_error[256]; /* the first error that UCX has logged in that call */
 };
 
 HW_PER_THREAD(calls);

@@ -1,11 +1,12 @@
 /*
- * The UCX engine. It has a context for each choice of devices that a peer has needed. A context
- * serves two workers: one for the connections that this agent opens, one for those that it accepts.
- * UCX pairs endpoints by the order in which two workers create them, so on a single worker two
- * agents that connect at once would get each other's crossed.
+ * The UCX engine. It has a UCP context for each choice of devices that a peer has needed. Each
+ * context has two workers: one for the connections that this agent opens, and one for those that it
+ * accepts. UCX pairs endpoints by the order in which two workers create them, so with a single
+ * worker, two agents that connect to each other at once would get their endpoints crossed.
  *
- * Lock order: core's connection lock, a worker's lock, the lock for memory. UCX's callbacks run
- * with the worker's lock, for any of its connections: they only record, and wake the connection.
+ * Lock order: the connection's lock (core's), a worker's lock, `memory_lock`. UCX's callbacks run
+ * under the worker's lock, for any of its connections. They only record what happened and wake the
+ * connection.
  */
 #ifndef HW_UCX_H
 #define HW_UCX_H
@@ -66,7 +67,10 @@ struct ucx_chunk {
     _Alignas(HW_CACHE_LINE) char data[UCX_CHUNK_SIZE];
 };
 
-/* How many endpoints a worker has ever made to one peer. UCX never forgets that, so nor may we. */
+/*
+ * How many endpoints a worker has ever made to one peer. UCX keeps this count for the worker's
+ * whole life, so we must too.
+ */
 struct ucx_ep_count {
     struct hw_index_node node; /* by the peer's id, and a hash of its worker's address */
     uint64_t endpoints;
@@ -82,14 +86,17 @@ struct ucx_worker {
     struct nt_address listener; /* where UCX accepts TCP from other hosts; port 0 if nowhere */
     int fd;                     /* readable when UCX has work, once `armed` */
     bool armed;
-    bool eventless;         /* it has had a connection whose messages leave `fd` quiet */
+    bool eventless;         /* one of its transports raises no event on `fd` */
     atomic_bool needs_poll; /* something happened since it was last polled */
     int64_t active_at;
     int64_t polled_at;
-    uint64_t requests;     /* that UCX has yet to complete, but for retired connections */
+    uint64_t requests;     /* outstanding requests, except those of retired connections */
     struct hw_index conns; /* every connection that is not yet freed, by its slot */
     uint32_t next_slot;
-    /* Those that core has freed and UCX still holds, by when each must be looked at again. */
+    /*
+     * Retired connections: core has freed them, but UCX still holds their buffers. The key is the
+     * time at which hw_ucx_reap() must look again.
+     */
     struct hw_index retired;
     struct hw_index ep_counts;
     struct ucx_chunk *spare; /* a list of unused chunks */
@@ -98,7 +105,7 @@ struct ucx_worker {
 
 struct ucx_devices {
     char list[2048];           /* as in UCX_NET_DEVICES */
-    struct nt_address address; /* of the interface in it, loopback aside. UCX reads it only once */
+    struct nt_address address; /* of the listed interface other than loopback; UCX reads it once */
 };
 
 struct ucx_context {
@@ -109,7 +116,7 @@ struct ucx_context {
     struct ucx_worker *_Atomic workers[2]; /* by hw_conn.initiator; made on first use */
     uint64_t max_message;                  /* the longest payload that we can receive */
     char transports[900];
-    bool has_rdma;        /* one of them runs on an RDMA port */
+    bool has_rdma;        /* one of the transports runs on an RDMA port */
     atomic_bool uses_rma; /* one of its connections has had the rma lane */
 };
 
@@ -144,7 +151,7 @@ struct ucx_mem {
 /* What UCX chose for an endpoint. */
 struct ucx_transports {
     bool sockets;       /* messages go over TCP */
-    bool eventless;     /* they wake nobody: EFA */
+    bool eventless;     /* messages raise no event at the receiver, as on EFA */
     uint64_t local_mds; /* UCX's memory domains that the rma lane needs, as bits */
     uint64_t remote_mds;
     char refusal[200]; /* why the rma lane cannot be used, or "" */
@@ -170,9 +177,7 @@ struct ucx_pipe {
     bool reporting; /* UCX holds `report`, a message without payload */
 };
 
-/*
- * A batch issues its puts or gets. Puts are then flushed, and at the finish one byte is read back.
- */
+/* The stages of a batch: issue its puts or gets, flush the puts, and read one byte back. */
 enum ucx_stage { UCX_ISSUE, UCX_FLUSH, UCX_FINISH };
 
 /* A batch on the rma lane. */
@@ -196,6 +201,7 @@ struct ucx_peer {
     int64_t woken_at;
 };
 
+/* A test connection to the peer's UCX listener. See probe.c. */
 struct ucx_probe {
     int fd; /* -1 unless it is under way */
     struct nt_address to;
@@ -234,24 +240,30 @@ struct ucx_conn {
     bool moved; /* a put or get has completed since core last heard */
 };
 
+/* Adds `amount` to one of the engine's metrics. Thread-safe. */
 static inline void ucx_count(struct ucx_engine *ucx, enum ucx_counter counter, uint64_t amount)
 {
     atomic_fetch_add_explicit(&ucx->counters[counter], amount, memory_order_relaxed);
 }
 
+/* Takes the worker's lock, and marks the thread as inside UCX (see hw_ucx_enter()). */
 static inline void ucx_lock(struct ucx_worker *worker)
 {
     pthread_mutex_lock(&worker->lock);
     hw_ucx_enter();
 }
 
+/* Undoes ucx_lock(). */
 static inline void ucx_unlock(struct ucx_worker *worker)
 {
     hw_ucx_leave();
     pthread_mutex_unlock(&worker->lock);
 }
 
-/* If the connection is retired, sets when hw_ucx_reap() next looks at it. Any news makes it 0. */
+/*
+ * Sets when hw_ucx_reap() next looks at a retired connection; 0 means at once. It does nothing to
+ * any other connection. The caller holds the worker's lock.
+ */
 static inline void ucx_reap_at(struct ucx_conn *conn, int64_t time)
 {
     if (!conn->retired)
@@ -263,112 +275,316 @@ static inline void ucx_reap_at(struct ucx_conn *conn, int64_t time)
 #define UCX_FOR_EACH_CONTEXT(context, ucx)                                                         \
     for (struct ucx_context * (context) = (ucx)->contexts; (context); (context) = (context)->older)
 
+/* ---- devices.c ---- */
+
 /*
- * devices.c. Chooses the RDMA ports that are up, and with `tcp` an interface too. `own` is our end
- * of the link, or NULL. Without `tcp` it fails with HAUL_ENOPATH where the list would be empty.
+ * Lists the devices that UCX gets for one peer: the RDMA ports that are up, and with `tcp` one
+ * interface. `own` is the address of our end of the link, or NULL. Needs no lock. Returns a status;
+ * without `tcp`, that is HAUL_ENOPATH if the list would be empty.
  */
 int hw_ucx_devices_choose(const struct hw_options *options, const struct nt_address *own, bool tcp,
                           struct ucx_devices *out);
 
-/* context.c. Finds the context with these devices, or opens it. */
+/* ---- context.c ---- */
+
+/* Finds the context that has these devices, or opens it. Takes `start_lock`. Returns a status. */
 int hw_ucx_context_get(struct ucx_engine *ucx, const struct ucx_devices *devices,
                        struct ucx_context **out);
+
+/* ---- packed.c ---- */
+
+/*
+ * Creates the generic datatype through which UCX copies a chunk into its own buffer. Needs no lock.
+ * Returns a status.
+ */
 int hw_ucx_packed_create(ucp_datatype_t *type);
 
-/* worker.c. These take the worker's lock themselves. */
+/* ---- worker.c ---- */
+
+/*
+ * Finds the context's worker for outgoing (`initiator`) or incoming connections, or creates it.
+ * Takes `start_lock`. Returns a status.
+ */
 int hw_ucx_worker_get(struct ucx_context *context, bool initiator, struct ucx_worker **out);
+
+/*
+ * Closes the worker's endpoints, and frees it with its retired connections. Takes the worker's
+ * lock.
+ */
 void hw_ucx_worker_destroy(struct ucx_worker *worker);
+
+/*
+ * Calls ucp_worker_progress() and frees finished connections; a quiet worker skips most calls.
+ * Takes the worker's lock. Returns true if it did any work.
+ */
 bool hw_ucx_worker_progress(struct ucx_worker *worker);
+
+/*
+ * Arms the worker's event descriptor. Takes the worker's lock. Returns for how many nanoseconds the
+ * caller may sleep, which is 0 if there is work.
+ */
 int64_t hw_ucx_worker_arm(struct ucx_worker *worker);
 
-/* mem.c */
+/* ---- mem.c ---- */
+
+/* Registers a range with ucp_mem_map(). Takes `memory_lock`. Returns a status. */
 int hw_ucx_map(struct ucx_context *context, void *address, size_t length, ucs_memory_type_t type,
                ucp_mem_h *memh);
+
+/* Undoes hw_ucx_map(). Takes `memory_lock`. */
 void hw_ucx_unmap(struct ucx_context *context, ucp_mem_h memh);
-/* The region's registration in this context, or NULL. The second makes it if need be. */
+
+/* Returns the region's registration in this context, or NULL if it has none yet. Needs no lock. */
 const struct ucx_registration *hw_ucx_mem_find(struct ucx_mem *mem,
                                                const struct ucx_context *context);
+
+/*
+ * Finds the region's registration in this context, or registers it and packs its rkey. It may take
+ * `memory_lock`. Returns a status.
+ */
 int hw_ucx_mem_get(struct ucx_mem *mem, struct ucx_context *context,
                    const struct ucx_registration **out);
+
+/*
+ * Implements mem_register(): registers the region in each context that has used the rma lane. It
+ * may take `memory_lock`. Returns a status.
+ */
 int hw_ucx_mem_register(struct hw_engine *engine, const struct hw_extent *region, void **out);
+
+/*
+ * Implements mem_deregister(): unmaps the region in every context, and frees it. Takes
+ * `memory_lock`.
+ */
 void hw_ucx_mem_deregister(struct hw_engine *engine, void *priv);
 
-/* probe.c. The step returns HAUL_PENDING until the address has accepted, or has failed to. */
+/* ---- probe.c ---- */
+
+/*
+ * Starts a non-blocking test connection to `to`, in place of any earlier one. The caller holds the
+ * connection's lock. Returns a status.
+ */
 int hw_ucx_probe_start(struct ucx_conn *conn, const struct nt_address *to);
+
+/*
+ * Checks the test connection. The caller holds the connection's lock. Returns HAUL_PENDING while it
+ * is under way, HAUL_OK if it was accepted, and HAUL_ENOPATH if it failed or timed out.
+ */
 int hw_ucx_probe_step(struct ucx_conn *conn);
+
+/* Closes the test connection, if there is one. The caller holds the connection's lock. */
 void hw_ucx_probe_stop(struct ucx_conn *conn);
 
-/* hello.c */
+/* ---- hello.c ---- */
+
+/*
+ * Sends our worker's address, the connection's cookie and our limits over the link. The caller
+ * holds the connection's lock. Returns a status.
+ */
 int hw_ucx_hello_send(struct ucx_conn *conn);
+
+/*
+ * Handles a message from the peer's engine, and creates the endpoint once the handshake allows it.
+ * The caller holds the connection's lock. It may take the worker's lock. Returns a status.
+ */
 int hw_ucx_hello_take(struct ucx_conn *conn, struct hw_reader *in);
-/* Goes on while a probe is under way. HAUL_PENDING if nothing has changed. */
+
+/*
+ * Continues a handshake that waits for our test connection. The caller holds the connection's lock.
+ * Returns HAUL_PENDING if that has not ended, else a status.
+ */
 int hw_ucx_hello_step(struct ucx_conn *conn);
 
-/* wake.c. Call the first after sending, without the worker's lock. */
+/* ---- wake.c ---- */
+
+/*
+ * Wakes the peer over the link after a send, if the transport raises no events. It does so at most
+ * once a millisecond. The caller holds the connection's lock, but not the worker's.
+ */
 void hw_ucx_wake_peer(struct ucx_conn *conn);
+
+/* Handles the peer's UCX_WAKE: has the worker polled soon. Takes the worker's lock. */
 void hw_ucx_on_wake(struct ucx_worker *worker);
 
-/* conn.c */
+/* ---- conn.c ---- */
+
+/*
+ * Implements conn_open(): chooses the devices and the worker, and on the initiator sends the hello.
+ * The caller holds the connection's lock. Returns a status.
+ */
 int hw_ucx_conn_open(struct hw_conn *core);
+
+/*
+ * Implements conn_message(): continues the handshake. The caller holds the connection's lock.
+ * Returns a status.
+ */
 int hw_ucx_conn_message(struct hw_conn *core, const struct hw_msg *message);
+
+/*
+ * Implements conn_progress(): finishes opening, advances the rma lane, and reports a broken
+ * connection to core. The caller holds the connection's lock. Returns true if it did any work.
+ */
 bool hw_ucx_conn_progress(struct hw_conn *core);
+
+/*
+ * Implements conn_arm(). The caller holds the connection's lock. Returns 0 if work is ready, the
+ * time left of a test connection, or HW_SLEEP_FOREVER.
+ */
 int64_t hw_ucx_conn_arm(struct hw_conn *core);
+
+/*
+ * Implements conn_idle(): frees the worker's unused chunks. The caller holds the connection's lock.
+ * Takes the worker's lock.
+ */
 void hw_ucx_conn_idle(struct hw_conn *core);
+
+/*
+ * Implements conn_close(): force-closes the endpoint if puts or gets are in flight. The caller
+ * holds the connection's lock. Returns HAUL_PENDING while UCX may touch the user's memory.
+ */
 int hw_ucx_conn_close(struct hw_conn *core);
+
+/*
+ * Implements conn_free(): retires the connection, which hw_ucx_reap() frees once UCX is done with
+ * it. The caller holds the connection's lock. Takes the worker's lock.
+ */
 void hw_ucx_conn_free(struct hw_conn *core);
 
-/* transports.c */
+/* ---- transports.c ---- */
+
+/*
+ * Finds out which transports UCX chose for an endpoint, and whether the rma lane can use them. The
+ * caller holds the worker's lock. Returns a status.
+ */
 int hw_ucx_transports_find(ucp_ep_h ep, struct ucx_transports *transports);
-/* `text` is what ucp_ep_print_info() wrote. `protocols`: UCX picks a protocol for each size. */
+
+/*
+ * Fills in `transports` from `text`, the output of ucp_ep_print_info(). `protocols` says that UCX
+ * picks a protocol for each message size (UCX_PROTO_ENABLE). Needs no lock.
+ */
 void hw_ucx_transports_parse(const char *text, bool protocols, struct ucx_transports *transports);
 
-/* The functions below need the worker's lock. */
+/* ---- endpoint.c ---- */
 
-/* endpoint.c */
-/* Gives it a slot that no other connection of its worker has. */
-void hw_ucx_slot_take(struct ucx_conn *conn);
-int hw_ucx_endpoint_open(struct ucx_conn *conn);
 /*
- * Starts a flush, and closes only if none is needed. With `force` it closes at once, and drops what
- * is under way.
+ * Gives the connection a number that no other of its worker has, and adds it to the worker's index.
+ * The caller holds the worker's lock.
+ */
+void hw_ucx_slot_take(struct ucx_conn *conn);
+
+/*
+ * Creates the connection's endpoint to the peer's worker. The caller holds the worker's lock.
+ * Returns a status, which is HAUL_ENOPATH if UCX cannot reach the peer.
+ */
+int hw_ucx_endpoint_open(struct ucx_conn *conn);
+
+/*
+ * Closes the endpoint, if there is one. With `force` it does so at once, and drops what is in
+ * flight. Without, it starts a flush, and closes only if that has nothing to wait for. The caller
+ * holds the worker's lock.
  */
 void hw_ucx_endpoint_close(struct ucx_conn *conn, bool force);
-/* Call it after giving UCX new work: whoever sleeps on the worker wakes and arms it again. */
+
+/*
+ * Wakes a thread that sleeps on the worker, so that it polls and arms again. Call it after giving
+ * UCX new work. The caller holds the worker's lock.
+ */
 void hw_ucx_worker_signal(struct ucx_worker *worker);
-/* Marks the connection as broken, with hw_error() as the reason. Only the first failure counts. */
+
+/*
+ * Marks the connection as broken, with `status` and hw_error() as the reason. Only the first
+ * failure counts. The caller holds the worker's lock.
+ */
 void hw_ucx_conn_set_error(struct ucx_conn *conn, int status);
-/* Accounts for what a call to UCX returned. True if its callback is still to come. */
+
+/*
+ * Takes the result of a ucp_*_nbx() call: counts a request, or breaks the connection on an error.
+ * The caller holds the worker's lock. Returns true if the request's callback is still to come.
+ */
 bool hw_ucx_request_started(struct ucx_conn *conn, ucs_status_ptr_t request);
-/* Each callback that hw_ucx_request_started() has announced calls this. */
+
+/*
+ * Frees a completed request, and wakes the connection or breaks it. Each callback that
+ * hw_ucx_request_started() announced must call it. The caller holds the worker's lock.
+ */
 void hw_ucx_request_finished(struct ucx_conn *conn, void *request, ucs_status_t status);
 
-/* reap.c */
-/* Takes over a connection that core has freed. */
+/* ---- reap.c ---- */
+
+/*
+ * Hands a connection that core has freed over to hw_ucx_reap(). The caller holds the worker's lock.
+ */
 void hw_ucx_retire(struct ucx_conn *conn);
-/* Frees the connections that UCX is done with. */
+
+/*
+ * Flushes and closes the endpoints of retired connections, and frees those that UCX is done with.
+ * The caller holds the worker's lock.
+ */
 void hw_ucx_reap(struct ucx_worker *worker);
+
+/* Frees a connection that has no endpoint, and its chunks. The caller holds the worker's lock. */
 void hw_ucx_conn_destroy(struct ucx_conn *conn);
 
-/* chunk.c */
+/* ---- chunk.c ---- */
+
+/*
+ * Takes an empty chunk from the worker's pool, or maps a new one. The caller holds the worker's
+ * lock. Returns NULL without memory.
+ */
 struct ucx_chunk *hw_ucx_chunk_get(struct ucx_worker *worker);
+
+/*
+ * Returns a chunk to the pool, or unmaps it if the pool is full. Ignores NULL. The caller holds the
+ * worker's lock.
+ */
 void hw_ucx_chunk_put(struct ucx_worker *worker, struct ucx_chunk *chunk);
+
+/* Unmaps all chunks in the pool. The caller holds the worker's lock. */
 void hw_ucx_chunk_trim(struct ucx_worker *worker);
 
-/* pipe.c and receive.c */
+/* ---- pipe.c and receive.c ---- */
+
+/* The operations of the lane "staged". */
 extern const struct hw_pipe_ops hw_ucx_pipe_ops;
-/* Tells the peer how much was consumed, if that is due or this is the `first` message. */
+
+/*
+ * Tells the peer how much of its stream we have consumed, once a quarter of the window is
+ * unreported. With `first` it always sends, which makes UCX do its wireup. The caller holds the
+ * worker's lock.
+ */
 void hw_ucx_pipe_report(struct ucx_conn *conn, bool first);
+
+/*
+ * The active message handler, whose `arg` is the worker. It copies the payload into its
+ * connection's stream, and drops a message that is for no live connection. UCX calls it under the
+ * worker's lock. Always returns UCS_OK.
+ */
 ucs_status_t hw_ucx_receive(void *arg, const void *raw_header, size_t header_length, void *data,
                             size_t length, const ucp_am_recv_param_t *param);
+
+/*
+ * Discards everything that the connection has received and core has not read. The caller holds the
+ * worker's lock.
+ */
 void hw_ucx_receive_clear(struct ucx_conn *conn);
 
-/* rma.c */
+/* ---- rma.c ---- */
+
+/* The operations of the lane "rma". */
 extern const struct hw_direct_ops hw_ucx_rma_ops;
-/* Takes the lock itself, and drops it to finish batches. */
+
+/*
+ * Issues more puts and gets, and ends the batches that are complete. The caller holds the
+ * connection's lock. Takes the worker's lock. Returns true if it did any work.
+ */
 bool hw_ucx_rma_progress(struct ucx_conn *conn);
-/* Whether hw_ucx_rma_progress() has something to do. */
+
+/* Returns true if hw_ucx_rma_progress() has something to do. The caller holds the worker's lock. */
 bool hw_ucx_rma_ready(struct ucx_conn *conn);
-/* Whether UCX may still touch the user's memory. */
+
+/*
+ * Returns true while a put or a get may still touch the user's memory. The caller holds the
+ * worker's lock.
+ */
 bool hw_ucx_rma_busy(struct ucx_conn *conn);
 
 #endif

@@ -4,9 +4,10 @@
 
 #include "plugin/base/options.h"
 
-/* The words of verbs_signal. */
+/* The values of the option verbs_signal. */
 enum hv_signal_mode { HV_SIGNAL_AUTO, HV_SIGNAL_ATOMIC, HV_SIGNAL_IMMEDIATE };
 
+/* The definitions of the verbs_* options, ended by an empty entry. */
 extern const struct hw_option_def hv_options[];
 
 #endif

@@ -14,7 +14,7 @@ enum hv_message {
     HV_RING_GRANT = 6,
     HV_RING_IDLE = 7,   /* the sender asks to free both rings */
     HV_RING_ANSWER = 8, /* whether the receiver has freed its own */
-    /* 9 to 12 are the last four again, for the pipe of the lane "gpu-ring". */
+    /* 9 to 12 repeat HV_RING_ASK to HV_RING_ANSWER, for the pipe of the lane "gpu-ring". */
     HV_STAGING_ASK = 13,
     HV_STAGING_GRANT = 14,
     HV_STAGING_DROP = 15,
@@ -31,14 +31,14 @@ enum hv_immediate {
     HV_CREDIT = 2,    /* how many chunks have been read */
     HV_SIGNAL = 3,    /* HV_SIGNAL_FRESH | its slot */
     HV_REPLY = 4,     /* -status << 8 | the slot */
-    HV_GPU_CHUNK = 5, /* these two are like 1 and 2, for the pipe of the lane "gpu-ring" */
+    HV_GPU_CHUNK = 5, /* as HV_CHUNK, for the pipe of the lane "gpu-ring" */
     HV_GPU_CREDIT = 6,
 };
 
 #define HV_KIND_SHIFT 29
 #define HV_VALUE_MASK ((1u << HV_KIND_SHIFT) - 1)
 #define HV_LENGTH_BITS 20
-#define HV_SIGNAL_FRESH 0x100 /* the slot was written; else it says what it said last time */
+#define HV_SIGNAL_FRESH 0x100 /* the slot holds a new signal; else its last one is repeated */
 
 #define HV_MAX_PAIRS 128
 #define HV_SIGNAL_SLOTS 32 /* signals in flight */
@@ -51,7 +51,7 @@ enum hv_immediate {
 #define HV_MIN_RING 16384
 #define HV_MAX_RING (4u << 20)
 
-/* A signal as it lies in a slot. The slots are at the start of a queue pair's page. */
+/* A signal as the initiator writes it to a signal slot, at the start of a queue pair's page. */
 struct hv_signal {
     uint64_t region;
     uint64_t address;
@@ -59,6 +59,7 @@ struct hv_signal {
     uint64_t add;
 };
 
+/* Returns the immediate data for a kind and its value, in host byte order. */
 static inline uint32_t hv_immediate(enum hv_immediate kind, uint32_t value)
 {
     return (uint32_t)kind << HV_KIND_SHIFT | (value & HV_VALUE_MASK);

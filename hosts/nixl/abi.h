@@ -39,7 +39,7 @@ enum class Operation : int { read = 0, write = 1 };
 using Parameters = std::unordered_map<std::string, std::string>;
 using Notifications = std::vector<std::pair<std::string, std::string>>; /* sender, message */
 
-/* NIXL holds pointers to these two for the backend, and never looks inside. */
+/* The backend defines Metadata and Request. NIXL holds pointers to them, and never looks inside. */
 struct Metadata;
 struct Request;
 
@@ -58,7 +58,7 @@ struct Block {
     Metadata *region;
 };
 
-/* NIXL makes these; the backend only reads them. */
+/* A descriptor list. NIXL makes it, and the backend only reads it. */
 struct BlockList {
     const void *virtual_table;
     Memory memory;
@@ -70,13 +70,14 @@ struct PostOptions {
     bool notify;
 };
 
-/* The leading fields. */
+/* The leading fields of NIXL's parameters for a new backend. */
 struct Settings {
     std::string agent_name;
     std::string backend_name;
     Parameters *parameters;
 };
 
+/* NIXL's nixlBackendEngine. engine.h says what each virtual function does. */
 class Backend
 {
   public:
@@ -147,7 +148,7 @@ class Backend
     Parameters parameters;
     std::vector<char> telemetry; /* stays empty, so the type of its elements does not matter */
     std::mutex telemetry_lock;
-    bool failed = false; /* to start */
+    bool failed = false; /* the constructor has failed */
     std::string agent_name;
     bool has_telemetry = false;
 };

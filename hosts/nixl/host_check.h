@@ -7,7 +7,10 @@
 namespace haulway
 {
 
-/* `caller` is an address in NIXL's library. Returns how that NIXL differs, or "". */
+/*
+ * Compares abi.h with the NIXL whose library holds the address `caller`. Returns how that NIXL
+ * differs, or "".
+ */
 std::string find_layout_difference(const void *caller);
 
 } // namespace haulway

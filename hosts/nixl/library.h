@@ -16,22 +16,29 @@ using nixl::Status;
 /* Set by load_library(), before NIXL can create a backend. */
 extern const haul_api *api;
 
-/* Returns why it failed, or "". */
+/* Loads libhaulway.so and sets `api`. Returns the reason for a failure, or "". */
 std::string load_library();
 
-/* NIXL passes on a code and no text, so the cause goes to stderr. Returns `status`. */
+/*
+ * Prints `what` failed and its `cause` to stderr, since NIXL passes on a code and no text. Returns
+ * `status`.
+ */
 Status fail(Status status, const char *what, const char *cause) noexcept;
 
-/* NIXL's code for what a call just returned on this thread. Reports an error's cause. */
+/*
+ * Returns NIXL's code for the `status` that a Haulway call just returned on this thread, and prints
+ * an error's cause.
+ */
 Status translate(int status, const char *what) noexcept;
 
 /*
- * Repeats a call that stops a transfer or revokes memory until it is no longer busy. NIXL cannot
- * repeat it for us, and its callers reuse the memory as soon as we return.
+ * Repeats `stop`, a call that stops a transfer or revokes memory, until it is no longer busy. NIXL
+ * cannot repeat it for us, and its callers reuse the memory as soon as we return. Returns NIXL's
+ * code for the result.
  */
 Status retry_while_busy(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept;
 
-/* Runs `body`, and keeps its exceptions from reaching NIXL. */
+/* Returns what `body` returns. An exception must not reach NIXL, so it becomes Status::failed. */
 template <typename Body> Status guarded(const char *what, Body body) noexcept
 {
     try {

@@ -70,7 +70,6 @@ Status Engine::register_range(const nixl::Range &range, const nixl::Memory &memo
     });
 }
 
-/* With the registrations' lock. */
 void Engine::retire(nixl::Metadata &registration)
 {
     registration.retired_at = retired.insert(retired.end(), registration.extent);

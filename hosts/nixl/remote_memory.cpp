@@ -40,7 +40,6 @@ void Engine::load_ranges(const nixl::BlockList &remote) const
             api->peer_load(agent, block.region->blob.data(), block.region->blob.size(), &owner);
 }
 
-/* For a request that names a range of which no region is known. */
 int Engine::prepare_anew(const std::string &name, haul_peer_t peer, const nixl::BlockList &remote,
                          const haul_xfer_params &params, haul_xfer_t &xfer) const
 {

@@ -75,7 +75,6 @@ Status Engine::prepare(const nixl::Operation &op, const nixl::BlockList &local,
     });
 }
 
-/* NIXL's code for what the transfer's post or check has just returned. */
 Status Engine::to_nixl_status(nixl::Request &request, int status) const noexcept
 {
     if (status == HAUL_EREVOKED) {

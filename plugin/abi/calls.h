@@ -91,7 +91,7 @@ HW_CALL(team_close);
 #define HW_XFER_FLAGS (HAUL_XFER_ONE_SIDED | HAUL_XFER_NETWORK | HAUL_XFER_SM_BUDGET)
 #define HW_POST_FLAGS (HW_POST_FINISH | HAUL_POST_FENCE | HAUL_POST_EVENT | HW_POST_PRIORITY)
 
-/* Drops a reference to any object, which may be NULL, and passes `status` on. */
+/* Drops the caller's reference to an object, which may be NULL, and returns `status`. */
 static inline int hw_done(void *object, int status)
 {
     if (object)
@@ -99,11 +99,16 @@ static inline int hw_done(void *object, int status)
     return status;
 }
 
+/* Sets the error for a required argument that is NULL, and returns HAUL_EINVAL. */
 static inline int hw_missing(const char *argument)
 {
     return hw_fail(HAUL_EINVAL, "the argument %s is NULL", argument);
 }
 
+/*
+ * Converts a public timeout to nanoseconds. HAUL_FOREVER and values too large to convert give
+ * HW_SLEEP_FOREVER, and other negative ones 0.
+ */
 static inline int64_t hw_timeout_ns(int64_t timeout_us)
 {
     if (timeout_us == HAUL_FOREVER || timeout_us > INT64_MAX / HW_US)
@@ -111,23 +116,37 @@ static inline int64_t hw_timeout_ns(int64_t timeout_us)
     return timeout_us < 0 ? 0 : timeout_us * HW_US;
 }
 
-/* A reference to the session that the handle names, or NULL with the message for HAUL_ESTALE. */
-struct hw_session *hw_get_peer(haul_peer_t peer);
 /*
- * Fails with HAUL_ESTATE if the handle is that of an inbound peer: a peer that this agent has not
- * loaded.
+ * Returns a new reference to the session that a peer handle names. If the handle is stale, it sets
+ * the error text for HAUL_ESTALE and returns NULL. Needs no lock.
+ */
+struct hw_session *hw_get_peer(haul_peer_t peer);
+
+/*
+ * Returns HAUL_OK if this agent has loaded the session's peer, and HAUL_ESTATE for an inbound peer,
+ * which the public API calls a visitor. Needs no lock.
  */
 int hw_check_loaded(const struct hw_session *session);
 
 /*
- * Copies a struct that starts with its size and flags into ours of `size` bytes; NULL gives zeros.
- * `name` is the struct's tag, by which structs.c knows its released sizes.
+ * Copies the program's parameter struct, which starts with its size and flags, into ours of `size`
+ * bytes. Fields that it lacks become zero, and so do all if `theirs` is NULL. `name` is the
+ * struct's tag, by which structs.c knows its released sizes. Returns HAUL_EINVAL for a bad size, an
+ * unknown flag or an unknown field that is set.
  */
 int hw_read_params(void *ours, size_t size, const void *theirs, uint32_t known_flags,
                    const char *name);
-/* Checks the size of a struct that the program wants filled, and zeroes the rest of it. */
+
+/*
+ * Checks the size field of a struct that the program wants filled, and zeroes its other fields.
+ * Returns HAUL_EINVAL if it is NULL or the size is bad.
+ */
 int hw_clear_info(void *theirs, size_t size, const char *name);
-/* Fills such a struct from ours, as far as it reaches. Nothing else may write to it. */
+
+/*
+ * Copies our struct of `size` bytes into the program's, which has passed hw_clear_info(), as far as
+ * that has room. It is the only safe way to write there, since the program's may be shorter.
+ */
 void hw_give_info(void *theirs, const void *ours, size_t size);
 
 #endif

@@ -1,6 +1,4 @@
-/*
- * The engines of this release. Each backend folder defines one, even if built without its library.
- */
+/* The built-in engines. Each backend folder defines one, even in a build without its library. */
 #ifndef HW_BUILTIN_H
 #define HW_BUILTIN_H
 

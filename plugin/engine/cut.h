@@ -6,7 +6,8 @@
 #include "plugin/engine/plan.h"
 
 /*
- * Moves a cursor at the start of a block over whole blocks, within both limits. Returns how many.
+ * Advances a cursor that is at the start of a block over whole blocks, up to `max_bytes` and
+ * `max_blocks`. Returns how many blocks it passed.
  */
 static inline uint64_t hw_cursor_skip_blocks(struct hw_cursor *at, uint64_t max_bytes,
                                              uint64_t max_blocks)
@@ -31,7 +32,7 @@ static inline uint64_t hw_cursor_skip_blocks(struct hw_cursor *at, uint64_t max_
     return count;
 }
 
-/* hw_cursor_cut() for a plan with rows, which are all of one length. */
+/* Does hw_cursor_cut() for a plan with rows. All rows have one length, so it needs no walk. */
 static inline struct hw_cursor hw_cursor_cut_rows(struct hw_cursor *at, uint64_t max_bytes,
                                                   uint64_t max_rows, uint64_t *rows)
 {
@@ -56,7 +57,10 @@ static inline struct hw_cursor hw_cursor_cut_rows(struct hw_cursor *at, uint64_t
     return front;
 }
 
-/* Takes the longest range within both limits off the front of `*at`, and counts its segments. */
+/*
+ * Returns the longest range at the front of `*at` that has at most `max_bytes` and `max_segments`,
+ * and advances `*at` past it. Stores its number of segments in `*segments`.
+ */
 static inline struct hw_cursor hw_cursor_cut(struct hw_cursor *at, uint64_t max_bytes,
                                              uint64_t max_segments, uint64_t *segments)
 {

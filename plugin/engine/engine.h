@@ -40,14 +40,14 @@ struct hw_conn {
     bool same_user; /* same_host, and the kernel says that the peer runs as our user */
     int peer_pid;   /* in our PID namespace; 0 if it has none there, or not same_host */
     uint64_t peer_id;
-    struct hw_lane *lanes[HW_MAX_LANES]; /* the engine's; the same order on both ends */
+    struct hw_lane *lanes[HW_MAX_LANES]; /* owned by the engine; in one order on both ends */
     unsigned lane_count;
     /* Set by the initiator's engine: core replaces the connection when no transfer is under way. */
     bool outdated;
     void *priv;
 };
 
-/* Reports one counter. `rail` may be "". */
+/* Receives one counter from metrics(). `rail` is "" for a counter of the whole engine. */
 typedef void (*hw_metric_fn)(const char *name, const char *rail, uint64_t value, void *arg);
 
 struct hw_engine_ops {
@@ -57,103 +57,159 @@ struct hw_engine_ops {
     const char *remedy;                  /* what to install or check when open() fails */
     bool same_host_only;
     /*
-     * It opens only on fast hardware. So even a peer that lacks it is worth a warning, and finding
-     * that it cannot reach a peer may take seconds.
+     * The engine opens only on fast hardware, such as an RDMA NIC. Core then warns if a peer lacks
+     * it, and expects that finding a peer unreachable may take seconds.
      */
     bool has_hardware;
-    /* Open with the agent and register regions as they come, in place of on first use. */
+    /* Core opens the engine with the agent and registers each region at once, not on first use. */
     bool eager;
 
+    /* Loads the engine's library, opens its devices and sets `engine->priv`. Returns a status. */
     int (*open)(struct hw_engine *engine);
-    /* All connections and regions are gone. */
+    /* Frees what open() made. Core has freed all connections and deregistered all regions. */
     void (*close)(struct hw_engine *engine);
-    /* Optional. Work that belongs to no one connection. True if it did any. */
+    /* Optional. Does work that belongs to no one connection. Returns true if it did any work. */
     bool (*progress)(struct hw_engine *engine);
-    /* Optional. Says for how long core may stop calling progress(), as conn_arm() does. */
+    /*
+     * Optional. Prepares for sleep, and returns for how many nanoseconds core may stop calling
+     * progress(). The values are those of conn_arm().
+     */
     int64_t (*arm)(struct hw_engine *engine);
-    /* Optional. */
+    /* Optional. Reports the engine's devices and settings, for the public describe(). */
     void (*describe)(struct hw_engine *engine, const struct hw_facts *facts);
+    /* Optional. Calls `fn` once for each of the engine's counters. */
     void (*metrics)(struct hw_engine *engine, hw_metric_fn fn, void *arg);
 
-    /* Optional. A failure keeps the region off the engine's direct lanes, with that reason. */
+    /*
+     * Optional. Registers a region and stores the engine's handle for it in `*mem`. After a failure
+     * core keeps the region off the engine's direct lanes, and reports the error as the reason.
+     */
     int (*mem_register)(struct hw_engine *engine, const struct hw_extent *region, void **mem);
-    /* Afterwards the hardware refuses the keys that peers on other hosts hold. */
+    /*
+     * Undoes mem_register(). Once it returns, the hardware refuses the keys that peers on other
+     * hosts hold.
+     */
     void (*mem_deregister)(struct hw_engine *engine, void *mem);
 
     /*
-     * On the initiator it must send a message. On the target it runs just before that message is
-     * delivered. Both ends call hw_conn_ready() once their lanes are filled in. After a failure
-     * core does not call conn_close().
+     * Starts a connection and sets `conn->priv`. The initiator must send a first message; on the
+     * target, the call comes just before that message is delivered. Both ends call hw_conn_ready()
+     * once their lanes are filled in. After a failure core does not call conn_close().
      */
     int (*conn_open)(struct hw_conn *conn);
-    /* What the other end gave hw_conn_send(), once and in order. A failure fails the connection. */
+    /*
+     * Handles a message that the other end gave to hw_conn_send(). Each arrives once, in order.
+     * Returning an error fails the connection.
+     */
     int (*conn_message)(struct hw_conn *conn, const struct hw_msg *message);
     /*
      * Optional, target. A caller at the link's port has proved a ticket and named this connection.
      * The engine welcomes it and takes its socket and seals, or fails to refuse it.
      */
     int (*conn_accept)(struct hw_conn *conn, struct nt_conn_request *request);
-    /* Does a bounded piece of work, some tens of microseconds. True if it did any. */
+    /* Does a bounded piece of work, some tens of microseconds. Returns true if it did any work. */
     bool (*conn_progress)(struct hw_conn *conn);
     /*
-     * Core wants to stop calling conn_progress(). Returns for how many nanoseconds it may: 0 if
-     * work is ready, HW_SLEEP_FOREVER if a watched descriptor, a message, a kick or hw_conn_wake()
-     * will announce all new work. That covers a pipe's new bytes and new room; core polls the pipes
-     * once more after this call.
+     * Prepares for sleep, and returns for how many nanoseconds core may stop calling
+     * conn_progress(). That is 0 if work is ready. It is HW_SLEEP_FOREVER if all new work will be
+     * announced by a watched descriptor, a message, hw_conn_kick() or hw_conn_wake(); new bytes and
+     * new room in a pipe count as work. Core polls the pipes once more after this call.
      */
     int64_t (*conn_arm)(struct hw_conn *conn);
-    /* Optional. Nothing has moved for a second or so and no batch is out: give buffers back. */
+    /*
+     * Optional. Releases buffers. Core calls it when nothing has moved for about a second and no
+     * batch is in flight.
+     */
     void (*conn_idle)(struct hw_conn *conn);
     /*
      * Stops all access to local memory, and on the target all access through this connection's
-     * hardware. HAUL_PENDING is called again until HAUL_OK. Core finishes the batches left over,
-     * then closes caches and keys, then calls conn_free().
+     * hardware. Core repeats the call while it returns HAUL_PENDING. It then finishes the batches
+     * that are left, frees caches, closes keys and calls conn_free().
      */
     int (*conn_close)(struct hw_conn *conn);
+    /* Frees the connection's lanes and `conn->priv`. */
     void (*conn_free)(struct hw_conn *conn);
 };
 
 /* ---- Services of core, for use within an operation on `conn`. None calls back into the engine. */
 
-void hw_conn_ready(struct hw_conn *conn);
-/* Core closes the connection soon, on both ends, with hw_fail()'s message. A later post reopens. */
-void hw_conn_fail(struct hw_conn *conn, int status);
 /*
- * Sends a message over the link to the other end's conn_message(): at most 1 MiB and 250
- * descriptors.
+ * Tells core that `conn->lanes` is filled in and transfers may start. The caller holds the
+ * connection's lock.
+ */
+void hw_conn_ready(struct hw_conn *conn);
+
+/*
+ * Reports that the connection is broken, with `status` and hw_error() as the reason. Core soon
+ * closes it on both ends, and a later post opens a new one. The caller holds the connection's lock.
+ */
+void hw_conn_fail(struct hw_conn *conn, int status);
+
+/*
+ * Queues a message of at most 1 MiB and 250 descriptors on the link, for the other end's
+ * conn_message(). The caller holds the connection's lock. Returns a status.
  */
 int hw_conn_send(struct hw_conn *conn, const struct hw_msg *message);
-/* The link that the connection runs beside, for an engine that dials its port. */
+
+/*
+ * Returns the link of the connection's session, for an engine that needs its addresses or dials its
+ * port. The caller holds the connection's lock.
+ */
 const struct nt_link *hw_conn_link(struct hw_conn *conn);
+
 /*
  * Returns true if the target has declined the engine of that name, and always false on the target.
- * When it first declines one, core opens the earlier engines that had failed once more.
+ * When it first declines one, core opens the earlier engines that had failed once more. The caller
+ * holds the connection's lock.
  */
 bool hw_conn_peer_lacks(struct hw_conn *conn, const char *engine);
-/* Same host: after a store to shared memory, gets the other end's conn_progress() called. */
-void hw_conn_kick(struct hw_conn *conn);
-/* Something moved, though no batch has finished: restarts the connection's deadline. */
-void hw_conn_moved(struct hw_conn *conn);
-/* Target: a region that the peer may access, valid until the operation returns; or NULL. */
-const struct hw_extent *hw_conn_region(struct hw_conn *conn, uint64_t id, void **mem);
+
 /*
- * Target: checks and applies a signal that came as a message, and wakes those who wait for it.
- * After HAUL_PENDING nothing has happened: call it again in each conn_progress().
+ * Wakes the other end on the same host, so that its conn_progress() sees what was just stored in
+ * shared memory. The caller holds the connection's lock.
+ */
+void hw_conn_kick(struct hw_conn *conn);
+
+/*
+ * Restarts the connection's timeout, because bytes have moved though no batch has finished. The
+ * caller holds the connection's lock.
+ */
+void hw_conn_moved(struct hw_conn *conn);
+
+/*
+ * Target: looks up a region that the peer may access, and stores the engine's handle for it in
+ * `*mem`. The caller holds the connection's lock. Returns the region, which is valid until the
+ * current operation returns, or NULL.
+ */
+const struct hw_extent *hw_conn_region(struct hw_conn *conn, uint64_t id, void **mem);
+
+/*
+ * Target: checks a signal that arrived as a message, applies it to its counter and wakes the
+ * waiters. The caller holds the connection's lock. Returns a status. After HAUL_PENDING nothing has
+ * happened, so repeat the call in each conn_progress().
  */
 int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, uint64_t value,
                    bool add);
 
 /* ---- Services of core that any thread may call, with any of the engine's locks held. */
 
-/* Gets conn_progress() called soon. Valid until conn_free() returns. */
+/* Has core call conn_progress() soon. It may be used until conn_free() returns. Thread-safe. */
 void hw_conn_wake(struct hw_conn *conn);
+
 /*
- * While `fd` is readable, nobody sleeps, and conn_progress() of `conn` is called; with a NULL
- * `conn`, progress(). Unwatch it before closing it.
+ * Adds `fd` to the progress loop. While it is readable the loop does not sleep, and calls
+ * conn_progress() of `conn`, or the engine's progress() if `conn` is NULL. Thread-safe. Returns a
+ * status.
  */
 int hw_watch(struct hw_engine *engine, int fd, struct hw_conn *conn);
-/* The same for `events`, which are POLLIN, POLLOUT or both. A later call replaces them. */
+
+/*
+ * Adds `fd` to the progress loop as hw_watch() does, for `events`: POLLIN, POLLOUT or both. A later
+ * call for that descriptor replaces the events. Thread-safe. Returns a status.
+ */
 int hw_watch_for(struct hw_conn *conn, int fd, unsigned events);
+
+/* Removes `fd` from the progress loop. Call it before closing the descriptor. Thread-safe. */
 void hw_unwatch(struct hw_engine *engine, int fd);
 
 #endif

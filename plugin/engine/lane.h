@@ -24,22 +24,26 @@ struct hw_lane;
 #define HW_STAGING_SLOTS 2 /* a pipe's staging buffer holds this many payloads at once */
 
 enum hw_lane_flags {
-    /* Direct: applies hw_batch.signal. */
+    /* Direct lane: it applies hw_batch.signal itself. */
     HW_LANE_SIGNALS = 1 << 0,
     /* Direct: once the target has closed the connection, hardware refuses the initiator's keys. */
     HW_LANE_CLOSE_REVOKES = 1 << 1,
-    /* Of the peer's host memory, it reaches only regions with HAUL_REGION_SHARED. */
+    /* The lane reaches the peer's host memory only in regions with HAUL_REGION_SHARED. */
     HW_LANE_NEEDS_SHARED = 1 << 2,
-    /* Pipe: never breaks while the peer lives, so a signal and a notification may ride in it. */
+    /* Pipe: it never breaks while the peer lives, so it can carry signals and notifications. */
     HW_LANE_LOSSLESS = 1 << 3,
-    /* Pipe: the peer's CPU reads the very memory that reserve() gives. */
+    /* Pipe: the peer's CPU reads the memory from reserve() in place, without a copy between. */
     HW_LANE_READ_IN_PLACE = 1 << 4,
     /*
-     * Pipe: may break and start afresh; see hw_lane.restarts. Core then sends again what was not
-     * answered. A signal and a notification may ride in it, and the target drops their repeats.
+     * Pipe: it may break and start again empty; see hw_lane.restarts. Core then resends the
+     * requests that had no answer. It can carry signals and notifications, and the target drops
+     * duplicates.
      */
     HW_LANE_RESTARTS = 1 << 5,
-    /* As HW_LANE_NEEDS_SHARED, for HAUL_REGION_PINNED. With both flags, either kind will do. */
+    /*
+     * The lane reaches the peer's host memory only in regions with HAUL_REGION_PINNED. With
+     * HW_LANE_NEEDS_SHARED as well, either kind of region will do.
+     */
     HW_LANE_NEEDS_PINNED = 1 << 8,
     /* Pipe: its staging buffer is host memory. */
     HW_LANE_HOST_STAGING = 1 << 9,
@@ -49,7 +53,7 @@ enum hw_lane_flags {
     HW_LANE_SEALED = 1 << 6,
 };
 
-/* The right to reach one remote region over one direct lane. Core owns it. */
+/* What one direct lane needs to reach one remote region, like an rkey. Core owns the struct. */
 struct hw_key {
     struct hw_lane *lane;
     const struct hw_extent *region;
@@ -68,6 +72,7 @@ struct hw_msg {
     unsigned fd_count;
 };
 
+/* An update of a counter in the peer's memory, which follows a write. */
 struct hw_signal {
     struct hw_key *key; /* the counter's region */
     uint64_t address;
@@ -77,10 +82,11 @@ struct hw_signal {
 
 /* A range of one transfer. It stays valid until hw_batch_done(), which is called exactly once. */
 struct hw_batch {
-    struct hw_cursor cursor;    /* `left` is its size; with a signal that may be 0, and no plan */
-    uint64_t segments;          /* how many the cursor yields, if no `max` cuts them */
-    void *const *mems;          /* mem_register()'s result for each of plan->local */
-    struct hw_key *const *keys; /* one for each of plan->remote */
+    /* `left` is its size; a batch that is only a signal has 0, and no plan */
+    struct hw_cursor cursor;
+    uint64_t segments;              /* how many the cursor yields, if no `max` cuts them */
+    void *const *mems;              /* mem_register()'s result for each of plan->local */
+    struct hw_key *const *keys;     /* one for each of plan->remote */
     const struct hw_signal *signal; /* to apply exactly once, after this batch is placed; or NULL */
     /*
      * Where the lane may keep what it derived from the plan, such as a list on the GPU, for later
@@ -92,56 +98,74 @@ struct hw_batch {
     bool urgent;    /* a lane that runs batches side by side should favour it */
     bool announced; /* a notification or a signal follows the transfer, so the target may wait */
     bool aborted;   /* set by core: finish soon, with HAUL_ECANCELED if bytes were skipped */
-    /* Set by the lane with a failure: it refuses a region now, and has not applied the signal. */
+    /*
+     * The lane sets it with a failure to have core try another lane: it cannot use one of the
+     * regions after all, and has not applied the signal.
+     */
     bool reroute;
     struct hw_batch *next; /* this and `priv` are the lane's while it has the batch */
     void *priv;
 };
 
-/* How kernels reach a remote region. */
+/* Where kernels on one of our GPUs find a remote region. */
 struct hw_mapping {
-    uint64_t shift; /* their address of it minus the peer's */
+    uint64_t shift; /* added to the peer's address, it gives the kernels' */
     bool same_gpu;
     uint8_t gpu[16]; /* the UUID of the GPU that holds it, or zeros */
 };
 
 struct hw_direct_ops {
     /*
-     * Target: describes a region. The message's memory must last until the next call on the lane. A
-     * failure refuses this lane for that region, and the initiator reports the message.
+     * Target: encodes a key for a region, whose handle from mem_register() is `mem`. The memory of
+     * `*out` must last until the next call on the lane. A failure refuses this lane for that
+     * region, and the initiator reports the error as the reason.
      */
     int (*key_export)(struct hw_lane *lane, const struct hw_extent *region, void *mem,
                       struct hw_msg *out);
-    /* Initiator: makes the key usable. After HAUL_PENDING it calls hw_key_done() later. */
+    /*
+     * Initiator: decodes what key_export() sent, and sets `key->priv`. If it returns HAUL_PENDING,
+     * the lane calls hw_key_done() later.
+     */
     int (*key_import)(struct hw_key *key, const struct hw_msg *in);
-    /* Optional. Called once for each key that key_import() did not fail, when no batch uses it. */
+    /*
+     * Optional. Frees `key->priv`. Core calls it once for each key whose key_import() did not fail,
+     * when no batch uses the key.
+     */
     void (*key_close)(struct hw_key *key);
-    /* Optional. For kernels on that GPU, until the key is closed. HAUL_PENDING while it is mapped.
+    /*
+     * Optional. Maps the key's region for kernels on GPU `device`, until the key is closed. Returns
+     * HAUL_PENDING while the mapping is being made.
      */
     int (*key_map)(struct hw_key *key, int device, struct hw_mapping *mapping);
-    /* Optional. Fails, with the reason, if the lane cannot use this region of the initiator's. */
+    /*
+     * Optional. Returns HAUL_OK if the lane can use this region of the initiator's, else an error
+     * with the reason.
+     */
     int (*check_local)(struct hw_lane *lane, const struct hw_extent *local, void *mem);
     /*
-     * Takes a batch; at most `depth` are out at once. It may start the hardware, but copies no
-     * bytes itself: that belongs in conn_progress(). Success in hw_batch_done() means placed. Any
-     * status means that the batch touches no memory any more, on either side.
+     * Takes a batch; at most hw_lane.depth are in flight. It may start the hardware, but leaves
+     * copying by the CPU to conn_progress(). The lane ends the batch with hw_batch_done().
      */
     void (*post)(struct hw_lane *lane, struct hw_batch *batch);
-    /* Optional. */
+    /* Optional. Frees what the lane has stored in hw_batch.cache. */
     void (*cache_free)(struct hw_lane *lane, void *cache);
-    /* Optional, target: makes finished writes visible to the GPU. See hw_key.needs_flush. */
+    /*
+     * Optional, target. Makes completed writes visible to the GPU; see hw_key.needs_flush. Returns
+     * a status.
+     */
     int (*flush_writes)(struct hw_lane *lane);
 };
 
 /* A payload that a pipe moves straight from or to its own memory. The pipe advances it. */
 struct hw_zcopy {
-    struct iovec *pieces; /* those that are left */
+    struct iovec *pieces; /* the pieces that have yet to move */
     size_t count;
     uint64_t left; /* bytes */
     bool outgoing;
-    bool streaming; /* incoming: part of far more than a cache holds, so best stored past it */
+    bool streaming; /* incoming: the transfer is far larger than a cache, so bypass the cache */
 };
 
+/* Drops the first `bytes` of the payload, which the pipe has moved. */
 static inline void hw_zcopy_advance(struct hw_zcopy *zcopy, size_t bytes)
 {
     zcopy->left -= bytes;
@@ -158,25 +182,38 @@ static inline void hw_zcopy_advance(struct hw_zcopy *zcopy, size_t bytes)
  * calls hw_conn_fail(). It must bound what it buffers, and should set its buffers up on first use.
  */
 struct hw_pipe_ops {
-    /* The next free span of the outgoing stream, or NULL if there is no room yet. */
+    /*
+     * Returns the next free span of the outgoing stream and stores its length, or returns NULL if
+     * there is no room yet.
+     */
     void *(*reserve)(struct hw_lane *lane, size_t *length);
-    /* Sends the first `length` (> 0) bytes of it. Core fills the span if it has enough. */
+    /*
+     * Sends the first `length` (> 0) bytes of the reserved span. Core fills the whole span if it
+     * has that many bytes.
+     */
     void (*commit)(struct hw_lane *lane, size_t length);
-    /* The next unread span of the incoming stream, or NULL. */
+    /*
+     * Returns the next unread span of the incoming stream and stores its length, or returns NULL.
+     */
     const void *(*peek)(struct hw_lane *lane, size_t *length);
-    /* Drops its first `length` bytes. */
+    /* Drops the first `length` bytes of the span that peek() returned. */
     void (*consume)(struct hw_lane *lane, size_t length);
-    /* Optional. Core has no more to commit for now. With this, commit() may hold bytes back. */
+    /*
+     * Optional. Sends what commit() has held back, because core has no more for now. Without
+     * flush(), commit() must hold nothing back.
+     */
     void (*flush)(struct hw_lane *lane);
     /*
-     * Optional, for large blocks. The zero-copy operation's bytes are the next of the stream. Core
-     * repeats the call until it says that all have moved, and meanwhile leaves the zero-copy
-     * operation and that stream alone, so the pipe may use other threads. conn_close() and a
-     * restart end all zero-copy operations.
+     * Optional, for large blocks. Moves the payload as the next bytes of its stream, and returns
+     * true once all of it has moved. Until then core repeats the call and touches neither the
+     * payload nor that stream, so the pipe may use other threads. conn_close() and a restart end
+     * all zero-copy operations.
      */
     bool (*zcopy_post)(struct hw_lane *lane, struct hw_zcopy *zcopy);
-    /* With lend(): ends a zero-copy operation early. Afterwards the pipe touches none of its
-     * memory. */
+    /*
+     * Required with zcopy_post(). Ends the operation early. Afterwards the pipe touches none of its
+     * memory.
+     */
     void (*zcopy_cancel)(struct hw_lane *lane, struct hw_zcopy *zcopy);
 };
 
@@ -241,8 +278,8 @@ struct hw_lane {
     bool standby;          /* a sibling that takes no new batches now; may change at any time */
     bool wanted; /* core sets it on the initiator: the pipe has work, or would if not on standby */
     /*
-     * The engine raises it, outside the pipe's operations, when both streams begin anew and empty.
-     * The initiator's does so only once the target's has.
+     * Counts the times that both streams began again empty. The engine increments it outside the
+     * pipe's operations, and on the initiator only after the target has.
      */
     uint32_t restarts;
     /* Optional. The likely cause of the last restart, for the error if restarts never end. */
@@ -259,11 +296,17 @@ struct hw_lane {
 };
 
 /*
- * Services of core, to be called from within an operation on the lane's connection. None of them
- * calls back into the engine. After a negative status they take hw_fail()'s message. A batch's
- * HAUL_ELOST gives the peer up for lost.
+ * Ends a batch that post() took. HAUL_OK means that all its bytes are in the destination memory.
+ * With any status, the batch must touch no memory any more on either side. An error takes
+ * hw_error() as its reason, and HAUL_ELOST marks the peer as lost. The caller holds the
+ * connection's lock. It does not call back into the engine.
  */
 void hw_batch_done(struct hw_batch *batch, int status);
+
+/*
+ * Ends a key_import() that returned HAUL_PENDING. An error takes hw_error() as its reason. The
+ * caller holds the connection's lock. It does not call back into the engine.
+ */
 void hw_key_done(struct hw_key *key, int status);
 
 #endif

@@ -31,10 +31,12 @@ struct hw_seg {
 };
 
 /*
- * Checked segments. All local regions share one memory type and device, and so do all remote ones.
- * A list has one entry of `segs` for each segment. A paged plan has one for each layer, which holds
- * the layer's bases and the block length. With `rows`, that is the bytes in all of a block's rows,
- * and each row is a segment.
+ * The segments of a transfer, checked against their regions. All local regions share one memory
+ * type and device, and so do all remote ones.
+ *
+ * For a list, `segs` has one entry for each segment. For a paged plan it has one for each layer,
+ * with the layer's base addresses and the block length. If there are `rows`, the block length is
+ * the sum of a block's rows, and each row is a segment.
  */
 struct hw_plan {
     struct hw_seg *segs;
@@ -53,8 +55,9 @@ struct hw_plan {
     uint32_t remote_count;
     const struct hw_rows *rows; /* NULL if each block is contiguous on both sides */
     /*
-     * With `rows`, for staging: each side alone, as the local side of a copy to a packed buffer.
-     * Rows that are adjacent on that side are one here, so there may be no dimension left.
+     * Set with `rows`, for staging. Each describes one side's rows as the local side of a copy to a
+     * packed buffer. Rows that are adjacent on that side are merged, so there may be no dimension
+     * left.
      */
     const struct hw_rows *local_rows;
     const struct hw_rows *remote_rows;
@@ -69,35 +72,38 @@ struct hw_cursor {
     uint64_t left;   /* bytes ahead of it */
 };
 
+/* Returns a cursor over the whole plan. */
 static inline struct hw_cursor hw_cursor_start(const struct hw_plan *plan)
 {
     return (struct hw_cursor){.plan = plan, .left = plan->bytes};
 }
 
-/* How many blocks, and how many layers, a range of a paged plan touches. */
+/* Returns how many blocks a range of a paged plan touches. */
 static inline uint64_t hw_cursor_blocks(const struct hw_cursor *at)
 {
     return (at->offset + at->left - 1) / at->plan->segs[0].length + 1;
 }
 
+/* Returns how many layers a range of a paged plan touches. */
 static inline uint64_t hw_cursor_layers(const struct hw_cursor *at)
 {
     return (at->page + hw_cursor_blocks(at) - 1) / at->plan->page_count + 1;
 }
 
+/* Returns true if a range of a paged plan begins and ends at the boundary of a layer. */
 static inline bool hw_cursor_has_whole_layers(const struct hw_cursor *at)
 {
     return !at->page && !at->offset &&
            at->left % (at->plan->page_count * at->plan->segs[0].length) == 0;
 }
 
-/* How many of these rows a range touches. */
+/* Returns how many rows a range touches. `rows` is one of the plan's three. */
 static inline uint64_t hw_cursor_rows(const struct hw_cursor *at, const struct hw_rows *rows)
 {
     return (at->offset % rows->length + at->left - 1) / rows->length + 1;
 }
 
-/* `count` segments like `first`, each one step further on both sides. */
+/* Evenly spaced rows: `count` segments of one length, each a step behind the one before. */
 struct hw_row_run {
     struct hw_seg first;
     uint64_t count;
@@ -106,8 +112,9 @@ struct hw_row_run {
 };
 
 /*
- * Yields whole rows along the last dimension, within both limits (> 0), or else part of one row.
- * `rows` is one of the plan's, and the range is not at its end.
+ * Returns the next run of whole rows along the last dimension, of at most `max_bytes` and
+ * `max_rows` (both > 0), and advances the cursor. If no whole row fits, the run is part of one.
+ * `rows` is one of the plan's three, and the cursor must not be at its end.
  */
 static inline struct hw_row_run hw_cursor_next_rows(struct hw_cursor *at,
                                                     const struct hw_rows *rows, uint64_t max_bytes,
@@ -150,7 +157,7 @@ static inline struct hw_row_run hw_cursor_next_rows(struct hw_cursor *at,
     return run;
 }
 
-/* The copy that a run stands for. */
+/* Returns the strided copy that moves a run to the remote side, or from it. */
 static inline struct hw_strided hw_row_run_copy(struct hw_row_run run, bool to_remote)
 {
     const struct hw_seg *seg = &run.first;
@@ -162,7 +169,10 @@ static inline struct hw_strided hw_row_run_copy(struct hw_row_run run, bool to_r
         {seg->local, seg->remote, seg->length}, run.count, run.local_step, run.remote_step};
 }
 
-/* How many pages from the cursor on are adjacent on both sides, as far as `want` bytes need. */
+/*
+ * Returns how many pages of `length` bytes from the cursor on are adjacent on both sides. It stops
+ * counting once they hold `want` bytes.
+ */
 static inline uint64_t hw_cursor_run(const struct hw_cursor *at, uint64_t length, uint64_t want)
 {
     const uint32_t *local = at->plan->local_pages + at->page;
@@ -176,7 +186,10 @@ static inline uint64_t hw_cursor_run(const struct hw_cursor *at, uint64_t length
     return run;
 }
 
-/* Yields the next segment, cut to at most `max` (> 0) bytes. False at the end of the range. */
+/*
+ * Stores the next segment, cut to at most `max` (> 0) bytes, and advances the cursor. Returns false
+ * at the end of the range.
+ */
 static inline bool hw_cursor_next(struct hw_cursor *at, uint64_t max, struct hw_seg *out)
 {
     const struct hw_plan *plan = at->plan;

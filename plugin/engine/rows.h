@@ -20,7 +20,7 @@ struct hw_rows {
     struct haul_dim dims[HAUL_MAX_DIMS];
 };
 
-/* The bytes in all rows of a block. 0 if there are none, or more than the limits allow. */
+/* Returns the bytes in all rows of a block, or 0 if there are none or they exceed the limits. */
 static inline uint64_t hw_rows_bytes(const struct hw_rows *rows)
 {
     uint64_t count = 1;
@@ -34,7 +34,10 @@ static inline uint64_t hw_rows_bytes(const struct hw_rows *rows)
     return bytes <= HW_MAX_BLOCK_LENGTH ? bytes : 0;
 }
 
-/* From a block's start to the end of its last row, on one side. False if that wraps around. */
+/*
+ * Stores the distance from a block's start to the end of its last row, on the local or the remote
+ * side. Returns false if that overflows.
+ */
 static inline bool hw_rows_span(const struct hw_rows *rows, bool remote, uint64_t *span)
 {
     *span = rows->length;

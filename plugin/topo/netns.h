@@ -6,8 +6,9 @@
 #include <stdint.h>
 
 /*
- * Whether our interface of that index has this IPv6 or IPv4-mapped address, or the MAC address from
- * which this link-local one was made. Index 0 stands for any. True if the kernel will not say.
+ * Returns true if the interface with that index has `address` in our namespace. The address is
+ * IPv6, IPv4-mapped, or a link-local one that was derived from the interface's MAC address. Index 0
+ * stands for any interface. It also returns true if the interfaces cannot be listed. Thread-safe.
  */
 bool hw_netns_has(unsigned interface, const uint8_t address[16]);
 

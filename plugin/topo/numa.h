@@ -4,9 +4,13 @@
 
 #include <stddef.h>
 
-/* Makes untouched pages of the page-aligned range prefer `node`. */
+/*
+ * Makes the untouched pages of a page-aligned range prefer NUMA node `node`. Thread-safe. Returns a
+ * status.
+ */
 int hw_numa_place(void *address, size_t length, int node);
-/* The node of the page at `address`, or -1 if that cannot be told. */
+
+/* Returns the NUMA node of the page at `address`, or -1 if it is unknown. Thread-safe. */
 int hw_numa_node_of(const void *address);
 
 #endif

@@ -1,4 +1,7 @@
-/* The machine's layout, from sysfs. `root` is where that is mounted: "/sys", but for tests. */
+/*
+ * The machine's layout, from sysfs. `root` is where sysfs is mounted: "/sys", except in tests. No
+ * function here keeps state or needs a lock.
+ */
 #ifndef HW_TOPO_H
 #define HW_TOPO_H
 
@@ -21,21 +24,40 @@ enum hw_distance {
     HW_DISTANCE_SYSTEM,   /* the link between NUMA nodes */
 };
 
-/* What sysfs does not say stays unknown. `address` is like "0000:1b:00.0", in either case. */
+/*
+ * Stores the place of the PCI device at `address`, such as "0000:1b:00.0" in upper or lower case.
+ * Fields that sysfs does not give are left as unknown.
+ */
 void hw_topo_find_pci(const char *root, const char *address, struct hw_place *place);
+
+/*
+ * Stores the place of the RDMA device `name`. Fields that sysfs does not give are left as unknown.
+ */
 void hw_topo_find_nic(const char *root, const char *name, struct hw_place *place);
-/* How many ports an RDMA device has; 1 if sysfs does not say. */
+
+/* Returns how many ports the RDMA device `name` has, or 1 if sysfs does not say. */
 unsigned hw_topo_port_count(const char *root, const char *name);
-/* The traffic class that the administrator has set for all of a RoCE port's traffic, or -1. */
+
+/* Returns the traffic class that the administrator has set for a whole RoCE port, or -1. */
 int hw_topo_port_class(const char *root, const char *name, unsigned port);
+
+/* Returns what traffic between two places has to cross. */
 enum hw_distance hw_topo_distance(const struct hw_place *a, const struct hw_place *b);
+
+/* Returns a static text that describes a distance to the user. */
 const char *hw_topo_distance_text(enum hw_distance distance);
-/* Whether both are known, and traffic between them must leave a root complex. */
+
+/* Returns true if both places are known, and traffic between them must leave a root complex. */
 bool hw_topo_is_far(const struct hw_place *a, const struct hw_place *b);
-/* Bit i is set if `places[i]` is among the nearest to `from`. At most 64 places. */
+
+/*
+ * Returns a mask with bit i set if `places[i]` is among the nearest to `from`. `count` is at most
+ * 64.
+ */
 uint64_t hw_topo_nearest(const struct hw_place *from, const struct hw_place *const *places,
                          unsigned count);
-/* False if sysfs lists no CPU for the node. */
+
+/* Stores the CPUs of a NUMA node. Returns false if sysfs lists none. */
 bool hw_topo_node_cpus(const char *root, int node, cpu_set_t *cpus);
 
 /* Reports each NUMA node with its CPUs and memory. */

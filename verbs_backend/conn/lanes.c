@@ -33,7 +33,10 @@ static void set_costs(struct hv_conn *conn, const struct hv_pair *first)
     staged->fixed_ns = ring->fixed_ns = software ? 30000 : 10000;
     staged->segment_ns = 15;
     staged->byte_ns = byte_ns + (software ? 0.5 : 0.1);
-    /* This makes it win just where a block's request takes longer than its bytes. */
+    /*
+     * With these costs gpu-ring wins exactly where a block's work request takes longer than its
+     * bytes.
+     */
     ring->segment_ns = 2;
     ring->byte_ns = byte_ns + (byte_ns < 0.09 ? byte_ns : 0.09);
 }

@@ -138,7 +138,7 @@ int hv_conn_message(struct hw_conn *core, const struct hw_msg *message)
     return HAUL_OK;
 }
 
-/* The keys that either end holds lack a rail that has become live since. */
+/* Has the connection replaced, since its keys do not cover a rail that has become live. */
 static void ask_for_new_conn(struct hv_conn *conn)
 {
     uint8_t buffer[1];
@@ -166,9 +166,9 @@ static void fail_without_pairs(struct hv_conn *conn, int status)
 }
 
 /*
- * When a stalled connection fails. Core takes our attempts to mend a rail pair for progress, so it
- * would never time out. Half of the timeout, since noticing a silent rail has taken up to a
- * quarter.
+ * Returns the time at which a stalled connection fails. Core counts our attempts to reconnect as
+ * progress, so its own timeout would never expire. This takes half of the timeout, since noticing a
+ * silent rail has already taken up to a quarter.
  */
 static int64_t give_up_time(const struct hv_conn *conn)
 {

@@ -38,14 +38,24 @@
 /* NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member */
 #define HV_MEMBER(function) __typeof__(function) *function;
 
+/* The library's functions. They are valid once hv_api_load() has succeeded. */
 struct hv_api {
     HV_FUNCTIONS(HV_MEMBER)
 };
 
 extern struct hv_api hv_api;
 
+/*
+ * Loads libibverbs and fills in hv_api, once for the process. Thread-safe. Returns HAUL_OK, or
+ * HAUL_ENOPATH if the library or a symbol is missing.
+ */
 int hv_api_load(void);
-/* What to append to the message when a call that pins memory failed with `error`. */
+
+/*
+ * Returns advice on RLIMIT_MEMLOCK to append to an error message, when a call that pins memory has
+ * failed with the errno `error`. The text is in `buffer`, or is "" if that limit cannot be the
+ * cause.
+ */
 const char *hv_memlock_hint(int error, char *buffer, size_t size);
 
 #endif

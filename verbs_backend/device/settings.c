@@ -1,6 +1,6 @@
 /*
- * Settings of the fabric. Where our own option is unset, what the site has told UCX holds for us
- * too, since both meet the same switches.
+ * Reads the fabric's settings, such as the GID index and the traffic class. Where our own option is
+ * unset, the matching UCX_* variable applies, since both libraries use the same switches.
  */
 #include <stdio.h>
 #include <stdlib.h>

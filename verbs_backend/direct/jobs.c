@@ -178,7 +178,10 @@ static void reroute(struct hv_job *job, const char *reason)
     hv_job_fail(job, HAUL_ENOPATH, reason);
 }
 
-/* Leaves the rails that have all of the job's regions. A region that none can reach ends it. */
+/*
+ * Narrows the job's rail sets to the rails that have all its regions registered. If no rail can
+ * reach a region, the job fails so that core takes another lane.
+ */
 static void narrow_sets(const struct hv_conn *conn, struct hv_job *job)
 {
     const struct hw_batch *batch = job->batch;

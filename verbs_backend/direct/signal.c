@@ -101,7 +101,10 @@ void hv_chain_signal(struct hv_chain *chain, struct hv_slice *slice)
         chain_immediate(chain, slice, slice->job->batch->signal);
 }
 
-/* One that is held leaves no trace, so that after a break it counts as never sent. */
+/*
+ * Applies a signal. Returns false if core cannot take it yet; nothing has changed then, so after a
+ * break it counts as never sent.
+ */
 static bool apply(struct hv_pair *pair, unsigned slot)
 {
     struct hv_signal_slots *slots = &pair->conn->signal_slots;

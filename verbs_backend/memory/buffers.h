@@ -1,7 +1,7 @@
 /*
- * The engine's pool of registered buffers, for the rings and staging buffers of all its
- * connections. Making one is slow, so the port monitor's thread does it, and frees those that
- * nobody has taken for a while.
+ * The engine's pool of registered buffers, for the rings and the GPU staging of all its
+ * connections. Registration is slow, so the port monitor's thread makes the buffers. It also frees
+ * those that have been unused for a while.
  */
 #ifndef HV_BUFFERS_H
 #define HV_BUFFERS_H
@@ -15,27 +15,41 @@ struct hv_buffer {
     atomic_int status; /* HAUL_PENDING while it is being made */
     char reason[HV_REASON_SIZE];
 
-    /* The pool's. */
+    /* The remaining fields are private to buffers.c. */
     int device; /* its GPU, or -1 */
     int node;
     struct hw_gpu_buffer *on_gpu;
     uint64_t asked;
     struct hw_conn *conn; /* NULL while it is free */
-    bool initiator;       /* whether that connection is */
+    bool initiator;       /* the role of that connection */
     int64_t freed_at;
     TAILQ_ENTRY(hv_buffer) entry;
 };
 
 /*
- * Takes a buffer, which wakes `conn` when its status is no longer pending. One in host memory may
- * be smaller than `size`. HAUL_ELIMIT says that the GPU's are all taken.
+ * Takes a buffer on GPU `device`, or in host memory if that is -1. A new one has the status
+ * HAUL_PENDING, and `conn` is woken once it is made. A host buffer may be smaller than `size`.
+ * Takes the engine's lock. Returns a status, which is HAUL_ELIMIT if all of the GPU's buffers are
+ * in use.
  */
 int hv_buffer_get(struct hw_conn *conn, int device, uint64_t size, struct hv_buffer **buffer);
-/* Gives it back, if there is one, and stores NULL. No NIC may touch it any more. */
+
+/*
+ * Returns `*buffer` to the pool, unless it is NULL, and stores NULL there. No NIC may touch the
+ * buffer any more. Takes the engine's lock.
+ */
 void hv_buffer_put(struct hv_engine *engine, struct hv_buffer **buffer);
-/* For the port monitor: makes and frees what is due. Returns when to call again, or INT64_MAX. */
+
+/*
+ * Makes the buffers that are pending, and frees those that have expired. Only the port monitor
+ * calls it. Takes the engine's lock. Returns the time of the next expiry, or INT64_MAX.
+ */
 int64_t hv_buffers_progress(struct hv_engine *engine);
-/* The port monitor has stopped, and all are free. */
+
+/*
+ * Frees all buffers. The port monitor has stopped, and no connection holds one. Takes the engine's
+ * lock.
+ */
 void hv_buffers_free(struct hv_engine *engine);
 
 #endif

@@ -68,7 +68,10 @@ static unsigned flags_of(const struct hv_mem *mem)
     return device >= 0 && hw_gpu_rdma_needs_flush(device) ? HV_KEY_NEEDS_FLUSH : flags;
 }
 
-/* With the engine's `device_lock`. A rail that refuses costs only itself. */
+/*
+ * Registers the region with the live rails and adds it to the engine's list. It succeeds if any
+ * rail takes it. The caller holds the engine's `device_lock`.
+ */
 static int pin_and_list(struct hv_mem *mem)
 {
     struct hv_engine *engine = mem->engine;

@@ -52,16 +52,14 @@ void hv_pair_back_off(struct hv_pair *pair)
     pair->conn->plan_at = 0;
 }
 
-/*
- * These two write what has arrived here, for hv_signal_slots_recover() and hv_pipe_recover() at the
- * peer.
- */
+/* Writes which signals were applied here, for hv_signal_slots_recover() at the peer. */
 static void put_slots(struct hw_writer *out, const struct hv_signal_slots *slots)
 {
     hw_put(out, slots->handled, sizeof(slots->handled));
     hw_put(out, slots->errors, HV_SIGNAL_SLOTS);
 }
 
+/* Writes which chunks have arrived here, for hv_pipe_recover() at the peer. */
 static void put_pipe(struct hw_writer *out, const struct hv_pipe *pipe)
 {
     hw_put_int(out, pipe->in.next, 4);
@@ -83,8 +81,9 @@ static void send_stopped(struct hv_pair *pair)
 }
 
 /*
- * Warns only of one that should come up and does not. One that breaks and comes straight back, as
- * for a revoked key, is no news, and neither is a guess that fails.
+ * Warns only of a rail pair that was expected to work and does not come up. One that breaks and
+ * reconnects at once, as after a revoked key, is not worth a warning, and neither is a first try
+ * between two unlikely rails.
  */
 static void log_break(struct hv_pair *pair)
 {

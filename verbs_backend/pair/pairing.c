@@ -1,7 +1,8 @@
 /*
- * The initiator's choice of rails to pair. A connection starts with one rail pair. Work says what
- * it could use, and more are added for it: another when one fails or is slow to come up, a nearer
- * one, and under load one for each near rail, with several queue pairs.
+ * Chooses which rails the initiator pairs with which of the peer's. A connection starts with one
+ * rail pair. Each kind of work leaves a demand that says which rails could carry it, and rail pairs
+ * are added to meet it: another when one fails or is slow to come up, a nearer one, and under load
+ * several queue pairs on each near rail.
  */
 #include "verbs_backend/conn/conn.h"
 
@@ -11,7 +12,7 @@
 /* What the present rail pairs do for one demand. */
 struct coverage {
     int up;     /* the best rank of one that is up, or -1 */
-    int coming; /* the same, of those that are being connected and have not failed */
+    int coming; /* the best rank of one that is connecting and has not failed, or -1 */
 };
 
 /* How many rail pairs each rail is an end of. */
@@ -52,7 +53,7 @@ static int rank_of(const struct hv_pair *pair, const struct hv_rail_sets *sets)
     return pair && !pair->declined ? hv_rank(sets, pair->rail->index, pair->remote) : -1;
 }
 
-/* Whether it works, has worked, or may yet. */
+/* Whether the rail pair has ever been up, or has not failed yet. */
 static bool may_work(const struct hv_pair *pair)
 {
     return pair->proven || !pair->failed;
@@ -251,7 +252,10 @@ static void serve(struct hv_conn *conn, struct hv_demand *demand)
         widen(conn, sets, coverage.up);
 }
 
-/* One that never worked is tried again only while one of its rails has no other use. */
+/*
+ * Decides which broken rail pairs to retry. One that never worked is retried only while one of its
+ * two rails has no working pair.
+ */
 static void choose_retries(struct hv_conn *conn)
 {
     uint32_t locals = 0;

@@ -9,7 +9,8 @@
 #define SMALL (64 * HW_KIB)
 
 /*
- * One late completion may only mean that nobody polled, so it takes two to slow a rail pair down.
+ * A single late completion may only mean that nobody polled, so this averages the faster of the
+ * last two.
  */
 void hv_pair_measure(struct hv_pair *pair, const struct hv_post *post)
 {
@@ -44,7 +45,7 @@ static double time_for(const struct hv_pair *pair, uint64_t bytes)
     return (double)(pair->traffic.load + hv_load(bytes)) * pair->mean_load_ns;
 }
 
-/* After a choice: gives the slower rail pairs another chance. */
+/* Gives the slower rail pairs that were not chosen a chance to be chosen later. */
 static void passed_over(struct hv_conn *conn, const struct hv_rail_sets *sets,
                         const struct hv_pair *chosen)
 {

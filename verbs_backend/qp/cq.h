@@ -1,7 +1,7 @@
 /*
- * A completion queue that the queue pairs of several connections share. Each has a CQ slot, and the
- * queue has room for all that its CQ slots can complete. Whoever polls it sorts the entries into
- * the CQ slots' inboxes, and wakes the connections that sleep.
+ * A completion queue (CQ) that the queue pairs of several connections share. Each queue pair has a
+ * CQ slot, and the CQ has room for everything that its slots can complete. Whichever thread polls
+ * the CQ sorts the completions into the slots' inboxes, and wakes the connections that sleep.
  */
 #ifndef HV_CQ_H
 #define HV_CQ_H
@@ -17,7 +17,7 @@
 
 enum hv_request_kind { HV_ID_CONTROL, HV_ID_WRITE, HV_ID_OTHER, HV_ID_RECEIVE };
 
-/* A work request's id. It leads a completion to its CQ slot, and a failure to its cause. */
+/* The wr_id of a work request. It names the CQ slot, and for a failure the regions involved. */
 union hv_id {
     uint64_t word;
     struct {
@@ -25,7 +25,7 @@ union hv_id {
         uint64_t kind : 2;
         uint64_t post : 8;    /* its entry in the rail pair's `posts` */
         uint64_t local : 24;  /* one more than its region's index in the plan, or 0 */
-        uint64_t remote : 24; /* the same */
+        uint64_t remote : 24; /* likewise, for the remote region */
     };
 };
 
@@ -35,6 +35,7 @@ struct hv_completion {
     uint32_t value;  /* the immediate data; for a failure, the vendor's code */
 };
 
+/* The completions of one queue pair that have been polled and not yet handled. */
 struct hv_inbox {
     struct hw_conn *sleeper; /* to wake when something arrives */
     unsigned first;
@@ -42,20 +43,43 @@ struct hv_inbox {
     struct hv_completion entries[HV_CQ_SLOT_ENTRIES];
 };
 
-/* These two are slow. A CQ slot is left once its queue pair is destroyed. */
+/*
+ * Takes a free CQ slot for a new queue pair and records it in `queues`. It may create a CQ, which
+ * is slow. Takes the rail's lock. Returns a status.
+ */
 int hv_cq_slot_get(struct hv_rail *rail, struct hv_queues *queues);
+
+/*
+ * Frees the CQ slot of a queue pair that has been destroyed. The last slot destroys the CQ, which
+ * is slow. Takes the CQ's lock, and then the rail's.
+ */
 void hv_cq_slot_put(struct hv_rail *rail, struct hv_queues *queues);
+
+/* Returns the CQ in which `queues` has its slot. Needs no lock. */
 struct ibv_cq *hv_cq_of(const struct hv_queues *queues);
-/* From now on its completions go there; with NULL they are dropped. */
+
+/*
+ * Directs the slot's completions to `inbox` from now on, or drops them if that is NULL. Takes the
+ * CQ's lock.
+ */
 void hv_cq_slot_set_inbox(const struct hv_queues *queues, struct hv_inbox *inbox);
-/* Takes at most `most` of the CQ slot's completions. Returns how many, or -1. */
+
+/*
+ * Stores up to `most` of the slot's completions in `out`. Takes the CQ's lock. Returns how many, or
+ * -1 if the CQ has failed.
+ */
 int hv_cq_slot_poll(const struct hv_queues *queues, struct hv_completion *out, unsigned most);
-/* Has the CQ slot's next completion wake `conn`. Poll once more afterwards. */
+
+/*
+ * Has the slot's next completion wake `conn`. Poll once more afterwards, since an earlier one
+ * raises no event. Takes the CQ's lock. Returns a status.
+ */
 int hv_cq_slot_arm(const struct hv_queues *queues, struct hw_conn *conn);
 
 /*
- * Takes a completion event, and polls the queues that would raise none for their sleepers. With
- * `arm` it arms those first. True if there was anything.
+ * Polls each of the rail's CQs that has sleeping connections and is not armed, and so wakes them.
+ * With `arm` it arms those CQs first; without, it first reads one event from the completion
+ * channel. Takes the rail's lock and the CQs'. Returns true if there was an event or a completion.
  */
 bool hv_rail_dispatch(struct hv_rail *rail, bool arm);
 

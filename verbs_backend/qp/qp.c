@@ -1,4 +1,4 @@
-/* Makes a queue pair, joins it to the peer's, and destroys it. */
+/* Creates a queue pair, connects it to the peer's, and destroys it. */
 #include "verbs_backend/qp/qp.h"
 
 #include <stdlib.h>
@@ -129,8 +129,8 @@ int hv_qp_connect(struct hv_qp *qp)
         .min_rnr_timer = 12,
     };
     /*
-     * Few retries are enough for a busy receiver: the windows of signals and chunks are smaller
-     * than its receive queue, which so never runs dry.
+     * Few RNR retries are enough: fewer signals and chunks are in flight than the receive queue
+     * holds, so it never runs empty.
      */
     struct ibv_qp_attr send = {
         .qp_state = IBV_QPS_RTS,

@@ -1,4 +1,4 @@
-/* Borrows, uses and gives back the slots of a staging buffer in GPU memory. */
+/* Acquires, uses and releases the slots of a staging buffer in GPU memory. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -12,7 +12,10 @@
 #define WAIT_LIMIT (250 * HW_MS)
 #define REFUSED_FOR HW_SECOND
 
-/* Core then sends the transfers another way. A shortage passes; a NIC that cannot do it stays. */
+/*
+ * Refuses the lane, so that core picks another: for a second after a shortage of buffers, and for
+ * good after any other failure.
+ */
 static int refuse(struct hv_conn *conn, int status)
 {
     struct hv_gpu_staging *staging = &conn->gpu_staging;
@@ -93,7 +96,10 @@ static int acquire(struct hv_conn *conn, unsigned index, int device, int peer_de
     return HAUL_PENDING;
 }
 
-/* The request that core has in hand came after the slot's bytes were placed. */
+/*
+ * The initiator sends a request only after the slot's bytes have been placed, so a flush is all
+ * that is left to do.
+ */
 static int get_at_target(struct hv_staging_slot *slot, int device, uint64_t *address)
 {
     if (slot->state != HV_SLOT_HELD || slot->buffer->device != device)

@@ -1,8 +1,8 @@
 /*
- * The staging buffer of the lane "gpu-ring". For each of core's slots, both ends acquire a buffer
- * in GPU memory from their engines. Core's kernels gather into one and scatter out of the other,
- * and the initiator moves the bytes between them as one large write or read. The buffers go back
- * soon after their last use.
+ * The staging buffer of the lane "gpu-ring". For each slot, both ends take a buffer in GPU memory
+ * from their engine's pool. Core's kernels gather into one and scatter out of the other, and the
+ * initiator moves the bytes between them with one large RDMA write or read. The buffers return to
+ * the pools soon after their last use.
  */
 #ifndef HV_GPU_STAGING_H
 #define HV_GPU_STAGING_H
@@ -18,11 +18,11 @@ struct hv_staging_slot {
     enum hv_staging_state state; /* HV_SLOT_OWN: this end has a buffer, or is getting one */
     struct hv_buffer *buffer;
 
-    /* The rest is the initiator's. */
+    /* Only the initiator uses the remaining fields. */
     struct hv_conn *conn;
     int device;
     bool in_use;
-    int64_t since; /* when it began or ceased to be */
+    int64_t since; /* when `in_use` last changed */
     int64_t retry_at;
 
     /* The move between the two buffers, as a batch of one segment. */
@@ -35,7 +35,7 @@ struct hv_staging_slot {
     struct hw_plan plan;
     struct hw_batch batch;
     bool carrying;
-    int carried; /* its status */
+    int carried; /* the status of that move */
 };
 
 struct hv_gpu_staging {
@@ -45,13 +45,32 @@ struct hv_gpu_staging {
     char why[2 * HV_REASON_SIZE];
 };
 
+/* The staging operations of the lane "gpu-ring". */
 extern const struct hw_staging_ops hv_staging_ops;
 
-/* Answers and gives back what is due. True if it did. */
+/*
+ * Releases the initiator's buffers that have gone unused, and grants the target's that have been
+ * made. It also lifts a temporary refusal of the lane. The caller holds the connection's lock.
+ * Returns true if it released or granted any.
+ */
 bool hv_gpu_staging_progress(struct hv_conn *conn);
-/* When it next has something to do by itself, or INT64_MAX. */
+
+/*
+ * Returns the time at which hv_gpu_staging_progress() or a waiting get() must next run, or
+ * INT64_MAX. The caller holds the connection's lock.
+ */
 int64_t hv_gpu_staging_due(const struct hv_conn *conn);
+
+/*
+ * Handles HV_STAGING_ASK, HV_STAGING_GRANT or HV_STAGING_DROP. The caller holds the connection's
+ * lock. Returns a status, which is HAUL_EIO for a malformed message.
+ */
 int hv_gpu_staging_message(struct hv_conn *conn, enum hv_message type, struct hw_reader *in);
+
+/*
+ * Returns all of a closed connection's staging buffers to the pool. The caller holds the
+ * connection's lock.
+ */
 void hv_gpu_staging_free(struct hv_conn *conn);
 
 #endif

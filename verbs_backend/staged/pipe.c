@@ -153,7 +153,7 @@ static void consume(struct hw_lane *lane, size_t length)
     }
 }
 
-/* The target has much to send, and can make no rail pairs for it. */
+/* Adds rail pairs for the target, which is sending full chunks and cannot add any itself. */
 static void widen_for_peer(const struct hv_pipe *pipe)
 {
     struct hv_conn *conn = pipe->conn;
@@ -199,10 +199,6 @@ void hv_credit_arrived(struct hv_pipe *pipe, uint32_t value)
     hw_conn_moved(pipe->conn->core);
 }
 
-/*
- * Marks the chunks that were lost with a rail pair to be sent again. The peer has said which it
- * has, and no more can reach it that way.
- */
 void hv_pipe_recover(struct hv_pipe *pipe, struct hv_pair *pair, struct hw_reader *in)
 {
     struct hv_sender *out = &pipe->out;

@@ -1,7 +1,8 @@
 /*
- * A pipe. Each direction has a ring at the sender and one at the receiver, both set up on first
- * use. Numbered chunks are written from one to the same place in the other, over any rail pair, and
- * the receiver puts them back in order. A chunk stays in the sender's ring until it has been read.
+ * A pipe over RDMA writes. Each direction has a ring at the sender and one at the receiver, both
+ * set up on first use. The sender writes numbered chunks from its ring to the same offset in the
+ * receiver's, over any rail pair, and the receiver reads them in order. A chunk stays in the
+ * sender's ring until a credit says that it has been read, so that it can be sent again.
  */
 #ifndef HV_PIPE_H
 #define HV_PIPE_H
@@ -57,21 +58,67 @@ struct hv_pipe {
     } in;
 };
 
+/* The operations of both pipes. */
 extern const struct hw_pipe_ops hv_pipe_ops;
 
-/* pipe.c */
-/* Sends what had to wait. True if it did. */
+/* ---- pipe.c ---- */
+
+/*
+ * Goes on with setting up the rings, and sends the credits and chunks that had to wait. The caller
+ * holds the connection's lock. Returns true if it did any work.
+ */
 bool hv_pipe_progress(struct hv_pipe *pipe);
+
+/*
+ * Records the chunk that the immediate data `value` announces. A malformed one fails the
+ * connection. The caller holds the connection's lock.
+ */
 void hv_chunk_arrived(struct hv_pipe *pipe, uint32_t value);
+
+/*
+ * Frees the room of all chunks before number `value`, which the peer has read. The caller holds the
+ * connection's lock.
+ */
 void hv_credit_arrived(struct hv_pipe *pipe, uint32_t value);
+
+/*
+ * Reads from the peer's HV_STOPPED which chunks it has, and queues those that were lost with `pair`
+ * to be sent again. The caller holds the connection's lock.
+ */
 void hv_pipe_recover(struct hv_pipe *pipe, struct hv_pair *pair, struct hw_reader *in);
 
-/* pipe_setup.c */
-/* These two are false until the engine has a buffer for the ring. */
+/* ---- pipe_setup.c ---- */
+
+/*
+ * Takes a buffer for the sender's ring, and asks the peer for a matching one. The caller holds the
+ * connection's lock. Returns false while the buffer is being made, or if that has failed the
+ * connection.
+ */
 bool hv_ring_ask(struct hv_pipe *pipe);
+
+/*
+ * Takes a buffer for the ring that the peer has asked for, and sends its address and keys. The
+ * caller holds the connection's lock. Returns false while the buffer is being made, or if that has
+ * failed the connection.
+ */
 bool hv_ring_grant(struct hv_pipe *pipe);
+
+/*
+ * Proposes to the peer that both free the rings of our outgoing stream, unless a chunk is still in
+ * flight. The caller holds the connection's lock.
+ */
 void hv_ring_idle(struct hv_pipe *pipe);
+
+/*
+ * Handles a message from HV_RING_ASK to HV_RING_ANSWER. The caller holds the connection's lock.
+ * Returns a status, which is HAUL_EIO for a malformed message.
+ */
 int hv_ring_message(struct hv_pipe *pipe, enum hv_message type, struct hw_reader *in);
+
+/*
+ * Returns both rings of a closed connection's pipe to the pool. The caller holds the connection's
+ * lock.
+ */
 void hv_rings_free(struct hv_pipe *pipe);
 
 #endif
