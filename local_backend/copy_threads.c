@@ -7,7 +7,7 @@
 #include "plugin/base/sys.h"
 #include "plugin/engine/cut.h"
 
-/* These and the job's owner make eight, which use up the memory bandwidth of most CPU sockets. */
+/* With the job's owner that makes eight, which use up the memory bandwidth of most CPU sockets. */
 #define MAX_AUTO_THREADS 7
 /* An idle thread polls this long before it sleeps, which bridges the gap between two batches. */
 #define SPIN_NS (50 * HW_US)

@@ -20,7 +20,7 @@ struct local_job {
     struct hw_conn *conn; /* is woken when a thread ends the last slice */
     uint64_t slice_bytes;
     uint64_t slice_segments;
-    struct hw_cursor rest; /* from here on: under the threads' lock once it is submitted */
+    struct hw_cursor rest; /* this and the fields below: under the threads' lock once submitted */
     unsigned running;      /* slices that are being copied */
     int status;            /* the first failure */
     char error[256];
@@ -32,22 +32,49 @@ struct local_threads {
     struct hw_workqueue queue;
 };
 
-/* A negative `size` follows the CPU count. */
+/*
+ * Sets up a pool of at most `size` threads, none of which starts yet. A negative `size` follows the
+ * CPU count.
+ */
 void local_threads_init(struct local_threads *threads, int size);
+
+/* Stops the threads and waits for them. No job may be left. */
 void local_threads_destroy(struct local_threads *threads);
 
-/* Takes the next slice off job->rest. */
+/*
+ * Returns the next slice, and takes it off `job->rest`. Once the job is submitted, the caller holds
+ * the threads' lock.
+ */
 struct hw_cursor local_job_cut(struct local_job *job);
 
-/* Hands a job over, and wakes up to `helpers` threads. `job->rest` must not be empty. */
+/*
+ * Queues a job, whose `rest` must not be empty, and wakes up to `helpers` threads. Takes the
+ * threads' lock.
+ */
 void local_threads_submit(struct local_threads *threads, struct local_job *job, unsigned helpers);
-/* Copies one slice on the calling thread. False if none was left. */
+
+/*
+ * Copies one slice of the job on the calling thread. Takes the threads' lock. Returns false if none
+ * was left.
+ */
 bool local_threads_help(struct local_threads *threads, struct local_job *job);
-/* Drops the slices that have not started; if there were any, the job ends with HAUL_ECANCELED. */
+
+/*
+ * Drops the slices that have not started. If there were any, the job ends with HAUL_ECANCELED.
+ * Takes the threads' lock.
+ */
 void local_threads_cancel(struct local_threads *threads, struct local_job *job);
-/* HAUL_PENDING while a slice is left or runs. After any other status no thread touches the job. */
+
+/*
+ * Returns HAUL_PENDING while a slice is left or running, and then the job's status. After that no
+ * thread touches the job. Takes the threads' lock.
+ */
 int local_threads_status(struct local_threads *threads, struct local_job *job);
-/* Whether all that is left of the job runs on the threads, which will wake its connection. */
+
+/*
+ * Returns true if all remaining slices are running on the threads, which will wake the job's
+ * connection. Takes the threads' lock.
+ */
 bool local_threads_waiting(struct local_threads *threads, struct local_job *job);
 
 #endif

@@ -278,8 +278,8 @@ struct hw_lane {
     bool standby;          /* a sibling that takes no new batches now; may change at any time */
     bool wanted; /* core sets it on the initiator: the pipe has work, or would if not on standby */
     /*
-     * Counts the times that both streams began again empty. The engine increments it outside the
-     * pipe's operations, and on the initiator only after the target has.
+     * The engine raises it, outside the pipe's operations, when both streams begin anew and empty.
+     * The initiator's does so only once the target's has.
      */
     uint32_t restarts;
     /* Optional. The likely cause of the last restart, for the error if restarts never end. */

@@ -5,10 +5,18 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-/* Whether a profiler is attached. Never, in a build without the CUDA toolkit's NVTX header. */
+/*
+ * Returns true if a profiler is attached. It is always false in a build without the CUDA toolkit's
+ * NVTX header. Thread-safe.
+ */
 bool hw_nvtx_enabled(void);
-/* Only if they are wanted. Any thread may end the range, unless the result is 0. */
+
+/*
+ * Starts a range named `text`, and returns its id. Call it only if hw_nvtx_enabled(). Thread-safe.
+ */
 uint64_t hw_nvtx_range_begin(const char *text);
+
+/* Ends the range with that id, which must not be 0. Any thread may call it. */
 void hw_nvtx_range_end(uint64_t range);
 
 #endif

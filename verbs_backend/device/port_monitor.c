@@ -1,7 +1,7 @@
 /*
- * The port monitor is the engine's thread for what is slow and belongs to no queue pair. It watches
- * the ports, makes inactive rails live, reopens a device that has failed, and maintains the
- * buffers.
+ * The port monitor is the engine's thread for slow work that belongs to no queue pair. It watches
+ * the ports, makes inactive rails live, reopens a device that has failed, and makes and frees the
+ * pooled buffers.
  */
 #include <poll.h>
 #include <stdio.h>

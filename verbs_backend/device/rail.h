@@ -21,10 +21,13 @@
 #define HV_MIN_MESSAGE (512 * HW_KIB) /* a port must carry messages this long */
 #define HV_REASON_SIZE 256
 #define HV_SOFTWARE_VENDOR 0xffffff /* what Soft-RoCE reports */
-/* From this many queue pairs on, an agent makes only those without which a transfer suffers. */
+/* From this many queue pairs on, an agent creates only those that a transfer cannot do without. */
 #define HV_QP_SOFT_LIMIT 1024
 
-/* The best first. The values are on the wire. InfiniBand's GIDs count as link-local. */
+/*
+ * The kinds of GID, in order of preference. The values are on the wire. InfiniBand's GIDs count as
+ * link-local.
+ */
 enum hv_family { HV_IPV4, HV_IPV6, HV_LINK_LOCAL, HV_FAMILIES };
 
 /* How a port is reached. */
@@ -52,7 +55,7 @@ enum hv_counter {
     HV_COUNTERS
 };
 
-/* A queue pair, with its CQ slot at a completion queue. */
+/* A queue pair, and its slot in a shared completion queue (see qp/cq.h). */
 struct hv_queues {
     struct ibv_qp *qp;
     struct hv_cq *cq;
@@ -77,7 +80,8 @@ struct hv_rail {
     char name[IBV_SYSFS_NAME_MAX + 8];
     struct hw_place place;
 
-    /* These stay as they are while the rail has a queue pair, and under the engine's `device_lock`.
+    /*
+     * The open device. It does not change while the rail has a queue pair, or under `device_lock`.
      */
     struct ibv_context *context;
     struct ibv_pd *pd;
@@ -98,12 +102,12 @@ struct hv_rail {
     pthread_mutex_t spares_lock; /* held over slow calls; spares.c explains the rest */
     struct hv_queues spares[HV_MAX_GROUP];
     unsigned spare_count;
-    unsigned group; /* how many spares were made last time */
+    unsigned group; /* how many spare queue pairs the last refill created */
 
     _Alignas(HW_CACHE_LINE) _Atomic uint64_t counters[HV_COUNTERS];
 };
 
-/* A value from one of our options, or from what the site told UCX. -1 stands for auto. */
+/* A setting from one of our options or a UCX_* variable, and which one. -1 stands for auto. */
 struct hv_setting {
     int value;
     char source[48];
@@ -128,9 +132,15 @@ struct hv_engine {
     atomic_uint activations; /* how often a rail has become live since the start */
     atomic_bool has_partial; /* some memory lacks a live rail, or has failed in use */
     _Atomic uint32_t
-        preferred_rails; /* the rails near the latest GPU region, else the largest region */
+        /*
+         * The rails to try first: those near the latest GPU region, else near the largest region.
+         */
+        preferred_rails;
 
-    /* Shared while a device is called, except for a queue pair; exclusive to open or close it. */
+    /*
+     * Held shared while memory is registered or a port is described, and exclusively while a rail's
+     * device is opened or closed or the rail becomes live. Calls on queue pairs do not take it.
+     */
     pthread_rwlock_t device_lock;
     pthread_mutex_t lock; /* for this group */
     LIST_HEAD(, hv_mem) mems;
@@ -144,63 +154,127 @@ struct hv_engine {
     atomic_bool stopping;
 };
 
+/* Adds `amount` to one of the rail's metrics. Thread-safe. */
 static inline void hv_count(struct hv_rail *rail, enum hv_counter counter, uint64_t amount)
 {
     atomic_fetch_add_explicit(&rail->counters[counter], amount, memory_order_relaxed);
 }
 
+/* Returns true if bit `index` of a set of rails, or another mask, is set. */
 static inline bool hv_has(uint32_t set, unsigned index)
 {
     return set >> index & 1;
 }
 
+/* Returns true if the agent has reached HV_QP_SOFT_LIMIT. Thread-safe. */
 static inline bool hv_has_many_qps(const struct hv_engine *engine)
 {
     return atomic_load_explicit(&engine->qp_count, memory_order_relaxed) >= HV_QP_SOFT_LIMIT;
 }
 
-/* settings.c */
+/* ---- settings.c ---- */
+
+/*
+ * Reads the GID index, traffic class, service level and partition key from the options, or else
+ * from UCX's variables. Called once, while the engine opens.
+ */
 void hv_settings_read(struct hv_engine *engine);
-/* UCX's list of devices, or NULL. */
+
+/* Returns the value of UCX_NET_DEVICES, or NULL. */
 const char *hv_ucx_net_devices(void);
+
+/*
+ * Returns the traffic class for a rail: the configured one, else on RoCE the port's global class or
+ * UCX's default, else 0. Needs no lock.
+ */
 struct hv_setting hv_traffic_class(const struct hv_rail *rail, bool ethernet);
 
-/* address.c */
-/* Reads the port's state and chooses its GIDs. It also updates `rail->seen`. */
+/* ---- address.c ---- */
+
+/*
+ * Reads the port's state from the device and chooses its GIDs. Stores them in `*port` and in
+ * `rail->seen`. Takes the rail's lock. Returns a status.
+ */
 int hv_rail_query(struct hv_rail *rail, struct hv_port *port);
+
+/* Returns the port as hv_rail_query() last read it. Takes the rail's lock. */
 struct hv_port hv_rail_seen(struct hv_rail *rail);
-/* Chooses the partition key, and finds its place in the port's table. */
+
+/*
+ * Chooses the partition key, and stores it with its index in the port's table. Needs no lock.
+ * Returns HAUL_OK, or HAUL_ENOPATH if the port has no key that fits.
+ */
 int hv_rail_pkey(const struct hv_rail *rail, const struct hv_port *port, uint16_t *index,
                  uint16_t *pkey);
+
+/* Returns a port's speed in Gbit/s. */
 double hv_port_gbit(const struct ibv_port_attr *attr);
+
+/* Encodes a port's link layer and GIDs for the peer. */
 void hv_address_put(struct hw_writer *out, const struct hv_address *address);
+
+/* Decodes what hv_address_put() wrote. The caller checks `in->bad`. */
 void hv_address_get(struct hw_reader *in, struct hv_address *address);
-/* The best family that both have, or -1. */
+
+/* Returns the preferred hv_family in which both ports have a GID, or -1. */
 int hv_address_family(const struct hv_address *a, const struct hv_address *b);
-/* How many of the 128 leading bits their GIDs of that family share. */
+
+/* Returns how many leading bits, up to 128, the two ports' GIDs of that family share. */
 unsigned hv_address_prefix(const struct hv_address *a, const struct hv_address *b, int family);
 
-/* rail.c */
-/* Opens the rail's device, which leaves the rail inactive. */
+/* ---- rail.c ---- */
+
+/*
+ * Opens the rail's device, with a protection domain and a completion channel, and leaves the rail
+ * inactive. The engine is still opening, or the caller holds `device_lock` exclusively. Returns a
+ * status.
+ */
 int hv_rail_open(struct hv_rail *rail, struct ibv_device *device);
+
+/*
+ * Closes whatever hv_rail_open() opened. The rail has no queue pair and no registered memory. The
+ * engine is opening or closing, or the caller holds `device_lock` exclusively.
+ */
 void hv_rail_close(struct hv_rail *rail);
-/* Fails, and notes the reason, if the port as it was last seen should stay inactive. */
+
+/*
+ * Checks whether the port, as last seen, is fit for use beside a NIC of `fastest_gbit`. Takes the
+ * rail's lock. Returns HAUL_OK, or an error whose reason it also stores in `rail->unused`.
+ */
 int hv_rail_check(struct hv_rail *rail, double fastest_gbit);
+
+/* Returns the set of rails that are live. Needs no lock. */
 uint32_t hv_rails_live(const struct hv_engine *engine);
-/* Those of the rails in `among` that are nearest to `place`. */
+
+/* Returns the subset of the rails in `among` that is nearest to `place`. Needs no lock. */
 uint32_t hv_rails_near(const struct hv_engine *engine, const struct hw_place *place,
                        uint32_t among);
 
-/* discover.c */
+/* ---- discover.c ---- */
+
+/*
+ * Finds the machine's RDMA ports, and opens a rail for each that the options choose. Called once,
+ * while the engine opens. Returns a status, which is HAUL_ENOPATH if none can ever be used.
+ */
 int hv_rails_open(struct hv_engine *engine);
+
+/* Closes and frees all rails. The port monitor must not be running. */
 void hv_rails_close(struct hv_engine *engine);
 
-/* port_monitor.c */
+/* ---- port_monitor.c ---- */
+
+/* Starts the port monitor's thread, once the rails are open. Returns a status. */
 int hv_port_monitor_start(struct hv_engine *engine);
+
+/* Stops the port monitor's thread, and waits for it. The caller holds no lock. */
 void hv_port_monitor_stop(struct hv_engine *engine);
 
-/* report.c */
+/* ---- report.c ---- */
+
+/* Implements describe(): reports each rail's state and settings. Takes `device_lock` shared. */
 void hv_describe(struct hw_engine *core, const struct hw_facts *facts);
+
+/* Implements metrics(): reports each rail's counters. Needs no lock. */
 void hv_metrics(struct hw_engine *core, hw_metric_fn fn, void *arg);
 
 #endif

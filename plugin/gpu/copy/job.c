@@ -1,7 +1,7 @@
 /*
- * A batch becomes a descriptor: a list of its blocks on the GPU that one launch carries out. A
- * repost is only that launch. The first post of a long list builds it in slices, and launches each
- * slice at once.
+ * Turns a batch into a descriptor: a list of its blocks in GPU memory, which one kernel launch
+ * copies. A repost needs only that launch. The first post of a long list builds the descriptor in
+ * slices, and launches each slice at once.
  */
 #include "plugin/gpu/copy/job.h"
 
@@ -196,7 +196,9 @@ static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
     return status ? status : launch(job, &job->desc->copy);
 }
 
-/* Whether the batch has other whole layers than that descriptor, and so can use its page numbers.
+/*
+ * Whether the batch is other whole layers of the plan that `desc` was built for. It can then reuse
+ * the page numbers on the GPU.
  */
 static bool has_other_layers(const struct hw_gpu_job *job, const struct hw_gpu_desc *desc)
 {

@@ -1,7 +1,7 @@
 /*
- * The default budget for each link. The figures for PCIe were measured on an H100 and an H200,
- * beside matrix products. With less in flight a copy slows down there, and with more the products
- * do: stores that wait for the link hold up those of other kernels.
+ * The default SM budget for each direction. The figures for PCIe were measured on an H100 and an
+ * H200, beside matrix multiplications. With fewer bytes in flight the copy slows down, and with
+ * more the multiplications do: stores that wait for PCIe hold up those of other kernels.
  */
 #include "plugin/gpu/copy/launch_config.h"
 
@@ -9,7 +9,7 @@
 
 /* From this length on, copy engines fill a link, and the CPU keeps up with feeding them. */
 #define ENGINE_BLOCK (32 * HW_KIB)
-/* And from this one on, they also fill PCIe both ways at once, or the far faster NVLink. */
+/* From this length on, they also fill PCIe in both directions at once, or the far faster NVLink. */
 #define LARGE_ENGINE_BLOCK HW_MIB
 /* An SM moves about 50 GB/s within a GPU and, by an estimate, half of that over NVLink. */
 #define WIDE_BLOCKS 16

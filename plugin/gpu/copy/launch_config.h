@@ -8,10 +8,13 @@
 struct hw_gpu_copy_attrs {
     enum hw_gpu_direction direction;
     uint32_t sm_budget;
-    uint64_t block_length; /* the mean */
+    uint64_t block_length; /* the mean length of its blocks */
     bool staged;
     bool urgent;
-    /* It runs for another process, which a kernel would keep off a shared GPU for as long. */
+    /*
+     * The copy serves another process. While a kernel runs, that process cannot use a GPU that the
+     * two share.
+     */
     bool for_peer;
 };
 
@@ -24,7 +27,10 @@ struct hw_gpu_launch_config {
     bool engines;     /* the driver's copies are the better choice, or the only one */
 };
 
-/* In a scope. */
+/*
+ * Returns the stream and the number of thread blocks for a copy, and whether copy engines should do
+ * it. The GPU's context must be current (see scope.h).
+ */
 struct hw_gpu_launch_config hw_gpu_launch_config_for(struct hw_gpu_device *device,
                                                      const struct hw_gpu_copy_attrs *attrs);
 

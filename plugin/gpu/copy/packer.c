@@ -85,7 +85,10 @@ static void fill_pages(const struct hw_gpu_pack_op *op, struct hw_gpu_copy *copy
     }
 }
 
-/* All at once: a peer on the same GPU would take it over between slices, at 150 us a time. */
+/*
+ * Copies everything with one launch. Between slices, a peer on the same GPU would take it over, at
+ * 150 us for each switch.
+ */
 static int launch(struct hw_gpu_packer *packer, const struct hw_gpu_launch_config *config,
                   struct hw_gpu_pack_op *op)
 {

@@ -5,9 +5,16 @@
 #include "plugin/gpu/copy/job.h"
 #include "plugin/gpu/kernel.h"
 
-/* The tiles of what is left of a paged job, whose way is chosen; zeros if it must go by rows. */
+/*
+ * Returns the tiles for the rest of a paged job whose `config` is set, or zeros if it must be
+ * copied by rows.
+ */
 struct hw_gpu_tiles hw_gpu_tiles_of(const struct hw_gpu_job *job);
-/* Writes the whole description of that copy into `args`. False if it does not fit. */
+
+/*
+ * Writes the whole description of a copy by tiles into the kernel's arguments, `args`. Returns
+ * false if it does not fit.
+ */
 bool hw_gpu_tiles_pack(const struct hw_gpu_job *job, const struct hw_gpu_tiles *tiles,
                        struct hw_gpu_short_tiles *args);
 

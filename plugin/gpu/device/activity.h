@@ -11,13 +11,16 @@
 
 struct hw_gpu_device;
 
-/* Starts as zeros. */
+/* What hw_gpu_is_idle() remembers of a GPU. It starts as zeros. */
 struct hw_gpu_activity {
     int64_t looked_at;
     int64_t busy_at; /* the last time at which it may have been busy */
 };
 
-/* True once calls that follow each other closely have seen it idle for a while. For the worker. */
+/*
+ * Samples the GPU's load. Returns true once samples at most 200 ms apart have found it idle for 450
+ * ms. Only the worker thread calls it.
+ */
 bool hw_gpu_is_idle(struct hw_gpu_device *device);
 
 #endif

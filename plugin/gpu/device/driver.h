@@ -92,17 +92,22 @@ struct hw_cuda {
 
 extern struct hw_cuda hw_cuda;
 
-/* Fills hw_cuda in. It does not start the driver. */
-int hw_cuda_load(void);
 /*
- * Calls hw_cuda_load() only if the process has loaded the driver by itself. True if hw_cuda is
- * usable.
+ * Loads libcuda and fills in hw_cuda, once for the process. It does not call cuInit(). Thread-safe.
+ * Returns a status.
+ */
+int hw_cuda_load(void);
+
+/*
+ * Calls hw_cuda_load() only if the process has already loaded libcuda. Thread-safe. Returns true if
+ * hw_cuda is usable.
  */
 bool hw_cuda_load_if_present(void);
 
+/* Returns the driver's text for a result, which is never NULL. */
 const char *hw_cuda_text(CUresult result);
 
-/* 0 if the driver does not know the attribute. */
+/* Returns an attribute of a GPU, or 0 if the driver does not know it. */
 static inline int hw_cuda_attribute(CUdevice handle, CUdevice_attribute name)
 {
     int value = 0;
@@ -110,7 +115,10 @@ static inline int hw_cuda_attribute(CUdevice handle, CUdevice_attribute name)
     return hw_cuda.DeviceGetAttribute(&value, name, handle) ? 0 : value;
 }
 
-/* Likewise. No attribute is wider than the result, and the machine is little-endian. */
+/*
+ * Returns an attribute of an address, or 0 if the driver does not know it. No attribute is wider
+ * than the result, and the machine is little-endian.
+ */
 static inline uint64_t hw_cuda_pointer_attribute(uint64_t address, CUpointer_attribute name)
 {
     uint64_t value = 0;
@@ -118,6 +126,10 @@ static inline uint64_t hw_cuda_pointer_attribute(uint64_t address, CUpointer_att
     return hw_cuda.PointerGetAttribute(&value, name, address) ? 0 : value;
 }
 
+/*
+ * Returns the HAUL_* status for the result of the driver's function cu<call>, and sets the error
+ * text.
+ */
 static inline int hw_cuda_status(CUresult result, const char *call)
 {
     if (result == CUDA_SUCCESS)

@@ -7,17 +7,24 @@
 
 struct hw_gpu_device;
 
-/* Starts as zeros. */
+/* NVML's handle for a GPU, looked up on first use. It starts as zeros. */
 struct hw_nvml_gpu {
     bool opened;
     void *handle; /* NULL if NVML does not know the GPU */
 };
 
-/* The percentage of the last period in which kernels of any process ran, or -1 if it is unknown. */
+/*
+ * Returns the percentage of NVML's last period in which kernels of any process ran, or -1 if it is
+ * unknown.
+ */
 int hw_nvml_utilization(struct hw_gpu_device *device);
-/* Whether NVML says that the device's additions are atomic on the GPU with that UUID. */
+
+/*
+ * Returns true if NVML says that the device's atomics work on the memory of the GPU with that UUID.
+ */
 bool hw_nvml_has_atomics(struct hw_gpu_device *device, const uint8_t uuid[16]);
-/* Lets go of NVML, for a device that closes. */
+
+/* Drops the reference to NVML of a device that is closing. */
 void hw_nvml_close(struct hw_nvml_gpu *gpu);
 
 #endif

@@ -12,34 +12,47 @@ struct hw_gpu_device;
 struct hw_gpu_task {
     void (*run)(struct hw_gpu_task *task);
     /*
-     * The GPU, if the task frees memory in a way that stalls it: the driver then waits for every
-     * stream, and keeps all other threads out meanwhile. Such a task waits until the GPU is idle,
-     * or for the time that hw_gpu_limit_unmap_delay() has set.
+     * Set to the GPU if the task frees memory in a way that stalls it: the driver then waits for
+     * every stream, and blocks all other threads' calls meanwhile. Such a task is delayed until the
+     * GPU is idle, or for the time that hw_gpu_limit_unmap_delay() has set.
      */
     struct hw_gpu_device *stalls;
     int64_t since; /* when it was first submitted, or 0 */
     struct hw_work work;
 };
 
-/* Starts the thread unless it runs. The caller keeps starts and stops from overlapping. */
+/*
+ * Starts the worker thread, unless it is running. The caller holds device.c's lock. Returns a
+ * status.
+ */
 int hw_gpu_worker_start(void);
-/* Runs the tasks that are left, and then ends the thread. */
+
+/* Runs the tasks that are left, and then ends the thread. The caller holds device.c's lock. */
 void hw_gpu_worker_stop(void);
 
-/* Tasks run in order, but one that stalls may be overtaken. */
+/*
+ * Queues a task. Tasks run in order, except that others may overtake one that stalls. Thread-safe.
+ */
 void hw_gpu_worker_submit(struct hw_gpu_task *task);
-/* Counts the tasks that have run, and so shows that a long series of them moves. */
+
+/*
+ * Returns how many tasks have run, by which a caller sees that a long series makes progress.
+ * Thread-safe.
+ */
 unsigned hw_gpu_worker_steps(void);
 
 /*
- * Keeps tasks from stalling until hw_gpu_stream_wait_end(), since a stream is about to wait for the
- * host. It nests. It waits for a stall that has begun, and for half a second for an overdue one, so
- * hold no session's lock.
+ * Announces that a stream is about to wait for the host. Until hw_gpu_stream_wait_end() no task
+ * that stalls is run, since it would wait for that stream. Calls nest. It waits for a stall that
+ * has begun, and up to half a second for one that is overdue, so the caller must hold no session's
+ * lock.
  */
 void hw_gpu_stream_wait_begin(void);
-/* Undoes one hw_gpu_stream_wait_begin(). It makes no call of the driver. */
+
+/* Undoes one hw_gpu_stream_wait_begin(). It does not call the driver. Thread-safe. */
 void hw_gpu_stream_wait_end(void);
-/* Whether a hw_gpu_stream_wait_begin() has yet to be undone. */
+
+/* Returns true between a hw_gpu_stream_wait_begin() and its end, on any thread. Thread-safe. */
 bool hw_gpu_any_stream_waits(void);
 
 #endif

@@ -1,6 +1,6 @@
 /*
- * Chunks of virtual memory. The driver counts who holds one, so each side lets go when it likes,
- * and doing so stalls no kernel.
+ * Chunks of GPU memory from cuMemCreate(). The driver counts the references to one, so each process
+ * can release it at any time, and doing so stalls no kernel. No function needs a lock.
  */
 #ifndef HW_GPU_CHUNK_H
 #define HW_GPU_CHUNK_H
@@ -17,15 +17,28 @@ struct hw_gpu_chunk {
     uint8_t fabric[64];
 };
 
-/* New GPU memory, which lives as long as `*fd` or a mapping of it. */
+/*
+ * Allocates GPU memory and exports it as `*fd`. The memory lives as long as that descriptor or a
+ * mapping of it. Returns a status.
+ */
 int hw_gpu_chunk_create(struct hw_gpu_device *device, uint64_t size, int *fd);
 
-/* These run in a scope. */
-
-/* Exports the chunk that holds `*at`, and moves that to its end. */
+/*
+ * Exports the chunk that holds the address `*at`, as a fabric handle or a descriptor, and advances
+ * `*at` to its end. The GPU's context must be current (see scope.h). Returns a status.
+ */
 int hw_gpu_chunk_export(uint64_t *at, bool fabric, struct hw_gpu_chunk *chunk);
-/* Maps it in a reserved range. */
+
+/*
+ * Imports a chunk and maps it at `address`, in a range that the caller has reserved. The GPU's
+ * context must be current (see scope.h). Returns a status.
+ */
 int hw_gpu_chunk_map(const struct hw_gpu_chunk *chunk, bool fabric, uint64_t address);
+
+/*
+ * Lets GPU `device` read and write a range of mapped chunks. The GPU's context must be current (see
+ * scope.h). Returns a status.
+ */
 int hw_gpu_chunks_allow(int device, uint64_t address, uint64_t size);
 
 #endif

@@ -10,7 +10,7 @@
  */
 #define STUCK_AFTER (20 * HW_MS)
 
-/* What some signals do to a counter, taken together. */
+/* The combined effect of one or more signals on a counter. */
 struct change {
     bool sets;
     uint64_t value;

@@ -123,8 +123,8 @@ static int check_not_captured(struct hw_gpu_device *device, CUevent event)
 }
 
 /*
- * The first idle stream for marks, else the last. A long series of marks so blocks only one
- * hardware queue. When no queue is to spare, it takes a stream that counts as blocked already.
+ * Chooses the first idle event stream, else the last, so that a long series of events blocks only
+ * one hardware queue. When no queue is to spare, it takes a stream that already counts as blocked.
  */
 static int choose_stream(struct hw_gpu_device *device, bool behind_holds, int *index)
 {
