@@ -1,4 +1,4 @@
-/* What the CUDA lanes share. */
+/* What the CUDA lanes share. cuda_memory.c defines all but cuda_ring_refuse(). */
 #ifndef LOCAL_CUDA_LANES_H
 #define LOCAL_CUDA_LANES_H
 

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 
 #include "local_backend/cuda_lanes.h"
+#include "local_backend/pipe.h"
 #include "local_backend/slot_copy.h"
 #include "plugin/base/sys.h"
 #include "plugin/gpu/memory/buffer.h"

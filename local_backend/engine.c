@@ -6,6 +6,7 @@
 #include "local_backend/state.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
+#include "plugin/base/util.h"
 #include "plugin/base/wire.h"
 #include "plugin/engine/builtin.h"
 

@@ -1,7 +1,8 @@
-/* The pipe of "ring" and "cuda-ring": a byte stream each way through one piece of shared memory. */
+/* Sets up a ring each way in one piece of shared memory, and moves bytes through them. */
+#include "local_backend/pipe.h"
+
 #include <sys/mman.h>
 
-#include "local_backend/local.h"
 #include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 #include "plugin/base/text.h"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "local_backend/costs.h"
-#include "local_backend/local.h"
+#include "local_backend/pipe.h"
 #include "plugin/base/error.h"
 
 static const struct hw_pipe_ops ops = {

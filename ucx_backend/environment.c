@@ -2,6 +2,17 @@
  * Puts variables into the environment while UCX loads. There is no other way to configure its
  * constructors, which would take over five signals, and patch mmap() and related calls while other
  * threads run them.
+ *
+ * The host's other threads may be using the environment too:
+ *
+ * - Adding with setenv() could free the array under another thread's getenv(). So `environ` moves
+ *   to a longer copy, which is never freed.
+ * - The old array is never put back, since the host may have changed the copy, or had the old one
+ *   freed. Our variables leave by unsetenv(), which takes libc's lock, edits whichever array is in
+ *   use and frees nothing.
+ *
+ * libc does not export that lock, so a change that lands in the few instructions between the last
+ * comparison and the exchange in switch_to() is still lost.
  */
 #include <stdlib.h>
 #include <string.h>

@@ -136,6 +136,7 @@ void hw_ucx_enter_masked(sigset_t *saved);
 
 /* Undoes hw_ucx_enter_masked(), and restores the signal mask. */
 void hw_ucx_leave_masked(const sigset_t *saved);
+
 /*
  * UCX aborts on some paths if it runs out of descriptors, so we check that this many are free
  * before it starts a context or a worker, or opens an endpoint.

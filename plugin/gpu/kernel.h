@@ -124,12 +124,16 @@ struct hw_gpu_counter_args {
     uint32_t op;
 };
 
+/* Returns the most bytes that one row of the copy has. */
 HW_GPU_INLINE uint32_t hw_gpu_row_bytes(const struct hw_gpu_copy *copy)
 {
     return (uint32_t)HW_GPU_THREAD_BYTES << copy->group_shift;
 }
 
-/* The entry that holds a row. Each has at least one, which bounds the search from both sides. */
+/*
+ * Returns the index of the entry that holds a row. Each entry has at least one row, which bounds
+ * the binary search from both sides.
+ */
 HW_GPU_INLINE uint32_t hw_gpu_find_entry(const struct hw_gpu_copy *copy,
                                          const struct hw_gpu_entry *entries, uint32_t row)
 {
@@ -148,6 +152,7 @@ HW_GPU_INLINE uint32_t hw_gpu_find_entry(const struct hw_gpu_copy *copy,
     return low;
 }
 
+/* Returns the addresses and the length of a row of a list. */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_list_row(const struct hw_gpu_copy *copy,
                                                 const struct hw_gpu_entry *entries, uint32_t row)
 {
@@ -162,7 +167,10 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_list_row(const struct hw_gpu_copy *copy,
     return out;
 }
 
-/* Adds a block's place in its page to `out`, and returns how many pages after the first that is. */
+/*
+ * Adds a block's offset within its page to `out`. Returns how many pages after the first that page
+ * is.
+ */
 HW_GPU_INLINE uint32_t hw_gpu_enter_page(const struct hw_gpu_dims *dims, uint32_t block,
                                          struct hw_gpu_row *out)
 {
@@ -179,6 +187,10 @@ HW_GPU_INLINE uint32_t hw_gpu_enter_page(const struct hw_gpu_dims *dims, uint32_
     return rest;
 }
 
+/*
+ * Returns the addresses and the length of a row of a paged copy, whose page arrays are `to` and
+ * `from`.
+ */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_paged_row(const struct hw_gpu_copy *copy,
                                                  const struct hw_gpu_entry *entries,
                                                  const uint32_t *to, const uint32_t *from,
@@ -206,7 +218,7 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_paged_row(const struct hw_gpu_copy *copy,
     return out;
 }
 
-/* `row` is below `row_count`. */
+/* Returns a row of a list or a paged copy. `row` is below `row_count`. */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_row_at(const struct hw_gpu_copy *copy, uint32_t row)
 {
     const struct hw_gpu_entry *entries = copy->entries ? copy->entries : copy->few;
@@ -215,6 +227,7 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_row_at(const struct hw_gpu_copy *copy, ui
                           : hw_gpu_list_row(copy, entries, row);
 }
 
+/* Returns a row of a paged copy whose description is in the kernel's arguments. */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_short_row_at(const struct hw_gpu_short_copy *args,
                                                     uint32_t row)
 {
@@ -223,13 +236,13 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_short_row_at(const struct hw_gpu_short_co
     return hw_gpu_paged_row(&args->copy, args->description, to, to + args->copy.pages.count, row);
 }
 
-/* The page of its layer in which a vector lies. */
+/* Returns which of its layer's pages holds a vector. */
 HW_GPU_INLINE uint32_t hw_gpu_page_of(const struct hw_gpu_tiles *tiles, uint32_t vector)
 {
     return (uint32_t)((unsigned __int128)tiles->inverse * vector >> 64);
 }
 
-/* A vector, from its layer's bases and its page's numbers. */
+/* Returns a vector's addresses, given its layer's bases and its page's numbers. */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_vector(const struct hw_gpu_tiles *tiles, uint32_t vector,
                                               uint64_t to_base, uint32_t to_page,
                                               uint64_t from_base, uint32_t from_page)
@@ -242,7 +255,7 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_vector(const struct hw_gpu_tiles *tiles, 
     return out;
 }
 
-/* `vector` is below `layer_vectors`. */
+/* Returns a vector of a copy by tiles. `vector` is below `layer_vectors`. */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_vector_at(const struct hw_gpu_copy *copy, uint32_t layer,
                                                  uint32_t vector)
 {
@@ -253,6 +266,7 @@ HW_GPU_INLINE struct hw_gpu_row hw_gpu_vector_at(const struct hw_gpu_copy *copy,
                          copy->pages.from[page]);
 }
 
+/* Returns a vector of a copy by tiles whose description is in the kernel's arguments. */
 HW_GPU_INLINE struct hw_gpu_row hw_gpu_short_vector_at(const struct hw_gpu_short_tiles *args,
                                                        uint32_t layer, uint32_t vector)
 {

@@ -11,8 +11,9 @@
 #include "verbs_backend/qp/cq.h"
 
 #define HV_PAGE_SIZE 4096
-#define HV_SINK_OFFSET 2048 /* in the page: where the unused results of flushes and atomics land   \
-                             */
+#define HV_SINK_OFFSET                                                                             \
+    2048 /* in the page: where the unused results of flushes and atomics land                      \
+          */
 
 /* What one end must know of the other's queue pair to connect to it. */
 struct hv_qp_info {
