@@ -207,7 +207,7 @@ def launches(rig: Rig) -> None:
         far = peer.lookup("pool")
         peer.write(rig.near[: 256 * MIB].reshape(far.shape), far).wait()
         rig.ask("withdraw")
-        time.sleep(1.4)  # long enough for a window to be given up
+        time.sleep(1.4)  # long enough for a staging buffer to be freed
         rig.ask("restart")
         time.sleep(0.1)
         stop.set()

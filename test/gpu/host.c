@@ -1,7 +1,7 @@
 /* Copies between GPU memory and each kind of host memory. */
 #include "test/gpu/helpers.h"
 
-/* Each half is more than a window's two slots, and than a piece of pinning. */
+/* Each half is more than a staging buffer's two slots, and than a piece of pinning. */
 #define SIZE (132 * MIB)
 
 T_PAIR(host_shared_is_written_directly)

@@ -1,4 +1,4 @@
-/* Makes, lends and frees the engine's registered buffers. */
+/* Makes, hands out and frees the engine's registered buffers. */
 #include "verbs_backend/memory/buffers.h"
 
 #include <stdio.h>
@@ -166,15 +166,15 @@ void hv_buffers_free(struct hv_engine *engine)
 static void apply_budget(const struct hv_engine *engine, bool initiator, int device, uint64_t *size)
 {
     const struct hv_buffer *buffer;
-    uint64_t lent = 0;
+    uint64_t in_use = 0;
 
     TAILQ_FOREACH(buffer, &engine->buffers, entry)
         if (buffer->conn && buffer->device == device &&
             (device < 0 || buffer->initiator == initiator))
-            lent += buffer->asked;
-    if (device < 0 && lent >= HOST_BUDGET)
+            in_use += buffer->asked;
+    if (device < 0 && in_use >= HOST_BUDGET)
         *size = hw_min(*size, SMALL_RING);
-    if (device >= 0 && lent >= GPU_BUFFERS * *size)
+    if (device >= 0 && in_use >= GPU_BUFFERS * *size)
         *size = 0;
 }
 
