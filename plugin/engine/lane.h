@@ -261,25 +261,27 @@ struct hw_lane {
     uint64_t max_batch_segments; /* direct */
     uint64_t staging_size;       /* pipe: the bytes of its staging buffer, or 0 */
     /*
-     * Pipe: another just like it, which is not in hw_conn.lanes. Core deals batches out to all. The
-     * engine may append to the chain outside the pipe's operations, and never shortens it.
+     * Pipe: the next in a chain of equal pipes, of which only the first is in hw_conn.lanes. Core
+     * spreads batches over them. The engine may append to the chain outside the pipe's operations,
+     * and never shortens it.
      */
     struct hw_lane *sibling;
-    /* On the initiator's first pipe: how many pipes large transfers should use at least and at
-     * most. */
+    /*
+     * In the initiator's first pipe: the least and the most pipes that large transfers should use.
+     */
     unsigned min_pipes;
     unsigned max_pipes;
     /*
-     * There too, set by core: how many of the chain it wants now. It gives no batch to later ones.
-     * The engine may store 0 in conn_idle().
+     * In the initiator's first pipe: how many pipes of the chain core wants now. Core sets it, and
+     * gives no batch to later pipes. The engine may store 0 in conn_idle().
      */
     unsigned pipes_wanted;
     int64_t round_trip_ns; /* the engine's first guess, or 0; core stores what it measures */
     bool standby;          /* a sibling that takes no new batches now; may change at any time */
     bool wanted; /* core sets it on the initiator: the pipe has work, or would if not on standby */
     /*
-     * The engine raises it, outside the pipe's operations, when both streams begin anew and empty.
-     * The initiator's does so only once the target's has.
+     * Counts the times that both streams began again empty. The engine increments it outside the
+     * pipe's operations, and on the initiator only after the target has.
      */
     uint32_t restarts;
     /* Optional. The likely cause of the last restart, for the error if restarts never end. */
