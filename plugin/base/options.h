@@ -28,10 +28,7 @@ struct hw_option_def {
     int64_t max;
 };
 
-/*
- * Returns the option with that key, which must exist. It is a linear search, so read a value once,
- * when opening.
- */
+/* One option's value. */
 struct hw_option {
     const struct hw_option_def *def;
     const char *source; /* "default", "environment" or "program" */
@@ -58,6 +55,10 @@ void hw_options_check_environment(const struct hw_options *options);
 /* Frees the parsed options. */
 void hw_options_free(struct hw_options *options);
 
+/*
+ * Returns the option with that key, which must exist. It is a linear search, so read a value once,
+ * when opening.
+ */
 const struct hw_option *hw_option(const struct hw_options *options, const char *key);
 
 /* Searches an option by its key, and returns its value as a number. */

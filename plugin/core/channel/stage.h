@@ -10,8 +10,8 @@
  *   - A request or a payload that has begun is always sent whole. After a failure the target drops
  *     the rest of a write's bytes, and sends zeros for the rest of a read's. So a failed transfer
  *     leaves both streams in step, and the others go on.
- *   - The target checks every range before it moves a byte, and copies or lends memory only under
- *     the session's lock. A revocation takes that lock, fails the requests concerned and recalls
+ *   - The target checks every range before it moves a byte, and copies or exposes memory only under
+ *     the session's lock. A revocation takes that lock, fails the requests concerned and cancels
  *     their zero-copy operations, so only a copy that the GPU has begun can make it wait.
  *   - A request's last answer is sent after the target's last access, and the batch ends only with
  *     that answer. So a transfer that has ended touches no memory on either side.
@@ -30,23 +30,43 @@
 
 struct hw_stage;
 
-/* The longest body of HW_FRAME_FINISH that may ride with a request. */
+/* The longest body of HW_FRAME_FINISH that a request may carry. */
 #define HW_STAGE_MAX_FINISH 4096
 
-/* Call it while the channel closes, until it is true: the GPU no longer copies for the stage. */
+/*
+ * Stops the stages of a closing channel. The caller holds the session's lock. Repeat it until it
+ * returns true: then the GPU no longer copies for them.
+ */
 bool hw_stage_stop(struct hw_stage *stage);
-/* The caller must finish the batches that the stage still had. `stage` may be NULL. */
+
+/*
+ * Frees the stages, or nothing for NULL. The caller holds the session's lock, and must finish the
+ * batches that they still had.
+ */
 void hw_stage_free(struct hw_stage *stage);
 
-/* Does a bounded piece of work. True if there was any. */
+/*
+ * Does a bounded piece of each stage's work. The caller holds the session's lock. Returns true if
+ * there was any.
+ */
 bool hw_stage_step(struct hw_stage *stage);
-/* For how many nanoseconds the stage needs no step, unless its pipe moves. */
+
+/*
+ * Returns for how many nanoseconds the stages need no step, unless a pipe moves. The caller holds
+ * the session's lock.
+ */
 int64_t hw_stage_next_timeout(const struct hw_stage *stage);
-/* Whether a request is under way. */
+
+/* Returns whether a request is under way. The caller holds the session's lock. */
 bool hw_stage_is_busy(const struct hw_stage *stage);
-/* Gives idle buffers back. */
+
+/* Gives idle buffers back. The caller holds the session's lock. */
 void hw_stage_trim(struct hw_stage *stage);
-/* The other end has broken the protocol. Returns false, for the caller to pass on. */
+
+/*
+ * Fails the connection, since the other end has broken the protocol in the way that `what` says.
+ * The caller holds the session's lock. Returns false, for the caller to pass on.
+ */
 bool hw_stage_violation(struct hw_stage *stage, const char *what);
 
 #endif

@@ -5,7 +5,10 @@
 #define STEP_BYTES (256 * HW_KIB)
 #define PIECES 512
 #define RUNS 128
-/* A smaller payload, or one of smaller blocks, costs less to copy than to lend. */
+/*
+ * A smaller payload, or one of smaller blocks, costs less to copy than to pass as a zero-copy
+ * operation.
+ */
 #define MIN_ZCOPY (64 * HW_KIB)
 #define MIN_ZCOPY_BLOCK (4 * HW_KIB)
 
@@ -88,7 +91,7 @@ static bool refill(struct hw_io *io, struct hw_io_dir *dir)
     return dir->span.length;
 }
 
-/* Counts `length` bytes as moved. The caller has advanced the flow's stretch by as many. */
+/* Counts `length` bytes as moved. The caller has advanced the direction's span by as many. */
 static void account(struct hw_io *io, struct hw_io_dir *dir, size_t length)
 {
     dir->used += length;
@@ -221,7 +224,7 @@ static size_t list_runs(struct hw_cursor *at, struct hw_span *buffer, bool gathe
     return count;
 }
 
-/* Copies the walk's next bytes to or from the flow's stretch, and returns how many. */
+/* Copies the iterator's next bytes to or from the direction's span, and returns how many. */
 static uint64_t copy_some(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov_iter *iter,
                           enum hw_copy_mode mode)
 {

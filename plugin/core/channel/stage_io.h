@@ -1,4 +1,7 @@
-/* What the two ends of staging share. docs/formats.md has the layout of the streams. */
+/*
+ * What the two ends of staging share. docs/formats.md has the layout of the streams. Each function
+ * that takes a stage or its `io` needs the session's lock.
+ */
 #ifndef HW_CHANNEL_STAGE_IO_H
 #define HW_CHANNEL_STAGE_IO_H
 
@@ -56,7 +59,10 @@ struct hw_answer {
     uint32_t payload;
 };
 
-/* How many bytes precede a payload at that position of the stream, to start it on a cache line. */
+/*
+ * Returns how many bytes precede a payload at that position of the stream, to start it on a cache
+ * line.
+ */
 static inline size_t hw_stage_padding(uint64_t position, uint64_t payload)
 {
     return payload < HW_KIB ? 0 : -position % HW_CACHE_LINE;
@@ -69,13 +75,17 @@ struct hw_iov_iter {
     uint64_t segments; /* how many it had at its start */
 };
 
+/* Returns an iterator over `count` spans that hold `bytes` in all. */
 static inline struct hw_iov_iter hw_iov_iter_spans(const struct hw_span *spans, uint64_t count,
                                                    uint64_t bytes)
 {
     return (struct hw_iov_iter){{.left = bytes}, spans, count};
 }
 
-/* `segments` counts those of both sides together, and one side alone may have fewer. */
+/*
+ * Returns an iterator over a cursor's local side. `segments` counts those of both sides together,
+ * and one side alone may have fewer.
+ */
 static inline struct hw_iov_iter hw_iov_iter_cursor(struct hw_cursor at, uint64_t segments)
 {
     const struct hw_rows *rows = at.plan->local_rows;
@@ -84,8 +94,8 @@ static inline struct hw_iov_iter hw_iov_iter_cursor(struct hw_cursor at, uint64_
 }
 
 /*
- * Lists the copies between the walk's next bytes and `buffer`, at most `most`, and advances both.
- * With `gather` they go into the buffer. Returns how many there are.
+ * Lists the copies between the iterator's next bytes and `buffer`, at most `most`, and advances
+ * both. With `gather` they go into the buffer. Returns how many there are.
  */
 size_t hw_iov_iter_pieces(struct hw_iov_iter *iter, struct hw_span *buffer, bool gather,
                           struct hw_piece *pieces, size_t most);
@@ -97,7 +107,7 @@ struct hw_io_dir {
     uint64_t position;   /* bytes since the start of the stream */
     uint64_t limit;      /* the position at which this step stops */
     size_t done;         /* bytes so far of the hw_io_put() or hw_io_get() that is under way */
-    struct hw_iov_iter *zcopy_walk; /* the walk whose rest the pipe has as `zcopy`, or NULL */
+    struct hw_iov_iter *zcopy_walk; /* the iterator whose rest the pipe has as `zcopy`, or NULL */
     struct hw_zcopy zcopy;
     struct hw_array pieces; /* the zero-copy operation's */
 };
@@ -111,28 +121,60 @@ struct hw_io {
 };
 
 /*
- * Each of these four returns true when it is complete. Until then, repeat it with the same
- * arguments. With NULL `data`, a put sends zeros and a get discards.
+ * Writes `length` bytes to the pipe, or zeros for NULL `data`. Returns true when all are written.
+ * Until then, repeat it with the same arguments.
  */
 bool hw_io_put(struct hw_io *io, const void *data, size_t length);
+
+/*
+ * Reads `length` bytes from the pipe, and discards them for NULL `data`. Returns true when all are
+ * read. Until then, repeat it with the same arguments.
+ */
 bool hw_io_get(struct hw_io *io, void *data, size_t length);
+
+/*
+ * Writes the iterator's memory to the pipe. Returns true when all is written. Until then, repeat it
+ * with the same iterator.
+ */
 bool hw_io_gather(struct hw_io *io, struct hw_iov_iter *iter);
+
+/*
+ * Reads from the pipe into the iterator's memory. Returns true when all is read. Until then, repeat
+ * it with the same arguments.
+ */
 bool hw_io_scatter(struct hw_io *io, struct hw_iov_iter *iter, enum hw_copy_mode mode);
-/* Takes the walk's memory back if the pipe has it. Only its count of bytes is good afterwards. */
+
+/*
+ * Cancels the pipe's zero-copy operation on the iterator's memory, if there is one. Only the
+ * iterator's count of bytes is good afterwards.
+ */
 void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_iov_iter *iter);
-/* Takes back the memory that the pipe receives into, if any. Repeating the scatter goes on. */
+
+/*
+ * Cancels the pipe's zero-copy receive, if there is one. Repeating the scatter goes on where it
+ * stopped.
+ */
 void hw_io_pause(struct hw_io *io);
-/* Frees buffers, and with `restart` goes to the start of both streams. The pipe has no zero-copy
- * operation. */
+
+/*
+ * Frees buffers, and with `restart` goes to the start of both streams. The pipe must have no
+ * zero-copy operation.
+ */
 void hw_io_clear(struct hw_io *io, bool restart);
-/* Whether the next put would send at least one byte. */
+
+/* Returns whether the next put would send at least one byte. */
 bool hw_io_has_room(struct hw_io *io);
-/* Call these before and after each step. They bound its work, and hand its bytes to the lane. */
+
+/* Begins a step: sets the limit on how many bytes it moves. */
 void hw_io_begin(struct hw_io *io);
+
+/* Ends a step: hands the bytes that it has written and read to the lane. */
 void hw_io_end(struct hw_io *io);
 
-/* A bounce buffer holds a payload of GPU memory in one piece: pinned, or a slot of the staging
- * buffer. */
+/*
+ * A bounce buffer holds a payload of GPU memory in one piece. It is pinned memory, or a slot of the
+ * lane's staging buffer.
+ */
 struct hw_bounce {
     struct hw_gpu_packer *packer;
     struct hw_lane
@@ -155,18 +197,27 @@ struct hw_bounce {
     uint32_t sm_budget;
 };
 
+/* Returns whether hw_bounce_get() has given it a buffer. */
 static inline bool hw_bounce_is_held(const struct hw_bounce *bounce)
 {
     return bounce->packer || bounce->copier;
 }
 
-/* Takes a buffer. HAUL_PENDING while the staging buffer is being set up. */
+/*
+ * Takes a buffer for `bytes` of that GPU's memory. Returns HAUL_OK, an error, or HAUL_PENDING while
+ * the staging buffer is being set up.
+ */
 int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, uint64_t bytes,
                   unsigned slot);
-/* Starts the GPU on copying the walk's memory into the bounce, or out of it. */
+
+/*
+ * Starts the GPU on copying the iterator's memory into the bounce buffer, or without `gather` out
+ * of it. Returns HAUL_OK or an error.
+ */
 int hw_bounce_start(struct hw_stage *stage, struct hw_bounce *bounce, struct hw_iov_iter iter,
                     bool gather, uint32_t sm_budget);
-/* HAUL_PENDING while the GPU copies. */
+
+/* Returns HAUL_PENDING while the GPU copies, and then the copy's status. */
 int hw_bounce_poll(struct hw_stage *stage, struct hw_bounce *bounce);
 /* Gives the buffer back, if there is one. The GPU must have finished with it. */
 void hw_bounce_put(struct hw_bounce *bounce);
@@ -194,6 +245,7 @@ struct hw_stage {
     bool worked;         /* this step has done something other than move bytes */
 };
 
+/* Returns whether the stage's lane has a staging buffer. */
 static inline bool hw_stage_has_slots(const struct hw_stage *stage)
 {
     return stage->io.lane->staging_size;

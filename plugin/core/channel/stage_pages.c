@@ -33,7 +33,7 @@ static uint32_t dims_of(const struct hw_plan *plan)
     return plan->rows ? plan->remote_rows->dim_count : 0;
 }
 
-/* A request lists only the pages that its stretch touches. */
+/* A request lists only the pages that its batch touches. */
 static uint64_t pages_of(const struct hw_cursor *at)
 {
     return hw_min(hw_cursor_blocks(at), at->plan->page_count);
@@ -62,7 +62,7 @@ uint8_t hw_pages_put(struct hw_span *out, const struct hw_cursor *at)
     const uint32_t dims = dims_of(plan);
     const uint64_t layers = hw_cursor_layers(at);
     const uint64_t pages = pages_of(at);
-    /* Those from the cursor's page on come last, behind those that the next layer starts with. */
+    /* The pages from the cursor's on come last, behind the ones that the next layer starts with. */
     const uint64_t ahead = hw_min(pages, plan->page_count - at->page);
     struct head head = {plan->remote_stride, plan->segs[0].length, at->offset, (uint32_t)pages,
                         (uint32_t)(pages - ahead)};

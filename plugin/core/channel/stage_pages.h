@@ -10,11 +10,18 @@
 /* The most whole blocks, or rows, in one request. */
 #define HW_PAGES_MAX_BLOCKS (UINT64_C(1) << 21)
 
-/* Whether the plan's batches may go as paged requests. */
+/* Returns whether the plan's batches may go as paged requests. */
 bool hw_pages_suit(const struct hw_plan *plan);
-/* The size of the batch as a paged request, counted in spans; or 0 if it is to go as ranges. */
+
+/*
+ * Returns the size of the batch as a paged request, counted in spans, or 0 if it is to go as
+ * ranges.
+ */
 uint32_t hw_pages_size(const struct hw_batch *batch);
-/* Returns the request's flags for this form. */
+
+/*
+ * Writes the paged request for the batch at that cursor. Returns the request's flags for this form.
+ */
 uint8_t hw_pages_put(struct hw_span *out, const struct hw_cursor *at);
 
 /* A paged request at the target, as the local side of a plan. It points into the request. */
@@ -29,6 +36,7 @@ struct hw_pages {
 
 /*
  * Parses and checks a request. The caller must still check each layer's cover against its region.
+ * Returns HAUL_OK or an error.
  */
 int hw_pages_get(struct hw_pages *pages, const struct hw_request *request,
                  const struct hw_span *in);

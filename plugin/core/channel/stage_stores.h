@@ -26,12 +26,13 @@ struct hw_stores {
     double usual_cost; /* of the last fill that was no trial */
 };
 
+/* Returns whether the next fill tries the kind of stores that is not the usual one. */
 static inline bool hw_stores_on_trial(const struct hw_stores *stores)
 {
     return stores->fills == HW_STORES_PERIOD - 1;
 }
 
-/* The kind of stores for the next fill. */
+/* Returns the kind of stores for the next fill. */
 static inline enum hw_copy_mode hw_stores_mode(const struct hw_stores *stores)
 {
     bool streaming = stores->votes > HW_STORES_MAX_VOTES / 2;
@@ -39,7 +40,7 @@ static inline enum hw_copy_mode hw_stores_mode(const struct hw_stores *stores)
     return streaming != hw_stores_on_trial(stores) ? HW_COPY_STREAMING : HW_COPY_CACHED;
 }
 
-/* Call it after each fill, with the nanoseconds that it took for each byte. */
+/* Learns from a fill that took `cost` nanoseconds for each byte. Call it after each. */
 static inline void hw_stores_record(struct hw_stores *stores, double cost)
 {
     if (!hw_stores_on_trial(stores)) {

@@ -136,22 +136,20 @@ struct hw_target {
     bool has_full_scope;
     struct hw_index proved; /* bare nodes, by hw_proof_key() */
 
-    struct hw_index exports; /* of struct hw_export */
-    bool
-        keys_outlive_conn; /* closing the connections would not stop the peer from using its keys */
-    uint32_t epoch;        /* raised by each revocation that takes keys or a grant away */
+    struct hw_index exports;  /* of struct hw_export */
+    bool keys_outlive_conn;   /* the peer's keys still work after a close */
+    uint32_t epoch;           /* raised by each revocation that takes keys or a grant away */
     uint32_t completed_epoch; /* revocations up to this one have taken effect */
-    uint32_t
-        suspend_epoch;    /* of the last revocation for a suspension, if `suspended_at` is not 0 */
-    int64_t suspended_at; /* since when such a one has been unacknowledged, or 0 */
-    uint32_t revoked_epoch; /* the epoch of the last peer_revoke(); older requests are refused */
-    bool access_revoked;    /* from peer_revoke() to peer_restore() */
-    bool has_stale_rkeys;   /* it was lost while its keys still worked */
-    bool subscribed;        /* the peer wants to hear of named regions */
+    uint32_t suspend_epoch;   /* with `suspended_at`: of the last suspension */
+    int64_t suspended_at;     /* since when a suspension has been unacknowledged, or 0 */
+    uint32_t revoked_epoch;   /* the epoch of the last peer_revoke(); older requests are refused */
+    bool access_revoked;      /* from peer_revoke() to peer_restore() */
+    bool has_stale_rkeys;     /* it was lost while its keys still worked */
+    bool subscribed;          /* the peer wants to hear of named regions */
     struct hw_region_ref *recent; /* the region that the peer named last */
     unsigned signalling;          /* the peer's signals that a GPU has yet to apply */
     STAILQ_HEAD(, hw_deferred_finish)
-    deferred;         /* see target/finish.c; set up when it is found empty */
+    deferred;         /* set up when it is found empty */
     unsigned relayed; /* how many of `deferred` came by hw_conn_signal() */
     int64_t signalled_at;
     struct hw_deadline deadline;
