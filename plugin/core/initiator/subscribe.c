@@ -25,7 +25,7 @@ static void confirm(struct hw_initiator *initiator, uint64_t confirmed)
     initiator->synced_id = confirmed;
 }
 
-void hw_subscribe_on_synced(struct hw_session *session)
+void hw_subscribe_on_synced(struct hw_session *session, struct hw_reader *in)
 {
     confirm(hw_initiator_of(session), UINT64_MAX);
     hw_initiator_of(session)->outdated = false;

@@ -14,7 +14,7 @@ int hw_subscribe_add(struct hw_session *session, const struct hw_region_record *
  * Handles HW_FRAME_SYNCED, the answer to one HW_FRAME_SUBSCRIBE. The caller holds the session's
  * lock.
  */
-void hw_subscribe_on_synced(struct hw_session *session);
+void hw_subscribe_on_synced(struct hw_session *session, struct hw_reader *in);
 
 /*
  * Handles HW_FRAME_PUBLISH: adds the region, and wakes the lookups that wait. The caller holds the

@@ -55,7 +55,7 @@ static void tell(struct hw_session *session, bool is_answer)
     hw_session_send(session, HW_FRAME_DEADLINE, &out, NULL);
 }
 
-void hw_deadline_on_ask(struct hw_session *session)
+void hw_deadline_on_ask(struct hw_session *session, struct hw_reader *in)
 {
     tell(session, true);
 }

@@ -36,7 +36,7 @@ void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in);
 /*
  * Handles HW_FRAME_DEADLINE_ASK: answers with a new deadline. The caller holds the session's lock.
  */
-void hw_deadline_on_ask(struct hw_session *session);
+void hw_deadline_on_ask(struct hw_session *session, struct hw_reader *in);
 
 /*
  * At the initiator: sends a new deadline, unless the last is recent. `now` may lie a little in the

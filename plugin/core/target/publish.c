@@ -49,7 +49,7 @@ void hw_publish_all(struct hw_session *session)
     }
 }
 
-void hw_publish_on_subscribe(struct hw_session *session)
+void hw_publish_on_subscribe(struct hw_session *session, struct hw_reader *in)
 {
     /* A repeated subscription only asks for the answer, which follows all that was sent before. */
     if (!hw_target_of(session)->subscribed) {

@@ -15,7 +15,7 @@ void hw_publish_region(struct hw_agent *agent, struct hw_region *region);
  * Handles HW_FRAME_SUBSCRIBE: sends all published regions the first time, and then HW_FRAME_SYNCED.
  * The caller holds the session's lock.
  */
-void hw_publish_on_subscribe(struct hw_session *session);
+void hw_publish_on_subscribe(struct hw_session *session, struct hw_reader *in);
 
 /*
  * Sends a region's record if it is published, and the peer has subscribed and may reach it. The
