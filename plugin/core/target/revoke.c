@@ -91,10 +91,12 @@ static bool revoke_region(struct hw_session *session, const struct hw_region *re
     struct hw_target *target = hw_target_of(session);
     uint64_t id = region->ref.extent.id;
     struct hw_export *export = hw_access_export(session, id);
-    enum hw_revoke_cause cause = hw_region_cause(region);
 
     if (!hw_region_is_closed(region))
         return true; /* another thread has completed the revocation, and opened it again */
+
+    enum hw_revoke_cause cause = hw_region_cause(region);
+
     if (export && !export->revoked) {
         hw_access_send_revoke(session, HW_REVOKE_REGION, id, true, cause);
         export->revoked = true;
