@@ -33,7 +33,7 @@ union nt_sockaddr {
  * wildcard. A `default_port` of -1 demands a port. A name that does not resolve is HAUL_ENOTFOUND.
  */
 int nt_resolve(const char *text, int default_port, struct nt_addresses *out);
-/* The same for an option's value, where a name that does not resolve is HAUL_EINVAL. */
+/* Does nt_resolve() for an option's value. A name that does not resolve is HAUL_EINVAL. */
 int nt_resolve_option(const char *option, const char *text, int default_port,
                       struct nt_addresses *out);
 /* Appends the address, unless the list has it or is full. */

@@ -8,10 +8,12 @@
 
 #define NT_MAX_FDS 250
 
-/* These return as the system calls do. Close sockets with nt_socket_close(). */
+/* Opens a socket, and returns as socket() does. Close it with nt_socket_close(). */
 int nt_socket(int family);
+/* Sends bytes and descriptors, and returns as sendmsg() does. */
 ssize_t nt_socket_send(int fd, const void *data, size_t length, const int *fds, unsigned fd_count);
-/* `*fd_count` is the room in `fds` going in. Descriptors beyond it are closed. */
+/* Receives bytes and descriptors, and returns as recvmsg() does. `*fd_count` is the room in `fds`
+ * going in. Descriptors beyond it are closed. */
 ssize_t nt_socket_receive(int fd, void *data, size_t length, int *fds, unsigned *fd_count);
 
 /* For a socket that has begun to connect: 0 once it has, EINPROGRESS, or the errno of its failure.

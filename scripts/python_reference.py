@@ -17,7 +17,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGE = ROOT / "python" / "haulway"
 PAGE = ROOT / "docs" / "python-reference.md"
-# These implement the APIs of other projects, and have pages of their own.
+# The modules that implement the APIs of other projects, and have pages of their own.
 ADAPTERS = {"nixl", "sglang", "vllm"}
 HEAD = """\
 # Python reference

@@ -9,7 +9,7 @@ from work import CASES, CONTENDERS, Case, Record, Shape
 
 @dataclass
 class Results:
-    """Those of one case."""
+    """The results of one case."""
 
     case: Case
     machine: Record
@@ -20,7 +20,7 @@ class Results:
         return sorted(shapes, key=lambda shape: (shape.size, shape.blocks))
 
     def contenders(self, figure: str) -> list[str]:
-        """Those that have this figure somewhere."""
+        """Returns the contenders that have this figure somewhere."""
         found = {record["contender"] for record in self.records if figure in record}
         return [contender for contender in CONTENDERS if contender in found]
 

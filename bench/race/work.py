@@ -8,7 +8,7 @@ Record = dict[str, Any]
 
 @dataclass(frozen=True)
 class Shape:
-    """The same pages of each layer."""
+    """A transfer of `pages` pages of `size` bytes, at equal places in each layer."""
 
     pages: int
     size: int

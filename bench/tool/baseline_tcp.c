@@ -1,4 +1,4 @@
-/* The same blocks over a plain TCP connection, with writev() and readv(). */
+/* A baseline that moves the job's blocks over a plain TCP connection, with writev() and readv(). */
 #include <limits.h>
 #include <sys/uio.h>
 

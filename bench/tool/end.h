@@ -64,7 +64,7 @@ haul_agent_t target_agent(int control);
 haul_agent_t rendezvous_agent(int control, const char *address);
 /* One more agent like this end's first. Only between ends that one command started. */
 haul_agent_t trial_agent(const struct end *end, uint32_t agent_flags, bool progress_thread);
-/* These two repeat the call a few times while it is busy. */
+/* Deregisters a region, and repeats the call a few times while it is busy. */
 void region_close(haul_region_t region);
 /* With NULL `params`, the blob has all the agent's regions. */
 void send_blob(int control, haul_agent_t agent, const struct haul_blob_params *params);
@@ -83,9 +83,11 @@ bool end_is_source(const struct end *end);
 void end_refill(const struct end *end);
 uint64_t end_check(const struct end *end);
 
-/* These wait as --wait says, and die if the other end has gone. */
+/* Waits for a transfer as --wait says, and dies if the other end has gone. */
 void await_xfer(const struct end *end, haul_xfer_t xfer);
+/* Waits for the next signal as --wait says, and dies if the other end has gone. */
 void await_signal(struct end *end);
+/* Waits for the next notification as --wait says, and dies if the other end has gone. */
 const struct haul_event *await_notification(const struct end *end);
 /* NULL if none came in time. */
 const struct haul_event *next_notification(const struct end *end, int64_t timeout_us);

@@ -8,7 +8,7 @@
 
 /* One pass over a few hundred peers would be too short to time. */
 #define FIND_PASSES 20
-/* These come before the measurement, and pay for what an agent sets up only once. */
+/* Peers that connect before the measurement, and pay for what an agent sets up only once. */
 #define EARLY_VISITORS 16
 /* An agent frees a visitor's session at its next tick, which is at most 250 ms away. */
 #define REST_US 400000

@@ -13,7 +13,7 @@ struct layout {
     uint32_t *page_of_slot; /* the page's number plus one; 0 for an unused slot */
 };
 
-/* The same arguments give the same layout in every process. */
+/* Makes a layout. Equal arguments give an equal layout in every process. */
 struct layout layout_open(uint64_t blocks, uint64_t bytes, uint64_t layers, uint64_t seed);
 void layout_close(struct layout *layout);
 

@@ -157,8 +157,7 @@ static __device__ void send(const Rank &rank, int peer, const Row *rows, const L
         rank.state->sent[peer][channel] = sent;
 }
 
-/* These two are for a warp. */
-
+/* Waits until this block's tail from `peer` has reached `tail`. A whole warp calls it. */
 static __device__ bool await_tail(const Rank &rank, int peer, uint64_t tail)
 {
     return went_well(
@@ -166,6 +165,7 @@ static __device__ bool await_tail(const Rank &rank, int peer, uint64_t tail)
         haul_wait<HAUL_WARP>(rank.team, peer, &rank.inbox->tails[peer][blockIdx.x].value, tail));
 }
 
+/* Tells `peer` that this block has taken `rows` more rows. A whole warp calls it. */
 static __device__ void move_head(const Rank &rank, int peer, int rows)
 {
     went_well(rank, peer,

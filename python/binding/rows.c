@@ -78,7 +78,7 @@ static void *compare_rows(void *arg)
     return NULL;
 }
 
-/* Those beside the caller. They get at most half of the CPUs. */
+/* Returns how many threads help the caller. They get at most half of the CPUs. */
 static uint64_t helpers_for(const struct hp_request *request)
 {
     uint64_t width = request->sides[0].indices.width + request->sides[1].indices.width;

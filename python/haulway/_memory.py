@@ -17,7 +17,7 @@ from .errors import InvalidError
 _DLPACK_CPU, _DLPACK_CUDA, _DLPACK_PINNED = 1, 2, 3
 # By DLPack's type code. These names end in their number of bits.
 _FAMILIES = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
-# These have one byte an element.
+# The types that have one byte an element, by DLPack's type code.
 _BYTE_TYPES = {
     6: "bool",
     7: "float8_e3m4",

@@ -287,8 +287,8 @@ class Agent(Endpoint):
         return self._peer_for(handle, info.name, info.id)
 
     def _peer_for(self, handle: int, name: str, peer_id: int) -> Peer:
-        """The same object for as long as the program has one. Its entry is removed by a C function,
-        since an interrupt in a callback of Python's would be swallowed."""
+        """Returns the one Peer for a handle, for as long as the program keeps it. Its entry is
+        removed by a C function, since an interrupt in a callback of Python's would be swallowed."""
         peer = Peer(self, handle, name, peer_id)
         ours = weakref.ref(peer, functools.partial(self._peers.pop, handle))
         known = self._peers.setdefault(handle, ours)()

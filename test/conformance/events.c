@@ -210,7 +210,7 @@ static void linger(const struct haul_event *event, void *arg)
     CHECK_STATUS(haul->event_callback(call->agent, NULL, NULL), HAUL_ESTATE);
     call->began++;
     t_sleep(QUIET);
-    /* These may be refused by now, but must not wait for the thread that waits for us. */
+    /* The calls may be refused by now, but must not wait for the thread that waits for us. */
     haul->describe(call->agent, ignore_fact, NULL);
     haul->metrics_text(call->agent, NULL, &(size_t){0});
     call->ended++;

@@ -143,7 +143,7 @@ static struct side *holder_of_many(struct side *owner, int first)
     return holder;
 }
 
-/* Those of one holder end, all of them, while those of another still wait. */
+/* All leases of one holder end, while those of another still wait. */
 T_CASE(lease_among_many_waits_only_for_its_own_holder)
 {
     struct side *owner = SIDE_HERE("owner");

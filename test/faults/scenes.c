@@ -53,7 +53,7 @@ static void check_lost(struct side *survivor)
     CHECK_OK(haul->xfer_release(survivor->xfer));
 }
 
-/* The same blob must bring the same handle back to life. */
+/* Loading the old blob again must bring the old handle back to life. */
 static void check_revival(const struct fault *fault, struct side *survivor, struct side *victim)
 {
     haul_peer_t peer = survivor->peer;

@@ -103,7 +103,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     for (enum form form = 0; form < FORMS; form++)
         to_listener(form, false, data, length);
-    /* These need a key exchange each, so an input gets one of them. */
+    /* The remaining forms need a key exchange each, so an input gets one of them. */
     if (length % 2)
         to_listener(length / 2 % FORMS, true, data, length);
     else

@@ -30,7 +30,7 @@ def random_key(rng, shape, may_page):
 
 
 def random_change(rng, view, mirror, may_page):
-    """The same change to a view and to an array."""
+    """Makes one random change to both a view and the array that mirrors it."""
     kind = rng.choice(["index", "index", "transpose", "reshape"])
     if kind == "index":
         key, may_page = random_key(rng, mirror.shape, may_page)

@@ -13,7 +13,7 @@
  * the library's default. `flags` are HAUL_AGENT_*. It is destroyed when the case ends.
  */
 haul_agent_t t_agent(const char *name, uint32_t flags, const char *options);
-/* The same, but returns the status. */
+/* Makes an agent as t_agent() does, but returns the status. */
 int t_try_agent(const char *name, uint32_t flags, const char *options, haul_agent_t *agent);
 
 /* It is deregistered when the case ends. `name` may be NULL. */

@@ -18,7 +18,7 @@ struct t_process {
 
 /* Runs T_ROLE(role) with our environment. If it still lives when the case ends, it is killed. */
 struct t_process *t_spawn(const char *role, const char *argument);
-/* The same under a command, such as {"unshare", "-rn", NULL} or {"env", "A=b", NULL}. */
+/* Does t_spawn() under a command, such as {"unshare", "-rn", NULL} or {"env", "A=b", NULL}. */
 struct t_process *t_spawn_with(const char *role, const char *argument, const char *const *wrapper);
 /* Waits for its end, and returns the wait status. */
 int t_reap(struct t_process *process);

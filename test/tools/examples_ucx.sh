@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The same programs over UCX and TCP, with nothing changed but options.
+# Runs the examples over UCX and TCP, with nothing changed but options.
 # shellcheck source=test/tools/common.sh
 source "$(dirname "$0")/common.sh"
 need_ucx

@@ -9,7 +9,7 @@
 
 /* Skips the case outside the guest. */
 void v_need_guest(void);
-/* The same, for a pair that disturbs the rails. They are healed before it and after it. */
+/* Does v_need_guest() for a pair that disturbs the rails, and heals them before and after it. */
 void v_own_rails(void);
 /* Runs test/verbs/guest/rails with these words. Only the first process does anything. */
 void v_rails(const char *format, ...) T_PRINTF(1, 2);

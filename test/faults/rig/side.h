@@ -64,7 +64,7 @@ void side_end(struct side *side);
 /* Takes a step and returns its result. */
 #define ASK(side, step, arg) (T_HERE(), side_ask(side, step, arg))
 int64_t side_ask(struct side *side, step_fn *step, int64_t arg);
-/* The same in two halves, for a side apart that works while the case goes on. */
+/* side_ask() in two halves, for a side apart that works while the case goes on. */
 void side_order(struct side *side, step_fn *step, int64_t arg);
 int64_t side_answer(struct side *side);
 

@@ -23,8 +23,9 @@ struct scene {
 /* A scene with its memory, on those GPUs or HOST. join() then makes its agents. */
 struct scene buffers(int local_gpu, int remote_gpu);
 void join(struct scene *scene, const char *options);
-/* These two do both. */
+/* Does buffers() and join(). */
 struct scene scene_of(int local_gpu, int remote_gpu, const char *options);
+/* Does scene_of() with the target on the second host. */
 struct scene two_hosts(int gpu, const char *options);
 /* Takes away the NICs whose bits are clear. */
 void keep_nics(uint32_t first_host, uint32_t second_host);
