@@ -16,6 +16,10 @@
 #define MIN_RUN (256 * HW_KIB)
 #define MAX_RUN (4 * HW_MIB)
 
+/* Once so many records in a row have not shrunk, `auto` tries only one in RETRY_EVERY. */
+#define MISSES 4
+#define RETRY_EVERY 16
+
 _Static_assert(CODER_MAX_BLOCK == NT_RECORD_MAX, "a record holds one block");
 
 static size_t room_for_record(const struct tcp_half *half, uint64_t wanted)
@@ -30,10 +34,16 @@ static size_t compress(struct tcp_half *half, const struct iovec *pieces, size_t
                        uint8_t *contents)
 {
     struct tcp_conn *conn = half->stream->conn;
-    size_t size = conn->compression.active
-                      ? hw_coder_encode(conn->tcp->coder, half->workspace, pieces, length, contents)
-                      : 0;
 
+    if (!conn->compression.active || length < CODER_MIN_BLOCK)
+        return 0;
+
+    bool tries = conn->compression.mode == TCP_COMPRESSION_ON || half->misses < MISSES ||
+                 half->misses % RETRY_EVERY == 0;
+    size_t size =
+        tries ? hw_coder_encode(conn->tcp->coder, half->workspace, pieces, length, contents) : 0;
+
+    half->misses = size ? 0 : half->misses + 1;
     if (size) {
         tcp_count(conn->tcp, TCP_COMPRESSION_INPUT_BYTES, length);
         tcp_count(conn->tcp, TCP_COMPRESSION_OUTPUT_BYTES, size);

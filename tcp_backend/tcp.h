@@ -69,6 +69,7 @@ struct tcp_half {
     size_t wire_tail;
     bool drained; /* the last read emptied the socket; `blocked` once no whole record is left */
     struct coder_workspace *workspace; /* made with the buffer */
+    unsigned misses;                   /* the records in a row that compression has not shrunk */
     size_t run_left;   /* on a plain stream, the bytes that pass as they are before the next head */
     bool run_was_long; /* the last head that came in began a run longer than a record */
 

@@ -200,6 +200,11 @@ static void follow_the_network(const char *options, uint32_t op)
     on(sender, "tc qdisc add dev eth0 root tbf rate %umbit burst 64kb latency 20ms",
        200 / t_config.scale);
     CHECK_SOON(move_bf16(initiator, target, op, size) >= 100);
+    /* Bytes that do not shrink must not end it for those that do. */
+    ASK(op == HAUL_WRITE ? initiator : target, fill, CANARY);
+    ASK(initiator, move_whole, op);
+    ASK(op == HAUL_WRITE ? target : initiator, expect_filled, CANARY);
+    CHECK_SOON(move_bf16(initiator, target, op, size) >= 100);
     on(sender, "tc qdisc del dev eth0 root");
     CHECK_SOON(move_bf16(initiator, target, op, size) == 0);
 }
