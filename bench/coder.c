@@ -79,7 +79,7 @@ static void measure(const struct coder_loops *loops, const char *path, struct io
 
     for (int run = 0; run < RUNS; run++)
         run_once(loops, file, &result, run);
-    printf("%-18s %-9s %6.3f times smaller, coded at %5.1f GB/s, decoded at %5.1f GB/s\n",
+    printf("%-20s %-9s %6.3f times smaller, coded at %5.1f GB/s, decoded at %5.1f GB/s\n",
            basename(path), loops->name, (double)file.iov_len / (double)result.size,
            median(result.coding), median(result.decoding));
 }

@@ -77,7 +77,9 @@ def measure(name: str, flags: argparse.Namespace, models: dict[str, Any]) -> Non
             times = pair.seconds[1:]
             ratio = statistics.median(a / b for a, b in zip(off, times, strict=True))
             share = pair.compressed_bytes() / size / len(pair.seconds)
-            line = f"{Path(name).name:12} {mode:4} {size / statistics.median(times) / 1e9:6.2f} GB/s"
+            line = (
+                f"{Path(name).name:12} {mode:4} {size / statistics.median(times) / 1e9:6.2f} GB/s"
+            )
             line += f", {ratio:4.0%} of off, {share:4.0%} compressed"
             for title, model in models.items():
                 alone, slowed = model.run(lambda: None)[0], model.run(pair.move)[0]

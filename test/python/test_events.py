@@ -216,6 +216,19 @@ class Diagnostics(Case):
         line = f'haulway_peer_bytes_total{{agent="a",peer="b"}} {moved()}\n'
         self.assertIn(line, self.a.metrics_text())
 
+    def test_metrics_of_compression(self):
+        self.pair(engine="tcp", compression=True)
+        values = np.random.default_rng(1).standard_normal(1 << 17).astype(np.float16)
+        landing = np.zeros_like(values)
+        self.peer.write(self.a.register(values), self.share(landing)).wait()
+        self.assertEqual(landing.tobytes(), values.tobytes())
+        counts = {m.name: m.value for m in self.a.metrics() if m.engine == "tcp"}
+        self.assertEqual(counts["compression_input_bytes"], values.nbytes)
+        after = counts["compression_output_bytes"]
+        self.assertTrue(0.8 < after / values.nbytes < 0.88, after)
+        line = f'_decompression_input_bytes_total{{agent="b",engine="tcp"}} {after}\n'
+        self.assertIn(line, self.b.metrics_text())
+
     def test_latencies_by_priority(self):
         self.pair()
         far, near = self.share(np.zeros(4)), self.a.register(np.ones(4))
