@@ -48,6 +48,20 @@ static void closed_port(void)
     expect_report(near, far, false, "f(\"\"; \"remedy\") | contains(\"bind=\")");
 }
 
+static void slow_link(void)
+{
+    struct host *near, *far;
+
+    two_hosts(&near, &far);
+    for (int i = 0; i < 2; i++)
+        on(i ? far : near, "tc qdisc add dev eth0 root tbf rate 40mbit burst 128k latency 200ms");
+    shell("%s & %s | jq -e 'debug | map(select(.item == \"auto\")) | from_entries | "
+          ".limit == \"network\" and (.round_trip_us | tonumber > 0) and "
+          "all(.write_gbyte_per_s, .read_gbyte_per_s; tonumber | . > 0 and . < 0.006)' && wait $!",
+          info_on(far, "--serve :7000"),
+          info_on(near, "--json --option engine=tcp --peer " FAR ":7000"));
+}
+
 static void run_with_jq(void (*body)(void))
 {
     if (!shell_works("command -v jq"))
@@ -58,6 +72,11 @@ static void run_with_jq(void (*body)(void))
 T_CASE(operator_sees_a_dead_rail_and_a_firewall)
 {
     run_with_jq(dead_rail_and_firewall);
+}
+
+T_CASE(operator_learns_that_a_slow_network_is_the_limit)
+{
+    run_with_jq(slow_link);
 }
 
 T_CASE(operator_learns_that_the_port_of_the_link_is_closed)

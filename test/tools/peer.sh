@@ -26,6 +26,7 @@ HAULWAY_KEY=right HAULWAY_TIMEOUT=30s gives '.[0] |
     def f($item; $key): .[] | select(.item == $item and .key == $key).value;
     (f("auto"; "path") | startswith("local/")) and f("tcp"; "path") == "tcp/staged" and
     [f("auto", "tcp"; "encryption")] == ["local", "on"] and
+    f("auto"; "limit") == "cpu" and (f("tcp"; "streams") | tonumber > 0) and
     (f("tcp"; "write_gbyte_per_s") | tonumber > 0) and f("ucx"; "works") == "no" and
     f("ucx"; "remedy") != ""' "$info" --json --peer "$address"
 wait "$server" || fail "the server failed: $(cat "$scratch/server")"

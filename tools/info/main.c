@@ -7,6 +7,7 @@
 #include "config.h"
 #include "tools/info/agents.h"
 #include "tools/info/peer.h"
+#include "tools/info/server.h"
 
 static const char *blob_file;
 static const char *serve_address;

@@ -1,13 +1,12 @@
-/* Serves a test of two machines, or chooses its trials and reports them with their remedies. */
+/* Chooses the trials of a test of two machines, and reports them with their remedies. */
 #include "tools/info/peer.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/info/agents.h"
-#include "tools/info/trial.h"
-
-#define GOODBYE "goodbye"
+#include "tools/info/limit.h"
+#include "tools/info/server.h"
 
 struct fact {
     char *section, *item, *key, *value;
@@ -18,6 +17,7 @@ struct test {
     struct printer *printer;
     struct fact *facts; /* of this machine */
     size_t fact_count;
+    struct trial automatic; /* the trial `auto`, once it has worked */
 };
 
 static const struct engine {
@@ -37,31 +37,6 @@ static const struct engine {
      "interface in devices needs a route to the peer",
      "interface", "named", "yes"},
 };
-
-void serve(const char *address)
-{
-    const char *colon = strrchr(address, ':');
-    struct haul_region_params params = {sizeof(params), 0, allocate(TRIAL_BYTES, 1), TRIAL_BYTES,
-                                        TRIAL_REGION};
-    struct haul_agent_info info = {sizeof(info)};
-    const struct haul_event *event;
-    haul_region_t region;
-    haul_agent_t agent;
-
-    if (!colon)
-        refuse("'%s' is not HOST:PORT, such as 127.0.0.1:7000, or :7000 for all", address);
-    option_follow(address);
-    must(agent_open(&(struct haul_option){"listen", address}, 1, &agent), "serve");
-    must(haul->region_register(agent, &params, &region), "register memory");
-    must(haul->agent_info(agent, &info), "find the port");
-    fprintf(stderr, "listening on %.*s:%u\n", (int)(colon - address), address, info.listen_port);
-    for (bool over = false; !over; haul->event_free(event)) {
-        must(haul->event_next(agent, HAUL_FOREVER, &event), "wait for the test");
-        over = event->type == HAUL_EVENT_NOTIFICATION && !strcmp(event->message, GOODBYE);
-    }
-    agent_close(agent);
-    free(params.address);
-}
 
 static char *copy(const char *text)
 {
@@ -123,14 +98,30 @@ static const char *encryption_text(uint32_t encryption)
                                                  : "off";
 }
 
-static bool try_way(const struct test *test, const char *engine, const char *rail,
-                    const char *remedy)
+static void report_limit(const struct test *test, const struct trial *trial)
+{
+    flush_output();
+
+    unsigned max_streams =
+        (unsigned)strtoul(fact_of(test, "engine", "tcp", "max_streams"), NULL, 10);
+    const struct limit *limit = limit_find(trial, test->address, max_streams);
+
+    print_fact("trial", "auto", "limit", limit ? limit->name : "unknown", test->printer);
+    if (limit)
+        print_fact("trial", "auto", "advice", limit->advice, test->printer);
+}
+
+static bool try_way(struct test *test, const char *engine, const char *rail, const char *remedy)
 {
     struct trial trial = {engine, rail};
     char item[HAUL_MAX_NAME + 1];
 
     snprintf(item, sizeof(item), "%s%s%s", engine, rail ? " on " : "", rail ? rail : "");
-    trial_run(&trial, test->address);
+    /* A long path takes seconds to measure. */
+    if (!rail && !strcmp(engine, "tcp") && !strcmp(test->automatic.info.path, "tcp/staged"))
+        trial = test->automatic;
+    else
+        trial_run(&trial, test->address);
     if (trial.reason[0]) {
         report_failure(test, "trial", item, trial.reason, remedy);
         return false;
@@ -143,11 +134,17 @@ static bool try_way(const struct test *test, const char *engine, const char *rai
     report_figure(test, item, "write_gbyte_per_s", trial.write_gbps);
     report_figure(test, item, "read_gbyte_per_s", trial.read_gbps);
     report_figure(test, item, "round_trip_us", trial.round_trip_us);
+    if (trial.streams)
+        report_figure(test, item, "streams", trial.streams);
+    if (!strcmp(engine, "auto")) {
+        test->automatic = trial;
+        report_limit(test, &trial);
+    }
     flush_output();
     return true;
 }
 
-static void try_engine(const struct test *test, const struct engine *engine)
+static void try_engine(struct test *test, const struct engine *engine)
 {
     if (strcmp(fact_of(test, "engine", engine->name, "available"), "yes") != 0) {
         report_failure(test, "trial", engine->name, fact_of(test, "engine", engine->name, "reason"),
@@ -215,7 +212,7 @@ static void say_goodbye(const char *address)
     haul_peer_t peer;
 
     if (!haul->peer_connect(agent, address, CONNECT_US, &peer))
-        haul->notify(peer, GOODBYE, strlen(GOODBYE));
+        haul->notify(peer, SERVER_GOODBYE, strlen(SERVER_GOODBYE));
     agent_close(agent);
 }
 

@@ -7,7 +7,16 @@
 #include "tools/info/agents.h"
 
 #define BLOCK ((size_t)64 << 10)
-#define SECONDS_EACH 0.15
+/* A burst of transfers grows until it lasts this long, and this many round trips more. */
+#define BURST_SECONDS 0.1
+#define BURST_ROUND_TRIPS 4
+/* On a longer path, a burst may be several transfers of the same memory. */
+#define SHORT_PATH_US 2000
+#define MAX_TRANSFERS 16
+/* The rate has settled once it has not risen for this many bytes, or for this long. */
+#define SETTLED_BYTES ((size_t)128 << 20)
+#define SETTLED_SECONDS 0.6
+#define MAX_SECONDS 10
 
 struct way {
     struct trial *trial;
@@ -15,6 +24,8 @@ struct way {
     haul_peer_t peer;
     uint64_t *memory;
     uint64_t remote;
+    uint64_t rail_connections;
+    size_t burst; /* bytes; it only grows */
 };
 
 /* Notes the library's last error as the reason. */
@@ -35,105 +46,155 @@ static int prepare(const struct way *way, uint32_t op, size_t bytes, haul_xfer_t
 
     for (size_t i = 0; i < params.block_count; i++)
         blocks[i] = (struct haul_block){(uintptr_t)way->memory + i * length,
-                                        way->remote + bytes - (i + 1) * length, length};
+                                        way->remote + TRIAL_BYTES - (i + 1) * BLOCK, length};
     return haul->xfer_prepare(way->peer, &params, xfer);
 }
 
-/* Repeats a transfer for `seconds`, at least once. Returns the mean time, or 0 if it failed. */
-static double repeat(const struct way *way, uint32_t op, size_t bytes, double seconds)
+/* Moves that many bytes at once. Returns the seconds that it took, or 0 if it failed. */
+static double move(const struct way *way, uint32_t op, size_t bytes)
 {
-    haul_xfer_t xfer;
-    unsigned rounds = 0;
-    double took;
-    int status;
+    haul_xfer_t xfers[MAX_TRANSFERS];
+    size_t count = 0;
+    int status = HAUL_OK;
 
-    if (failed(way, prepare(way, op, bytes, &xfer)))
-        return 0;
+    for (size_t left = bytes, size; left && !status; left -= size) {
+        size = left < TRIAL_BYTES ? left : TRIAL_BYTES;
+        status = prepare(way, op, size, &xfers[count]);
+        count += !failed(way, status);
+    }
 
     double start = now();
 
-    do {
-        status = haul->xfer_post(xfer, NULL);
-        if (status == HAUL_PENDING)
-            status = haul->xfer_wait(xfer, HAUL_FOREVER);
-        took = now() - start;
-        rounds++;
-    } while (!failed(way, status) && took < seconds);
+    for (size_t i = 0; i < count && status >= 0; i++)
+        status = haul->xfer_post(xfers[i], NULL);
+    for (size_t i = 0; i < count && status >= 0; i++)
+        status = haul->xfer_wait(xfers[i], HAUL_FOREVER);
+
+    double took = now() - start;
+
     way->trial->info.size = sizeof(way->trial->info);
-    if (op == HAUL_WRITE)
-        haul->xfer_info(xfer, &way->trial->info);
-    haul->xfer_release(xfer);
-    return status ? 0 : took / rounds;
+    if (!failed(way, status) && op == HAUL_WRITE)
+        haul->xfer_info(xfers[0], &way->trial->info);
+    while (count)
+        haul->xfer_release(xfers[--count]);
+    return status ? 0 : took;
 }
 
-/* A slow network gets smaller transfers, so that it too is done soon. 0 if one failed. */
-static size_t find_size(const struct way *way)
+/* The least of several, in seconds; or 0 if a transfer failed. */
+static double measure_round_trip(const struct way *way)
 {
-    size_t bytes = BLOCK / 8;
-    double took;
+    double least = move(way, HAUL_WRITE, 8);
+    double start = now();
 
-    do {
-        bytes *= 8;
-        took = repeat(way, HAUL_WRITE, bytes, 0);
-    } while (took > 0 && took < SECONDS_EACH / 4 && bytes < TRIAL_BYTES);
-    return took > 0 ? bytes : 0;
+    for (int round = 0; least && (round < 3 || now() - start < 0.02); round++) {
+        double took = move(way, HAUL_READ, 8);
+
+        least = took < least ? took : least;
+    }
+    return least;
 }
 
-static void measure(const struct way *way)
+/*
+ * TCP and the library take a while to find a path's rate, so this repeats bursts until the rate
+ * stops rising. A slow network gets smaller ones. Returns GB/s, or 0 if a transfer failed.
+ */
+static double measure_rate(struct way *way, uint32_t op)
+{
+    double round_trip = way->trial->round_trip_us * 1e-6;
+    size_t most =
+        way->trial->round_trip_us < SHORT_PATH_US ? TRIAL_BYTES : MAX_TRANSFERS * TRIAL_BYTES;
+    double start = now(), best = 0, bytes = 0, seconds = 0;
+
+    for (unsigned bursts = 1;; bursts++) {
+        double size = (double)way->burst;
+        double took = move(way, op, way->burst);
+
+        if (!took)
+            return 0;
+
+        /* One round trip passes before the first answer, and is no part of the rate. */
+        double flowing = took > 2 * round_trip ? took - round_trip : took / 2;
+        bool grows = way->burst < most && took < BURST_SECONDS + BURST_ROUND_TRIPS * round_trip &&
+                     (op == HAUL_WRITE || way->burst >= TRIAL_BYTES);
+
+        if (grows || size / flowing > 1.1 * best) {
+            best = size / flowing;
+            bytes = seconds = 0;
+            bursts = 1;
+        }
+        bytes += size;
+        seconds += flowing;
+        if (now() - start > MAX_SECONDS ||
+            (bursts > 2 && (bytes > SETTLED_BYTES || seconds > SETTLED_SECONDS)))
+            return bytes / seconds * 1e-9;
+        if (grows)
+            way->burst = 4 * way->burst < most ? 4 * way->burst : most;
+    }
+}
+
+/* Words that look random, so that compression does not make the network seem faster. */
+static uint64_t word_at(uint64_t index)
+{
+    uint64_t word = index * UINT64_C(0x9e3779b97f4a7c15);
+
+    return (word ^ word >> 32) * UINT64_C(0xd6e8feb86659fd93);
+}
+
+static void measure(struct way *way)
 {
     struct trial *trial = way->trial;
     uint64_t seed = (uint64_t)(now() * 1e9);
 
     for (size_t i = 0; i < TRIAL_BYTES / sizeof(uint64_t); i++)
-        way->memory[i] = seed + i;
+        way->memory[i] = word_at(seed + i);
+    way->burst = 2 * BLOCK;
+    trial->round_trip_us = measure_round_trip(way) * 1e6;
+    trial->write_gbps = trial->round_trip_us ? measure_rate(way, HAUL_WRITE) : 0;
 
-    double round_trip = repeat(way, HAUL_WRITE, 8, 0) ? repeat(way, HAUL_READ, 8, 0.02) : 0;
-    size_t bytes = round_trip ? find_size(way) : 0;
-    double write = bytes ? repeat(way, HAUL_WRITE, bytes, SECONDS_EACH) : 0;
+    size_t bytes = way->burst < TRIAL_BYTES ? way->burst : TRIAL_BYTES;
 
     memset(way->memory, 0, bytes);
-
-    double read = write ? repeat(way, HAUL_READ, bytes, SECONDS_EACH) : 0;
-
-    if (!read)
-        return;
+    trial->read_gbps = trial->write_gbps ? measure_rate(way, HAUL_READ) : 0;
     for (size_t i = 0; i < bytes / sizeof(uint64_t) && !trial->reason[0]; i++)
-        if (way->memory[i] != seed + i)
+        if (way->memory[i] != word_at(seed + i))
             snprintf(trial->reason, sizeof(trial->reason), "wrong bytes came back at offset %zu",
                      i * sizeof(uint64_t));
-    trial->round_trip_us = round_trip * 1e6;
-    trial->write_gbps = (double)bytes / write * 1e-9;
-    trial->read_gbps = (double)bytes / read * 1e-9;
 }
 
-static void count_rail_connections(const struct haul_metric *metric, void *sum)
+static void take_metric(const struct haul_metric *metric, void *arg)
 {
-    if (!strcmp(metric->engine, "tcp") && !strcmp(metric->name, "rail_connections"))
-        *(uint64_t *)sum += metric->value;
+    struct way *way = arg;
+
+    if (strcmp(metric->engine, "tcp") != 0)
+        return;
+    if (!strcmp(metric->name, "connections"))
+        way->trial->streams += (unsigned)metric->value;
+    else if (!strcmp(metric->name, "reconnects"))
+        way->trial->streams -= (unsigned)metric->value;
+    else if (!strcmp(metric->name, "rail_connections"))
+        way->rail_connections = metric->value;
 }
 
 /* The tcp engine does without an interface that leads nowhere, so its success proves nothing. */
 static void check_rail_was_used(const struct way *way)
 {
     struct trial *trial = way->trial;
-    uint64_t connections = 0;
 
-    if (trial->reason[0] || !trial->rail || strcmp(trial->engine, "tcp") != 0)
-        return;
-    if (!failed(way, haul->metrics(way->agent, count_rail_connections, &connections)) &&
-        !connections)
+    if (!trial->reason[0] && trial->rail && !strcmp(trial->engine, "tcp") && !way->rail_connections)
         snprintf(trial->reason, sizeof(trial->reason), "no address of the peer answers through %s",
                  trial->rail);
 }
 
 void trial_run(struct trial *trial, const char *address)
 {
-    const struct haul_option options[] = {{"engine", trial->engine}, {"devices", trial->rail}};
+    struct haul_option options[7] = {{"engine", trial->engine}, {"devices", trial->rail}};
     size_t count = trial->rail ? 2 : strcmp(trial->engine, "auto") != 0;
     struct way way = {trial};
     struct haul_region_info far = {sizeof(far)};
     haul_region_t region;
 
+    for (size_t i = 0; i < trial->option_count; i++)
+        options[count++] = trial->options[i];
     if (failed(&way, agent_open(options, count, &way.agent)))
         return;
     way.memory = allocate(TRIAL_BYTES, 1);
@@ -145,6 +206,7 @@ void trial_run(struct trial *trial, const char *address)
         !failed(&way, haul->peer_lookup(way.peer, TRIAL_REGION, CONNECT_US, &far))) {
         way.remote = far.address;
         measure(&way);
+        failed(&way, haul->metrics(way.agent, take_metric, &way));
         check_rail_was_used(&way);
     }
     agent_close(way.agent);
