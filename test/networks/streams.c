@@ -1,4 +1,5 @@
 /* What the TCP engine spreads a transfer over, and when `auto` takes that engine. */
+#include <sched.h>
 #include <stdatomic.h>
 
 #include "test/faults/rig/isolate.h"
@@ -82,6 +83,48 @@ NETWORK_CASE(streams_and_threads_share_a_large_transfer)
     CHECK_SOON((expect_working(e.initiator, e.target), ASK(e.target, count, CONNECTIONS) >= 4));
     CHECK(ASK(e.initiator, count, DIRECT_BYTES) >= (int64_t)SIZE);
     CHECK(ASK(e.initiator, count, THREAD_BYTES) > 0 && ASK(e.target, count, THREAD_BYTES) > 0);
+}
+
+/* Connections take eight classes in turn, each of which is limited by itself. */
+static void limit_each_flow(const struct host *host)
+{
+    on(host, "tc qdisc add dev eth0 root handle 1: htb; for i in 1 2 3 4 5 6 7 8; do tc class add "
+             "dev eth0 parent 1: classid 1:\\$i htb rate 160mbit burst 256k cburst 256k quantum "
+             "65536; done");
+    on(host,
+       "nft 'add table ip flows; add chain ip flows out { type filter hook output priority 0; }; "
+       "add rule ip flows out ct mark 0 ct mark set numgen inc mod 8 offset 1; "
+       "add rule ip flows out meta priority set ct mark map { 1 : 1:1, 2 : 1:2, 3 : 1:3, "
+       "4 : 1:4, 5 : 1:5, 6 : 1:6, 7 : 1:7, 8 : 1:8 }'");
+}
+
+static STEP(keep_to_one_cpu)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    CPU_SET(sched_getcpu(), &cpus);
+    return sched_setaffinity(0, sizeof(cpus), &cpus) || listen_everywhere(me, 0);
+}
+
+/* One CPU asks for one stream. The second is a trial, and a fourth shows that the trial won. */
+NETWORK_CASE(streams_are_added_where_each_flow_is_limited)
+{
+    struct host *near, *far;
+
+    if (!shell_works("unshare --net tc qdisc add dev lo root htb"))
+        t_skip("tc or the kernel lacks htb");
+    two_hosts(&near, &far);
+    limit_each_flow(near);
+
+    struct side *initiator =
+        SIDE_APART("initiator", "", 0, SIZE, keep_to_one_cpu, .wrapper = near->wrapper);
+    struct side *target =
+        SIDE_APART("target", "", 0, SIZE, listen_everywhere, .wrapper = far->wrapper);
+
+    side_load(initiator, target);
+    CHECK_SOON((ASK(initiator, move_whole, HAUL_WRITE), ASK(target, count, CONNECTIONS) >= 4));
+    ASK(target, expect_filled, initiator->card.seed);
 }
 
 NETWORK_CASE(streams_take_the_nics_that_the_target_names)

@@ -29,6 +29,7 @@ struct end {
     int fd;
     size_t head, tail;
     int64_t held_until;
+    bool delayed;          /* its unread bytes have waited for `answer_delay` */
     char bytes[2 * CHUNK]; /* with room to repeat them */
 };
 
@@ -150,6 +151,13 @@ static void damage(struct state *s, struct end *end)
 static void take_bytes(struct state *s, struct call *call, int from)
 {
     struct end *end = &call->ends[from];
+
+    end->delayed = from == AGENT && s->relay.answer_delay && !end->delayed;
+    if (end->delayed) {
+        end->held_until = t_now() + s->relay.answer_delay;
+        return;
+    }
+
     bool sniffs = s->relay.detects_protocol && !call->has_opened;
     ssize_t got = recv(end->fd, end->bytes, CHUNK, sniffs ? MSG_PEEK | MSG_DONTWAIT : MSG_DONTWAIT);
 
@@ -170,6 +178,7 @@ static void take_bytes(struct state *s, struct call *call, int from)
         if (call->is_data)
             call->left = draw(s, s->relay.data_lifetime);
     }
+    s->relay.data_sent += from == CALLER && call->is_data ? end->tail : 0;
     record(&s->relay.tapes[call->is_data][from], end->bytes, end->tail);
     damage(s, end);
 }

@@ -40,6 +40,7 @@ struct relay {
     _Atomic uint64_t data_lifetime;
     _Atomic enum relay_seen data_seen;
     atomic_uint data_breaks;
+    _Atomic uint64_t data_sent; /* bytes from their callers */
     /* While set, what the agent sends on data connections is lost. */
     atomic_bool drops_answers;
     /* While set, connections that nobody saw break deliver what their callers sent after all. */
@@ -50,6 +51,8 @@ struct relay {
     atomic_bool detects_protocol;
     /* Unless this is 0, all connections together pass only so many bytes a second. */
     _Atomic uint64_t rate;
+    /* Unless this is 0, what the agent sends waits for so many microseconds, as on a long path. */
+    _Atomic int64_t answer_delay;
 
     /* The byte after this many more, on any connection and either way, is damaged. -1: none is. */
     _Atomic int64_t damage_after;
