@@ -63,7 +63,7 @@ size_t hw_iov_iter_pieces(struct hw_iov_iter *iter, struct hw_span *buffer, bool
     return count;
 }
 
-static void hand_back(struct hw_io *io, struct hw_io_dir *dir)
+static void return_span(struct hw_io *io, struct hw_io_dir *dir)
 {
     const struct hw_pipe_ops *pipe = io->lane->pipe;
 
@@ -73,7 +73,8 @@ static void hand_back(struct hw_io *io, struct hw_io_dir *dir)
     dir->span.length = 0;
 }
 
-/* Asks the lane for more memory if the flow has none. False if there is none to work on now. */
+/* Asks the lane for more memory if this direction has none. False if there is none to work on now.
+ */
 static bool refill(struct hw_io *io, struct hw_io_dir *dir)
 {
     const struct hw_pipe_ops *pipe = io->lane->pipe;
@@ -97,7 +98,7 @@ static void account(struct hw_io *io, struct hw_io_dir *dir, size_t length)
     dir->used += length;
     dir->position += length;
     if (!dir->span.length)
-        hand_back(io, dir);
+        return_span(io, dir);
 }
 
 static bool pass_bytes(struct hw_io *io, struct hw_io_dir *dir, uint8_t *data, size_t length)
@@ -157,17 +158,17 @@ static bool begin_zcopy(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov_i
         dir->zcopy.pieces[dir->zcopy.count++] =
             (struct iovec){hw_pointer(span.address), span.length};
     }
-    hand_back(io, dir);
-    dir->zcopy_walk = iter;
+    return_span(io, dir);
+    dir->zcopy_iter = iter;
     io->has_zcopy = true;
     return true;
 }
 
 static void end_zcopy(struct hw_io_dir *dir)
 {
-    dir->position += dir->zcopy_walk->cursor.left - dir->zcopy.left;
-    dir->zcopy_walk->cursor.left = dir->zcopy.left;
-    dir->zcopy_walk = NULL;
+    dir->position += dir->zcopy_iter->cursor.left - dir->zcopy.left;
+    dir->zcopy_iter->cursor.left = dir->zcopy.left;
+    dir->zcopy_iter = NULL;
 }
 
 static bool post_zcopy(struct hw_io *io, struct hw_io_dir *dir)
@@ -176,16 +177,16 @@ static bool post_zcopy(struct hw_io *io, struct hw_io_dir *dir)
         return false;
     /* What moved before this step is not this step's work, so the next payload can begin in it. */
     if (!io->has_zcopy)
-        dir->limit += dir->zcopy_walk->cursor.left;
+        dir->limit += dir->zcopy_iter->cursor.left;
     end_zcopy(dir);
     return true;
 }
 
 void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_iov_iter *iter)
 {
-    struct hw_io_dir *dir = io->out.zcopy_walk == iter ? &io->out : &io->in;
+    struct hw_io_dir *dir = io->out.zcopy_iter == iter ? &io->out : &io->in;
 
-    if (dir->zcopy_walk != iter)
+    if (dir->zcopy_iter != iter)
         return;
     io->lane->pipe->zcopy_cancel(io->lane, &dir->zcopy);
     end_zcopy(dir);
@@ -194,19 +195,19 @@ void hw_io_cancel_zcopy(struct hw_io *io, const struct hw_iov_iter *iter)
 void hw_io_pause(struct hw_io *io)
 {
     struct hw_io_dir *dir = &io->in;
-    struct hw_iov_iter *iter = dir->zcopy_walk;
+    struct hw_iov_iter *iter = dir->zcopy_iter;
     struct hw_span span;
 
     if (!iter)
         return;
     io->lane->pipe->zcopy_cancel(io->lane, &dir->zcopy);
     dir->position += iter->cursor.left - dir->zcopy.left;
-    dir->zcopy_walk = NULL;
+    dir->zcopy_iter = NULL;
     while (iter->cursor.left > dir->zcopy.left)
         (iter->spans ? next_span : next_local)(iter, iter->cursor.left - dir->zcopy.left, &span);
 }
 
-/* As hw_iov_iter_pieces(), for a walk over rows. */
+/* As hw_iov_iter_pieces(), for an iterator over rows. */
 static size_t list_runs(struct hw_cursor *at, struct hw_span *buffer, bool gather,
                         struct hw_strided runs[RUNS])
 {
@@ -254,7 +255,7 @@ static uint64_t copy_some(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov
 static bool pass_iter(struct hw_io *io, struct hw_io_dir *dir, struct hw_iov_iter *iter,
                       enum hw_copy_mode mode)
 {
-    if (dir->zcopy_walk || begin_zcopy(io, dir, iter, mode))
+    if (dir->zcopy_iter || begin_zcopy(io, dir, iter, mode))
         return post_zcopy(io, dir);
     while (iter->cursor.left) {
         if (!refill(io, dir))
@@ -291,8 +292,8 @@ void hw_io_begin(struct hw_io *io)
 
 void hw_io_end(struct hw_io *io)
 {
-    hand_back(io, &io->out);
-    hand_back(io, &io->in);
+    return_span(io, &io->out);
+    return_span(io, &io->in);
     if (io->lane->pipe->flush)
         io->lane->pipe->flush(io->lane);
 }

@@ -107,7 +107,7 @@ struct hw_io_dir {
     uint64_t position;   /* bytes since the start of the stream */
     uint64_t limit;      /* the position at which this step stops */
     size_t done;         /* bytes so far of the hw_io_put() or hw_io_get() that is under way */
-    struct hw_iov_iter *zcopy_walk; /* the iterator whose rest the pipe has as `zcopy`, or NULL */
+    struct hw_iov_iter *zcopy_iter; /* the iterator whose rest the pipe has as `zcopy`, or NULL */
     struct hw_zcopy zcopy;
     struct hw_array pieces; /* the zero-copy operation's */
 };
@@ -177,8 +177,8 @@ void hw_io_end(struct hw_io *io);
  */
 struct hw_bounce {
     struct hw_gpu_packer *packer;
-    struct hw_lane
-        *copier; /* in place of that, for host memory and a staging buffer in host memory */
+    /* In place of the packer, for host memory and a staging buffer in host memory. */
+    struct hw_lane *copier;
     bool host_staging;
     bool pinned; /* the caller sets it: the GPU copies for host memory */
     struct hw_span span;

@@ -71,7 +71,13 @@ struct initiator_end {
     struct hw_iov_iter out;
 
     /* How far the answer to the first job of `sent` has come. */
-    enum { HEAR_ANSWER, HEAR_PADDING, HEAR_DESTINATION, HEAR_PAYLOAD, HEAR_REASON } hearing;
+    enum {
+        RECEIVE_ANSWER,
+        RECEIVE_PADDING,
+        RECEIVE_DESTINATION,
+        RECEIVE_PAYLOAD,
+        RECEIVE_REASON
+    } receiving;
     struct hw_answer answer;
     size_t padding;
     struct hw_iov_iter in;
@@ -505,7 +511,7 @@ static bool conclude(struct initiator_end *end, struct job *job, int status)
     return true;
 }
 
-static bool hear_answer(struct initiator_end *end, struct job *job)
+static bool receive_answer(struct initiator_end *end, struct job *job)
 {
     struct hw_io *io = &end->stage.io;
 
@@ -516,7 +522,7 @@ static bool hear_answer(struct initiator_end *end, struct job *job)
     if (end->answer.payload && (end->answer.payload != job->bytes || !expects_payload(end, job)))
         return hw_stage_violation(&end->stage, "answer");
     end->padding = hw_stage_padding(io->in.position, end->answer.payload);
-    end->hearing = end->answer.payload ? HEAR_PADDING : HEAR_REASON;
+    end->receiving = end->answer.payload ? RECEIVE_PADDING : RECEIVE_REASON;
     return true;
 }
 
@@ -545,35 +551,35 @@ static bool find_destination(struct initiator_end *end, struct job *job)
  * Reads one more piece of the answer to the oldest job that was sent. False if the pipe has no
  * more.
  */
-static bool hear(struct initiator_end *end, struct job *job)
+static bool receive(struct initiator_end *end, struct job *job)
 {
     struct hw_io *io = &end->stage.io;
 
-    switch (end->hearing) {
-    case HEAR_ANSWER:
-        return hear_answer(end, job);
-    case HEAR_PADDING:
+    switch (end->receiving) {
+    case RECEIVE_ANSWER:
+        return receive_answer(end, job);
+    case RECEIVE_PADDING:
         if (!hw_io_get(io, NULL, end->padding))
             return false;
-        end->hearing = HEAR_DESTINATION;
+        end->receiving = RECEIVE_DESTINATION;
         return true;
-    case HEAR_DESTINATION:
+    case RECEIVE_DESTINATION:
         if (!find_destination(end, job))
             return false;
-        end->hearing = HEAR_PAYLOAD;
+        end->receiving = RECEIVE_PAYLOAD;
         return true;
-    case HEAR_PAYLOAD:
+    case RECEIVE_PAYLOAD:
         if (job->inflight
                 ? !hw_io_scatter(io, &end->in, hw_copy_mode_for(job->inflight->part->xfer->bytes))
                 : !hw_io_get(io, NULL, end->in.cursor.left))
             return false;
         job->has_payload = true;
-        end->hearing = HEAR_ANSWER;
+        end->receiving = RECEIVE_ANSWER;
         return true;
     default:
         if (!hw_io_get(io, end->reason, sizeof(end->reason)))
             return false;
-        end->hearing = HEAR_ANSWER;
+        end->receiving = RECEIVE_ANSWER;
         return conclude(end, job,
                         hw_fail(hw_status_from_wire(end->answer.status), "%.*s",
                                 (int)sizeof(end->reason), end->reason));
@@ -586,7 +592,7 @@ static void initiator_step(struct hw_stage *stage)
     struct job *job;
     int status;
 
-    while ((job = TAILQ_FIRST(&end->sent)) && hear(end, job))
+    while ((job = TAILQ_FIRST(&end->sent)) && receive(end, job))
         ;
     abandon_stopped_reads(end);
     while ((job = TAILQ_FIRST(&end->landing)) &&
@@ -643,7 +649,7 @@ static bool initiator_restart(struct hw_stage *stage)
         TAILQ_INSERT_HEAD(&end->unsent, job, entry);
     }
     end->sending = SEND_NOTHING;
-    end->hearing = HEAR_ANSWER;
+    end->receiving = RECEIVE_ANSWER;
     return true;
 }
 

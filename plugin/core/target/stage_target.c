@@ -14,7 +14,8 @@
 #include "plugin/core/target/finish.h"
 #include "plugin/gpu/gpu.h"
 
-/* Requests that are in hand at once: one arrives while the GPU or the pipe works on the others. */
+/* Requests that are under way at once: one arrives while the GPU or the pipe works on the others.
+ */
 #define JOBS 3
 /* The status of a request that was carried out before the pipe restarted. Its answer is good. */
 #define REPEATED HAUL_PENDING
@@ -37,7 +38,7 @@ enum phase {
     PUT_REASON,
 };
 
-/* One request in hand. */
+/* One request that is under way. */
 struct job {
     enum phase phase;
     struct hw_request request;
@@ -274,7 +275,7 @@ static bool get_payload(struct target_end *end, struct job *job)
         !(job->status ? hw_io_get(&stage->io, NULL, job->iter.cursor.left)
                       : hw_io_scatter(&stage->io, &job->iter,
                                       streaming ? HW_COPY_STREAMING : HW_COPY_CACHED))) {
-        hw_target_of(stage->session)->has_zcopy |= stage->io.in.zcopy_walk != NULL;
+        hw_target_of(stage->session)->has_zcopy |= stage->io.in.zcopy_iter != NULL;
         return false;
     }
     if (!job->status && needs_bounce(end, job)) {
@@ -319,7 +320,7 @@ static bool receive(struct target_end *end, struct job *job)
     }
 }
 
-static void let_go(struct job *job)
+static void release_job(struct job *job)
 {
     struct hw_region **regions = job->regions.items;
 
@@ -396,7 +397,7 @@ static bool answer(struct target_end *end, struct job *job)
         return job->status ? hw_io_put(io, NULL, job->iter.cursor.left)
                            : hw_io_gather(io, &job->iter);
     case CONCLUDE:
-        let_go(job);
+        release_job(job);
         return job->status || !job->request.finish_length || carry_out_finish(end, job);
     case PUT_OUTCOME:
         return hw_io_put(io, &(struct hw_answer){job->status < 0 ? (uint32_t)job->status : 0, 0},
@@ -524,7 +525,7 @@ static bool target_restart(struct hw_stage *stage)
     if (!target_stop(stage))
         return false;
     for (struct job *job = end->jobs; job < end->jobs + JOBS; job++) {
-        let_go(job);
+        release_job(job);
         job->phase = GET_REQUEST;
     }
     end->count = 0;
@@ -536,7 +537,7 @@ static void target_trim(struct hw_stage *stage)
     struct target_end *end = (struct target_end *)stage;
 
     for (struct job *job = end->jobs; job < end->jobs + JOBS; job++) {
-        let_go(job);
+        release_job(job);
         hw_array_free(&job->spans);
         hw_array_free(&job->pages.segs);
         hw_array_free(&job->regions);
