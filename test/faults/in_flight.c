@@ -46,7 +46,6 @@ T_CASE(in_flight_grows_on_a_long_path_and_its_memory_does_not)
 
     ASK(s.initiator, move_whole, HAUL_WRITE);
     ASK(s.target, expect_filled, s.initiator->card.seed);
-    ASK(s.initiator, move_whole, HAUL_READ);
     write_unanswered(s);
     CHECK_SOON(s.relay->data_sent > MUCH);
     CHECK(usage_is_inflated() ||
