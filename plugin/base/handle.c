@@ -137,7 +137,8 @@ void *hw_object_get(uint64_t handle, enum hw_kind kind)
     if (object)
         return object;
     if (given == kind)
-        hw_set_error("the %s handle %#" PRIx64 " is stale", names[kind], handle);
+        hw_set_error("the %s handle %#" PRIx64 " is stale: what it named is closed", names[kind],
+                     handle);
     else if (given && given < HW_COUNT(names))
         hw_set_error("wrong kind of handle: %#" PRIx64 " is for a %s, and the call wants the %s's",
                      handle, names[given], names[kind]);

@@ -214,7 +214,10 @@ def transpose(place: Place, order: Sequence[int]) -> Place:
     count = len(place.axes)
     order = [axis + count if axis < 0 else axis for axis in order] or range(count)[::-1]
     if sorted(order) != list(range(count)):
-        raise InvalidError(f"{tuple(order)} is no order of the view's {count} axes")
+        raise InvalidError(
+            f"{tuple(order)} is no order of the view's {count} axes: name them all, as for "
+            "PyTorch's permute()"
+        )
     return Place(place.address, [place.axes[axis] for axis in order])
 
 

@@ -3,7 +3,7 @@
 import importlib
 import math
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,7 +52,8 @@ def dtype_of(dtype: Any) -> tuple[str, int]:
     try:
         known = np.dtype(name if type(dtype).__module__ == "torch" else dtype)
     except TypeError:
-        raise InvalidError(f"{dtype!r} is no dtype") from None
+        hint = ": reshape() changes a view's shape" if isinstance(dtype, int) else ""
+        raise InvalidError(f"{dtype!r} is no dtype{hint}") from None
     if known.hasobject or not known.itemsize:
         raise InvalidError(f"elements of the dtype {known} cannot be moved as bytes")
     return str(known), known.itemsize
@@ -169,6 +170,10 @@ def _traits(memory: Memory) -> dict[str, object]:
 
 def inspect(thing: Any) -> list[Memory]:
     """Each layer of a list or tuple of equal tensors, or the one tensor."""
+    if isinstance(thing, Mapping):
+        raise InvalidError(
+            "a mapping is not one piece of memory: register each value, or use haulway.weights"
+        )
     if not isinstance(thing, list | tuple):
         return [_inspect_one(thing)]
     if not thing:
