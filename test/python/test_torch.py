@@ -46,6 +46,24 @@ class Tensors(Case):
                 move(tensor)
                 self.assertNotEqual(tensor.untyped_storage().data_ptr(), address)
 
+    def test_a_refused_resize_leaves_the_tensor_as_it_was(self):
+        tensor = torch.arange(64.0).view(8, 8)
+        self.a.register(tensor)
+        for alias in tensor, tensor[2:, 1:], tensor.T:
+            values = alias.clone()
+            for resize, size in (alias.resize_, 1 << 20), (alias.resize_as_, torch.empty(999)):
+                self.assertRaisesRegex(haulway.StateError, "close its view", resize, size)
+                self.assertTrue(torch.equal(alias, values))
+        self.assertEqual(tensor.resize_(4, 4).shape, (4, 4))
+        self.assertEqual(torch.empty(1).resize_(99).shape, (99,))
+
+    def test_a_forked_worker_sends_its_copy_of_a_registered_tensor(self):
+        tensor = torch.arange(8.0).view(2, 4)
+        self.a.register(tensor)
+        loader = torch.utils.data.DataLoader(tensor, None, num_workers=1, timeout=60)
+        self.assertTrue(torch.equal(torch.stack(list(loader)), tensor))
+        self.assertRaises(haulway.StateError, tensor.share_memory_)
+
     def test_an_array_of_a_tensor_keeps_it_in_place_too(self):
         tensor = torch.zeros(64)
         with self.a.register(tensor.numpy()[8:]):
