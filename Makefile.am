@@ -29,6 +29,7 @@ pkgconfig_DATA = haulway.pc
 include plugin/module.am
 include plugin/gpu/module.am
 include plugin/topo/module.am
+include plugin/weights/module.am
 include notify/module.am
 include local_backend/module.am
 include tcp_backend/module.am

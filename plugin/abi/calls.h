@@ -62,6 +62,9 @@ HW_CALL(event_free);
 HW_CALL(event_requeue);
 HW_CALL(event_fd);
 HW_CALL(event_callback);
+HW_CALL(mailbox_open);
+HW_CALL(mailbox_next);
+HW_CALL(mailbox_close);
 HW_CALL(counter_read);
 HW_CALL(counter_wait);
 HW_CALL(counter_watch);
@@ -87,6 +90,10 @@ HW_CALL(team_arm);
 HW_CALL(team_disarm);
 HW_CALL(team_info);
 HW_CALL(team_close);
+
+HW_CALL(weights_pass);
+HW_CALL(gpu_alloc);
+HW_CALL(gpu_free);
 
 #define HW_XFER_FLAGS (HAUL_XFER_ONE_SIDED | HAUL_XFER_NETWORK | HAUL_XFER_SM_BUDGET)
 #define HW_POST_FLAGS (HW_POST_FINISH | HAUL_POST_FENCE | HAUL_POST_EVENT | HW_POST_PRIORITY)

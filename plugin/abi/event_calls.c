@@ -53,6 +53,39 @@ int hw_call_event_callback(haul_agent_t handle, haul_event_fn fn, void *arg)
     return hw_done(agent, agent ? hw_events_set_callback(agent, fn, arg) : HAUL_ESTALE);
 }
 
+int hw_call_mailbox_open(haul_agent_t handle, uint64_t *address)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    if (!agent)
+        return HAUL_ESTALE;
+    return hw_done(agent, address ? hw_events_open_mailbox(agent, address) : hw_missing("address"));
+}
+
+int hw_call_mailbox_next(haul_agent_t handle, uint64_t address, int64_t timeout_us,
+                         const struct haul_event **out)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+    struct hw_event *event = NULL;
+
+    if (!agent)
+        return HAUL_ESTALE;
+    if (!out)
+        return hw_done(agent, hw_missing("event"));
+
+    int status = hw_events_next_in_mailbox(agent, address, hw_timeout_ns(timeout_us), &event);
+
+    *out = event ? &event->public : NULL;
+    return hw_done(agent, status);
+}
+
+int hw_call_mailbox_close(haul_agent_t handle, uint64_t address)
+{
+    struct hw_agent *agent = hw_object_get(handle, HW_AGENT);
+
+    return hw_done(agent, agent ? hw_events_close_mailbox(agent, address) : HAUL_ESTALE);
+}
+
 int hw_call_counter_read(haul_agent_t handle, const void *address, uint64_t *value)
 {
     struct hw_agent *agent = hw_object_get(handle, HW_AGENT);

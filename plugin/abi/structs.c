@@ -15,7 +15,7 @@ static const struct {
     {"haul_region_info", 288}, {"haul_blob_params", 24}, {"haul_peer_info", 792},
     {"haul_xfer_params", 112}, {"haul_post_params", 56}, {"haul_xfer_info", 1176},
     {"haul_lease_params", 32}, {"haul_cue_params", 32},  {"haul_team_params", 72},
-    {"haul_team_info", 1676},  {"haul_hold_params", 72},
+    {"haul_team_info", 1676},  {"haul_hold_params", 72}, {"haul_weights_params", 72},
 };
 
 static bool was_released(const char *name, uint32_t size)

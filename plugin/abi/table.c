@@ -84,6 +84,12 @@ static const struct haul_api api = {
     .mark_wait = hw_call_mark_wait,
     .notify_after = hw_call_notify_after,
     .blobs_revoke = hw_call_blobs_revoke,
+    .mailbox_open = hw_call_mailbox_open,
+    .mailbox_next = hw_call_mailbox_next,
+    .mailbox_close = hw_call_mailbox_close,
+    .weights_pass = hw_call_weights_pass,
+    .gpu_alloc = hw_call_gpu_alloc,
+    .gpu_free = hw_call_gpu_free,
 };
 
 __attribute__((visibility("default"))) const struct haul_api *haul_get_api(uint32_t version)

@@ -198,6 +198,21 @@ int hw_gpu_pci_address(int device, char out[16])
     return absent();
 }
 
+int hw_gpu_pass(int device, void *stream, const struct hw_pass *pass)
+{
+    return absent();
+}
+
+int hw_gpu_allocate(int device, uint64_t length, uint64_t *address)
+{
+    return absent();
+}
+
+int hw_gpu_free(uint64_t address)
+{
+    return absent();
+}
+
 void hw_gpu_ref(void)
 {
 }

@@ -173,6 +173,15 @@ int hw_gpu_cue_begin(const struct hw_gpu_sync_buffer *sync_buffer, void *stream,
 int hw_gpu_cue_launch(const struct hw_gpu_sync_buffer *sync_buffer, void *stream,
                       struct hw_gpu_cue_args args);
 
+struct hw_pass;
+
+/* Runs a pass over weights behind the work that is queued on the stream, and waits for it. */
+int hw_gpu_pass(int device, void *stream, const struct hw_pass *pass);
+/* Does gpu_alloc(). */
+int hw_gpu_allocate(int device, uint64_t length, uint64_t *address);
+/* Does gpu_free(). */
+int hw_gpu_free(uint64_t address);
+
 /* For how long a caller may sleep between polls of GPU work that it started at `since`. */
 static inline int64_t hw_gpu_poll_interval(int64_t since)
 {

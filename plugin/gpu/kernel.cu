@@ -2,6 +2,7 @@
 #include "plugin/gpu/kernel.h"
 
 #include "plugin/gpu/cue_words.h"
+#include "plugin/gpu/weights/kernels.cuh"
 
 #define VECTOR HW_GPU_VECTOR
 #define WARP 32

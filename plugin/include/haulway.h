@@ -360,6 +360,50 @@ struct haul_team_info {
 
 struct haul_device_team; /* see haulway_device.cuh */
 
+/* ---- Weights ---- */
+
+enum haul_weights_op {
+    HAUL_WEIGHTS_UPDATE =
+        1, /* casts the tensor into the copy, and writes what changed to the delta */
+    HAUL_WEIGHTS_APPLY = 2,  /* makes the delta's changes in the tensor */
+    HAUL_WEIGHTS_DIGEST = 3, /* only reads the tensor */
+    HAUL_WEIGHTS_CLEAR = 4   /* zeroes the tensor */
+};
+
+enum haul_float { HAUL_FLOAT16 = 1, HAUL_BFLOAT16 = 2, HAUL_FLOAT32 = 3, HAUL_FLOAT64 = 4 };
+
+/* Elements of a tensor, and their places in a publisher's copy. This layout never changes. */
+struct haul_box {
+    uint64_t tensor;       /* the address of the first element */
+    uint64_t offset;       /* of that element in the copy, in bytes */
+    uint64_t delta;        /* an address that is a multiple of 4 */
+    uint64_t delta_length; /* the room there for UPDATE, or its bytes for APPLY; 0: no delta */
+    uint32_t element_size; /* in the copy */
+    uint16_t from;         /* for a cast, the tensor's enum haul_float; else 0 */
+    uint16_t to;           /* and the copy's: HAUL_FLOAT16 or HAUL_BFLOAT16 */
+};
+
+/* This layout never changes. */
+struct haul_box_result {
+    uint64_t digest;       /* of UPDATE and DIGEST. Those of a box's parts add up to its own */
+    uint64_t delta_length; /* of UPDATE: 0 if nothing changed; above the room if it did not fit */
+};
+
+struct haul_weights_params {
+    uint32_t size;
+    uint32_t flags; /* none yet */
+    uint32_t op;    /* enum haul_weights_op */
+    int32_t device; /* the GPU that has the tensors, the copy and the deltas; -1: host memory */
+    void *stream;   /* of that GPU: the pass follows the work that is queued there */
+    void *copy;     /* only UPDATE touches it */
+    const struct haul_box *boxes;
+    size_t box_count;
+    /* `dim_count` for each box, the outermost first. The tensor is local, and the copy remote. */
+    const struct haul_dim *dims;
+    size_t dim_count;
+    struct haul_box_result *results; /* one for each box */
+};
+
 /* ---- Events ---- */
 
 /* Later releases add kinds only behind a flag or a call that asks for them. */
@@ -702,6 +746,25 @@ struct haul_api {
      * one. After HAUL_OK none of their accesses lands. HAUL_EBUSY as for peer_revoke().
      */
     int (*blobs_revoke)(haul_agent_t agent);
+
+    /*
+     * A mailbox gets the notifications whose first 8 bytes are its address, which is random. They
+     * are no events of the agent, so a library can share an agent with a program that takes those.
+     * Needs the progress thread.
+     */
+    int (*mailbox_open)(haul_agent_t agent, uint64_t *address);
+    /* As event_next(), for a mailbox. HAUL_ESTALE once it is closed. */
+    int (*mailbox_next)(haul_agent_t agent, uint64_t address, int64_t timeout_us,
+                        const struct haul_event **event);
+    /* Ends the waits for it, and drops its notifications, also later ones. */
+    int (*mailbox_close)(haul_agent_t agent, uint64_t address);
+
+    /* Makes one pass over boxes of weights, and returns when it is done. They need no region. */
+    int (*weights_pass)(const struct haul_weights_params *params);
+    /* Memory of that GPU, with any contents, which peers on this host can map. */
+    int (*gpu_alloc)(int device, uint64_t length, void **address);
+    /* Deregister it first. This waits for the GPU's kernels, as cudaFree() does. */
+    int (*gpu_free)(void *address);
 };
 
 /* Pass HAUL_ABI_VERSION. NULL if the library is too old for it. The table is constant. */

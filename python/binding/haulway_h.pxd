@@ -104,6 +104,21 @@ cdef extern from "haulway.h" nogil:
         char *path
         char *why
         char *reason
+    struct haul_box:
+        pass
+    struct haul_box_result:
+        pass
+    struct haul_weights_params:
+        uint32_t size, op
+        int32_t device
+        void *stream
+        void *copy
+        const haul_box *boxes
+        const haul_dim *dims
+        haul_box_result *results
+        size_t box_count, dim_count
+    enum: HAUL_WEIGHTS_UPDATE, HAUL_WEIGHTS_APPLY, HAUL_WEIGHTS_DIGEST, HAUL_WEIGHTS_CLEAR
+    enum: HAUL_FLOAT16, HAUL_BFLOAT16, HAUL_FLOAT32, HAUL_FLOAT64
     struct haul_event:
         uint32_t type
         uint64_t peer, xfer, user_data, peer_id, lease
@@ -211,5 +226,11 @@ cdef extern from "haulway.h" nogil:
         int (*team_disarm)(uint64_t, int64_t) noexcept nogil
         int (*team_info)(uint64_t, uint32_t, uint32_t, haul_team_info *) noexcept nogil
         int (*team_close)(uint64_t) noexcept nogil
+        int (*mailbox_open)(uint64_t, uint64_t *) noexcept nogil
+        int (*mailbox_next)(uint64_t, uint64_t, int64_t, const haul_event **) noexcept nogil
+        int (*mailbox_close)(uint64_t, uint64_t) noexcept nogil
+        int (*weights_pass)(const haul_weights_params *) noexcept nogil
+        int (*gpu_alloc)(int, uint64_t, void **) noexcept nogil
+        int (*gpu_free)(void *) noexcept nogil
 
     ctypedef const haul_api *(*haul_get_api_fn)(uint32_t)

@@ -7,6 +7,7 @@
 #include "plugin/base/sys.h"
 #include "plugin/core/entry/post.h"
 #include "plugin/core/progress/wait.h"
+#include "plugin/core/state/mailbox.h"
 #include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 
@@ -123,4 +124,37 @@ int hw_events_set_callback(struct hw_agent *agent, haul_event_fn fn, void *arg)
     }
     pthread_mutex_unlock(&events->callback_lock);
     return status;
+}
+
+int hw_events_open_mailbox(struct hw_agent *agent, uint64_t *address)
+{
+    if (!agent->config.progress_thread)
+        return hw_fail(HAUL_ESTATE, "a mailbox needs the option progress_thread=on");
+    return agent->closing ? hw_agent_check_open(agent) : hw_mailbox_open(&agent->events, address);
+}
+
+int hw_events_next_in_mailbox(struct hw_agent *agent, uint64_t address, int64_t timeout_ns,
+                              struct hw_event **event)
+{
+    struct hw_mailbox *mailbox = hw_mailbox_find(&agent->events, address);
+    bool closed = true;
+
+    *event = mailbox ? hw_mailbox_take(&agent->events, mailbox, timeout_ns, &closed) : NULL;
+    if (!*event)
+        return closed ? hw_fail(HAUL_ESTALE, "no open mailbox has this address") : HAUL_PENDING;
+    hand_over(*event);
+    return HAUL_OK;
+}
+
+int hw_events_close_mailbox(struct hw_agent *agent, uint64_t address)
+{
+    struct hw_mailbox *mailbox = hw_mailbox_find(&agent->events, address);
+    struct hw_event *event;
+
+    if (!mailbox)
+        return hw_fail(HAUL_ESTALE, "no mailbox has this address");
+    hw_mailbox_close(&agent->events, mailbox);
+    while (!hw_events_next_in_mailbox(agent, address, 0, &event))
+        hw_event_free(event);
+    return HAUL_OK;
 }

@@ -27,5 +27,12 @@ int hw_events_set_callback(struct hw_agent *agent, haul_event_fn fn, void *arg);
  * Returns whether the calling thread is the one that runs this agent's callback. It needs no lock.
  */
 bool hw_events_in_callback(const struct hw_agent *agent);
+/* Does mailbox_open(). */
+int hw_events_open_mailbox(struct hw_agent *agent, uint64_t *address);
+/* Does mailbox_next(). It sleeps, and leaves progress to the progress thread. */
+int hw_events_next_in_mailbox(struct hw_agent *agent, uint64_t address, int64_t timeout_ns,
+                              struct hw_event **event);
+/* Does mailbox_close(). */
+int hw_events_close_mailbox(struct hw_agent *agent, uint64_t address);
 
 #endif

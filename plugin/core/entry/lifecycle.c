@@ -19,6 +19,7 @@
 #include "plugin/core/progress/step.h"
 #include "plugin/core/progress/thread.h"
 #include "plugin/core/progress/wait.h"
+#include "plugin/core/state/mailbox.h"
 #include "plugin/core/state/notification.h"
 #include "plugin/core/state/region.h"
 #include "plugin/core/state/wake.h"
@@ -139,6 +140,7 @@ static void stop(struct hw_agent *agent)
     hw_engines_stop(agent);
     pthread_mutex_unlock(&agent->describe_lock);
     hw_events_stop(agent);
+    hw_mailboxes_stop(&agent->events);
     hw_gpu_unref();
     hw_object_retire(&agent->object);
 }
@@ -149,6 +151,7 @@ static void free_agent(struct hw_object *object)
 
     hw_loop_close(agent);
     hw_fd_close(&agent->events.fd);
+    hw_mailboxes_free(&agent->events);
     hw_peer_table_free(&agent->peer_table);
     hw_region_table_free(&agent->regions);
     hw_options_free(&agent->config.options);

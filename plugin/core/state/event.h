@@ -11,6 +11,7 @@
 #include "haulway.h"
 
 struct hw_agent;
+struct hw_mailbox;
 struct hw_session;
 
 struct hw_event {
@@ -29,6 +30,7 @@ struct hw_events {
     STAILQ_HEAD(, hw_event) queue;
     atomic_bool ready; /* the queue is not empty */
     bool stopped;
+    struct hw_mailbox *_Atomic mailboxes; /* a list that only grows */
     int fd; /* the descriptor of event_fd(); -1 until the program asks for it */
 
     pthread_mutex_t callback_lock;

@@ -2,6 +2,7 @@
 #include "plugin/core/state/notification.h"
 
 #include "plugin/base/error.h"
+#include "plugin/core/state/mailbox.h"
 #include "plugin/core/state/wake.h"
 
 /* What a notification takes of the window beside its bytes. Both ends must use the same figure. */
@@ -88,6 +89,25 @@ void hw_notif_tick(struct hw_session *session)
     pthread_mutex_unlock(&link->lock);
 }
 
+/* Queues the event in the mailbox that its message names, or else among the agent's. */
+static void route(struct hw_session *session, struct hw_event *event)
+{
+    struct hw_events *events = &session->agent->events;
+    struct hw_mailbox *mailbox = NULL;
+    uint64_t address;
+
+    if (events->mailboxes && event->public.message_length >= sizeof(address)) {
+        memcpy(&address, event->text, sizeof(address));
+        mailbox = hw_mailbox_find(events, address);
+    }
+    if (!mailbox) {
+        hw_events_push(session->agent, event);
+    } else if (!hw_mailbox_put(events, mailbox, event)) {
+        hw_notif_consumed(session, event->public.message_length);
+        hw_event_free(event);
+    }
+}
+
 int hw_notif_deliver(struct hw_session *session, enum haul_event_type type, struct hw_reader *in,
                      int status, const char *reason)
 {
@@ -104,7 +124,7 @@ int hw_notif_deliver(struct hw_session *session, enum haul_event_type type, stru
     }
     hw_event_set_status(event, status, reason);
     event->sender = hw_session_hold(session);
-    hw_events_push(session->agent, event);
+    route(session, event);
     return HAUL_OK;
 }
 

@@ -9,6 +9,7 @@
 #include "plugin/gpu/kernel.h"
 #include "plugin/gpu/memory/buffer.h"
 #include "plugin/gpu/sync/flag.h"
+#include "plugin/gpu/weights/args.h"
 
 /* kernel.cu as machine code for some GPUs, and as text that the driver compiles for any other. */
 extern const unsigned char hw_gpu_kernel_code[], hw_gpu_kernel_ptx[];
@@ -41,6 +42,10 @@ static int load_image(struct hw_gpu_device *device, const void *image)
         {&device->short_tile_kernel, HW_GPU_SHORT_TILE_KERNEL},
         {&device->counter_kernel, HW_GPU_COUNTER_KERNEL},
         {&device->cue_kernel, HW_GPU_CUE_KERNEL},
+        {&device->weights_kernels[0], HW_GPU_UPDATE_KERNEL},
+        {&device->weights_kernels[1], HW_GPU_APPLY_KERNEL},
+        {&device->weights_kernels[2], HW_GPU_DIGEST_KERNEL},
+        {&device->weights_kernels[3], HW_GPU_CLEAR_KERNEL},
     };
     int status = HW_CUDA(ModuleLoadData, &device->module, image);
 

@@ -49,6 +49,7 @@ struct hw_gpu_device {
     CUfunction short_tile_kernel;
     CUfunction counter_kernel;
     CUfunction cue_kernel;
+    CUfunction weights_kernels[4]; /* in the order of enum haul_weights_op */
     CUstream streams[HW_GPU_STREAMS];
     unsigned queues; /* how many hardware queues the context has */
     struct hw_gpu_p2p_probe probe;

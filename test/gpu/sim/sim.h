@@ -63,4 +63,9 @@ bool sim_can_copy(uint64_t address, uint64_t length);
 /* Waits for all streams. */
 void sim_drain(void);
 
+struct hw_gpu_pass_args;
+
+/* Runs that many thread blocks of the kernel for an enum haul_weights_op. */
+void sim_run_pass(uint32_t op, const struct hw_gpu_pass_args *args, uint64_t blocks);
+
 #endif

@@ -11,6 +11,7 @@
 
 #include "plugin/base/util.h"
 #include "plugin/gpu/cue_words.h"
+#include "plugin/gpu/weights/args.h"
 
 #define MAX_STREAMS 64
 
@@ -20,6 +21,10 @@ enum kind {
     SHORT_KERNEL,
     TILE_KERNEL,
     SHORT_TILE_KERNEL,
+    UPDATE_KERNEL, /* these four are in the order of enum haul_weights_op */
+    APPLY_KERNEL,
+    DIGEST_KERNEL,
+    CLEAR_KERNEL,
     COUNTER_KERNEL,
     CUE_KERNEL,
     WRITE_VALUE,
@@ -47,6 +52,7 @@ struct operation {
     };
     struct hw_gpu_counter_args counter;
     struct hw_gpu_cue_args cue;
+    struct hw_gpu_pass_args pass;
     STAILQ_ENTRY(operation) link;
 };
 
@@ -68,6 +74,13 @@ static const enum kind copy_kernel = COPY_KERNEL, short_kernel = SHORT_KERNEL,
                        tile_kernel = TILE_KERNEL, short_tile_kernel = SHORT_TILE_KERNEL,
                        counter_kernel = COUNTER_KERNEL, cue_kernel = CUE_KERNEL,
                        spin_kernel = SPIN_KERNEL;
+
+static const enum kind pass_kernels[] = {UPDATE_KERNEL, APPLY_KERNEL, DIGEST_KERNEL, CLEAR_KERNEL};
+
+static bool is_pass(enum kind kind)
+{
+    return kind >= UPDATE_KERNEL && kind <= CLEAR_KERNEL;
+}
 
 static void reach_description(struct hw_gpu_copy *copy)
 {
@@ -211,6 +224,8 @@ static bool run_next(CUstream stream)
         run_copy(&op->args, op->kind == SHORT_KERNEL);
     else if (op->kind == TILE_KERNEL || op->kind == SHORT_TILE_KERNEL)
         run_tiles(op);
+    else if (is_pass(op->kind))
+        sim_run_pass(op->kind - UPDATE_KERNEL + 1, &op->pass, op->to);
     else if (op->kind == COUNTER_KERNEL)
         run_counter(&op->counter);
     else if (op->kind == WRITE_VALUE)
@@ -481,6 +496,10 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
                           : !strcmp(name, HW_GPU_SHORT_TILE_KERNEL) ? &short_tile_kernel
                           : !strcmp(name, HW_GPU_COUNTER_KERNEL)    ? &counter_kernel
                           : !strcmp(name, HW_GPU_CUE_KERNEL)        ? &cue_kernel
+                          : !strcmp(name, HW_GPU_UPDATE_KERNEL)     ? &pass_kernels[0]
+                          : !strcmp(name, HW_GPU_APPLY_KERNEL)      ? &pass_kernels[1]
+                          : !strcmp(name, HW_GPU_DIGEST_KERNEL)     ? &pass_kernels[2]
+                          : !strcmp(name, HW_GPU_CLEAR_KERNEL)      ? &pass_kernels[3]
                           : !strcmp(name, "spin")                   ? &spin_kernel
                                                                     : NULL);
     return *hfunc ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
@@ -501,6 +520,9 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         memcpy(&op.value, *kernelParams, sizeof(op.value));
     } else if (op.kind == CUE_KERNEL) {
         memcpy(&op.cue, *kernelParams, sizeof(op.cue));
+    } else if (is_pass(op.kind)) {
+        op.to = gridDimX;
+        memcpy(&op.pass, *kernelParams, sizeof(op.pass));
     } else if (op.kind != COUNTER_KERNEL) {
         memcpy(&op.args, *kernelParams,
                op.kind == SHORT_TILE_KERNEL ? sizeof(op.packed)
