@@ -1,0 +1,229 @@
+"""A subscriber's talk with the publishers: it makes them all hold one version while it reads."""
+
+import itertools
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._shards import Column
+from .._waiting import Deadline
+from ..agent import Agent
+from ..errors import BlobError, Error, InvalidError, PeerLostError, TimeoutError
+from ._inbox import Inbox
+from ._jobs import DeltaJob, cell_boxes
+from ._mailbox import PATIENCE, Address, Mailbox, Message
+from ._passes import DELTA_ALIGNMENT, Boxes
+from ._plan import Plan, fingerprint
+from .errors import VersionGoneError
+
+_ALIVE_SECONDS = 1.0
+_RELEASE_SECONDS = 1.0  # the longest wait for the publishers to confirm the end of a pull
+_PAUSE_SECONDS = 0.1  # without a new version for this long, the trainer is not racing ahead
+
+
+class Replaced(Exception):
+    """A publisher could not keep the version that this pull reads."""
+
+
+class Link:
+    """To one source."""
+
+    def __init__(self, agent: Agent, plan: Plan, number: int, deltas: bool | None) -> None:
+        self._agent = agent
+        self.source, self.parts = plan.sources[number], plan.parts[number]
+        self.key = fingerprint(*self.parts)
+        self.peer = agent.load(self.source.blob)
+        # Between GPUs a copy may be faster. Then this is None until a transfer has shown its path.
+        both_on_gpus = self.source.on_gpu and plan.main.ordinal >= 0
+        self.deltas = deltas if deltas is not None or both_on_gpus else True
+        self.is_known = False  # it has our parts
+        self.is_closed = False
+        self.serial = 0  # of our last request
+        self.request: Message | None = None  # not sent yet
+        self.offer: Message | None = None  # its answer
+        self.is_released = True
+        self.heard_at = self.asked_at = 0.0
+        self.round_trip = math.inf
+        self.grids: dict[int, tuple[Boxes, NDArray[np.bool_]]] = {}
+        self._blobs: dict[str, bytes] = {}
+
+    @property
+    def address(self) -> Address:
+        return Address(self.peer._handle, self.source.mailbox)
+
+    def reconnect(self) -> None:
+        try:
+            if self.peer.state != "lost":
+                return
+        except Error:  # the program has closed a peer that it shares with us
+            self._agent._check()
+        self.peer, self._blobs = self._agent.load(self.source.blob), {}
+
+    def load_blobs(self, offer: Message) -> None:
+        for name in "blob", "ring_blob":
+            if name in offer and self._blobs.get(name) != offer[name]:
+                self._agent.load(offer[name])
+                self._blobs[name] = offer[name]
+
+    def wants_deltas(self) -> bool:
+        return not self.peer.same_host if self.deltas is None else self.deltas
+
+
+class Sources:
+    def __init__(
+        self, agent: Agent, plan: Plan, mailbox: Mailbox, inbox: Inbox, deltas: bool | None
+    ) -> None:
+        self._plan, self._mailbox, self._inbox = plan, mailbox, inbox
+        self.links = [Link(agent, plan, n, deltas) for n in range(len(plan.sources))]
+        self._by_mailbox = {link.source.mailbox: link for link in self.links}
+        self._serials = itertools.count(1)
+        self._tended_at = 0.0
+        self._is_replaced = False
+        self.contact: bytes | None = None  # with which others reach us, if we relay
+
+    def on_message(self, message: Message, sender: Address) -> None:
+        if not (link := self._by_mailbox.get(sender.mailbox)):
+            return
+        kind, link.heard_at = message["kind"], time.monotonic()
+        if kind == "closed":
+            link.is_closed = True
+        elif kind == "heard":
+            link.round_trip = min(link.round_trip, message["received"] - message["sent"])
+            link.is_released |= message["what"] == "release" and not link.serial
+        elif message["serial"] != link.serial:
+            pass
+        elif kind == "held":
+            link.offer, link.is_known = message, True
+        elif kind == "replaced":
+            self._is_replaced = True
+        else:
+            raise InvalidError(f"publisher {link.source.name!r} refused: {message['reason']}")
+
+    def tend(self, at_once: bool = False) -> None:
+        """Sends what is due. It raises if a publisher is gone, or has replaced our version."""
+        now = time.monotonic()
+        if self._is_replaced:
+            raise Replaced
+        if now - self._tended_at < 0.01 and not at_once:
+            return
+        self._tended_at = now
+        for link in self.links:
+            name, state = link.source.name, link.peer.state
+            if link.is_closed:
+                raise PeerLostError(f"publisher {name!r} has been closed")
+            if state == "lost":
+                raise PeerLostError(f"publisher {name!r} is lost: {link.peer.reason}")
+            if link.asked_at > link.heard_at and now - link.asked_at > PATIENCE:
+                raise PeerLostError(f"publisher {name!r} does not answer: it is closed or frozen")
+            if state != "connected":
+                continue
+            if link.asked_at <= link.heard_at and now - link.asked_at > _ALIVE_SECONDS:
+                self._mailbox.send(link.address, "alive", sent=now)
+                link.asked_at = now
+            if link.request and self._send(link, link.request):
+                link.request, link.is_released = None, False
+
+    def _send(self, link: Link, request: Message) -> bool:
+        fields = {
+            "plan": link.key,
+            "deltas": link.wants_deltas(),
+            "grid": max(link.grids, default=-1),
+        }
+        if not link.is_known:
+            fields |= link.parts._asdict()
+        if self.contact and link is self.links[0]:
+            fields |= {"contact": self.contact, "group": self._plan.group}
+        return self._mailbox.send(link.address, "hold", serial=link.serial, **request, **fields)
+
+    def _ask(self, links: list[Link], version: int, base: int, newest: bool = False) -> None:
+        for link in links:
+            link.serial, link.offer = next(self._serials), None
+            link.request = {"version": version, "base": base, "newest": newest}
+        self.tend(at_once=True)
+
+    def _collect(self, deadline: Deadline, version: int, give_up: Callable[[], bool]) -> bool:
+        while waiting := [link for link in self.links if not link.offer]:
+            if give_up():
+                return False
+            for message in self._inbox.take():
+                self.on_message(*message)
+            self.tend()
+            if not deadline.left_us() and not all(link.offer for link in waiting):
+                name = next(link.source.name for link in waiting if not link.offer)
+                raise TimeoutError(f"publisher {name!r} has not offered version {version} in time")
+        return True
+
+    def hold(
+        self, least: int, exact: bool, base: int, deadline: Deadline, aim: Callable[[int], None]
+    ) -> list[Message]:
+        """Each source's offer of one version: `least`, or unless `exact` the newest from that on.
+
+        `aim` hears of each version that is asked for.
+        """
+        self._is_replaced = False
+        for link in self.links:
+            link.reconnect()
+            link.serial, link.asked_at = 0, 0.0
+        for message in self._inbox.take(wait=False):
+            self.on_message(*message)
+        aim(least)
+        self._ask(self.links, least, base, newest=not exact)
+        self._collect(deadline, least, lambda: False)
+        for attempt in itertools.count():
+            versions = [link.offer["version"] if link.offer else 0 for link in self.links]
+            latest = max(versions)
+            if exact and latest != least:
+                raise VersionGoneError(f"version {least} is gone: a publisher is at {latest}")
+            if min(versions) == latest:
+                break
+            # A trainer that makes versions faster than messages travel is asked for a later one.
+            lead = 0 if attempt < 2 else 1 << min(attempt - 2, 10)
+            behind = [
+                link for link, has in zip(self.links, versions, strict=True) if has < latest + lead
+            ]
+            aim(latest + lead)
+            self._ask(behind, latest + lead, base)
+            pause = Deadline(_PAUSE_SECONDS if lead else None)
+            if not self._collect(deadline, latest + lead, lambda pause=pause: self._rests(pause)):  # type: ignore[misc]
+                raise Replaced
+        offers = [link.offer for link in self.links if link.offer]
+        for link, offer in zip(self.links, offers, strict=True):
+            if offer["digests"].shape != link.parts.piece.shape:
+                raise BlobError(f"publisher {link.source.name!r} has sent digests of other parts")
+            link.load_blobs(offer)
+        return offers
+
+    def _rests(self, pause: Deadline) -> bool:
+        return not pause.left_us() and not any(link.offer for link in self.links)
+
+    def deltas(self, offers: list[Message]) -> DeltaJob | None:
+        found: list[tuple[int, int, Boxes, Column]] = []
+        for number, (link, offer) in enumerate(zip(self.links, offers, strict=True)):
+            for step, grid in enumerate(offer.get("grids", ())):
+                if f"cells{grid}" in offer:
+                    link.grids[grid] = cell_boxes(self._plan, number, offer[f"cells{grid}"])
+                cells, is_on_main = link.grids[grid]
+                offsets, lengths = offer[f"ranges{step}"].astype(np.int64) * DELTA_ALIGNMENT
+                if (chosen := (lengths > 0) & is_on_main).any():
+                    cells = cells.take(chosen)
+                    cells.rows["delta_length"] = lengths[chosen]
+                    found.append((number, step, cells, offer["ring"] + offsets[chosen]))
+            link.grids = dict(sorted(link.grids.items())[-1:])
+        return DeltaJob(found, int(self._plan.group[:7], 16)) if found else None
+
+    def release(self, wait: bool) -> None:
+        """With `wait`, a publish() that follows the pull's end finds the copy free."""
+        now = time.monotonic()
+        for link in self.links:
+            link.serial, link.request, link.offer = 0, None, None
+            if not link.is_released:
+                link.is_released = not link.address.is_connected() or not self._mailbox.send(
+                    link.address, "release", sent=now, deltas=link.wants_deltas()
+                )
+        deadline = Deadline(_RELEASE_SECONDS if wait else 0)
+        while deadline.left_us() and not all(k.is_released or k.is_closed for k in self.links):
+            for message in self._inbox.take():
+                self.on_message(*message)

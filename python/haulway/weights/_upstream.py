@@ -1,0 +1,126 @@
+"""Follows the subscribers that are ahead of this one in the chain, for one job."""
+
+import math
+import time
+
+import numpy as np
+
+from ..agent import Agent
+from ..errors import Error
+from ._jobs import Job
+from ._mailbox import Address, Mailbox, Message
+
+_ASK_SECONDS = 0.2
+_SILENCE_SECONDS = 0.7  # a relay that leaves a question open for this long is passed over
+_SHUN_SECONDS = 60.0  # and one that could not be reached is not tried again for this long
+
+
+class Upstream:
+    """One relay."""
+
+    def __init__(self, agent: Agent, mailbox: int, contact: bytes, chunks: int) -> None:
+        self.peer = agent.load(contact)
+        self.address = Address(self.peer._handle, mailbox)
+        self.has = np.zeros(chunks, bool)
+        self.access: Message | None = None
+        self.round_trip = math.inf
+        self.open_since: float | None = time.monotonic()  # when it first owed an answer
+        self.asked_at = 0.0
+        self.is_usable = True
+
+
+class Chain:
+    """It reads from the nearest relay. It also watches the next, which so can take over at once."""
+
+    def __init__(
+        self,
+        agent: Agent,
+        mailbox: Mailbox,
+        version: int,
+        job: Job,
+        ahead: list[tuple[int, bytes]],
+        shunned: dict[int, float],
+    ) -> None:
+        self._agent, self._mailbox, self._version, self._job = agent, mailbox, version, job
+        now = time.monotonic()
+        self._ahead = [pair for pair in ahead if shunned.get(pair[0], 0) < now]
+        self._shunned = shunned
+        self._watched: list[Upstream] = []
+        self._least_lag = math.inf
+
+    @property
+    def nearest(self) -> Upstream | None:
+        return self._watched[0] if self._watched else None
+
+    def on_message(self, message: Message, sender: Address) -> None:
+        relay = next((r for r in self._watched if r.address.mailbox == sender.mailbox), None)
+        if not relay:
+            return
+        try:
+            if (message["version"], message["job"]) != (self._version, self._job.key):
+                return
+            relay.open_since = None
+            relay.round_trip = min(relay.round_trip, message["received"] - message["sent"])
+            relay.is_usable &= bool(message["usable"])
+            if "blob" in message:
+                self._agent.load(message["blob"])
+                relay.access = message
+            if "has" in message and relay.access:
+                relay.has = np.unpackbits(message["has"], count=len(relay.has)).astype(bool)
+        except (Error, ValueError, TypeError, KeyError):
+            relay.is_usable = False
+
+    def _ask(self, relay: Upstream, now: float) -> None:
+        try:
+            state = relay.peer.state
+        except Error:
+            state = "lost"
+        if state == "lost" or now - (relay.open_since or now) > _SILENCE_SECONDS:
+            relay.is_usable = False
+            if not relay.asked_at:
+                self._shunned[relay.address.mailbox] = now + _SHUN_SECONDS
+        elif state == "connected" and now - relay.asked_at > _ASK_SECONDS:
+            fields = {"version": self._version, "job": self._job.key, "is_new": not relay.asked_at}
+            self._mailbox.send(relay.address, "follow", sent=now, **fields)
+            relay.asked_at, relay.open_since = now, relay.open_since or now
+
+    def _falls_behind(self) -> bool:
+        """Whether the nearest relay receives much more slowly than the one ahead of it."""
+        if len(self._watched) < 2 or not self._watched[1].access or self._watched[1].has.all():
+            return False
+        near, far = self._watched
+        lag = int(far.has.sum()) - int(near.has.sum())
+        self._least_lag = min(self._least_lag, lag)
+        return lag - self._least_lag > max(len(far.has) // 4, 16)
+
+    @property
+    def is_connecting(self) -> bool:
+        return any(not relay.asked_at for relay in self._watched)
+
+    def tend(self) -> None:
+        """Passes over the relays that are gone, silent or slow."""
+        now = time.monotonic()
+        while True:
+            while len(self._watched) < 2 and self._ahead:
+                try:
+                    chunks = len(self._job.source)
+                    self._watched.append(Upstream(self._agent, *self._ahead.pop(0), chunks))
+                except Error:
+                    self._agent._check()
+            for relay in self._watched:
+                self._ask(relay, now)
+            if self._falls_behind():
+                self._watched[0].is_usable = False
+            if not (bad := [relay for relay in self._watched if not relay.is_usable]):
+                return
+            self._leave(bad)
+
+    def _leave(self, relays: list[Upstream]) -> None:
+        for relay in relays:
+            self._watched.remove(relay)
+            self._least_lag = math.inf
+            if relay.address.is_connected():
+                self._mailbox.send(relay.address, "leave")
+
+    def close(self) -> None:
+        self._leave(self._watched[:])
