@@ -1,6 +1,6 @@
 /*
- * compression=auto. The network is the limit if bytes wait in the sockets, and if those stay busy
- * for much longer than the CPUs would need to compress and send the same bytes.
+ * compression=auto. The network is the limit if bytes wait in the sockets, and if it takes longer
+ * to deliver a byte than the CPUs need to compress and send one.
  */
 #include "tcp_backend/compression.h"
 
@@ -12,47 +12,55 @@
 #define DECIDE_AFTER_BYTES (256 * HW_KIB)
 #define DECIDE_AFTER_NS (4 * HW_MS) /* the kernel counts a socket's times in ticks */
 #define BACKLOG_BYTES (16 * HW_KIB)
+/* A full window with this much in flight is too small for the path, and its receiver keeps up. */
+#define LONG_PATH_BYTES (512 * HW_KIB)
+#define LAG_FACTOR 3
 /* The weight of the newest measurement in an average. */
-#define NEWEST 0.25
+#define BACKLOG_WEIGHT 0.25
+#define COST_WEIGHT 0.125
 
-/* What must hold for compression to start, and to go on. The two differ so that it does not flap.
- */
+/* What must hold for compression to start, and to go on. They differ so that it does not flap. */
 static const struct limits {
     double backlog; /* two measurements with one reach 0.4, and one does not */
     double margin;  /* how many times the CPUs are faster than the network */
-} to_start = {0.4, 2}, to_go_on = {0.15, 1.5};
+} to_start = {0.4, 1.4}, to_go_on = {0.15, 1.1};
 
 /* What a connection's sockets have done since the last decision. */
 struct sockets {
-    uint64_t busy_us; /* of the busiest, since they work side by side */
+    struct tcp_socket_counts sum;
+    uint64_t longest_busy_us;
     uint64_t unsent;
     unsigned used;
-    bool receiver_lags;
 };
 
 static void add_socket(struct tcp_stream *stream, struct sockets *sockets)
 {
+    struct tcp_socket_counts *before = &stream->counts;
     struct tcp_info info = {0};
     socklen_t size = sizeof(info);
 
     if (stream->fd < 0 || getsockopt(stream->fd, IPPROTO_TCP, TCP_INFO, &info, &size))
         return;
 
-    uint64_t busy = info.tcpi_busy_time - stream->times.busy;
+    uint64_t busy = info.tcpi_busy_time - before->busy_us;
 
-    sockets->busy_us = hw_max(sockets->busy_us, busy);
+    sockets->sum.acknowledged += info.tcpi_bytes_acked - before->acknowledged;
+    sockets->sum.busy_us += busy;
+    if ((uint64_t)info.tcpi_unacked * info.tcpi_snd_mss < LONG_PATH_BYTES)
+        sockets->sum.rwnd_limited_us += info.tcpi_rwnd_limited - before->rwnd_limited_us;
+    sockets->longest_busy_us = hw_max(sockets->longest_busy_us, busy);
     sockets->unsent += info.tcpi_notsent_bytes;
     sockets->used += busy != 0;
-    sockets->receiver_lags |= 4 * (info.tcpi_rwnd_limited - stream->times.rwnd_limited) > busy;
-    stream->times = (struct tcp_socket_times){info.tcpi_busy_time, info.tcpi_rwnd_limited};
+    *before = (struct tcp_socket_counts){info.tcpi_bytes_acked, info.tcpi_busy_time,
+                                         info.tcpi_rwnd_limited};
 }
 
 /*
- * Returns how long the CPUs took for what was sent, or would have taken with compression. A full
- * window means a proxy, a long path or a busy receiver. The last must not pass for a slow network,
- * so then the work counts as if one CPU of half the speed did it.
+ * Returns how long the CPUs took for what was sent, or would have taken with compression. Full
+ * windows mean a proxy or a busy receiver. The latter must not pass for a slow network, so then the
+ * work counts as if one slower CPU did it.
  */
-static double take_cpu_ns(struct tcp_conn *conn, const struct sockets *sockets)
+static struct tcp_cost take_cpu_cost(struct tcp_conn *conn, const struct sockets *sockets)
 {
     struct tcp_compression *compression = &conn->compression;
     double bytes = (double)atomic_exchange(&compression->bytes, 0);
@@ -61,14 +69,18 @@ static double take_cpu_ns(struct tcp_conn *conn, const struct sockets *sockets)
     double coding = compression->active ? 0 : bytes * conn->tcp->coder->byte_ns;
     uint64_t threads = hw_max(hw_min(conn->tcp->threads.queue.max_threads, sockets->used), 1);
 
-    if (sockets->receiver_lags)
-        return 2 * (own + shared + coding);
-    return (own + shared / (double)threads) * (1 + coding / (own + shared + 1));
+    if (4 * sockets->sum.rwnd_limited_us > sockets->sum.busy_us)
+        return (struct tcp_cost){LAG_FACTOR * (own + shared + coding), bytes};
+    return (struct tcp_cost){(own + shared / (double)threads) * (1 + coding / (own + shared + 1)),
+                             bytes};
 }
 
-static void average(double *mean, double newest)
+/* Adds a measurement to the average, and returns the nanoseconds for a byte. */
+static double average(struct tcp_cost *mean, struct tcp_cost newest)
 {
-    *mean += NEWEST * (newest - *mean);
+    mean->ns += COST_WEIGHT * (newest.ns - mean->ns);
+    mean->bytes += COST_WEIGHT * (newest.bytes - mean->bytes);
+    return mean->ns / (mean->bytes + 1);
 }
 
 void hw_tcp_compression_decide(struct tcp_conn *conn)
@@ -86,19 +98,21 @@ void hw_tcp_compression_decide(struct tcp_conn *conn)
     compression->decided_at = now;
     for (unsigned i = 0; i < conn->stream_count; i++)
         add_socket(&conn->streams[i], &sockets);
-    average(&compression->cpu_ns, take_cpu_ns(conn, &sockets));
-    average(&compression->network_ns, (double)(sockets.busy_us * HW_US));
-    average(&compression->backlog, sockets.unsent >= BACKLOG_BYTES);
+    compression->backlog +=
+        BACKLOG_WEIGHT * ((sockets.unsent >= BACKLOG_BYTES) - compression->backlog);
 
+    /* The sockets work side by side, so the busiest gives the time. */
+    struct tcp_cost delivery = {(double)(sockets.longest_busy_us * HW_US),
+                                (double)sockets.sum.acknowledged};
+    double network_ns = average(&compression->network, delivery);
+    double cpu_ns = average(&compression->cpu, take_cpu_cost(conn, &sockets));
     const struct limits *limits = compression->active ? &to_go_on : &to_start;
-    bool active = compression->backlog > limits->backlog &&
-                  compression->network_ns > limits->margin * compression->cpu_ns;
+    bool active = compression->backlog > limits->backlog && network_ns > limits->margin * cpu_ns;
 
     if (active != compression->active)
         hw_log(HAUL_LOG_DEBUG,
-               "compression goes %s: the sockets were busy for %.1f ms, with a backlog %.0f%% of "
-               "the time, and the CPUs need %.1f ms",
-               active ? "on" : "off", compression->network_ns / HW_MS, 100 * compression->backlog,
-               compression->cpu_ns / HW_MS);
+               "compression goes %s: a byte takes the network %.2f ns and the CPUs %.2f ns, and "
+               "the sockets have a backlog %.0f%% of the time",
+               active ? "on" : "off", network_ns, cpu_ns, 100 * compression->backlog);
     compression->active = active;
 }

@@ -12,10 +12,17 @@ struct tcp_conn;
 /* Smaller sends are not timed: they never keep a network busy. */
 #define TCP_TIMED_SEND (16 * HW_KIB)
 
-/* What the kernel has counted for a socket, in microseconds. */
-struct tcp_socket_times {
-    uint64_t busy;         /* it had bytes that were not acknowledged */
-    uint64_t rwnd_limited; /* of that time, the receiver's window was full */
+/* What the kernel has counted for a socket. */
+struct tcp_socket_counts {
+    uint64_t acknowledged;    /* bytes */
+    uint64_t busy_us;         /* while it had bytes that were not acknowledged */
+    uint64_t rwnd_limited_us; /* of that time, while the receiver's window was full */
+};
+
+/* The time that some bytes took, both as moving averages. */
+struct tcp_cost {
+    double ns;
+    double bytes;
 };
 
 struct tcp_compression {
@@ -28,10 +35,9 @@ struct tcp_compression {
     _Atomic uint64_t thread_ns; /* and on the threads */
 
     int64_t decided_at;
-    /* Moving averages over the last few decisions. */
-    double cpu_ns;     /* that sending takes, or would take, with compression */
-    double network_ns; /* for which the sockets were busy */
-    double backlog;    /* how often they held bytes that the network had not taken, from 0 to 1 */
+    struct tcp_cost cpu;     /* of sending with compression, measured or expected */
+    struct tcp_cost network; /* of delivering */
+    double backlog; /* how often the sockets held bytes that the network had not taken, up to 1 */
 };
 
 /* Returns the mode of a connection whose ends have these: `off` wins, and then `on`. */

@@ -58,7 +58,7 @@ void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *s
     stream->in.seal = seals->in;
     explicit_bzero(seals, sizeof(*seals));
     stream->read_size = TCP_FIRST_READ;
-    stream->times = (struct tcp_socket_times){0};
+    stream->counts = (struct tcp_socket_counts){0};
     stream->lane.standby = false;
     stream->lane.restarts++;
     tcp_count(stream->conn->tcp, TCP_CONNECTIONS, 1);

@@ -107,7 +107,7 @@ struct tcp_stream {
     unsigned watched;      /* the POLLIN and POLLOUT that wake the connection */
     uint32_t dials;        /* numbers the sockets, so that an old one never replaces a newer */
     size_t read_size;
-    struct tcp_socket_times times; /* at the last decision on compression */
+    struct tcp_socket_counts counts; /* at the last decision on compression */
     struct tcp_half out;
     struct tcp_half in;
     _Atomic uint64_t traffic;  /* bytes both ways; threads add to it */
