@@ -220,7 +220,10 @@ static bool step_hot(struct hw_loop *loop, int64_t now, bool spare_polled)
 /* `due` is cleared before the poller looks for work, so that no hw_poller_schedule() is lost. */
 static bool run_poller(struct hw_agent *agent, struct hw_poller *poller, int64_t now)
 {
-    int64_t due = poller->due = HW_NEVER;
+    int64_t due = HW_NEVER;
+
+    poller->due = HW_NEVER;
+
     bool worked = poller->poll(agent, now, &due);
 
     hw_poller_advance(poller, due);
