@@ -1,4 +1,6 @@
-/* TCP addresses, IPv4 and IPv6. */
+/*
+ * TCP addresses, IPv4 and IPv6, and the name of an agent's Unix socket. Nothing here needs a lock.
+ */
 #ifndef NT_ADDRESS_H
 #define NT_ADDRESS_H
 
@@ -29,34 +31,49 @@ union nt_sockaddr {
 };
 
 /*
- * Appends what "host", "host:port", "[v6]:port" or ":port" resolves to; an empty host or "*" is the
- * wildcard. A `default_port` of -1 demands a port. A name that does not resolve is HAUL_ENOTFOUND.
+ * Resolves "host", "host:port", "[v6]:port" or ":port", and appends the addresses to `out`. An
+ * empty host or "*" is the wildcard. With a `default_port` of -1, the text must name a port. It may
+ * block on DNS. Returns HAUL_OK, HAUL_EINVAL for malformed text, or HAUL_ENOTFOUND for an unknown
+ * name.
  */
 int nt_resolve(const char *text, int default_port, struct nt_addresses *out);
-/* Does nt_resolve() for an option's value. A name that does not resolve is HAUL_EINVAL. */
+/*
+ * Resolves the value of the option `option` as nt_resolve() does. The error names the option, and
+ * an unknown name gives HAUL_EINVAL.
+ */
 int nt_resolve_option(const char *option, const char *text, int default_port,
                       struct nt_addresses *out);
-/* Appends the address, unless the list has it or is full. */
+/* Appends the address to the list. Does nothing if the list already has it, or is full. */
 void nt_addresses_add(struct nt_addresses *list, struct nt_address address);
 
+/* Returns true for an IPv4 address. */
 bool nt_address_is_v4(const struct nt_address *address);
+/* Returns true for 0.0.0.0 and ::. */
 bool nt_address_is_wildcard(const struct nt_address *address);
+/* Returns true for 127.0.0.0/8 and ::1. */
 bool nt_address_is_loopback(const struct nt_address *address);
+/* Formats the address as "1.2.3.4:port" or "[v6]:port" in `text`, and returns `text`. */
 const char *nt_address_text(const struct nt_address *address, char text[NT_ADDRESS_TEXT]);
 
+/* Converts the address for connect() or bind(), and returns the length to pass to them. */
 socklen_t nt_address_to_socket(const struct nt_address *address, union nt_sockaddr *out);
+/* Returns the address and port in a sockaddr, or zeros if it is neither IPv4 nor IPv6. */
 struct nt_address nt_address_of_socket(const struct sockaddr *socket);
+/* Returns the local address and port of a connected TCP socket, or zeros for any other socket. */
 struct nt_address nt_address_of_own_end(int fd);
 
-/* Places that name no namespace: the agent has no Unix socket, or cannot tell where it is. */
+/* Ids that name no network namespace: the agent has no Unix socket, or /proc is missing. */
 enum { NT_NETNS_NONE, NT_NETNS_UNKNOWN };
 
 /*
- * A number for this network namespace on this boot. Two agents with the same one can reach each
- * other's Unix socket. Without /proc it is NT_NETNS_UNKNOWN.
+ * Returns an id for the calling thread's network namespace on this boot, or NT_NETNS_UNKNOWN
+ * without /proc. Two agents with the same id can reach each other's Unix socket.
  */
 uint64_t nt_netns_id(void);
-/* Stores the address of an agent's Unix socket. It is abstract, so it leaves no file behind. */
+/*
+ * Stores the address of an agent's Unix socket, and returns its length. The address is in the
+ * abstract namespace, so it leaves no file behind.
+ */
 socklen_t nt_local_socket(uint64_t agent_id, union nt_sockaddr *out);
 
 #endif

@@ -47,7 +47,7 @@ static int take_list(struct nt_addresses *out, const char *list, uint16_t port)
     return HAUL_OK;
 }
 
-/* Every interface gets one address in before any gets a second, so that none is crowded out. */
+/* Each interface's first address ranks before any second one, so that no interface is left out. */
 static int best_first(const void *left, const void *right)
 {
     const struct candidate *a = left;
@@ -147,7 +147,10 @@ static int read_interfaces(struct nt_advert *advert)
     return status;
 }
 
-/* A program may export a blob for each of thousands of regions, so the list is kept until news. */
+/*
+ * A program may export a blob for each of thousands of regions. So the list is cached, and read
+ * again only when netlink reports a change.
+ */
 static int subscribe(struct nt_advert *advert)
 {
     struct sockaddr_nl groups = {.nl_family = AF_NETLINK,

@@ -1,4 +1,4 @@
-/* Calls one address of an agent, one step at a time, with a growing pause after each failure. */
+/* Connects to one address of an agent, one step at a time, and backs off after each failure. */
 #include "notify/attempt.h"
 
 #include <errno.h>
@@ -18,7 +18,7 @@
 
 void nt_attempt_close(const struct nt_dial *dial, struct nt_attempt *attempt)
 {
-    /* A hello that is still on its way must not arrive after that of a later call. */
+    /* A hello that is still on its way must not arrive after that of a later connection. */
     if (attempt->phase == NT_ATTEMPT_WELCOME)
         nt_socket_reset(dial->epoll_fd, &attempt->fd);
     nt_socket_close(dial->epoll_fd, &attempt->fd);
@@ -26,7 +26,9 @@ void nt_attempt_close(const struct nt_dial *dial, struct nt_attempt *attempt)
     attempt->phase = NT_ATTEMPT_BACKOFF;
 }
 
-/* Keeps `last_error` for the message with which the dial may fail. Later news of an address wins.
+/*
+ * Keeps the error for the message with which the dial may fail, if this attempt got further than
+ * the others. An address's newer error always replaces its older one.
  */
 static void record_error(struct nt_dial *dial, const struct nt_attempt *attempt,
                          enum nt_error_rank rank, const char *last_error)
@@ -42,7 +44,10 @@ static void record_error(struct nt_dial *dial, const struct nt_attempt *attempt,
     dial->index = attempt->index;
 }
 
-/* Gives this try up; hw_error() says why. `gone`: the agent is surely not there. */
+/*
+ * Ends this try, for the reason in hw_error(), and schedules the next. `gone` says that the failure
+ * shows the agent not to be at this address.
+ */
 static int back_off(struct nt_dial *dial, struct nt_attempt *attempt, enum nt_error_rank rank,
                     bool gone, int64_t now)
 {
@@ -102,7 +107,7 @@ static int connect_failed(struct nt_dial *dial, struct nt_attempt *attempt, int 
                     error == ECONNREFUSED, now);
 }
 
-/* What a failure of the handshake means for the dial. */
+/* Decides whether a failed handshake is tried again (HAUL_PENDING) or ends the dial. */
 static int on_failure(struct nt_dial *dial, struct nt_attempt *attempt, int status, int64_t now)
 {
     bool refused = attempt->client.refused;
@@ -110,13 +115,16 @@ static int on_failure(struct nt_dial *dial, struct nt_attempt *attempt, int stat
     if (status == HAUL_EIO && !attempt->local && attempt->phase != NT_ATTEMPT_WELCOME &&
         !attempt->client.msg.length)
         return on_hang_up(dial, attempt, now);
-    /* It lacks the memory for a handshake, which may pass. */
+    /* The server lacks the memory for a handshake, which may pass. */
     if (refused && status == HAUL_ERESOURCE && attempt->phase == NT_ATTEMPT_GREETING)
         return back_off(dial, attempt, NT_ANSWERED, false, now);
-    /* It is shutting down, and its successor may listen at the same address. */
+    /* The server is shutting down, and its successor may listen at the same address. */
     if (refused && dial->purpose == NT_RENDEZVOUS && status == HAUL_ELOST)
         return back_off(dial, attempt, NT_ANSWERED, false, now);
-    /* The agent never refuses its own ticket, so a link does not end on an unsealed word. */
+    /*
+     * The TCP engine retries its own refusals. And a refusal in a greeting is not authenticated, so
+     * it must not end a link that has worked: the real agent never refuses its own ticket.
+     */
     if (refused && (dial->purpose == NT_DATA ||
                     (dial->worked_before && attempt->phase == NT_ATTEMPT_GREETING)))
         return back_off(dial, attempt, NT_ANSWERED, false, now);
@@ -159,9 +167,9 @@ static int64_t reply_timeout(const struct nt_dial *dial, const struct nt_attempt
 }
 
 /*
- * Anybody may take the name of a Unix socket that is free, so another user gets only TLS there.
- * That cannot vouch for the shared memory that follows, which is why the agent must also be known
- * to be in this namespace, where it holds the name.
+ * Any process may bind an abstract name that is free, so another user's socket gets a TLS handshake
+ * and never the bare token. TLS cannot vouch for the shared memory that follows. So the agent must
+ * also be known to be in this network namespace, where it holds the name.
  */
 static int on_connected(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
 {
@@ -277,7 +285,7 @@ static int on_greeting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t
     return HAUL_PENDING;
 }
 
-/* Runs when the socket has nothing to read. A listener that has accepted may be busy for long. */
+/* Handles a socket that has nothing to read yet while a handshake message is awaited. */
 static int on_silence(struct nt_dial *dial, struct nt_attempt *attempt, int64_t now)
 {
     if (now < attempt->due)
@@ -286,7 +294,7 @@ static int on_silence(struct nt_dial *dial, struct nt_attempt *attempt, int64_t 
         hw_set_error("no answer");
         return back_off(dial, attempt, NT_NO_ANSWER, false, now);
     }
-    /* Or something between us has swallowed a message. */
+    /* The server may only be busy, but something on the path may also have lost a message. */
     if (!attempt->local && now >= attempt->give_up_at) {
         attempt->stalls++;
         hw_set_error(NO_REPLY);
@@ -294,8 +302,7 @@ static int on_silence(struct nt_dial *dial, struct nt_attempt *attempt, int64_t 
     }
     if (!attempt->greeting_late)
         record_error(dial, attempt, NT_ANSWERED, NO_REPLY);
-    /* A proxy needs a moment to find that nothing listens, so only a longer wait shows a listener.
-     */
+    /* A proxy needs a moment to find that nothing listens. Only a longer wait shows a server. */
     if (attempt->greeting_late || attempt->local)
         attempt->gone_since = 0;
     attempt->greeting_late = true;

@@ -24,7 +24,8 @@ static atomic_uint users;
 
 /*
  * OpenSSL frees its globals at exit, while the thread of an agent that was never destroyed may
- * still take calls. This runs just before. The wait is bounded for the sake of a forked child.
+ * still be accepting connections. This handler runs just before, and waits for such threads to
+ * leave OpenSSL. The wait is bounded, since a forked child does not have those threads.
  */
 static void stop_using(void)
 {

@@ -1,9 +1,10 @@
 /*
- * Connects to an agent by whichever of its addresses greets us first. Each address gets a head
- * start on those after it, so the best one wins where it works, and dead ones cost little.
+ * Races an agent's addresses, as Happy Eyeballs does, and takes the first that greets us. Each
+ * address gets a head start on those after it, so the best one wins where it works, and dead ones
+ * cost little.
  *
- * One refusal does not prove the agent dead, since a relay in between may be restarting. It counts
- * as gone only when every address has refused, or has shown another agent, for GONE_AFTER.
+ * One refusal does not prove the agent dead, since a proxy in between may be restarting. The agent
+ * counts as gone only when every address has refused, or has led to another agent, for GONE_AFTER.
  */
 #include "notify/dial.h"
 
@@ -18,9 +19,11 @@
 
 /* Long enough for a relay to restart, short enough to report a kill within a second. */
 #define GONE_AFTER (600 * HW_MS)
-/* Twice as many addresses start after each of these: 64 are under way after six. */
+/* The number of addresses being tried doubles at this interval, so 64 take six intervals. */
 #define STAGGER (20 * HW_MS)
-/* How much longer the others hold back for an address that has worked, or has just accepted. */
+/*
+ * The extra head start of an address that has worked before, or has just accepted the connection.
+ */
 #define PREFERRED_DELAY (100 * HW_MS)
 
 void nt_dial_start(struct nt_dial *dial)
@@ -62,7 +65,7 @@ static int make_attempts(struct nt_dial *dial, int64_t now)
     return HAUL_OK;
 }
 
-/* When the call may first begin, given how many of the better addresses are still being tried. */
+/* Returns when an attempt may start, if `ahead` better addresses are still on their first try. */
 static int64_t start_of(const struct nt_dial *dial, unsigned ahead)
 {
     int64_t start =
@@ -73,7 +76,10 @@ static int64_t start_of(const struct nt_dial *dial, unsigned ahead)
     return start;
 }
 
-/* The listener would take a second hello for the end of the first one's connection. */
+/*
+ * Returns the attempt that has sent its hello, or NULL. There is at most one, since the server
+ * would drop the first connection on a second hello.
+ */
 static struct nt_attempt *greeted(const struct nt_dial *dial)
 {
     for (unsigned i = 0; i < dial->attempt_count; i++)
@@ -135,7 +141,10 @@ static int step_all(struct nt_dial *dial, int64_t now)
     return HAUL_PENDING;
 }
 
-/* An address that has never worked may be silent whether the agent lives or not. */
+/*
+ * Returns true if the agent has been refusing for long enough to count as dead. Once an address has
+ * worked, only that one is asked: the others may be silent whether the agent lives or not.
+ */
 static bool is_gone(const struct nt_dial *dial)
 {
     for (unsigned i = 0; i < (dial->worked_before ? 1 : dial->attempt_count); i++)

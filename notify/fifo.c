@@ -17,7 +17,7 @@ uint8_t *nt_fifo_room(struct nt_fifo *fifo, size_t length)
         fifo->head = 0;
         fifo->tail = used;
     }
-    /* Leave as much free as is queued, so that the moves cost constant time for each byte. */
+    /* Keep as much free as is queued, so that moving the bytes takes amortised constant time. */
     if (2 * used + length > fifo->capacity) {
         size_t capacity = hw_round_up(2 * used + length, 4 * HW_KIB);
         uint8_t *data = realloc(fifo->data, capacity);

@@ -10,8 +10,8 @@
 #define NT_MAX_FRAME (HAUL_MAX_MESSAGE + 4096)
 
 /*
- * The frame types that a link handles itself; it skips unknown ones below NT_FRAME_USER. It hands
- * all from NT_FRAME_USER on to core.
+ * The link handles the types below NT_FRAME_USER itself, and skips those that it does not know. It
+ * hands all other frames to core.
  */
 enum { NT_FRAME_PING = 1, NT_FRAME_ACK = 2, NT_FRAME_BYE = 3, NT_FRAME_USER = 16 };
 
@@ -23,6 +23,7 @@ struct nt_frame {
     unsigned fd_count;
 };
 
+/* Appends the header of a frame whose body has `length` bytes. */
 static inline void nt_frame_put_header(struct hw_writer *out, uint8_t type, size_t length,
                                        unsigned fd_count)
 {
@@ -32,7 +33,10 @@ static inline void nt_frame_put_header(struct hw_writer *out, uint8_t type, size
     hw_put_int(out, 0, 2);
 }
 
-/* The frame at the front of these bytes: HAUL_PENDING until it is whole, HAUL_EIO if it is bad. */
+/*
+ * Parses the frame at the start of `bytes`, and leaves `frame->fds` alone. Returns HAUL_OK,
+ * HAUL_PENDING if the frame is incomplete, or HAUL_EIO if it is malformed.
+ */
 static inline int nt_frame_parse(const void *bytes, size_t length, struct nt_frame *frame)
 {
     struct hw_reader in = hw_reader_on(bytes, length);

@@ -51,7 +51,7 @@ static int put_sealed(struct hw_writer *out, struct nt_seal *seal, const struct 
     return status;
 }
 
-/* Leaves `in` on the record's contents. */
+/* Decrypts a record in place, and points `in` at its contents. Returns false unless it verifies. */
 static bool unseal(struct hw_reader *in, struct nt_seal *seal)
 {
     size_t length;

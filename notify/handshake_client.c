@@ -38,7 +38,7 @@ static int refusal(struct nt_client *client, int status, const void *reason, siz
     return hw_fail(status, "it refused: %.*s", (int)length, (const char *)reason);
 }
 
-/* A greeting that fails here may be a replay, or an impostor's, so it is no refusal. */
+/* A greeting that fails TLS may be a replay or an impostor's, so it does not count as a refusal. */
 static int finish_tls(struct nt_client *client, const struct hw_reader *in)
 {
     struct hw_writer tls_finished =
@@ -56,7 +56,7 @@ int nt_client_receive_greeting(struct nt_client *client, int fd)
     bool has_rendezvous = client->opening.purpose == NT_RENDEZVOUS;
     int status = nt_handshake_msg_receive(fd, &client->msg, NULL);
 
-    /* The agent that made a blob of this release speaks its protocol. */
+    /* We loaded this agent's blob, so it speaks our version: another agent has answered. */
     if (status == HAUL_EVERSION) {
         client->refused = has_rendezvous;
         return has_rendezvous ? status : HAUL_EBLOB;

@@ -69,7 +69,10 @@ static int other_version(unsigned version)
                    version, NT_VERSION);
 }
 
-/* HAUL_PENDING with the length that the message must reach next, or what it is. */
+/*
+ * Checks the bytes so far, and returns as nt_handshake_msg_receive() does. With HAUL_PENDING,
+ * `*total` is the length to read up to next.
+ */
 static int examine(const struct nt_handshake_msg *msg, size_t *total)
 {
     struct hw_reader in = hw_reader_on(msg->bytes, msg->length);

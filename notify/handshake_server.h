@@ -1,4 +1,7 @@
-/* The listener's side of one handshake. No call waits, and none keeps a deadline. */
+/*
+ * The server's side of one handshake, which the listener runs for each connection that it accepts.
+ * No function blocks or keeps a deadline. One thread at a time may use a server.
+ */
 #ifndef NT_HANDSHAKE_SERVER_H
 #define NT_HANDSHAKE_SERVER_H
 
@@ -7,7 +10,10 @@
 /* The Unix socket, the TCP port for links, and the rendezvous port of the option `listen`. */
 enum nt_port { NT_PORT_LOCAL, NT_PORT_TCP, NT_PORT_RENDEZVOUS, NT_PORT_COUNT };
 
-/* A client that has proved itself. Whoever answers it may take `fd` by storing -1, and `seals`. */
+/*
+ * A connection whose client has proved its secret, and awaits the welcome. Whoever answers it may
+ * take `fd` over by storing -1 in it, and may take `seals`.
+ */
 struct nt_conn_request {
     int fd;
     bool same_host;
@@ -18,7 +24,10 @@ struct nt_conn_request {
     struct nt_seals seals; /* unused only on a Unix socket */
 };
 
-/* The owner sets `port`, and the request's first three fields and `from`. The rest is zeros. */
+/*
+ * The owner sets `port` and the request's `fd`, `same_host`, `same_user` and `from`, and zeros the
+ * rest.
+ */
 struct nt_server {
     enum nt_port port;
     bool greeted;
@@ -28,15 +37,18 @@ struct nt_server {
 };
 
 /*
- * Reads what has come, and answers it. Returns HAUL_PENDING while it needs more, and HAUL_OK when
- * the request is complete and awaits its welcome. After any other status the client has been told
- * all that it may learn, and the connection is of no more use.
+ * Reads what has arrived, and answers it. Returns HAUL_PENDING while it needs more, and HAUL_OK
+ * when `request` is complete. After any other status the client has had any refusal that it is due,
+ * and the caller closes the connection.
  */
 int nt_server_step(struct nt_server *server, const struct nt_self *self);
-/* Frees what the handshake holds, but for the socket. */
+/* Frees what the handshake holds, except the socket. */
 void nt_server_end(struct nt_server *server);
 
-/* Sends the welcome, with the descriptor `passed_fd` unless that is -1. */
+/*
+ * Sends the welcome, with the descriptor `passed_fd` unless that is -1. A negative
+ * `welcome->status` refuses the client. Returns HAUL_OK, or HAUL_EIO if the connection broke.
+ */
 int nt_conn_request_reply(struct nt_conn_request *request, const struct nt_welcome *welcome,
                           int passed_fd);
 

@@ -9,13 +9,15 @@
 #define NT_TOKEN_SIZE 16
 #define NT_IDENTITY_SIZE 48
 
-/* Tells a listener which of its tokens a client holds. It is core's, and travels unencrypted. */
+/*
+ * Tells a server which of its tokens a client holds. Core defines the bytes; they travel in clear.
+ */
 struct nt_identity {
     uint8_t length;
     uint8_t bytes[NT_IDENTITY_SIZE];
 };
 
-/* See ticket.h. */
+/* The secret for a link's later connections. ticket.h explains it. */
 struct nt_ticket {
     uint8_t name[16];
     uint8_t token[NT_TOKEN_SIZE];
@@ -31,13 +33,14 @@ struct nt_contact {
     uint64_t netns_id; /* of its Unix socket: see nt_netns_id() */
 };
 
-/* This agent. Only its addresses change once the listener is open. */
+/* This agent. Once the listener is open only its addresses change, so reading it needs no lock. */
 struct nt_self {
     struct nt_contact contact; /* without the addresses: see nt_self_contact() */
     struct nt_advert *advert;
     /*
-     * Stores the token that goes with a client's identity, or fails with what the client is told.
-     * nt_listener_poll() calls it. If it is NULL, every client must hold the contact's token.
+     * Stores the token that goes with a client's identity, and returns HAUL_OK. A failure is sent
+     * to the client as the refusal. nt_listener_poll() calls it. If it is NULL, every client must
+     * hold the token in `contact`.
      */
     int (*find_token)(const struct nt_self *self, const struct nt_identity *identity,
                       uint8_t token[NT_TOKEN_SIZE]);
@@ -52,7 +55,7 @@ struct nt_self {
     int epoll_fd; /* where links and the listener register their descriptors */
 };
 
-/* What a blob that is made now says of this agent. */
+/* Stores the contact for a new blob, with the current addresses. Any thread may call it. */
 static inline void nt_self_contact(const struct nt_self *self, struct nt_contact *out)
 {
     *out = self->contact;

@@ -7,8 +7,8 @@
 #include "plugin/base/sys.h"
 
 /*
- * Makes `*fd` the link's socket, and takes it and the seals over. The peer has `received` bytes of
- * our stream, so sending goes on from there.
+ * Brings the link up on `*fd`, and takes that socket and the seals over. The peer has `received`
+ * bytes of our stream, so sending resumes from there.
  */
 static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t received,
                  uint64_t notify_window)

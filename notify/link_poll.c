@@ -14,10 +14,10 @@
 
 /* A broken link on which nothing is awaited may take this many timeouts to come back. */
 #define IDLE_TIMEOUT_FACTOR 5
-/* A record whose rest stays away this long has lost bytes on the way. */
+/* If the rest of a record does not arrive within this time, bytes were lost on the way. */
 #define RECORD_TIMEOUT HW_SECOND
 
-/* Having received this much, we believe that the peer's acknowledgement is queued behind more. */
+/* A peer that sends this much may have its acknowledgement queued behind a long backlog. */
 #define BULK_BYTES (16 * HW_KIB)
 /* Every IPv6 path, and nearly every other, carries this much in one packet. */
 #define SAFE_PACKET 1200
@@ -33,7 +33,10 @@ static uint64_t undelivered(struct nt_link *link)
     return count;
 }
 
-/* Bytes from the peer show that it lives, but not that our own frames reach it. */
+/*
+ * Returns true if the bytes that just arrived end the silence. They show that the peer lives, but
+ * not that our own frames reach it. So while those are undelivered, a few bytes do not count.
+ */
 static bool input_is_progress(struct nt_link *link)
 {
     if (link->shared || !link->silence_ns)
@@ -199,8 +202,8 @@ static void give_up(struct nt_link *link)
 }
 
 /*
- * A firewall may have forgotten this connection and would pass a new one, or the path may have gone
- * while another address works.
+ * Returns true if the initiator should try a new connection. A firewall may have forgotten this one
+ * and would pass a new one, or the path may have gone while another address works.
  */
 static bool is_worth_replacing(const struct nt_link *link, int64_t silence_before)
 {

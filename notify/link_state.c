@@ -13,8 +13,9 @@ void nt_link_init(struct nt_link *link, const struct nt_self *self, uint64_t coo
 }
 
 /*
- * A target whose connection was severed cannot trust a refusal at the initiator's port, which a
- * firewall or NAT may give. The initiator's keep-alive needs this long to find the break.
+ * After a reset, a target cannot trust a refusal at the initiator's port, which a firewall or NAT
+ * may give for a live initiator. It waits this much longer, in which the initiator's keep-alive
+ * finds the break and it reconnects.
  */
 #define RECONNECT_GRACE (2 * HW_SECOND)
 

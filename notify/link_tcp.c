@@ -16,7 +16,7 @@
 #define READ_SIZE (16 * HW_KIB)
 #define MAX_IO (512 * HW_KIB)
 #define RECORD_SIZE (16 * HW_KIB)
-#define MAX_SEALED (256 * HW_KIB) /* at once, since the sender may be a thread of the program */
+#define MAX_SEALED (256 * HW_KIB) /* in one flush, which may run on the program's thread */
 #define ACK_EVERY (256 * HW_KIB)
 
 static uint64_t unsent(const struct nt_link *link)

@@ -14,8 +14,8 @@
 #include "plugin/base/util.h"
 
 /*
- * Past this many unproven clients the oldest is dropped. A real one answers within two round trips,
- * and calls again if it was dropped all the same.
+ * Past this many unfinished handshakes, the oldest is dropped. A real client finishes within two
+ * round trips, and connects again if it was dropped all the same.
  */
 #define MAX_PENDING 256
 #define BURST 16
@@ -75,7 +75,7 @@ static void drop_older(struct nt_listener *listener, int64_t time)
     }
 }
 
-/* A key or an option that cannot be used should fail here, and not at the first call. */
+/* A key or an option that cannot be used should fail here, and not at the first connection. */
 static int make_keys(struct nt_self *self)
 {
     int status = hw_random(self->ticket_key, sizeof(self->ticket_key));
@@ -211,7 +211,7 @@ void nt_listener_poll(struct nt_listener *listener, nt_conn_request_fn fn, void 
     struct epoll_event events[4 * BURST];
     int count = epoll_wait(listener->epoll_fd, events, HW_COUNT(events), 0);
 
-    /* Callers first: accepting may free a client that `events` still points to. */
+    /* Step the clients first: accepting may free a client that `events` still points to. */
     for (int i = 0; i < count; i++)
         if (events[i].data.u64 >= NT_PORT_COUNT)
             step_client(listener, hw_pointer(events[i].data.u64), fn, arg);

@@ -1,6 +1,7 @@
 /*
- * Takes an agent's calls. It passes on only clients that have proved themselves,
- * and keeps a bounded number of others waiting. One thread at a time may use it.
+ * The listener accepts an agent's incoming connections and runs their handshakes. It passes on only
+ * clients that have proved their secret, and keeps a bounded number of others waiting. It has no
+ * lock: one thread at a time may use it.
  */
 #ifndef NT_LISTENER_H
 #define NT_LISTENER_H
@@ -9,7 +10,10 @@
 
 struct nt_listener;
 
-/* Takes a proven client. A negative status refuses it, with hw_error() as the reason. */
+/*
+ * Handles a client that has proved its secret. To accept, it sends the welcome and returns HAUL_OK.
+ * A negative status refuses the client, with hw_error() as the reason.
+ */
 typedef int (*nt_conn_request_fn)(struct nt_conn_request *request, void *arg);
 
 /* The values of the agent's options of these names; "" if unset. */
@@ -19,18 +23,26 @@ struct nt_listen_options {
     const char *listen;
 };
 
-/* Fills in self's port, advert and keys. Activity shows in self->epoll_fd as `cookie`. */
+/*
+ * Opens the listening sockets, and fills in self's port, addresses and keys. Activity shows in
+ * self->epoll_fd as `cookie`. Returns HAUL_OK with the listener in `*out`, or a failure that names
+ * the option at fault.
+ */
 int nt_listener_open(struct nt_self *self, const struct nt_listen_options *options, uint64_t cookie,
                      struct nt_listener **out);
+/* Closes the listening sockets and all unfinished handshakes, and frees the listener. */
 void nt_listener_close(struct nt_listener *listener);
-/* The port of the option `listen`, or 0. */
+/* Returns the rendezvous port, which the option `listen` opens, or 0. */
 uint16_t nt_listener_port(const struct nt_listener *listener);
 
-/* Accepts and reads what is ready, and calls `fn` for each client that has proved itself. */
+/* Accepts and reads what is ready without blocking, and calls `fn` for each finished handshake. */
 void nt_listener_poll(struct nt_listener *listener, nt_conn_request_fn fn, void *arg);
-/* Drops clients that stay silent. True while it needs more ticks. */
+/*
+ * Drops clients that have not finished their handshake within the option `timeout`, and resumes
+ * accepting after a shortage of descriptors. Returns true while it needs more ticks.
+ */
 bool nt_listener_tick(struct nt_listener *listener, int64_t now);
-/* Answers a client whose purpose is NT_RENDEZVOUS with this agent's blob. */
+/* Answers an NT_RENDEZVOUS request with a blob. Returns as nt_conn_request_reply() does. */
 int nt_conn_request_send_blob(struct nt_conn_request *request, const void *blob, size_t length);
 
 #endif

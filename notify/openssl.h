@@ -12,13 +12,19 @@ struct nt_openssl {
 };
 
 /*
- * Starts OpenSSL on first use, and holds off its clean-up at the process's exit until
- * nt_openssl_leave(). Returns NULL, with the error set, if it cannot be used.
+ * Initialises OpenSSL on first use, and holds off its clean-up at the process's exit until
+ * nt_openssl_leave(). Any thread may call it. Returns NULL, with the error set, if OpenSSL cannot
+ * be used.
  */
 const struct nt_openssl *nt_openssl_enter(void);
-/* Ends an nt_openssl_enter() that succeeded. Leaves none of our errors in the thread's queue. */
+/*
+ * Ends an nt_openssl_enter() that succeeded, and removes our errors from the thread's error queue.
+ */
 void nt_openssl_leave(void);
-/* Sets the error to `what` and OpenSSL's reason, and returns `status`. Call it before leaving. */
+/*
+ * Sets the error to `what` and OpenSSL's reason, and returns `status`. Call it before
+ * nt_openssl_leave(), which discards that reason.
+ */
 int nt_openssl_fail(int status, const char *what);
 
 #endif

@@ -9,10 +9,14 @@ struct nt_ports {
     uint16_t rendezvous_port;
 };
 
-/* Fills in self->port, self->advert and the contact's place. Call nt_ports_close() also after a
- * failure. */
+/*
+ * Opens the TCP port, the Unix socket and the rendezvous port, as far as the options ask for them,
+ * and fills in self's port, addresses and namespace id. It runs before other threads see the agent.
+ * Returns HAUL_OK or the failure; call nt_ports_close() after either.
+ */
 int nt_ports_open(struct nt_ports *ports, struct nt_self *self,
                   const struct nt_listen_options *options);
+/* Closes the sockets that are open. */
 void nt_ports_close(struct nt_ports *ports);
 
 #endif

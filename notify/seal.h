@@ -1,9 +1,11 @@
 /*
- * Records: the bytes of one direction of a connection, encrypted and authenticated with AES-128-GCM
- * under a secret that TLS exported. As in TLS, a record's nonce is its number, so it verifies only
- * in its own place on its own connection. Unlike TLS's, a record may hold 64 KiB, is made straight
- * from scattered memory, and needs nothing of the other direction, so two threads can serve one
- * connection. One thread at a time may use a seal. docs/formats.md has the layout.
+ * A seal encrypts and authenticates one direction of a connection, as a series of records. It uses
+ * AES-128-GCM under a secret that the TLS handshake exported. As in TLS, a record's nonce is its
+ * number, so a record verifies only in its own place on its own connection. Unlike in TLS, a record
+ * may hold 64 KiB and is made straight from scattered memory, and the two directions share no
+ * state, so two threads can serve one connection.
+ *
+ * One thread at a time may use a seal. docs/formats.md has the layout.
  */
 #ifndef NT_SEAL_H
 #define NT_SEAL_H
@@ -45,20 +47,23 @@ struct nt_seals {
     struct nt_seal in;
 };
 
-/* Starts an unused seal, for sending or for receiving. Call nt_seal_end() also after a failure. */
+/*
+ * Starts an unused seal, for sending or for receiving. Returns HAUL_OK or a failure of OpenSSL;
+ * call nt_seal_end() after either.
+ */
 int nt_seal_start(struct nt_seal *seal, const uint8_t secret[NT_KEY_SIZE], bool sends);
 /* Wipes the seal's keys, and leaves it unused. It may be unused already. */
 void nt_seal_end(struct nt_seal *seal);
 /*
- * Makes the next record from the first `length` bytes of `pieces`, from 1 to NT_RECORD_MAX. It
- * takes NT_RECORD_EXTRA more than that at `record`, where a single piece may already lie in its
- * place. After a failure the connection must be closed.
+ * Encrypts the first `length` bytes of `pieces`, from 1 to NT_RECORD_MAX, as the next record. It
+ * writes `length` + NT_RECORD_EXTRA bytes at `record`. A single piece may be encrypted in place, if
+ * it lies at `record` + NT_RECORD_HEAD. Returns HAUL_OK; after a failure, close the connection.
  */
 int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length, bool compressed,
                    uint8_t *record);
 /*
- * Decrypts the next record, which has `length` bytes of contents, to `out`. After HAUL_EIO it did
- * not verify: `out` holds garbage, and the connection must be closed.
+ * Decrypts the next record, which has `length` bytes of contents, to `out`. Returns HAUL_OK, or
+ * HAUL_EIO if it does not verify: `out` then holds garbage, and the connection must be closed.
  */
 int nt_seal_get(struct nt_seal *seal, const uint8_t *record, size_t length, uint8_t *out);
 
@@ -69,7 +74,10 @@ static inline int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, 
     return nt_seal_put_as(seal, pieces, length, false, record);
 }
 
-/* Writes a head. It has the length twice, or a flipped bit could leave the receiver waiting. */
+/*
+ * Writes a record's header. It holds the length twice, since a flipped bit in a single copy could
+ * leave the receiver waiting for bytes that never come.
+ */
 static inline void nt_record_put_head(uint8_t *record, struct nt_record_head head)
 {
     struct hw_writer out = hw_writer_on(record, NT_RECORD_HEAD);
@@ -124,7 +132,7 @@ static inline void nt_seals_end(struct nt_seals *seals)
     nt_seal_end(&seals->in);
 }
 
-/* Ends the seals in `to`, and hands it those of `from`, which is left unused. */
+/* Ends the seals in `to`, and moves those of `from` there. `from` is left unused. */
 static inline void nt_seals_move(struct nt_seals *to, struct nt_seals *from)
 {
     nt_seals_end(to);

@@ -105,8 +105,8 @@ void nt_socket_tune_tcp(int fd, int64_t timeout_ns)
 }
 
 /*
- * The listener may be unable to reach us, so it is up to our kernel to find a connection that only
- * the far end has lost. The probes also keep a firewall from forgetting it, and wake no thread.
+ * The server may be unable to reach us, so our own kernel must find a connection that only the far
+ * end has lost. The probes also keep a firewall from forgetting the connection, and wake no thread.
  */
 void nt_socket_tune_client(int fd)
 {

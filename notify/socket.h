@@ -1,4 +1,7 @@
-/* Non-blocking sockets that raise no SIGPIPE and can pass descriptors. */
+/*
+ * Non-blocking sockets that raise no SIGPIPE and can pass descriptors. Nothing here needs a lock.
+ * Where a function takes an `epoll_fd`, -1 stands for none.
+ */
 #ifndef NT_SOCKET_H
 #define NT_SOCKET_H
 
@@ -8,34 +11,52 @@
 
 #define NT_MAX_FDS 250
 
-/* Opens a socket, and returns as socket() does. Close it with nt_socket_close(). */
+/*
+ * Returns a new stream socket that a forked child does not inherit, or -1 with errno set. Close it
+ * with nt_socket_close() or hw_fd_close().
+ */
 int nt_socket(int family);
-/* Sends bytes and descriptors, and returns as sendmsg() does. */
+/* Sends bytes, and on a Unix socket `fd_count` descriptors with them. Returns as send() does. */
 ssize_t nt_socket_send(int fd, const void *data, size_t length, const int *fds, unsigned fd_count);
-/* Receives bytes and descriptors, and returns as recvmsg() does. `*fd_count` is the room in `fds`
- * going in. Descriptors beyond it are closed. */
+/*
+ * Receives bytes, and any descriptors that come with them. `*fd_count` is the room in `fds` going
+ * in, and the number stored coming out; descriptors beyond the room are closed. Returns as recv()
+ * does.
+ */
 ssize_t nt_socket_receive(int fd, void *data, size_t length, int *fds, unsigned *fd_count);
 
-/* For a socket that has begun to connect: 0 once it has, EINPROGRESS, or the errno of its failure.
+/*
+ * Returns 0 once a non-blocking connect() has succeeded, EINPROGRESS, or the errno of its failure.
  */
 int nt_socket_connect_result(int fd);
-/* Whether the result of a send or a receive means only "not now". */
+/* Returns true if the result of a send or a receive, with errno, means only "try again later". */
 bool nt_socket_would_block(ssize_t result);
+/* Sets TCP_NODELAY, and a keep-alive that starts after `timeout_ns` of idleness. */
 void nt_socket_tune_tcp(int fd, int64_t timeout_ns);
-/* For the end that dials again after a break: it learns of one within a second or two, if idle. */
+/*
+ * Sets TCP_NODELAY, and a keep-alive with which the end that redials finds a break on an idle link
+ * within two seconds.
+ */
 void nt_socket_tune_client(int fd);
-/* Whether the other kernel has left what we sent unanswered for so long that the path seems cut. */
+/*
+ * Returns true if the peer's kernel has acknowledged nothing for so long that the path seems cut.
+ */
 bool nt_socket_is_stuck(int fd);
 /* Returns true if the kernel has resent a packet after a timeout, and still has no acknowledgement.
  */
 bool nt_socket_is_retransmitting(int fd);
-/* Whether the other end of a Unix socket surely has our effective user id. */
+/* Returns true if the other end of a Unix socket is certain to have our effective user id. */
 bool nt_socket_is_same_user(int fd);
-/* Adds `fd` to `epoll_fd` or changes its entry. An `epoll_fd` of -1 is ignored, here and below. */
+/*
+ * Makes `epoll_fd` report `cookie` while `fd` is readable, and with `for_writing` also while it is
+ * writable. A later call replaces the entry. Returns HAUL_OK or HAUL_ERESOURCE.
+ */
 int nt_socket_watch(int epoll_fd, int fd, uint64_t cookie, bool for_writing);
+/* Removes `fd` from `epoll_fd`, and preserves errno. An `fd` of -1 is ignored. */
 void nt_socket_unwatch(int epoll_fd, int fd);
+/* Removes `*fd` from `epoll_fd`, closes it, and stores -1. A `*fd` of -1 is ignored. */
 void nt_socket_close(int epoll_fd, int *fd);
-/* Closes it with a reset, and drops what it has not delivered. */
+/* Acts as nt_socket_close(), but sends a TCP reset and discards the bytes that are still unsent. */
 void nt_socket_reset(int epoll_fd, int *fd);
 
 #endif

@@ -1,6 +1,7 @@
 /*
  * One end of a TLS 1.3 handshake under a pre-shared key, with X25519 and no certificate. It touches
- * no socket: its bytes travel in the messages of handshake.h. Its result is a pair of seals.
+ * no socket: its bytes travel in the messages of handshake.h. Its result is a pair of seals, one
+ * for each direction. One thread at a time may use a handshake.
  */
 #ifndef NT_TLS_H
 #define NT_TLS_H
@@ -12,8 +13,9 @@
 struct nt_tls;
 
 /*
- * The pre-shared key is derived from `secret` and `identity`, and both ends must give the same.
- * Call nt_tls_free() on `*out` also after a failure.
+ * Starts a handshake, and stores it in `*out`. The pre-shared key is derived from `secret` and
+ * `identity`, which must be equal at both ends. Returns HAUL_OK or a failure of OpenSSL; call
+ * nt_tls_free() after either.
  */
 int nt_tls_start(bool is_listener, const void *identity, size_t identity_length, const void *secret,
                  size_t secret_length, struct nt_tls **out);
