@@ -54,7 +54,7 @@ static void move_through_breaks(size_t size, uint64_t lifetime)
     s.relay->data_lifetime = lifetime;
     relay_cut_data(s.relay, RELAY_BY_BOTH);
     for (int round = 1; s.relay->data_breaks < 20; round++) {
-        s.relay->data_seen = round % 2 ? RELAY_BY_BOTH : RELAY_BY_CALLER;
+        s.relay->data_seen = round % 2 ? RELAY_BY_BOTH : RELAY_BY_CLIENT;
         write_round(s, round);
         ASK(s.target, fill, -round);
         ASK(s.writer, move_whole, HAUL_READ);

@@ -60,7 +60,7 @@ T_CASE(names_that_are_not_text_are_refused)
 }
 
 /* Opens a link by hand, since the library would never send such a name. */
-static int call_as(struct nt_client *caller, unsigned port, struct t_blob blob, const char *name)
+static int call_as(struct nt_client *client, unsigned port, struct t_blob blob, const char *name)
 {
     struct nt_hello hello = {0, (uintptr_t)name, (uintptr_t)name, 0, MIB, (uint16_t)port};
     struct hw_blob parsed;
@@ -71,19 +71,19 @@ static int call_as(struct nt_client *caller, unsigned port, struct t_blob blob, 
     struct nt_opening opening = {NT_OPEN, true, parsed.contact.id, parsed.contact.identity};
 
     snprintf(hello.name, sizeof(hello.name), "%s", name);
-    CHECK_EQ(nt_client_send_opening(caller, fd, &opening, parsed.contact.token, NT_TOKEN_SIZE),
+    CHECK_EQ(nt_client_send_opening(client, fd, &opening, parsed.contact.token, NT_TOKEN_SIZE),
              HAUL_OK);
-    CHECK_EQ(nt_client_receive_greeting(caller, fd), HAUL_OK);
-    CHECK_EQ(nt_client_send_hello(caller, fd, &hello), HAUL_OK);
+    CHECK_EQ(nt_client_receive_greeting(client, fd), HAUL_OK);
+    CHECK_EQ(nt_client_send_hello(client, fd, &hello), HAUL_OK);
     return fd;
 }
 
-static void send_no_frame(struct nt_client *caller, int fd)
+static void send_no_frame(struct nt_client *client, int fd)
 {
     char text[] = "no frame at all";
     uint8_t record[sizeof(text) + NT_RECORD_EXTRA];
 
-    CHECK(!nt_seal_put(&caller->seals.out, &(struct iovec){text, sizeof(text)}, sizeof(text),
+    CHECK(!nt_seal_put(&client->seals.out, &(struct iovec){text, sizeof(text)}, sizeof(text),
                        record));
     CHECK(send(fd, record, sizeof(record), MSG_NOSIGNAL) == sizeof(record));
 }
@@ -97,15 +97,15 @@ T_CASE(names_from_the_wire_are_cleaned)
     struct t_blob blob = t_export(agent, NULL);
 
     for (size_t i = 0; i < T_COUNT(unfit); i++) {
-        struct nt_client caller = {.tls = NULL};
-        int fd = call_as(&caller, port, blob, unfit[i]);
+        struct nt_client client = {.tls = NULL};
+        int fd = call_as(&client, port, blob, unfit[i]);
         const struct haul_event *event = EXPECT_EVENT(agent, HAUL_EVENT_PEER_ARRIVED);
 
         CHECK(is_plain_ascii(event->peer_name));
         CHECK_EQ(strlen(event->peer_name), strlen(unfit[i]));
-        send_no_frame(&caller, fd);
+        send_no_frame(&client, fd);
         CHECK(is_plain_ascii(EXPECT_EVENT(agent, HAUL_EVENT_PEER_LOST)->reason));
-        nt_client_end(&caller);
+        nt_client_end(&client);
         close(fd);
     }
     CHECK_OK(haul->agent_destroy(agent));

@@ -75,7 +75,7 @@ static STEP(take_the_name_of)
     return listen(squatters_socket, 8);
 }
 
-/* Returns how many bytes the first caller sends. They must not hold these 8 of the token. */
+/* Returns how many bytes the first client sends. They must not hold these 8 of the token. */
 static STEP(overhear)
 {
     char bytes[4 * KIB];
@@ -113,16 +113,16 @@ T_CASE(neighbour_at_the_unix_socket_learns_no_token)
     for (int has_proc = 0; has_proc < 2; has_proc++) {
         struct side *target = SIDE_HERE("target");
         struct side *squatter = SIDE_APART("squatter", .before = become_nobody);
-        struct side *caller = SIDE_APART("caller", .before = has_proc ? NULL : hide_proc);
+        struct side *client = SIDE_APART("client", .before = has_proc ? NULL : hide_proc);
         int64_t id, token;
 
         memcpy(&id, (const char *)target->blob.data + BLOB_ID, sizeof(id));
         memcpy(&token, (const char *)target->blob.data + BLOB_TOKEN, sizeof(token));
         insist(target, call_destroy, 0);
         CHECK_EQ(ASK(squatter, take_the_name_of, id), 0);
-        side_load(caller, target);
+        side_load(client, target);
         CHECK_EQ(ASK(squatter, overhear, token) > 0, has_proc);
-        CHECK(has_proc || !ASK(caller, show_proc, 0));
+        CHECK(has_proc || !ASK(client, show_proc, 0));
     }
 }
 
@@ -146,20 +146,20 @@ static void *greet_as_protocol_1(void *listener)
     return NULL;
 }
 
-T_CASE(neighbour_of_protocol_1_is_refused_by_a_caller)
+T_CASE(neighbour_of_protocol_1_is_refused_by_a_client)
 {
     unsigned port = port_reserve();
     int listener = port_listen(port);
     pthread_t thread;
 
     CHECK(!pthread_create(&thread, NULL, greet_as_protocol_1, &listener));
-    CHECK_ERROR((int)ASK(SIDE_HERE("caller"), connect_to_port, port), HAUL_EVERSION,
+    CHECK_ERROR((int)ASK(SIDE_HERE("client"), connect_to_port, port), HAUL_EVERSION,
                 "protocol 1, and this release speaks protocol 2");
     pthread_join(thread, NULL);
     close(listener);
 }
 
-/* Its caller sent one byte ahead when it was kept waiting, and names both versions by itself. */
+/* Its client sent one byte ahead when it was kept waiting, and names both versions by itself. */
 T_CASE(neighbour_of_protocol_1_is_refused_by_a_listener)
 {
     static const char expected[34] = GREETING_1(2);

@@ -37,7 +37,7 @@ static STEP(expect_no_event)
 static void check_peers_get_in(const struct house *house)
 {
     struct side *guest = SIDE_HERE("guest", "notify=tcp key=sesame");
-    haul_agent_t caller = t_agent("caller", 0, "notify=tcp key=sesame");
+    haul_agent_t client = t_agent("client", 0, "notify=tcp key=sesame");
     int64_t start = t_now();
     haul_peer_t peer = 0;
 
@@ -45,7 +45,7 @@ static void check_peers_get_in(const struct house *house)
     ASK(guest, say_done, 0);
     ASK(house->host, expect_done, 0);
     CHECK_OK(
-        haul->peer_connect(caller, text_of("127.0.0.1:%u", house->ports[1]), t_patience(), &peer));
+        haul->peer_connect(client, text_of("127.0.0.1:%u", house->ports[1]), t_patience(), &peer));
     CHECK_OK(haul->notify(peer, "done", 4));
     ASK(house->host, expect_done, 0);
     CHECK_THAT(t_now() - start < 2 * SECOND * t_config.scale, "the peers were kept waiting");

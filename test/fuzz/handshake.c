@@ -1,5 +1,5 @@
 /*
- * What a listener and a caller parse before the other end has proved anything: the input as it is,
+ * What a server and a client parse before the other end has proved anything: the input as it is,
  * then in a valid envelope, and then as the flight of TLS behind valid fields. None of it may be
  * taken for a proof. Hellos and welcomes, which come after the proof, are parsed without one.
  */
@@ -11,7 +11,7 @@
 #include "plugin/base/text.h"
 #include "test/fuzz/fuzz.h"
 
-enum form { AS_IT_IS, IN_A_LETTER, AS_A_FLIGHT, FORMS };
+enum form { AS_IT_IS, IN_A_MESSAGE, AS_TLS_BYTES, FORMS };
 
 static const struct nt_self self = {.contact = {0x1122334455667788, .token = {0xa5, 0x5a, 0xc3}},
                                     .key = "key",
@@ -28,7 +28,7 @@ static void pair(int fds[2])
 static void feed(int fd, enum form form, struct nt_handshake_msg *msg, struct hw_writer body,
                  const uint8_t *data, size_t length)
 {
-    if (form == IN_A_LETTER)
+    if (form == IN_A_MESSAGE)
         body = nt_handshake_msg_begin(msg);
     hw_put(&body, data, length);
     nt_handshake_msg_end(msg, &body);
@@ -36,7 +36,7 @@ static void feed(int fd, enum form form, struct nt_handshake_msg *msg, struct hw
 }
 
 /* With `greeted`, the input follows a true opening, as it would after a replay. */
-static void to_listener(enum form form, bool greeted, const uint8_t *data, size_t length)
+static void to_server(enum form form, bool greeted, const uint8_t *data, size_t length)
 {
     struct nt_client client = {.tls = NULL};
     struct nt_handshake_msg msg;
@@ -65,7 +65,7 @@ static void to_listener(enum form form, bool greeted, const uint8_t *data, size_
     close(fds[1]);
 }
 
-static void to_caller(enum form form, const uint8_t *data, size_t length)
+static void to_client(enum form form, const uint8_t *data, size_t length)
 {
     struct nt_client client = {.tls = NULL};
     struct nt_handshake_msg msg;
@@ -102,12 +102,12 @@ static void after_the_proof(const uint8_t *data, size_t length)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
 {
     for (enum form form = 0; form < FORMS; form++)
-        to_listener(form, false, data, length);
+        to_server(form, false, data, length);
     /* The remaining forms need a key exchange each, so an input gets one of them. */
     if (length % 2)
-        to_listener(length / 2 % FORMS, true, data, length);
+        to_server(length / 2 % FORMS, true, data, length);
     else
-        to_caller(length / 2 % FORMS, data, length);
+        to_client(length / 2 % FORMS, data, length);
     after_the_proof(data, length);
     return 0;
 }

@@ -36,7 +36,7 @@ static void open_with_hello(const uint8_t *hello, size_t length)
     puppet_send(hello, length);
 }
 
-/* Returns the caller's end of a new data connection. */
+/* Returns the client's end of a new data connection. */
 static int call(uint32_t dial)
 {
     int fds[2];

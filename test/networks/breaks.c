@@ -115,10 +115,10 @@ NETWORK_CASE(break_while_an_idle_peer_is_paused)
 }
 
 /*
- * A listener that dies in the middle of TCP's handshake may leave the caller connected to nothing,
+ * A listener that dies in the middle of TCP's handshake may leave the client connected to nothing,
  * and send no reset. Dropping the last packet of the handshake holds that moment open.
  */
-NETWORK_CASE(kill_leaves_the_caller_half_connected)
+NETWORK_CASE(kill_leaves_the_client_half_connected)
 {
     struct host *near, *far;
 

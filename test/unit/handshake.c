@@ -17,7 +17,7 @@ static struct nt_self self = {
     .ticket_key = {42}};
 
 static struct {
-    int fd; /* the caller's */
+    int fd; /* the client's */
     struct nt_client client;
     struct nt_server server;
 } conn = {.fd = -1};
@@ -116,7 +116,7 @@ static void test_other_protocols(void)
     CHECK_EQ(intercept(conn.fd).bytes[4], NT_VERSION);
 }
 
-/* Returns what the caller makes of the greeting. */
+/* Returns what the client makes of the greeting. */
 static int open_with(enum nt_port port, struct nt_opening opening, const uint8_t *token)
 {
     connect_to(port);
@@ -164,8 +164,8 @@ static void test_what_each_secret_opens(void)
     }
 }
 
-/* The listener must not count on the caller's library to stop. */
-static void test_callers_that_prove_nothing_get_no_further(void)
+/* The listener must not count on the client's library to stop. */
+static void test_clients_that_prove_nothing_get_no_further(void)
 {
     self.has_rendezvous = true;
     CHECK_EQ(open_with(NT_PORT_TCP, (struct nt_opening){NT_PROBE, false, AGENT_ID}, NULL), HAUL_OK);
@@ -290,7 +290,7 @@ int main(void)
         return 77;
     }
     test_what_each_secret_opens();
-    test_callers_that_prove_nothing_get_no_further();
+    test_clients_that_prove_nothing_get_no_further();
     test_replays_fail_at_both_ends();
     test_stored_records();
     test_changed_records_do_not_verify();

@@ -22,7 +22,7 @@
 #define MEMBERS 8
 #define THREADS 4
 #define CUT_MEMBER (MEMBERS - 2)     /* the one that is cut off now and then */
-#define RELAYED_MEMBER (MEMBERS - 3) /* the one whose callers' bytes are damaged on the way */
+#define RELAYED_MEMBER (MEMBERS - 3) /* the one whose clients' bytes are damaged on the way */
 /* Two for each thread, since a killed one's writes may still land when its heir starts. */
 #define SLOTS (MEMBERS * THREADS * 2)
 #define SLOT_SIZE (256 * KIB)

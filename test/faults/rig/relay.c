@@ -12,7 +12,7 @@
 #include "test/faults/rig/port.h"
 #include "test/faults/rig/side.h"
 
-#define CALLS 64
+#define MAX_CONNS 64
 #define CHUNK (16 * KIB)
 /* Where an opening has its purpose, and that of a data connection. */
 #define PURPOSE_AT 16
@@ -22,9 +22,9 @@
 /* Shorter messages pass at once, whatever the rate. */
 #define SMALL_MESSAGE 1000
 
-enum { CALLER, AGENT };
+enum { CLIENT, AGENT };
 
-/* One end of a call, and the bytes from it that the other end has not taken yet. */
+/* One end of a connection, and the bytes from it that the other end has not taken yet. */
 struct end {
     int fd;
     size_t head, tail;
@@ -33,7 +33,7 @@ struct end {
     char bytes[2 * CHUNK]; /* with room to repeat them */
 };
 
-struct call {
+struct conn {
     struct end ends[2];
     bool has_opened;
     bool is_data;
@@ -46,8 +46,8 @@ struct state {
     pthread_t thread;
     atomic_bool stop;
     int listener;
-    struct call calls[CALLS];
-    unsigned last; /* the call that came last */
+    struct conn conns[MAX_CONNS];
+    unsigned last; /* the connection that came last */
     uint64_t random;
     int64_t busy_until; /* because of the rate */
 };
@@ -59,23 +59,23 @@ static void shut(int *fd)
     *fd = -1;
 }
 
-static bool is_live(const struct call *call)
+static bool is_live(const struct conn *conn)
 {
-    return !call->broken && call->ends[CALLER].fd >= 0;
+    return !conn->broken && conn->ends[CLIENT].fd >= 0;
 }
 
 /* By a reset or an orderly close, at random. */
-static void hang_up(struct state *s, struct call *call, enum relay_seen seen)
+static void hang_up(struct state *s, struct conn *conn, enum relay_seen seen)
 {
     struct linger linger = {(int)(t_random(&s->random) & 1), 0};
 
-    if (is_live(call))
-        ++*(call->is_data ? &s->relay.data_breaks : &s->relay.breaks);
-    call->broken = true;
-    for (int i = CALLER; i <= AGENT; i++) {
-        if (call->ends[i].fd >= 0 && seen & (i == CALLER ? RELAY_BY_CALLER : RELAY_BY_AGENT)) {
-            setsockopt(call->ends[i].fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger));
-            shut(&call->ends[i].fd);
+    if (is_live(conn))
+        ++*(conn->is_data ? &s->relay.data_breaks : &s->relay.breaks);
+    conn->broken = true;
+    for (int i = CLIENT; i <= AGENT; i++) {
+        if (conn->ends[i].fd >= 0 && seen & (i == CLIENT ? RELAY_BY_CLIENT : RELAY_BY_AGENT)) {
+            setsockopt(conn->ends[i].fd, SOL_SOCKET, SO_LINGER, &linger, sizeof(linger));
+            shut(&conn->ends[i].fd);
         }
     }
 }
@@ -85,22 +85,22 @@ static uint64_t draw(struct state *s, uint64_t lifetime)
     return lifetime ? t_random(&s->random) % lifetime : UINT64_MAX;
 }
 
-static void take_call(struct state *s)
+static void accept_conn(struct state *s)
 {
-    for (int i = 0; i < CALLS && is_live(&s->calls[++s->last % CALLS]); i++)
+    for (int i = 0; i < MAX_CONNS && is_live(&s->conns[++s->last % MAX_CONNS]); i++)
         ;
 
-    struct call *call = &s->calls[s->last % CALLS];
+    struct conn *conn = &s->conns[s->last % MAX_CONNS];
 
-    hang_up(s, call, RELAY_BY_BOTH);
-    *call = (struct call){.left = draw(s, s->relay.lifetime)};
-    call->ends[CALLER].fd = accept4(s->listener, NULL, NULL, SOCK_CLOEXEC);
-    call->ends[AGENT].fd = port_connect(s->relay.back);
-    for (int i = CALLER; i <= AGENT; i++)
-        setsockopt(call->ends[i].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
-    if (call->ends[CALLER].fd < 0 || call->ends[AGENT].fd < 0) {
-        shut(&call->ends[CALLER].fd);
-        shut(&call->ends[AGENT].fd);
+    hang_up(s, conn, RELAY_BY_BOTH);
+    *conn = (struct conn){.left = draw(s, s->relay.lifetime)};
+    conn->ends[CLIENT].fd = accept4(s->listener, NULL, NULL, SOCK_CLOEXEC);
+    conn->ends[AGENT].fd = port_connect(s->relay.back);
+    for (int i = CLIENT; i <= AGENT; i++)
+        setsockopt(conn->ends[i].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
+    if (conn->ends[CLIENT].fd < 0 || conn->ends[AGENT].fd < 0) {
+        shut(&conn->ends[CLIENT].fd);
+        shut(&conn->ends[AGENT].fd);
     }
 }
 
@@ -148,9 +148,9 @@ static void damage(struct state *s, struct end *end)
     s->relay.damages[kind]++;
 }
 
-static void take_bytes(struct state *s, struct call *call, int from)
+static void take_bytes(struct state *s, struct conn *conn, int from)
 {
-    struct end *end = &call->ends[from];
+    struct end *end = &conn->ends[from];
 
     end->delayed = from == AGENT && s->relay.answer_delay && !end->delayed;
     if (end->delayed) {
@@ -158,7 +158,7 @@ static void take_bytes(struct state *s, struct call *call, int from)
         return;
     }
 
-    bool sniffs = s->relay.detects_protocol && !call->has_opened;
+    bool sniffs = s->relay.detects_protocol && !conn->has_opened;
     ssize_t got = recv(end->fd, end->bytes, CHUNK, sniffs ? MSG_PEEK | MSG_DONTWAIT : MSG_DONTWAIT);
 
     if (sniffs && got > 0 && got < PREFACE)
@@ -167,36 +167,36 @@ static void take_bytes(struct state *s, struct call *call, int from)
         got = recv(end->fd, end->bytes, CHUNK, MSG_DONTWAIT);
     if (got <= 0) {
         if (!got || errno != EAGAIN)
-            hang_up(s, call, s->relay.half_open && !call->broken ? RELAY_BY_CALLER : RELAY_BY_BOTH);
+            hang_up(s, conn, s->relay.half_open && !conn->broken ? RELAY_BY_CLIENT : RELAY_BY_BOTH);
         return;
     }
     end->head = 0;
-    end->tail = from == AGENT && call->is_data && s->relay.drops_answers ? 0 : (size_t)got;
-    if (from == CALLER && !call->has_opened) {
-        call->has_opened = true;
-        call->is_data = got > PURPOSE_AT && end->bytes[PURPOSE_AT] == PURPOSE_DATA;
-        if (call->is_data)
-            call->left = draw(s, s->relay.data_lifetime);
+    end->tail = from == AGENT && conn->is_data && s->relay.drops_answers ? 0 : (size_t)got;
+    if (from == CLIENT && !conn->has_opened) {
+        conn->has_opened = true;
+        conn->is_data = got > PURPOSE_AT && end->bytes[PURPOSE_AT] == PURPOSE_DATA;
+        if (conn->is_data)
+            conn->left = draw(s, s->relay.data_lifetime);
     }
-    s->relay.data_sent += from == CALLER && call->is_data ? end->tail : 0;
-    record(&s->relay.tapes[call->is_data][from], end->bytes, end->tail);
+    s->relay.data_sent += from == CLIENT && conn->is_data ? end->tail : 0;
+    record(&s->relay.tapes[conn->is_data][from], end->bytes, end->tail);
     damage(s, end);
 }
 
 /* What it read past the break is lost, though its sender saw it acknowledged. */
-static void give_bytes(struct state *s, struct call *call, int from)
+static void give_bytes(struct state *s, struct conn *conn, int from)
 {
-    struct end *end = &call->ends[from];
+    struct end *end = &conn->ends[from];
     size_t length = end->tail - end->head;
-    ssize_t sent = send(call->ends[!from].fd, end->bytes + end->head,
-                        call->broken || length < call->left ? length : call->left,
+    ssize_t sent = send(conn->ends[!from].fd, end->bytes + end->head,
+                        conn->broken || length < conn->left ? length : conn->left,
                         MSG_NOSIGNAL | MSG_DONTWAIT);
-    enum relay_seen seen = call->is_data        ? s->relay.data_seen
-                           : s->relay.half_open ? RELAY_BY_CALLER
+    enum relay_seen seen = conn->is_data        ? s->relay.data_seen
+                           : s->relay.half_open ? RELAY_BY_CLIENT
                                                 : RELAY_BY_BOTH;
 
     if (sent < 0 && errno != EAGAIN)
-        hang_up(s, call, RELAY_BY_BOTH);
+        hang_up(s, conn, RELAY_BY_BOTH);
     if (sent < 0)
         return;
     if (s->relay.rate) {
@@ -206,23 +206,23 @@ static void give_bytes(struct state *s, struct call *call, int from)
                         sent * SECOND / (int64_t)s->relay.rate;
     }
     end->head += (size_t)sent;
-    call->left -= (uint64_t)sent;
-    if (!call->left && !call->broken)
-        hang_up(s, call, seen);
+    conn->left -= (uint64_t)sent;
+    if (!conn->left && !conn->broken)
+        hang_up(s, conn, seen);
 }
 
 /* What to wait for before bytes from that end can go on. */
-static struct pollfd awaited(const struct state *s, const struct call *call, int from)
+static struct pollfd awaited(const struct state *s, const struct conn *conn, int from)
 {
-    const struct end *end = &call->ends[from];
-    bool held = from == CALLER && !call->is_data && call->has_opened && s->relay.holds_links;
+    const struct end *end = &conn->ends[from];
+    bool held = from == CLIENT && !conn->is_data && conn->has_opened && s->relay.holds_links;
 
-    held |= from == AGENT && !call->has_opened && s->relay.detects_protocol;
+    held |= from == AGENT && !conn->has_opened && s->relay.detects_protocol;
     held |= end->tail - end->head > SMALL_MESSAGE && s->relay.rate && t_now() < s->busy_until;
     if (held || (end->held_until && t_now() < end->held_until) ||
-        (call->broken && !(from == CALLER && s->relay.delivers_late)))
+        (conn->broken && !(from == CLIENT && s->relay.delivers_late)))
         return (struct pollfd){-1};
-    return end->head < end->tail ? (struct pollfd){call->ends[!from].fd, POLLOUT}
+    return end->head < end->tail ? (struct pollfd){conn->ends[!from].fd, POLLOUT}
                                  : (struct pollfd){end->fd, POLLIN};
 }
 
@@ -231,7 +231,7 @@ static void *run(void *arg)
     struct state *s = arg;
 
     while (!s->stop) {
-        struct pollfd fds[2 * CALLS + 1];
+        struct pollfd fds[2 * MAX_CONNS + 1];
         bool down = s->relay.down;
         bool cuts = s->relay.cuts_data;
 
@@ -239,22 +239,22 @@ static void *run(void *arg)
             shut(&s->listener);
         else if (s->listener < 0)
             s->listener = port_listen(s->relay.front);
-        for (int i = 0; i < 2 * CALLS; i++) {
-            struct call *call = &s->calls[i / 2];
+        for (int i = 0; i < 2 * MAX_CONNS; i++) {
+            struct conn *conn = &s->conns[i / 2];
 
-            if (down || (cuts && call->is_data && is_live(call)))
-                hang_up(s, call, down ? RELAY_BY_BOTH : s->relay.data_seen);
-            fds[i] = awaited(s, call, i % 2);
+            if (down || (cuts && conn->is_data && is_live(conn)))
+                hang_up(s, conn, down ? RELAY_BY_BOTH : s->relay.data_seen);
+            fds[i] = awaited(s, conn, i % 2);
         }
         if (cuts)
             s->relay.cuts_data = false;
         fds[T_COUNT(fds) - 1] = (struct pollfd){s->listener, POLLIN};
         poll(fds, T_COUNT(fds), 5);
-        for (int i = 0; i < 2 * CALLS; i++)
-            if (fds[i].revents && awaited(s, &s->calls[i / 2], i % 2).fd == fds[i].fd)
-                (fds[i].events == POLLIN ? take_bytes : give_bytes)(s, &s->calls[i / 2], i % 2);
+        for (int i = 0; i < 2 * MAX_CONNS; i++)
+            if (fds[i].revents && awaited(s, &s->conns[i / 2], i % 2).fd == fds[i].fd)
+                (fds[i].events == POLLIN ? take_bytes : give_bytes)(s, &s->conns[i / 2], i % 2);
         if (fds[T_COUNT(fds) - 1].revents)
-            take_call(s);
+            accept_conn(s);
     }
     return NULL;
 }
@@ -265,8 +265,8 @@ static void stop(void *arg)
 
     s->stop = true;
     pthread_join(s->thread, NULL);
-    for (int i = 0; i < CALLS; i++)
-        hang_up(s, &s->calls[i], RELAY_BY_BOTH);
+    for (int i = 0; i < MAX_CONNS; i++)
+        hang_up(s, &s->conns[i], RELAY_BY_BOTH);
     shut(&s->listener);
 }
 
@@ -293,8 +293,8 @@ struct relay *relay_start(void)
     s->relay.front = port_reserve();
     s->relay.back = port_reserve();
     s->listener = port_listen(s->relay.front);
-    for (int i = 0; i < CALLS; i++)
-        s->calls[i].ends[CALLER].fd = s->calls[i].ends[AGENT].fd = -1;
+    for (int i = 0; i < MAX_CONNS; i++)
+        s->conns[i].ends[CLIENT].fd = s->conns[i].ends[AGENT].fd = -1;
     s->relay.data_seen = RELAY_BY_BOTH;
     s->relay.damage_after = -1;
     s->random = t_config.seed;

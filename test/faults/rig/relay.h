@@ -8,7 +8,7 @@
 #include <stdint.h>
 
 /* Which ends see a break. The others stay open and silent, as behind a rebooted middlebox. */
-enum relay_seen { RELAY_BY_NOBODY, RELAY_BY_CALLER, RELAY_BY_AGENT, RELAY_BY_BOTH };
+enum relay_seen { RELAY_BY_NOBODY, RELAY_BY_CLIENT, RELAY_BY_AGENT, RELAY_BY_BOTH };
 
 /* What may happen to bytes on their way. */
 enum relay_damage { RELAY_FLIP, RELAY_REPEAT, RELAY_DELAY, RELAY_DROP, RELAY_DAMAGES };
@@ -21,19 +21,19 @@ struct relay_tape {
 
 struct relay {
     unsigned front;      /* the port that it listens on */
-    unsigned back;       /* the port that it calls */
+    unsigned back;       /* the port that it connects to */
     const char *options; /* for the agent behind it */
     /*
      * Each new connection breaks after a random number of bytes below this. 0: never. For a data
      * connection it holds until its first message.
      */
     _Atomic uint64_t lifetime;
-    /* Such a break is seen by the caller alone. */
+    /* Such a break is seen by the client alone. */
     atomic_bool half_open;
     /* While set, it has no connections and refuses new ones. */
     atomic_bool down;
     atomic_uint breaks;
-    /* While set, the callers' bytes on links wait. */
+    /* While set, the clients' bytes on links wait. */
     atomic_bool holds_links;
 
     /* The same for the TCP engine's data connections. */
@@ -43,7 +43,7 @@ struct relay {
     _Atomic uint64_t data_sent; /* bytes from their callers */
     /* While set, what the agent sends on data connections is lost. */
     atomic_bool drops_answers;
-    /* While set, connections that nobody saw break deliver what their callers sent after all. */
+    /* While set, connections that nobody saw break deliver what their clients sent after all. */
     atomic_bool delivers_late;
     atomic_bool cuts_data; /* see relay_cut_data() */
 
@@ -62,7 +62,7 @@ struct relay {
     atomic_uint damages[RELAY_DAMAGES];
 
     struct relay_tape tapes[2]
-                           [2]; /* by whether it is a data connection, then whether to a caller */
+                           [2]; /* by whether it is a data connection, then whether to a client */
 };
 
 /* It runs until the case ends. */
