@@ -1,7 +1,7 @@
 /*
- * The TCP engine's hello, and the bytes of a data connection that breaks half way and is replaced:
- * in runs, in records, some of them compressed, and in place of either.
- * The agent is a target, which never dials, and its sockets are local pairs.
+ * The TCP engine's messages, and the bytes of a data connection that breaks half way and is
+ * replaced: in runs, in records, some of them compressed, and in place of either. The agent is a
+ * target, which never dials, and its sockets are local pairs.
  */
 #include <unistd.h>
 
@@ -12,7 +12,7 @@
 #include "test/fuzz/fuzz.h"
 #include "test/unit/puppet.h"
 
-static struct nt_seal seal; /* of the latest call */
+static struct nt_seal seal; /* of the latest connection */
 static bool sealed;
 
 static int engine(void)
@@ -20,24 +20,41 @@ static int engine(void)
     return hw_engine_index(hw_tcp_engine.wire_id);
 }
 
-static void open_with_hello(const uint8_t *hello, size_t length)
+static void send_message(const uint8_t *message, size_t length, bool first)
 {
-    uint8_t head[10] = {[4] = HW_FRAME_CONN, [8] = hw_tcp_engine.wire_id, [9] = 1};
+    uint8_t head[10] = {[4] = HW_FRAME_CONN, [8] = hw_tcp_engine.wire_id, [9] = first};
     uint32_t body = (uint32_t)length + 2;
 
+    memcpy(head, &body, sizeof(body));
+    puppet_send(head, sizeof(head));
+    puppet_send(message, length);
+}
+
+/* An initiator that has asked for more streams. It is never stepped, so it dials nothing. */
+static void send_to_initiator(const uint8_t *message, size_t length)
+{
+    struct tcp_stream streams[2] = {0};
+    struct hw_conn core = {.initiator = true};
+    struct tcp_conn conn = {.core = &core, .streams = streams, .max_streams = 2, .spares.asked = 2};
+
+    core.priv = &conn;
+    hw_tcp_streams_add(&conn);
+    hw_tcp_conn_message(&core, &(struct hw_msg){message, length});
+}
+
+static void open_with_hello(const uint8_t *hello, size_t length)
+{
     puppet_open(false);
     puppet.agent->engines[engine()].allowed = true;
     puppet.agent->engines[engine()].refusal[0] = 0;
     if (hw_engine_open(&puppet.agent->engines[engine()]))
         abort();
     ((struct tcp_engine *)puppet.agent->engines[engine()].engine.priv)->plain = true;
-    memcpy(head, &body, sizeof(body));
-    puppet_send(head, sizeof(head));
-    puppet_send(hello, length);
+    send_message(hello, length, true);
 }
 
 /* Returns the client's end of a new data connection. */
-static int call(uint32_t dial)
+static int connect_stream(uint32_t dial)
 {
     int fds[2];
 
@@ -106,7 +123,7 @@ static void feed(int fd, const uint8_t *bytes, size_t length)
 static void feed_forgery(const uint8_t *data, size_t length)
 {
     static uint8_t before[PUPPET_REGION_SIZE];
-    int fd = call(3);
+    int fd = connect_stream(3);
 
     memcpy(before, hw_pointer(PUPPET_WRITABLE), sizeof(before));
     feed_as_is(fd, data, length);
@@ -131,15 +148,18 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length)
     sealed = !two_streams[1];
     open_with_hello(two_streams, sizeof(two_streams));
 
-    int broken = call(1);
+    int broken = connect_stream(1);
 
     feed(broken, data, length / 2);
 
-    int fresh = call(2);
+    int fresh = connect_stream(2);
 
     feed(fresh, data, length);
     feed(fresh, payload, sizeof(payload));
     feed_forgery(data, length);
+    /* Messages after the hello are a few bytes long. */
+    send_message(data, hw_min(length, length % 8), false);
+    send_to_initiator(data, hw_min(length, length % 8));
     nt_seal_end(&seal);
     puppet_close();
     close(broken);
