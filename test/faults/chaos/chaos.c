@@ -224,12 +224,7 @@ T_CASE(chaos)
         board->seats[i].life++;
         t_send_u64(run->members[i], 0);
     }
-    /* While the relay accepts calls for it, a member that has left would only seem silent. */
-    t_join(run->members[RELAYED_MEMBER]);
-    if (run->relay)
-        run->relay->down = true;
     for (unsigned i = 0; i < MEMBERS; i++)
-        if (i != RELAYED_MEMBER)
-            t_join(run->members[i]);
+        t_join(run->members[i]);
     conclude(run);
 }
