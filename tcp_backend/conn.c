@@ -156,7 +156,10 @@ int hw_tcp_conn_accept(struct hw_conn *core, struct nt_conn_request *request)
     return status;
 }
 
-/* One call for all streams. Unlike a read, it does not take the socket's lock from the sender. */
+/*
+ * Polls all streams in one system call. Unlike recv(), poll() does not take the socket's lock,
+ * which the sending side may need.
+ */
 static void poll_streams(struct tcp_conn *conn)
 {
     struct pollfd watches[TCP_MAX_STREAMS];
@@ -238,8 +241,8 @@ static bool uses_a_rail(const struct tcp_conn *conn)
 }
 
 /*
- * An idle peer loses its spare streams, and each socket that follows the link though a rail works
- * again. Its rails get another chance.
+ * An idle connection will close its spare streams. It also closes each socket that had fallen back
+ * to the link's path, if a rail works again. Rails that have failed get another try.
  */
 void hw_tcp_conn_idle(struct hw_conn *core)
 {

@@ -35,7 +35,10 @@ static const char *const counter_names[TCP_COUNTERS] = {
     [TCP_DECOMPRESSION_OUTPUT_BYTES] = "decompression_output_bytes",
 };
 
-/* With the thread that makes progress, they take half the CPUs. A lone one would gain nothing. */
+/*
+ * The engine's threads and the progress thread together take half the CPUs. A single one would gain
+ * nothing.
+ */
 static unsigned auto_threads(void)
 {
     unsigned half = hw_cpu_count() / 2;

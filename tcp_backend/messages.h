@@ -24,13 +24,13 @@ struct tcp_hello {
 
 /* Appends the hello, which takes TCP_HELLO_SIZE bytes at most. */
 void hw_tcp_hello_encode(const struct tcp_hello *hello, struct hw_writer *out);
-/* Reads a hello. HAUL_EIO if it is malformed. */
+/* Reads a hello. Returns HAUL_OK, or HAUL_EIO if it is malformed. */
 int hw_tcp_hello_decode(struct hw_reader *in, struct tcp_hello *hello);
 
 /* The first byte of each message after the hellos. */
 enum tcp_message { TCP_MESSAGE_STREAMS = 1, TCP_MESSAGE_PROGRESS = 2 };
 
-/* A data connection's tag names its stream, and counts that stream's dials from 1. */
+/* Returns a data connection's tag, which names its stream and counts that stream's dials from 1. */
 static inline uint64_t tcp_tag(unsigned stream, uint32_t dial)
 {
     return (uint64_t)dial << 32 | stream;

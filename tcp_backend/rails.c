@@ -26,7 +26,10 @@ static bool is_usable(const struct ifaddrs *at)
            (at->ifa_addr->sa_family == AF_INET6 && !IN6_IS_ADDR_LINKLOCAL(&v6->sin6_addr));
 }
 
-/* If they cannot be read there are none, and the link's address serves. */
+/*
+ * Lists the interfaces that `devices` takes. On a failure the list is empty, and data follows the
+ * link.
+ */
 static struct nics nics_read(const char *devices)
 {
     struct nics nics = {0};

@@ -36,7 +36,10 @@ void hw_tcp_reconnect_reset(struct tcp_stream *stream)
     stream->reconnect = (struct tcp_reconnect){0};
 }
 
-/* A link on one host has proved no address, so those of the blob take turns, loopback first. */
+/*
+ * Returns the address that the link is connected to. A link over shared memory has none, so the
+ * blob's addresses are tried in turn, loopback first.
+ */
 static struct nt_address link_address(const struct tcp_stream *stream)
 {
     const struct nt_link *link = hw_conn_link(stream->conn->core);
@@ -74,7 +77,7 @@ static struct tcp_rail *rail_for(const struct tcp_stream *stream)
     return best;
 }
 
-/* hw_error() says why. */
+/* Stops using a rail until the connection is next idle, for the reason in hw_error(). */
 static void disable_rail(struct tcp_rail *rail)
 {
     if (!rail->warned)
@@ -82,7 +85,10 @@ static void disable_rail(struct tcp_rail *rail)
     rail->dead = rail->warned = true;
 }
 
-/* Ends the dial; hw_error() says why. The link's deadline comes first, and finds a lost peer. */
+/*
+ * Ends a dial that failed for the reason in hw_error(), and schedules the next. It gives up a
+ * little later than the link does, so that a lost peer is reported as lost.
+ */
 static void on_failure(struct tcp_stream *stream, int status, int64_t now)
 {
     struct tcp_reconnect *reconnect = &stream->reconnect;
@@ -90,7 +96,7 @@ static void on_failure(struct tcp_stream *stream, int status, int64_t now)
 
     hw_set_error(status == HAUL_EIO ? "no data connection to %s" : "no data connection: %s",
                  hw_error());
-    /* What accepts and says nothing may be a busy target, so it gets more tries. */
+    /* A target that accepts and then says nothing may only be busy, so its rail gets more tries. */
     if (reconnect->rail && status != HAUL_ERESOURCE &&
         (reconnect->dial->error_rank != NT_ANSWERED ||
          (stream->fd < 0 && reconnect->failures >= 2)))

@@ -1,4 +1,4 @@
-/* A stream's life: its socket comes, moves bytes whenever it can, and goes. */
+/* Attaches a socket to a stream, moves the stream's bytes whenever it can, and detaches it. */
 #include <errno.h>
 #include <poll.h>
 #include <stdlib.h>
@@ -10,7 +10,7 @@
 #include "plugin/base/sys.h"
 #include "tcp_backend/tcp.h"
 
-/* A shorter zero-copy operation is through before a thread has woken up. */
+/* A shorter zero-copy operation finishes before a thread would have woken up. */
 #define THREAD_BYTES (128 * HW_KIB)
 
 void hw_tcp_stream_end_zcopy(struct tcp_half *half)
@@ -196,7 +196,7 @@ static void trim(struct tcp_half *half)
 {
     if (half->zcopy || half->head < half->tail || half->wire_head < half->wire_tail)
         return;
-    /* Between the small blocks that an idle peer keeps, the heap would hold on to these pages. */
+    /* free() alone would keep these pages, between the small allocations of an idle peer. */
     if (half->buffer)
         madvise(half->buffer, buffers_size(), MADV_DONTNEED);
     free(half->buffer);

@@ -1,10 +1,13 @@
 /*
  * What the files of the TCP engine share. A connection has one lane, made of one or more streams.
- * Each stream is a pipe on a socket of its own, which the initiator dials and replaces.
+ * Each stream is a pipe on a socket of its own, which the initiator dials, and replaces when it
+ * breaks. A half is one direction of a stream.
  *
- * From the lowest file up: socket (system calls), records (sealing, compression), threads, stream
- * (a socket comes and goes), pipe (core's operations), reconnect (when to dial), spare_streams (how
- * many), conn, engine. Unless a comment says otherwise, all is under the connection's lock.
+ * The files, from the lowest up: socket (system calls), records (encryption and compression),
+ * threads, stream (attaching and stepping a socket), pipe (core's operations), reconnect (when to
+ * dial), reports (the target's progress), spare_streams (how many streams), conn, engine.
+ *
+ * Unless its comment says otherwise, each function needs the connection's lock, which core holds.
  */
 #ifndef TCP_TCP_H
 #define TCP_TCP_H
@@ -49,8 +52,8 @@ enum tcp_counter {
 enum tcp_user { TCP_OWNER, TCP_QUEUE, TCP_THREAD };
 
 /*
- * One direction of a stream. Whoever `user` names may touch the rest; it changes under the
- * threads' lock.
+ * One direction of a stream. Only the party that `user` names may touch the other members: the
+ * holder of the connection's lock, or one of the threads. `user` changes under the threads' lock.
  */
 struct tcp_half {
     struct tcp_stream *stream;
@@ -167,36 +170,48 @@ struct tcp_engine {
     _Atomic uint64_t counters[TCP_COUNTERS];
 };
 
+/* Adds to one of the engine's metrics. Any thread may call it. */
 static inline void tcp_count(struct tcp_engine *tcp, enum tcp_counter counter, uint64_t amount)
 {
     atomic_fetch_add_explicit(&tcp->counters[counter], amount, memory_order_relaxed);
 }
 
-/* Core aligns payloads in the stream for its copies, so an empty buffer starts in step with it. */
+/*
+ * Empties the half's buffer. Core aligns payloads to cache lines by their position in the stream,
+ * so the buffer restarts at the same offset in a cache line. Only the half's user may call it.
+ */
 static inline void tcp_rewind(struct tcp_half *half)
 {
     half->head = half->tail = half->position % HW_CACHE_LINE;
 }
 
-/* Whether an outgoing half has bytes for the socket, beside those of its zero-copy operation. */
+/*
+ * Returns true if an outgoing half has buffered bytes to send, apart from a zero-copy operation's.
+ */
 static inline bool tcp_has_unsent(const struct tcp_half *out)
 {
     return out->head < out->tail || out->wire_head < out->wire_tail;
 }
 
-/* ---- socket.c and records.c. These are for the half's user, and make one system call at most. */
-
-/* Notes the result of a call that offered `offered` bytes. Returns how many moved. */
-size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered);
-/* Copies what an incoming half's buffer holds to the zero-copy operation, as far as that reaches.
+/*
+ * ---- socket.c and records.c. Only the half's user may call these functions, and it needs no lock.
+ * Each makes one system call at most. A run is a span of a plain stream that is sent as it is.
  */
+
+/*
+ * Records the result of a send or a receive that offered `offered` bytes: updates the counts,
+ * `blocked` and `error`. Returns the number of bytes moved.
+ */
+size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered);
+/* Copies bytes from an incoming half's buffer to the zero-copy operation, until either runs out. */
 void hw_tcp_take_buffered(struct tcp_half *in, struct hw_zcopy *zcopy);
 /*
- * Within a run, sends its head, the buffer and then the zero-copy operation, or fills the zero-copy
- * operation. Returns the bytes moved.
+ * Moves bytes of the current run. An outgoing half sends the run's header, the buffer and then the
+ * zero-copy operation. An incoming half receives into its zero-copy operation. Returns the number
+ * of bytes moved.
  */
 size_t hw_tcp_move_plain(struct tcp_half *half);
-/* Within a run, fills the half's empty buffer. Returns the bytes read. */
+/* Receives bytes of the current run into the half's empty buffer. Returns the number received. */
 size_t hw_tcp_fill_plain(struct tcp_half *half);
 /* Sends the buffer and then the zero-copy operation, in records or runs. Returns the bytes sent. */
 size_t hw_tcp_send(struct tcp_half *half);
@@ -205,7 +220,7 @@ size_t hw_tcp_open_record(struct tcp_half *half);
 /* Fills the half's zero-copy operation from records that verify. Returns 0 if nothing moved. */
 size_t hw_tcp_place_records(struct tcp_half *half);
 
-/* Whether the next bytes of an incoming half can be read from the socket as they are. */
+/* Returns true if an incoming half's next bytes can be read from the socket as they are. */
 static inline bool tcp_reads_plain(const struct tcp_half *in)
 {
     return in->run_left && in->wire_head == in->wire_tail;
@@ -227,35 +242,48 @@ static inline size_t tcp_fill(struct tcp_half *half)
 
 /* ---- threads.c */
 
+/* Prepares a pool of at most `size` threads, and starts none yet. It runs when the engine opens. */
 void hw_tcp_threads_init(struct tcp_threads *threads, unsigned size);
+/* Joins the threads. It runs when the engine closes, with no connection left and no lock held. */
 void hw_tcp_threads_destroy(struct tcp_threads *threads);
 /*
- * Has a thread move the half's zero-copy operation. It gives the half back, and wakes the
- * connection, when the zero-copy operation is through or the socket stalls. False if there is no
- * thread.
+ * Hands the half to a thread, which moves its zero-copy operation. The thread gives the half back,
+ * and wakes the connection, when the operation is complete or the socket stalls. Returns false if
+ * there is no thread.
  */
 bool hw_tcp_threads_take(struct tcp_threads *threads, struct tcp_half *half);
-/* Makes the caller the half's user. It waits for a thread's system call at most. */
+/* Takes the half back from the threads. It waits at most for one system call of a thread. */
 void hw_tcp_threads_cancel_zcopy(struct tcp_threads *threads, struct tcp_half *half);
 
 /* ---- stream.c */
 
-/* Takes `*fd` and its seals over in place of the present socket, and has core start the pipe
- * afresh. */
+/*
+ * Replaces the stream's socket with `*fd`, takes that and the seals over, and tells core that the
+ * pipe has restarted.
+ */
 void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *seals);
-/* Closes the socket, if there is one, and forgets all that was under way on it. */
+/* Closes the stream's socket, if it has one, and discards its buffered bytes and operations. */
 void hw_tcp_stream_detach(struct tcp_stream *stream);
-/* Takes the half's zero-copy operation from its thread, and forgets it. */
+/* Ends the half's zero-copy operation, if it has one. Afterwards no thread touches its memory. */
 void hw_tcp_stream_end_zcopy(struct tcp_half *half);
-/* The POLLIN and POLLOUT that the stream waits for. */
+/* Returns the poll() events that the stream waits for: POLLIN, POLLOUT, both or none. */
 unsigned hw_tcp_stream_events(const struct tcp_stream *stream);
-/* Moves what can move now. True if anything did. */
+/*
+ * Sends and receives what it can without blocking, and closes a socket that has failed. Returns
+ * true if it did any work.
+ */
 bool hw_tcp_stream_step(struct tcp_stream *stream);
-/* Has the stream's events wake the connection. False if there is work already. */
+/*
+ * Makes the events that the stream waits for wake the connection. Returns false if there is work
+ * already.
+ */
 bool hw_tcp_stream_arm(struct tcp_stream *stream);
-/* Frees the buffers that are empty. */
+/* Frees the stream's buffers that are empty. */
 void hw_tcp_stream_trim(struct tcp_stream *stream);
-/* Gives the half its buffers if it has none. False, and the connection fails, without memory. */
+/*
+ * Allocates the half's buffers if it has none. Without memory, it fails the connection and returns
+ * false.
+ */
 bool hw_tcp_stream_buffer(struct tcp_half *half);
 
 /* ---- pipe.c */
@@ -264,11 +292,14 @@ extern const struct hw_pipe_ops hw_tcp_pipe_ops;
 
 /* ---- reconnect.c, for the initiator */
 
-/* Dials the stream if core wants it and it has no socket, or a silent one. True if it did work. */
+/*
+ * Dials a socket for the stream, if core wants the stream and it has no socket or a silent one.
+ * Returns true if it did any work.
+ */
 bool hw_tcp_reconnect_step(struct tcp_stream *stream);
-/* For how long that needs no call. */
+/* Returns the nanoseconds until hw_tcp_reconnect_step() must run again, or HW_SLEEP_FOREVER. */
 int64_t hw_tcp_reconnect_next_timeout(const struct tcp_stream *stream);
-/* Ends a dial, and forgets past trouble. */
+/* Stops the stream's dial, if it has one, and clears its counts of failures and stalls. */
 void hw_tcp_reconnect_reset(struct tcp_stream *stream);
 
 /* ---- reports.c */
@@ -278,8 +309,7 @@ void hw_tcp_reconnect_reset(struct tcp_stream *stream);
  * again, or HW_SLEEP_FOREVER.
  */
 int64_t hw_tcp_report_progress(struct tcp_conn *conn);
-/* Initiator: notes the streams that a progress report names. Returns HAUL_EIO if it is malformed.
- */
+/* Initiator: notes the streams in a progress report. Returns HAUL_EIO if it is malformed. */
 int hw_tcp_report_receive(struct tcp_conn *conn, struct hw_reader *in);
 
 /* ---- spare_streams.c */
@@ -288,7 +318,10 @@ int hw_tcp_report_receive(struct tcp_conn *conn, struct hw_reader *in);
 void hw_tcp_streams_add(struct tcp_conn *conn);
 /* Closes the spare streams and releases their descriptors. With `all`, closes the first too. */
 void hw_tcp_streams_close(struct tcp_conn *conn, bool all);
-/* Handles the peer's request for streams, or its answer to one. HAUL_EIO if it is malformed. */
+/*
+ * Handles the initiator's request for streams, or the target's answer. Returns HAUL_OK, or HAUL_EIO
+ * if the message is malformed.
+ */
 int hw_tcp_spares_message(struct tcp_conn *conn, struct hw_reader *in);
 /* Initiator: asks for the streams that core wants, and closes them when they have been idle. */
 void hw_tcp_spares_step(struct tcp_conn *conn);
@@ -299,13 +332,24 @@ int64_t hw_tcp_spares_next_timeout(const struct tcp_conn *conn);
 
 /* ---- conn.c: the operations of these names in hw_engine_ops */
 
+/* Allocates the connection's state, and on the initiator sends the hello. Returns a status. */
 int hw_tcp_conn_open(struct hw_conn *core);
+/* Handles the peer's hello, or a later message. Returns HAUL_EIO if it is malformed. */
 int hw_tcp_conn_message(struct hw_conn *core, const struct hw_msg *message);
+/*
+ * Target: gives a new data connection to the stream that it names. Returns HAUL_OK, or the status
+ * with which to refuse it.
+ */
 int hw_tcp_conn_accept(struct hw_conn *core, struct nt_conn_request *request);
+/* Steps each stream, and on the initiator each dial. Returns true if it did any work. */
 bool hw_tcp_conn_progress(struct hw_conn *core);
+/* Prepares the connection for sleep. Returns the nanoseconds until it needs progress again. */
 int64_t hw_tcp_conn_arm(struct hw_conn *core);
+/* Frees an idle connection's buffers, and lets it try its failed rails again. */
 void hw_tcp_conn_idle(struct hw_conn *core);
+/* Closes all sockets and takes all halves back from the threads. Always returns HAUL_OK. */
 int hw_tcp_conn_close(struct hw_conn *core);
+/* Frees a connection that has been closed. */
 void hw_tcp_conn_free(struct hw_conn *core);
 
 #endif
