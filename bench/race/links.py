@@ -61,7 +61,7 @@ def parse_flags() -> argparse.Namespace:
     add("--option", nargs="+", type=option_flag, default=[], help="also run Haulway with each")
     add("--setting", nargs="+", help="run only the settings with these names")
     add("--op", nargs="+", choices=["write", "read"], default=["write", "read"])
-    add("--shape", type=shape_flag, default="4096x65536", metavar="[LAYERSx]BLOCKSxBYTES")
+    add("--shape", type=shape_flag, default="256x1048576", metavar="[LAYERSx]BLOCKSxBYTES")
     add("--search", action="store_true", help="also try the settings that have never won")
     add("--transfers", type=int, choices=range(2, 1000), default=4, metavar="N", help="(4)")
     add("--patience", type=float, default=60, help="seconds until a cell is given up (60)")

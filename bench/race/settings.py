@@ -95,12 +95,23 @@ def mooncake(case: Case) -> list[Setting]:
 def link_settings(contender: str) -> list[Setting]:
     """For links.py. A long link needs many connections, since each has a limited window."""
     if contender == "sockets":
-        return [Setting(f"{n}-streams", options={"streams": n}) for n in (1, 8, 32)]
+        single, *many = (Setting(f"{n}-streams", options={"streams": n}) for n in (1, 8, 32))
+        return [*many, *losers(single)]
     if contender == "haulway":
         return [Setting("default", options={"library": "views", "sleeps": True})]
     if contender == "mooncake":
         return [replace(s, search_only=s.name != "tcp-16-lanes") for s in mooncake_over_tcp()]
-    return ucx_over_tcp(CASES["tcp"])
+    plain = ucx_over_tcp(CASES["tcp"])
+    # The kernel doubles these sizes, which gives a larger window than it would choose.
+    wide = plain[0].environment | {"UCX_TCP_SNDBUF": "4m", "UCX_TCP_RCVBUF": "4m"}
+
+    def threads(count: int) -> Setting:
+        split = {"num_threads": str(count), "split_batch_size": "8"}
+        parameters = {"ucx_error_handling_mode": "none"} | split
+        return Setting(f"{count}-threads", wide, UCX | {"parameters": parameters})
+
+    one = Setting("4m-buffers", wide, UCX_UNWATCHED)
+    return [one, threads(4), threads(8), *losers(threads(16), *plain)]
 
 
 def settings(contender: str, case: Case, isolated: bool) -> list[Setting]:
