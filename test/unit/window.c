@@ -207,6 +207,12 @@ static void keeps_few_pipes_where_more_gain_nothing(void)
     transfer(20000);
     CHECK(path.count.kept <= 1);
 
+    start(1.6, 50 * HW_MS, MOST_PIPES);
+    path.available = 1;
+    transfer(512);
+    path.available = 0;
+    CHECK(pipes_in_use() <= 4);
+
     start(0.0025, 100 * HW_MS, MOST_PIPES);
     transfer(64);
     CHECK(pipes_in_use() <= 2);

@@ -30,13 +30,14 @@
 static unsigned needed(const struct hw_pipe_count *count, const struct hw_window *window)
 {
     uint64_t path = hw_window_path_bytes(window);
-    uint64_t pipes = 1 + path / BYTES_PER_PIPE;
+    uint64_t each = hw_max(BYTES_PER_PIPE, count->lone_pipe_bytes / 2);
+    uint64_t pipes = 1 + path / each;
 
     if (count->busy_ns < YOUNG_ROUND_TRIPS * window->round_trip_ns) {
         uint64_t assumed = (uint64_t)(YOUNG_BYTES_PER_NS * (double)window->round_trip_ns);
 
-        pipes = hw_max(
-            pipes, hw_min(1 + assumed / BYTES_PER_PIPE, YOUNG_PIPES + path / YOUNG_BYTES_PER_PIPE));
+        pipes =
+            hw_max(pipes, hw_min(1 + assumed / each, YOUNG_PIPES + path / YOUNG_BYTES_PER_PIPE));
     }
     return (unsigned)hw_min(hw_max(pipes, count->least), count->most);
 }
@@ -93,12 +94,24 @@ static void note_usual_rate(struct hw_pipe_count *count, double rate, unsigned f
         count->tries_fewer = !count->tries_fewer;
 }
 
+/* With larger limits on sockets, or a proxy that has its own, fewer pipes are needed. */
+static void note_lone_pipe(struct hw_pipe_count *count, const struct hw_window *window,
+                           const struct hw_window_stamp *stamp, int64_t now)
+{
+    double round_trips = (double)hw_max(now - stamp->sent_at, 1) / (double)window->round_trip_ns;
+    double bytes = (double)(window->answered - stamp->answered) / round_trips;
+
+    count->lone_pipe_bytes = hw_max(count->lone_pipe_bytes, (uint64_t)bytes);
+}
+
 void hw_pipe_count_measure(struct hw_pipe_count *count, const struct hw_window *window,
                            const struct hw_window_stamp *stamp, uint64_t bytes, unsigned pipes,
                            int64_t now)
 {
     int64_t elapsed = now - (int64_t)hw_max(count->answered_at, stamp->sent_at);
 
+    if (pipes == 1)
+        note_lone_pipe(count, window, stamp, now);
     count->answered_at = now;
     count->busy_ns += elapsed;
     if (pipes != count->sample.pipes)

@@ -17,8 +17,9 @@
 struct hw_pipe_count {
     unsigned least;
     unsigned most;
-    int64_t busy_ns;     /* for how long large batches have been in flight */
-    int64_t answered_at; /* when the last of them was answered */
+    int64_t busy_ns;          /* for how long large batches have been in flight */
+    int64_t answered_at;      /* when the last of them was answered */
+    uint64_t lone_pipe_bytes; /* the most that one pipe alone has carried in a round trip */
 
     /* The measurement that is under way. */
     struct {

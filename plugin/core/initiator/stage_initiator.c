@@ -150,7 +150,14 @@ static void want_pipes(struct initiator_end *first)
 
     if (first->load < HOST_BYTES && !lane->pipes_wanted)
         return;
-    lane->pipes_wanted = hw_pipe_count_wanted(&first->pipe_count, &first->window);
+
+    unsigned wanted = hw_pipe_count_wanted(&first->pipe_count, &first->window);
+
+    if (wanted != lane->pipes_wanted)
+        hw_log(HAUL_LOG_DEBUG, "%s: %u streams, for a round trip of %lld us that holds %llu KiB",
+               first->stage.session->name, wanted, (long long)(lane->round_trip_ns / HW_US),
+               (unsigned long long)(hw_window_path_bytes(&first->window) / HW_KIB));
+    lane->pipes_wanted = wanted;
     for (unsigned left = lane->pipes_wanted; lane && left; lane = lane->sibling, left--)
         lane->wanted |= lane->standby;
 }
