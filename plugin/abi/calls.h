@@ -8,92 +8,86 @@
 #include "plugin/base/error.h"
 #include "plugin/core/state/session.h"
 
-#define HW_CALL(name) __typeof__(*((struct haul_api *)0)->name) hw_call_##name
+/* The members of struct haul_api that a function hw_call_<name>() in this folder implements. */
+#define HW_CALLS(X)                                                                                \
+    X(agent_create)                                                                                \
+    X(agent_destroy)                                                                               \
+    X(agent_info)                                                                                  \
+    X(agent_progress)                                                                              \
+    X(describe)                                                                                    \
+    X(metrics)                                                                                     \
+    X(metrics_text)                                                                                \
+    X(mem_alloc)                                                                                   \
+    X(mem_free)                                                                                    \
+    X(region_register)                                                                             \
+    X(region_deregister)                                                                           \
+    X(region_suspend)                                                                              \
+    X(region_resume)                                                                               \
+    X(region_info)                                                                                 \
+    X(blob_export)                                                                                 \
+    X(blob_describe)                                                                               \
+    X(blobs_revoke)                                                                                \
+    X(peer_load)                                                                                   \
+    X(peer_unload)                                                                                 \
+    X(peer_connect)                                                                                \
+    X(peer_lookup)                                                                                 \
+    X(peer_sync)                                                                                   \
+    X(peer_metadata)                                                                               \
+    X(peer_region)                                                                                 \
+    X(peer_info)                                                                                   \
+    X(peer_remove)                                                                                 \
+    X(peer_revoke)                                                                                 \
+    X(peer_restore)                                                                                \
+    X(notify)                                                                                      \
+    X(notify_after)                                                                                \
+    X(lease_open)                                                                                  \
+    X(lease_extend)                                                                                \
+    X(lease_revoke)                                                                                \
+    X(xfer_prepare)                                                                                \
+    X(xfer_post)                                                                                   \
+    X(xfer_check)                                                                                  \
+    X(xfer_wait)                                                                                   \
+    X(xfer_cancel)                                                                                 \
+    X(xfer_release)                                                                                \
+    X(xfer_info)                                                                                   \
+    X(xfer_detach)                                                                                 \
+    X(xfer_watch)                                                                                  \
+    X(event_next)                                                                                  \
+    X(event_free)                                                                                  \
+    X(event_requeue)                                                                               \
+    X(event_fd)                                                                                    \
+    X(event_callback)                                                                              \
+    X(mailbox_open)                                                                                \
+    X(mailbox_next)                                                                                \
+    X(mailbox_close)                                                                               \
+    X(counter_read)                                                                                \
+    X(counter_wait)                                                                                \
+    X(counter_watch)                                                                               \
+    X(stream_hold)                                                                                 \
+    X(stream_wait_xfer)                                                                            \
+    X(stream_wait_counter)                                                                         \
+    X(stream_mark)                                                                                 \
+    X(mark_wait)                                                                                   \
+    X(cue_open)                                                                                    \
+    X(cue_post)                                                                                    \
+    X(cue_expect)                                                                                  \
+    X(cue_release)                                                                                 \
+    X(cue_hold)                                                                                    \
+    X(cue_wait)                                                                                    \
+    X(cue_cancel)                                                                                  \
+    X(cue_close)                                                                                   \
+    X(team_open)                                                                                   \
+    X(team_handle)                                                                                 \
+    X(team_arm)                                                                                    \
+    X(team_disarm)                                                                                 \
+    X(team_info)                                                                                   \
+    X(team_close)                                                                                  \
+    X(weights_pass)                                                                                \
+    X(gpu_alloc)                                                                                   \
+    X(gpu_free)
 
-HW_CALL(agent_create);
-HW_CALL(agent_destroy);
-HW_CALL(agent_info);
-HW_CALL(agent_progress);
-HW_CALL(describe);
-HW_CALL(metrics);
-HW_CALL(metrics_text);
-
-HW_CALL(mem_alloc);
-HW_CALL(mem_free);
-HW_CALL(region_register);
-HW_CALL(region_deregister);
-HW_CALL(region_suspend);
-HW_CALL(region_resume);
-HW_CALL(region_info);
-HW_CALL(blob_export);
-HW_CALL(blob_describe);
-HW_CALL(blobs_revoke);
-
-HW_CALL(peer_load);
-HW_CALL(peer_unload);
-HW_CALL(peer_connect);
-HW_CALL(peer_lookup);
-HW_CALL(peer_sync);
-HW_CALL(peer_metadata);
-HW_CALL(peer_region);
-HW_CALL(peer_info);
-HW_CALL(peer_remove);
-HW_CALL(peer_revoke);
-HW_CALL(peer_restore);
-HW_CALL(notify);
-HW_CALL(notify_after);
-
-HW_CALL(lease_open);
-HW_CALL(lease_extend);
-HW_CALL(lease_revoke);
-
-HW_CALL(xfer_prepare);
-HW_CALL(xfer_post);
-HW_CALL(xfer_check);
-HW_CALL(xfer_wait);
-HW_CALL(xfer_cancel);
-HW_CALL(xfer_release);
-HW_CALL(xfer_info);
-HW_CALL(xfer_detach);
-HW_CALL(xfer_watch);
-
-HW_CALL(event_next);
-HW_CALL(event_free);
-HW_CALL(event_requeue);
-HW_CALL(event_fd);
-HW_CALL(event_callback);
-HW_CALL(mailbox_open);
-HW_CALL(mailbox_next);
-HW_CALL(mailbox_close);
-HW_CALL(counter_read);
-HW_CALL(counter_wait);
-HW_CALL(counter_watch);
-
-HW_CALL(stream_hold);
-HW_CALL(stream_wait_xfer);
-HW_CALL(stream_wait_counter);
-HW_CALL(stream_mark);
-HW_CALL(mark_wait);
-
-HW_CALL(cue_open);
-HW_CALL(cue_post);
-HW_CALL(cue_expect);
-HW_CALL(cue_release);
-HW_CALL(cue_hold);
-HW_CALL(cue_wait);
-HW_CALL(cue_cancel);
-HW_CALL(cue_close);
-
-HW_CALL(team_open);
-HW_CALL(team_handle);
-HW_CALL(team_arm);
-HW_CALL(team_disarm);
-HW_CALL(team_info);
-HW_CALL(team_close);
-
-HW_CALL(weights_pass);
-HW_CALL(gpu_alloc);
-HW_CALL(gpu_free);
+#define HW_DECLARE_CALL(name) __typeof__(*((struct haul_api *)0)->name) hw_call_##name;
+HW_CALLS(HW_DECLARE_CALL)
 
 #define HW_XFER_FLAGS (HAUL_XFER_ONE_SIDED | HAUL_XFER_NETWORK | HAUL_XFER_SM_BUDGET)
 #define HW_POST_FLAGS (HW_POST_FINISH | HAUL_POST_FENCE | HAUL_POST_EVENT | HW_POST_PRIORITY)
