@@ -191,6 +191,11 @@ static inline int64_t hw_gpu_poll_interval(int64_t since)
     return age < 2 * HW_MS ? 0 : (int64_t)hw_min((uint64_t)age / 32, HW_MS);
 }
 
+struct hw_gpu_buffer;
+
+int hw_gpu_rdma_buffer_get(int device, uint64_t size, struct hw_gpu_buffer **buffer,
+                           uint64_t *address);
+void hw_gpu_rdma_buffer_put(struct hw_gpu_buffer *buffer);
 /* Exports GPU memory for a NIC. The range is whole host pages, and the caller closes `*fd`. */
 int hw_gpu_dmabuf(int device, uint64_t address, uint64_t length, int *fd);
 /* Whether a NIC's finished writes need hw_gpu_rdma_flush() before kernels see them. */

@@ -8,7 +8,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "plugin/gpu/memory/rdma_buffer.h"
+#include "plugin/gpu/gpu.h"
 #include "plugin/topo/numa.h"
 #include "verbs_backend/protocol.h"
 

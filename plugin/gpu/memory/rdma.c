@@ -4,7 +4,6 @@
 #include "plugin/gpu/device/device.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/memory/buffer.h"
-#include "plugin/gpu/memory/rdma_buffer.h"
 
 int hw_gpu_dmabuf(int device, uint64_t address, uint64_t length, int *fd)
 {

@@ -4,7 +4,6 @@
 
 #include "plugin/base/nics.h"
 #include "plugin/gpu/gpu.h"
-#include "plugin/gpu/memory/rdma_buffer.h"
 #include "plugin/topo/netns.h"
 #include "plugin/topo/numa.h"
 #include "test/verbs/sim/sim.h"
