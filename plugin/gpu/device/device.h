@@ -1,4 +1,4 @@
-/* What the library keeps for each GPU that it uses. It works in the primary context. */
+/* The library's state for each GPU that it uses. All its work runs in the GPU's primary context. */
 #ifndef HW_GPU_DEVICE_H
 #define HW_GPU_DEVICE_H
 
@@ -17,7 +17,7 @@
 #define HW_GPU_MAX_DEVICES 64
 #define HW_GPU_EVENT_STREAMS 2
 
-/* What a copy crosses. */
+/* Where a copy goes, seen from the GPU that runs it. */
 enum hw_gpu_direction {
     HW_GPU_WITHIN,
     HW_GPU_TO_PEER,
@@ -67,7 +67,8 @@ struct hw_gpu_device {
     LIST_HEAD(, hw_gpu_watch) watches;
     struct hw_gpu_signal *turn; /* without kernels: the one signal that may touch a counter */
 
-    pthread_mutex_t wait_lock;    /* held while a stream is made to wait; covers these two */
+    /* held while a stream is made to wait; covers the next two fields */
+    pthread_mutex_t wait_lock;
     CUstream capture_test_stream; /* never gets work; see sync/event.c */
     struct hw_gpu_stream_point behind_holds[HW_GPU_EVENT_STREAMS]; /* see queues.h */
 
@@ -83,12 +84,15 @@ struct hw_gpu_device {
 };
 
 /*
- * Finds a GPU. The first call opens it, which waits for the GPU. It lasts until the last
- * hw_gpu_unref().
+ * Finds the state of a GPU. The first call opens it, which waits for the GPU; it then lasts until
+ * the last hw_gpu_unref(). Thread-safe. Returns a status.
  */
 int hw_gpu_device(int ordinal, struct hw_gpu_device **device);
 
-/* hw_gpu_device(), then hw_gpu_enter(). */
+/*
+ * Finds a GPU with hw_gpu_device(), and makes its context current with hw_gpu_enter(). Thread-safe.
+ * Returns a status.
+ */
 int hw_gpu_enter_ordinal(int ordinal, struct hw_gpu_scope *scope);
 
 #endif
