@@ -572,7 +572,8 @@ struct haul_api {
      * anything. HAUL_ESTATE: it was never posted.
      */
     int (*xfer_check)(haul_xfer_t xfer);
-    /* The same, but waits. HAUL_PENDING when the timeout passes; the transfer goes on. */
+    /* Waits, and returns as xfer_check() does. HAUL_PENDING when the timeout passes; the transfer
+     * goes on. */
     int (*xfer_wait)(haul_xfer_t xfer, int64_t timeout_us);
     /*
      * After HAUL_OK the transfer touches no memory, and xfer_check() says whether it was cancelled
@@ -619,7 +620,8 @@ struct haul_api {
     int (*describe)(haul_agent_t agent, haul_fact_fn fn, void *arg);
     /* Reports the counters of each engine, rail and peer, and each priority's latencies. */
     int (*metrics)(haul_agent_t agent, haul_metric_fn fn, void *arg);
-    /* The same as Prometheus text, ended by a zero byte. `length` works as in blob_export(). */
+    /* Writes the metrics as Prometheus text, ended by a zero byte. `length` works as in
+     * blob_export(). */
     int (*metrics_text)(haul_agent_t agent, char *buffer, size_t *length);
 
     /*

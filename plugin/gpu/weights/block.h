@@ -205,7 +205,7 @@ HW_WEIGHTS_INLINE uint64_t hw_block_scan_vectors(struct hw_block *block, struct 
     return digest;
 }
 
-/* The same for any other tile, word by word. */
+/* Scans any other tile, word by word, and returns its digest. */
 HW_WEIGHTS_INLINE uint64_t hw_block_scan_singly(struct hw_block *block, struct hw_block_work work,
                                                 uint64_t tile, uint32_t thread)
 {

@@ -70,7 +70,7 @@ class Store:
         return boxes
 
     def copies(self) -> list[Copy]:
-        """Those that hold a version, the older first."""
+        """The copies that hold a version, the older first."""
         return [copy for copy in (self.spare, self.current) if copy and copy.version]
 
     def admit(self, parts: Parts) -> None:

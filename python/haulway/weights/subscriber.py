@@ -222,7 +222,7 @@ class Subscriber:
         self._is_torn, self.version, self._least = True, 0, version
 
     def _relays(self, pull: _Pull, base: int | None = None) -> list[tuple[int, bytes]]:
-        """Those ahead of us; with `base`, only those that read the same deltas."""
+        """The relays ahead of us; with `base`, only those that read the same deltas."""
         offer = pull.offers[0]
         named = enumerate(offer.get("relays", ()))
         return [(box, offer[f"contact{n}"]) for n, (box, its) in named if base in (None, its)]

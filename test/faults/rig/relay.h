@@ -36,7 +36,7 @@ struct relay {
     /* While set, the clients' bytes on links wait. */
     atomic_bool holds_links;
 
-    /* The same for the TCP engine's data connections. */
+    /* The data_* fields act on the TCP engine's data connections as those above do on links. */
     _Atomic uint64_t data_lifetime;
     _Atomic enum relay_seen data_seen;
     atomic_uint data_breaks;

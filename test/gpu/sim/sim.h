@@ -43,7 +43,7 @@ bool sim_is_busy(void);
 
 /* Takes the driver's lock until the end of the block. */
 #define SIM_LOCKED() __attribute__((cleanup(sim_unlock), unused)) int sim_guard = sim_lock()
-/* The same, for a call that needs a current context. */
+/* SIM_LOCKED() for a call that needs a current context. */
 #define SIM_IN_CONTEXT()                                                                           \
     SIM_LOCKED();                                                                                  \
     if (!sim_context())                                                                            \
