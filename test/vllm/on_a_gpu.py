@@ -43,7 +43,7 @@ PAIRS = {
     "Push": ("push", [], []),
     "PushAndSleep": ("push", ["--enable-sleep-mode", *FIXED_SIZE], ["--enable-sleep-mode"]),
 }
-servers, proxies = {}, {}
+servers, proxies, shown = {}, {}, {}
 
 
 def register_plugin(folder):
@@ -103,6 +103,21 @@ def new_prompt():
 
 
 class Pair:
+    def run(self, result):
+        """A failure is followed by the ends of the pair's logs, but for what was shown before."""
+        before = len(result.errors) + len(result.failures)
+        super().run(result)
+        if len(result.errors) + len(result.failures) > before:
+            name = type(self).__name__
+            for service in (
+                servers[name, "kv_producer"],
+                servers[name, "kv_consumer"],
+                proxies[name],
+            ):
+                text = service.log.read_text(errors="replace")
+                news, shown[service] = text[shown.get(service, 0) :], len(text)
+                print(f"---- {service.log.name}\n{news[-6000:]}", flush=True)
+
     def setUp(self):
         name = type(self).__name__
         self.servers = servers[name, "kv_producer"], servers[name, "kv_consumer"]
