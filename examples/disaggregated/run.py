@@ -8,7 +8,6 @@ listed here goes to both.
 
 import argparse
 import contextlib
-import importlib.metadata
 import json
 import signal
 import sys
@@ -16,15 +15,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from services import Proxy, Server, fetch, metric
-
-# The worker runs inside its engine, with one thread and a cache of 1 GiB.
-ON_A_CPU = {
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-    "VLLM_CPU_KVCACHE_SPACE": "1",
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-    "OMP_NUM_THREADS": "1",
-}
+from services import ON_A_CPU, Proxy, Server, fetch, metric, vllm_is_for_cpus
 
 
 def parse() -> tuple[argparse.Namespace, list[str]]:
@@ -37,12 +28,6 @@ def parse() -> tuple[argparse.Namespace, list[str]]:
     add("--logs", type=Path, metavar="FOLDER", help="keep the logs there")
     add("--stay", type=float, default=0, metavar="SECONDS", help="go on serving for so long")
     return parser.parse_known_args()
-
-
-def vllm_is_for_cpus() -> bool:
-    if not (names := importlib.metadata.packages_distributions().get("vllm")):
-        sys.exit(f"{sys.executable} has no vLLM: pip install vllm")
-    return "cpu" in names[0] + importlib.metadata.version(names[0])
 
 
 def start(

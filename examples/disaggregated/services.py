@@ -1,6 +1,7 @@
 """Starts vLLM servers and their proxy on this machine's loopback, and talks to them."""
 
 import contextlib
+import importlib.metadata
 import json
 import os
 import signal
@@ -23,7 +24,20 @@ LOOPBACK = {
     "VLLM_NO_USAGE_STATS": "1",
     "DO_NOT_TRACK": "1",
 }
+# The worker runs inside its engine, with one thread and a cache of 1 GiB.
+ON_A_CPU = {
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+    "VLLM_CPU_KVCACHE_SPACE": "1",
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "OMP_NUM_THREADS": "1",
+}
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # ignores http_proxy
+
+
+def vllm_is_for_cpus() -> bool:
+    if not (names := importlib.metadata.packages_distributions().get("vllm")):
+        sys.exit(f"{sys.executable} has no vLLM: pip install vllm")
+    return "cpu" in names[0] + importlib.metadata.version(names[0])
 
 
 def fetch(url: str, body: Any = None, timeout: float = 120, **headers: str) -> bytes:
@@ -98,15 +112,16 @@ class Service:
 
 
 class Server(Service):
-    """vLLM. Each needs its own port for the side channel, on which it gives out its metadata."""
+    """vLLM. With a KV connector, each needs its own port on which to give out its metadata."""
 
     def __init__(
         self, log: Path, transfer: Mapping[str, Any], flags: Sequence[str], **environment: str
     ) -> None:
         super().__init__(log)
-        environment["VLLM_NIXL_SIDE_CHANNEL_PORT"] = str(self._reserve_port())
-        program = ["-m", "vllm.entrypoints.openai.api_server"]
-        self._start([*program, "--kv-transfer-config", json.dumps(transfer), *flags], environment)
+        if transfer:
+            environment["VLLM_NIXL_SIDE_CHANNEL_PORT"] = str(self._reserve_port())
+            flags = ["--kv-transfer-config", json.dumps(transfer), *flags]
+        self._start(["-m", "vllm.entrypoints.openai.api_server", *flags], environment)
 
 
 class Proxy(Service):
