@@ -78,7 +78,7 @@ def configure(transfer, **settings):
             "gpu_memory_utilization": 0.05,
             "num_gpu_blocks_override": 33,
             "worker_cls": "engines.Worker",
-            "kv_transfer_config": KVTransferConfig(**transfer),
+            "kv_transfer_config": KVTransferConfig(**transfer) if transfer else None,
         }
         | settings
     ).create_engine_config()

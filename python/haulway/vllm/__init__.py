@@ -1,9 +1,11 @@
 """Haulway under vLLM: {"kv_connector": "HaulwayConnector", "kv_role": ...}.
 
 That is short for {"kv_connector": "NixlConnector", "kv_connector_module_path": "haulway.vllm"}.
+There are also a weight-transfer backend and a load format, both named "haulway".
 vLLM calls register() in each of its processes, also when it does not use Haulway.
 """
 
+import contextlib
 import functools
 import importlib
 import os
@@ -51,6 +53,17 @@ def _adopt(entry: dict[str, Any]) -> None:
         importlib.import_module(".connector", __name__)  # it may refuse this vLLM
 
 
+def _register_for_weights() -> None:
+    from vllm.distributed.weight_transfer.factory import WeightTransferEngineFactory
+    from vllm.model_executor.model_loader import register_model_loader
+
+    from .loader import HaulwayModelLoader
+
+    engine = f"{__name__}.weight_engine", "HaulwayWeightTransferEngine"
+    WeightTransferEngineFactory.register_engine("haulway", *engine)
+    register_model_loader("haulway")(HaulwayModelLoader)
+
+
 def register() -> None:
     from vllm.config.vllm import VllmConfig
     from vllm.distributed.kv_transfer.kv_connector.factory import KVConnectorFactory
@@ -68,3 +81,5 @@ def register() -> None:
         check(self)
 
     VllmConfig.__post_init__ = adopt_and_check
+    with contextlib.suppress(ImportError):  # a vLLM that is too old must still start
+        _register_for_weights()
