@@ -206,9 +206,12 @@ static bool step_stages(struct hw_channel *channel)
 {
     bool worked = false;
 
-    for (unsigned i = 0; i < channel->conn.lane_count && channel->state == HW_CHANNEL_READY; i++)
-        if (channel->lane_queues[i].stage && make_stages(&channel->lane_queues[i]))
-            worked |= hw_stage_step(channel->lane_queues[i].stage);
+    for (unsigned i = 0; i < channel->conn.lane_count && channel->state == HW_CHANNEL_READY; i++) {
+        struct hw_lane_queue *lane_queue = &channel->lane_queues[i];
+
+        if (lane_queue->stage && (!lane_queue->lane->sibling || make_stages(lane_queue)))
+            worked |= hw_stage_step(lane_queue->stage);
+    }
     channel->moved |= worked;
     return worked;
 }
