@@ -79,6 +79,7 @@ struct nt_link {
     struct hw_ring in_ring;
     bool armed;             /* we have asked the peer to wake us through the socket */
     bool readable;          /* the socket may have something */
+    int64_t checked_at;     /* when the TCP connection was last seen to be open */
     int64_t hung_up_at;     /* when the socket ended, or 0 */
     struct nt_contact peer; /* once a TCP link was up, its first address is the one that worked */
     bool relayed;           /* a proxy may be in between, so TCP's acknowledgements prove nothing */
@@ -171,6 +172,11 @@ bool nt_link_poll(struct nt_link *link, bool readable);
 struct nt_frame *nt_link_receive(struct nt_link *link);
 /* Owner: returns true if the peer has read all that was sent. It is always false for a TCP link. */
 bool nt_link_caught_up(struct nt_link *link);
+/*
+ * Owner: returns true if the link is up, and its connection was still open at most 100 ms before
+ * `now`. That holds also if this process was stalled since its last poll.
+ */
+bool nt_link_is_connected(struct nt_link *link, int64_t now);
 /*
  * Owner: prepares the link for sleep. Returns how many nanoseconds may pass before the next poll,
  * unless epoll reports the cookie: 0 if there is work, INT64_MAX for no limit.

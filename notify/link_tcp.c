@@ -8,6 +8,7 @@
  */
 #include <errno.h>
 #include <linux/sockios.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 
 #include "notify/transport.h"
@@ -18,6 +19,8 @@
 #define RECORD_SIZE (16 * HW_KIB)
 #define MAX_SEALED (256 * HW_KIB) /* in one flush, which may run on the program's thread */
 #define ACK_EVERY (256 * HW_KIB)
+/* Far less than the time for which a peer must be refused before it takes us for dead. */
+#define CHECK_INTERVAL (100 * HW_MS)
 
 static uint64_t unsent(const struct nt_link *link)
 {
@@ -117,7 +120,7 @@ static void on_damage(struct nt_link *link)
     nt_link_reconnect(link);
 }
 
-static bool read_records(struct nt_link *link)
+static bool tcp_fill(struct nt_link *link)
 {
     /* A long frame is read in ever longer pieces. */
     size_t want = hw_min(READ_SIZE + nt_fifo_length(&link->in), MAX_IO);
@@ -150,19 +153,18 @@ static bool read_records(struct nt_link *link)
     return true;
 }
 
-/*
- * A target reads on until the socket is empty. If it was stalled while the connection ended, it
- * must find that out before it places data that the initiator may have given up on.
- */
-static bool tcp_fill(struct nt_link *link)
+bool nt_link_is_connected(struct nt_link *link, int64_t now)
 {
-    uint64_t limit = link->received + MAX_IO;
+    struct pollfd watch = {link->fd, POLLRDHUP};
 
-    if (!read_records(link))
+    if (link->state != NT_UP)
         return false;
-    while (!link->is_initiator && link->state == NT_UP && link->received < limit &&
-           read_records(link))
-        ;
+    if (link->shared || now - link->checked_at < CHECK_INTERVAL)
+        return true;
+    /* Unlike recv(), this sees the end of the connection behind bytes that are still unread. */
+    if (poll(&watch, 1, 0) > 0)
+        return false;
+    link->checked_at = now;
     return true;
 }
 

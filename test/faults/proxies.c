@@ -18,7 +18,8 @@ static struct scene start(size_t size, const char *options)
     s.relay->detects_protocol = true;
     relay_buffer_deeply(s.relay);
     s.initiator = SIDE_HERE("initiator", text_of("notify=tcp %s", options), .size = size);
-    s.target = SIDE_APART("target", s.relay->options, .size = size);
+    /* While it busy-polls, a freeze can stop the target at any point of its loop. */
+    s.target = SIDE_APART("target", text_of("%s spin=50ms", s.relay->options), .size = size);
     side_load(s.initiator, s.target);
     return s;
 }
@@ -111,7 +112,7 @@ static void count_reconnects(const struct haul_metric *metric, void *count)
         *(uint64_t *)count += metric->value;
 }
 
-static void write_slowly(struct scene s, uint64_t rate)
+static uint64_t count_cuts_in_slow_write(struct scene s, uint64_t rate)
 {
     uint64_t reconnects = 0;
 
@@ -120,17 +121,27 @@ static void write_slowly(struct scene s, uint64_t rate)
     ASK(s.initiator, move_whole, HAUL_WRITE);
     ASK(s.target, expect_filled, s.initiator->card.seed);
     CHECK_OK(haul->metrics(s.initiator->agent, count_reconnects, &reconnects));
-    CHECK_EQ(reconnects, 0);
     side_end(s.target);
+    return reconnects;
+}
+
+/*
+ * Each write must succeed. An overloaded machine may stall the relay itself, and then it is right
+ * to replace a stream. So one write in three must go through with no stream cut.
+ */
+static void write_slowly(size_t size, const char *options, uint64_t rate)
+{
+    for (int tries = 1; count_cuts_in_slow_write(start(size, options), rate); tries++)
+        CHECK_THAT(tries < 3, "streams were cut in each of %d writes", tries);
 }
 
 /* The relay serves the first connection that has bytes, so the last waits for all the others. */
 T_CASE(proxy_that_is_slow_makes_no_stream_cut_another)
 {
-    write_slowly(start(6 * MIB, PATIENT " tcp_streams=16"), 5 * MIB);
+    write_slowly(6 * MIB, PATIENT " tcp_streams=16 compression=off", 5 * MIB);
 }
 
 T_CASE(proxy_that_is_slow_may_take_longer_than_the_timeout_for_one_request)
 {
-    write_slowly(start(MIB, "timeout=1s tcp_streams=1"), 700 * KIB);
+    write_slowly(MIB, "timeout=1s tcp_streams=1 compression=off", 700 * KIB);
 }

@@ -7,7 +7,7 @@
 bool hw_deadline_holds(struct hw_session *session, int64_t now)
 {
     /* An initiator that cannot resume the link may find us gone, and give up before its time. */
-    return now < hw_target_of(session)->deadline.at && session->link.state == NT_UP;
+    return now < hw_target_of(session)->deadline.at && nt_link_is_connected(&session->link, now);
 }
 
 bool hw_deadline_is_ahead(struct hw_session *session)
