@@ -2,7 +2,8 @@
 
 The Python must have vLLM for CUDA. It exits with 77 if it has not. The model is made on the spot,
 with random weights that make its tokens depend on the cache. Eight servers take a tenth of the GPU
-each. HAUL_TEST_LOGS names a folder in which to keep their logs.
+each. HAUL_TEST_LOGS names a folder in which to keep their logs. The names of pairs, such as Pull, as
+arguments start only those.
 """
 
 import importlib.metadata
@@ -39,7 +40,7 @@ FIXED_SIZE = ["--kv-cache-memory-bytes", str(1 << 30)]
 # Each pair's mode, and the flags of its prefill server and its decoder.
 PAIRS = {
     "PullAndSleep": ("pull", ["--enable-sleep-mode"], ["--enable-sleep-mode"]),
-    "Pull": ("pull", [], ["--block-size", str(2 * PAGE)]),
+    "Pull": ("pull", ["--block-size", str(PAGE)], ["--block-size", str(2 * PAGE)]),
     "Push": ("push", [], []),
     "PushAndSleep": ("push", ["--enable-sleep-mode", *FIXED_SIZE], ["--enable-sleep-mode"]),
 }
@@ -81,7 +82,9 @@ def setUpModule():
         VLLM_SERVER_DEV_MODE="1",  # for /sleep and /wake_up
         VLLM_USE_FLASHINFER_SAMPLER="0",
     )
-    for pair, (mode, *more) in PAIRS.items():
+    named = PAIRS.keys() & {argument.partition(".")[0] for argument in sys.argv[1:]}
+    for pair in sorted(named or PAIRS):
+        mode, *more = PAIRS[pair]
         for role, flags in zip(("kv_producer", "kv_consumer"), more, strict=True):
             transfer = {"kv_connector": "HaulwayConnector", "kv_role": role}
             transfer["kv_connector_extra_config"] = {"transfer_mode": mode}
