@@ -27,6 +27,7 @@ from vllm import envs
 from vllm.config import KVTransferConfig
 from vllm.distributed.kv_transfer import kv_transfer_state
 from vllm.engine.arg_utils import EngineArgs
+from vllm.model_executor.models import registry
 from vllm.platforms import CpuArchEnum, current_platform
 from vllm.sampling_params import SamplingParams
 from vllm.v1.engine import EngineCoreRequest
@@ -48,6 +49,7 @@ _numbers = itertools.count()
 _ports = []
 # On x86, vLLM insists on a Triton for CPUs since 0.34.
 type(current_platform).get_cpu_architecture = classmethod(lambda _: CpuArchEnum.ARM)
+registry._run_in_subprocess = lambda inspect: inspect()  # which would import vLLM once more
 
 
 class Worker(CPUWorker):

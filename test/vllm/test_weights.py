@@ -27,7 +27,7 @@ from vllm.v1.executor import Executor
 
 import haulway
 from haulway import weights
-from haulway.vllm import slices, weight_engine
+from haulway.vllm import slices, trainer, weight_engine
 from haulway.vllm.trainer import SINCE_33, HaulwayTrainerInitInfo
 
 SHAPE = {"num_hidden_layers": 2, "num_attention_heads": 4, "num_key_value_heads": 2}
@@ -237,6 +237,25 @@ class Updates(Case):
             twin.send_weights()
         dead.finish_weight_update.assert_not_called()
         self.assertNotEqual(server.parameters(), loaded)
+
+
+@unittest.skipUnless(SINCE_33, "a source of 0.32 gives only whole tensors")
+class Sources(unittest.TestCase):
+    def test_each_rank_publishes_the_place_of_its_piece(self):
+        whole = torch.arange(24.0).reshape(4, 6)
+        layout = {"owners": (3, 1, 2, 0), "mesh_shape": (2, 2)}
+        metadata = [
+            base.ParamMeta(
+                "cut", whole.dtype, (4, 6), **layout, placements=(base.Shard(1), base.Shard(0))
+            ),
+            base.ParamMeta("whole", whole.dtype, (4, 6), owners=(0, 1)),
+        ]
+        source = mock.Mock(metadata=metadata)
+        source.iter_local.return_value = [("cut", whole[2:, :3]), ("whole", whole)]
+        found = dict(trainer._tensors(source, 1, 4))
+        self.assertEqual(found["cut"][1], [slice(2, 4), slice(0, 3)])
+        self.assertEqual(found["whole"][1], slice(2, 4))
+        self.assertTrue(found["whole"][0].equal(whole[2:]))
 
 
 class NewServers(Case):
