@@ -20,7 +20,7 @@
 #define MISSES 4
 #define RETRY_EVERY 16
 
-_Static_assert(CODER_MAX_BLOCK == NT_RECORD_MAX, "a record holds one block");
+_Static_assert(CODER_MAX_BLOCK == WHOLE_RECORD - NT_RECORD_EXTRA, "a record holds one block");
 
 static size_t room_for_record(const struct tcp_half *half, uint64_t wanted)
 {
@@ -54,7 +54,7 @@ static size_t compress(struct tcp_half *half, const struct iovec *pieces, size_t
 static void gather(const struct iovec *pieces, size_t length, uint8_t *to)
 {
     for (size_t part; length; pieces++, length -= part, to += part) {
-        part = hw_min(pieces->iov_len, length);
+        part = pieces->iov_len < length ? pieces->iov_len : length;
         memcpy(to, pieces->iov_base, part);
     }
 }
