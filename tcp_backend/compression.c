@@ -12,9 +12,15 @@
 #define DECIDE_AFTER_BYTES (256 * HW_KIB)
 #define DECIDE_AFTER_NS (4 * HW_MS) /* the kernel counts a socket's times in ticks */
 #define BACKLOG_BYTES (16 * HW_KIB)
-/* A full window with this much in flight is too small for the path, and its receiver keeps up. */
+/* A full window on such a path is too small for it, and says nothing about the receiver. */
+#define LONG_PATH_US 1000
 #define LONG_PATH_BYTES (512 * HW_KIB)
 #define LAG_FACTOR 3
+/*
+ * What each thread after the first is taken to add. Threads are never busy all the time, so their
+ * spare time is no proof that they could do more.
+ */
+#define THREAD_GAIN (1.0 / 3)
 /* The weight of the newest measurement in an average. */
 #define BACKLOG_WEIGHT 0.25
 #define COST_WEIGHT 0.125
@@ -46,7 +52,8 @@ static void add_socket(struct tcp_stream *stream, struct sockets *sockets)
 
     sockets->sum.acknowledged += info.tcpi_bytes_acked - before->acknowledged;
     sockets->sum.busy_us += busy;
-    if ((uint64_t)info.tcpi_unacked * info.tcpi_snd_mss < LONG_PATH_BYTES)
+    if (info.tcpi_min_rtt < LONG_PATH_US ||
+        (uint64_t)info.tcpi_unacked * info.tcpi_snd_mss < LONG_PATH_BYTES)
         sockets->sum.rwnd_limited_us += info.tcpi_rwnd_limited - before->rwnd_limited_us;
     sockets->longest_busy_us = hw_max(sockets->longest_busy_us, busy);
     sockets->unsent += info.tcpi_notsent_bytes;
@@ -68,11 +75,23 @@ static struct tcp_cost take_cpu_cost(struct tcp_conn *conn, const struct sockets
     double shared = (double)atomic_exchange(&compression->thread_ns, 0);
     double coding = compression->active ? 0 : bytes * conn->tcp->coder->byte_ns;
     uint64_t threads = hw_max(hw_min(conn->tcp->threads.queue.max_threads, sockets->used), 1);
+    double speedup = 1 + THREAD_GAIN * (double)(threads - 1);
 
     if (4 * sockets->sum.rwnd_limited_us > sockets->sum.busy_us)
         return (struct tcp_cost){LAG_FACTOR * (own + shared + coding), bytes};
-    return (struct tcp_cost){(own + shared / (double)threads) * (1 + coding / (own + shared + 1)),
-                             bytes};
+    return (struct tcp_cost){(own + shared / speedup) * (1 + coding / (own + shared + 1)), bytes};
+}
+
+/*
+ * The sockets work side by side, so the busiest gives the time. A transfer's last segment can wait
+ * 40 ms for its acknowledgement on any network, so one measurement may not exceed the mean by much.
+ */
+static struct tcp_cost network_cost(const struct sockets *sockets, const struct tcp_cost *mean)
+{
+    uint64_t bytes = sockets->sum.acknowledged;
+    uint64_t most = (uint64_t)(2 * (double)bytes * mean->ns / (mean->bytes + 1)) + DECIDE_AFTER_NS;
+
+    return (struct tcp_cost){(double)hw_min(sockets->longest_busy_us * HW_US, most), (double)bytes};
 }
 
 /* Adds a measurement to the average, and returns the nanoseconds for a byte. */
@@ -101,10 +120,8 @@ void hw_tcp_compression_decide(struct tcp_conn *conn)
     compression->backlog +=
         BACKLOG_WEIGHT * ((sockets.unsent >= BACKLOG_BYTES) - compression->backlog);
 
-    /* The sockets work side by side, so the busiest gives the time. */
-    struct tcp_cost delivery = {(double)(sockets.longest_busy_us * HW_US),
-                                (double)sockets.sum.acknowledged};
-    double network_ns = average(&compression->network, delivery);
+    double network_ns =
+        average(&compression->network, network_cost(&sockets, &compression->network));
     double cpu_ns = average(&compression->cpu, take_cpu_cost(conn, &sockets));
     const struct limits *limits = compression->active ? &to_go_on : &to_start;
     bool active = compression->backlog > limits->backlog && network_ns > limits->margin * cpu_ns;
