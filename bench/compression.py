@@ -64,8 +64,9 @@ def measure(name: str, flags: argparse.Namespace, models: dict[str, Any]) -> Non
             mode: Pair(stack, source, landing, pages, compression=mode, encryption=flags.encryption)
             for mode in MODES
         }
-        for turn in range(1 + flags.rounds):
-            for mode in MODES[:: 1 if turn % 2 else -1]:
+        # In a fixed order all connections rest equally long, and TCP slows down after a rest.
+        for _ in range(1 + flags.rounds):
+            for mode in MODES:
                 landing[:] = 0
                 if landing.any():  # on a GPU, this waits for the zeros
                     sys.exit("cannot clear the memory")
