@@ -75,7 +75,7 @@ static void take_scheduled(struct hw_loop *loop, int64_t now)
         poll_state->worked_at = now;
         if (!poll_state->is_ticked) {
             if (LIST_EMPTY(&loop->ticked) && !loop->listener_ticked)
-                loop->ticked_at = now;
+                loop->ticked_at = hw_now(); /* `now` may be from before the session existed */
             hw_session_hold(session);
             LIST_INSERT_HEAD(&loop->ticked, session, poll_state.tick_entry);
             poll_state->is_ticked = true;
