@@ -14,15 +14,17 @@
 
 static const struct haul_api *haul;
 
-/* For a call that must succeed. A wait that ran out of patience did not. */
+/* For a call that must succeed. A wait that times out counts as a failure. */
 #define OK(call) require_ok(call, #call)
 
+/* Exits with the reason unless `status` is HAUL_OK. */
 static inline void require_ok(int status, const char *call)
 {
     if (status != HAUL_OK)
         errx(1, "%s: %s", call, status == HAUL_PENDING ? "timed out" : haul->last_error());
 }
 
+/* Loads the library and sets `haul`, or exits. */
 static inline void load_haulway(void)
 {
     void *library = dlopen(HAUL_LIBRARY, RTLD_NOW);
@@ -58,6 +60,7 @@ static inline void *new_region(haul_agent_t agent, const char *name, size_t leng
     return params.address;
 }
 
+/* Waits for the peer's region of that name, and returns its address. */
 static inline uint64_t peer_address(haul_peer_t peer, const char *name)
 {
     struct haul_region_info info = {.size = sizeof(info)};

@@ -25,6 +25,7 @@ static inline int token_count(int rank, int step)
     return counts[(rank + step) % 4];
 }
 
+/* Returns a pseudo-random number below `bound`. */
 static inline uint32_t draw(uint64_t *state, uint32_t bound)
 {
     *state = *state * UINT64_C(6364136223846793005) + 1;

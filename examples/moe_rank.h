@@ -30,6 +30,7 @@ struct rank {
     int empty_channels;
 };
 
+/* Returns whether any of the token's experts is on that peer. */
 static inline bool goes_to(const struct token *token, int peer)
 {
     for (int k = 0; k < TOP_K; k++)
@@ -119,11 +120,13 @@ static inline void exchange(struct rank *rank, const struct route *out, const st
     }
 }
 
+/* Overwrites `to` with `from`. */
 static inline void copy_token(struct token *to, const struct token *from)
 {
     *to = *from;
 }
 
+/* Adds the values of `from` to those of `to`. */
 static inline void add_token(struct token *to, const struct token *from)
 {
     for (int i = 0; i < HIDDEN; i++)

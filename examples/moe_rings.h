@@ -35,6 +35,7 @@ struct channel {
     haul_xfer_t write, credit; /* the last of each, or 0 */
 };
 
+/* Waits for the transfer and releases it, unless it is 0. */
 static inline void finish(haul_xfer_t *xfer)
 {
     if (!*xfer)
@@ -92,6 +93,7 @@ static inline const struct token *ring_take(struct channel *channel)
     return &channel->inbox->ring[c][slot];
 }
 
+/* Tells the sender that `count` more slots of the ring are free. */
 static inline void ring_free(struct channel *channel, uint32_t count)
 {
     const uint64_t head = channel->outbox + offsetof(struct inbox, head[channel->index]);

@@ -14,14 +14,16 @@ struct baseline {
 
 /* Chooses the baseline that fits the path, and warms it up. */
 void baseline_open(struct baseline *baseline, const struct work *work, const char *path);
+/* Runs and times one lap of rounds, with that share of the time budget. */
 void baseline_lap(struct baseline *baseline, double share);
 /* Returns the median seconds of a round, or NAN. */
 double baseline_close(struct baseline *baseline);
-/* NULL for LIMIT_NONE. */
+/* Returns the baseline's name in the output, or NULL for BASELINE_NONE. */
 const char *baseline_name(const struct baseline *baseline);
 
-/* Both ends call these at the same time: the first to prepare, the second for each round. */
+/* Prepares the TCP baseline. Both ends call it at the same time. */
 void tcp_baseline_ready(struct end *end);
+/* Runs one round of the TCP baseline. Both ends call it at the same time. */
 void tcp_baseline_round(const struct end *end);
 
 #endif

@@ -27,10 +27,13 @@ void control_prove_key(int control, const char *address);
 /* This end's address, in brackets if it is IPv6. Returns whether it is loopback. */
 bool control_host(int control, char host[CONTROL_HOST_SIZE]);
 
+/* Sends one 64-bit word. */
 void control_put(int control, uint64_t word);
+/* Waits for one 64-bit word, and returns it. */
 uint64_t control_get(int control);
 /* Dies if the word is above `most`. */
 uint64_t control_get_bounded(int control, uint64_t most);
+/* Sends a length and then that many bytes, for control_get_bytes(). */
 void control_put_bytes(int control, const void *bytes, size_t length);
 /* The result has a zero byte behind it, and is to be freed. `length` may be NULL. */
 void *control_get_bytes(int control, size_t *length);

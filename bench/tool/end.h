@@ -53,12 +53,11 @@ struct end {
     uint64_t leases;  /* how many the target has opened */
 };
 
-/*
- * The initiator greets each target and then creates its agent. target_agent() does both for a
- * target.
- */
+/* At the initiator: greets a target, which answers in target_agent(). */
 void greet_target(int control);
+/* Creates the initiator's agent, after greet_target() for each target. */
 haul_agent_t initiator_agent(int control);
+/* At a target: answers the greeting, and creates the agent with the settings that came with it. */
 haul_agent_t target_agent(int control);
 /* Returns an agent that only checks the key. It listens on `address` unless that is empty. */
 haul_agent_t rendezvous_agent(int control, const char *address);
@@ -69,18 +68,18 @@ void region_close(haul_region_t region);
 /* With NULL `params`, the blob has all the agent's regions. */
 void send_blob(int control, haul_agent_t agent, const struct haul_blob_params *params);
 
-/* Both ends call these at the same time. */
+/* Sets this end up for the job. Both ends call it at the same time. */
 void end_open(struct end *end, const struct job *job);
+/* Frees what end_open() made, and keeps the agent. Both ends call it at the same time. */
 void end_close(struct end *end);
 
 /* The target's layout for the job, or the initiator's. */
 struct layout job_layout(const struct job *job, bool target);
+/* Returns whether the job's data flows from this end. */
 bool end_is_source(const struct end *end);
-/*
- * end_refill() changes the source's data, and end_check() counts the destination's bad bytes. At
- * the other end each does nothing.
- */
+/* Changes the source's data. At the destination it does nothing. */
 void end_refill(const struct end *end);
+/* Returns the number of the destination's bad bytes, and 0 at the source. */
 uint64_t end_check(const struct end *end);
 
 /* Waits for a transfer as --wait says, and dies if the other end has gone. */
@@ -103,6 +102,7 @@ void require_leases(void);
 void run_target(int control);
 /* Returns when the target is ready. */
 void give_order(const struct end *end, enum order order, uint64_t argument);
+/* Sends the job that follows ORDER_OPEN. */
 void put_job(int control, const struct job *job);
 
 #endif

@@ -77,6 +77,7 @@ extern const char *const mode_names[], *const memory_names[], *const case_names[
 
 /* Exits after --help, --version or a mistake. */
 void flags_parse(int argc, char **argv);
+/* Prints the text of --help. */
 void print_usage(void);
 
 #endif

@@ -51,9 +51,11 @@ struct trial {
 struct slots slots_open(haul_agent_t agent, enum memory memory, struct shape shape, bool source);
 /* Destroys the agent too. */
 void slots_close(struct slots *slots);
+/* Returns where that slot starts. */
 char *slot_address(const struct slots *slots, uint64_t index);
-/* One region for each slot, or one for them all. */
+/* Registers one region for each slot. */
 void slots_register_each(struct slots *slots, bool named);
+/* Registers one region for all slots. */
 void slots_register_whole(const struct slots *slots);
 /* Oldest first. */
 void slots_deregister_each(const struct slots *slots);
@@ -63,6 +65,7 @@ uint64_t slots_check(const struct slots *slots);
 double cpu_seconds(void);
 /* Loads the blob, and waits until the link is up. */
 haul_peer_t connect_to(haul_agent_t agent, const void *blob, size_t length);
+/* Prepares a write of these blocks, with the command line's flags. */
 haul_xfer_t prepare_write(haul_peer_t peer, const struct haul_block *blocks, uint64_t count);
 
 /* growth_target.c */
@@ -72,21 +75,31 @@ void play_scene(const struct end *end, enum scene scene);
 void order_scene(const struct end *end, enum scene scene, struct shape shape);
 
 /* growth_regions.c */
+/* Times the first post of one transfer over many regions. */
 void trial_first_post(struct trial *trial);
+/* Times the first posts of one transfer for each region. */
 void trial_transfer_each(struct trial *trial);
+/* Times registering a named region for each slot. */
 void trial_register_named(struct trial *trial);
+/* Times deregistering regions that no peer has used. */
 void trial_deregister(struct trial *trial);
+/* Times both ends while the target deregisters regions that transfers have used. */
 void trial_withdraw(struct trial *trial);
+/* Times preparing one transfer for each slot, with each slot a region. */
 void trial_prepare_inside(struct trial *trial);
 
 /* growth_leases.c */
+/* Times revoking leases that a peer holds up. */
 void trial_busy_leases(struct trial *trial);
 /* The target's part in it. */
 void play_holder(const struct end *end, uint64_t leases);
 
 /* growth_peers.c */
+/* Times finding each of many peers. */
 void trial_find_peer(struct trial *trial);
+/* Times serving peers that come and go, and measures the heap that each leaves behind. */
 void trial_past_peers(struct trial *trial);
+/* Times loading one peer, writing to it and removing it, again and again. */
 void trial_peer_rounds(struct trial *trial);
 
 #endif

@@ -15,13 +15,16 @@ struct layout {
 
 /* Makes a layout. Equal arguments give an equal layout in every process. */
 struct layout layout_open(uint64_t blocks, uint64_t bytes, uint64_t layers, uint64_t seed);
+/* Frees the layout's tables. */
 void layout_close(struct layout *layout);
 
+/* Returns where a layer starts in the pool. */
 static inline uint64_t layer_offset(const struct layout *layout, uint64_t layer)
 {
     return layer * 2 * layout->pages * layout->bytes;
 }
 
+/* Returns where one page of a layer starts in the pool. */
 static inline uint64_t block_offset(const struct layout *layout, uint64_t layer, uint64_t page)
 {
     return layer_offset(layout, layer) + layout->slot_of_page[page] * layout->bytes;
@@ -40,12 +43,14 @@ enum content {
     CONTENT_MOVED   /* a destination after that round */
 };
 
+/* Writes that content into the whole pool. */
 void content_fill(const struct pool *pool, const struct layout *layout, enum content content);
 /* Counts the bytes of the whole pool that differ from CONTENT_MOVED. */
 uint64_t content_check(const struct pool *pool, const struct layout *layout);
 
 /* Bytes [position, position + length) of an endless stream, each xored with `flip`. */
 void pattern(void *buffer, uint64_t position, uint64_t length, uint8_t flip);
+/* Returns in how many bytes `a` and `b` differ. */
 uint64_t count_differences(const void *a, const void *b, uint64_t length);
 
 #endif

@@ -9,6 +9,7 @@ struct samples {
     size_t count, room;
 };
 
+/* Appends one value. */
 void samples_add(struct samples *samples, double value);
 /* By nearest rank; NAN without samples. */
 double quantile(struct samples *samples, double fraction);

@@ -22,9 +22,11 @@ struct result {
     const char *growth_case; /* NULL in the other modes; the table shows it in place of the shape */
 };
 
+/* Prints one result, in the table or as a line of JSON. */
 void report(const struct result *result);
-/* Names the shape that runs now, and its stage. Long runs show them on stderr. */
+/* Names the shape that runs now, for report_progress(). */
 void progress_start(struct shape shape);
+/* Shows the shape, its stage and the time so far on stderr, unless it has just done so. */
 void report_progress(const char *stage);
 
 #endif

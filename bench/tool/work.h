@@ -24,19 +24,23 @@ struct timings {
     struct samples prepare, post, round;
 };
 
-/* Starts and ends a job at both ends. */
+/* Starts a job at both ends. */
 void job_open(struct end *end, struct shape shape);
+/* Ends the job at both ends. */
 void job_close(struct end *end);
 
 /* Opens the job too, and runs one round to warm up. */
 void work_open(struct work *work, struct end *end, struct shape shape);
+/* Releases the transfer, and ends the job. */
 void work_close(struct work *work);
 
+/* Prepares one more transfer like work->xfer. The caller releases it. */
 haul_xfer_t work_prepare(const struct work *work);
 /* Post, completion and answer. Returns the time at which the post returned. */
 double work_round(const struct work *work, haul_xfer_t xfer);
-/* One lap of rounds, of work->xfer or each of a new transfer. */
+/* Runs one lap of rounds that post work->xfer again. */
 void work_repost_lap(const struct work *work, double share, struct timings *timings);
+/* Runs one lap of rounds that each prepare a new transfer. */
 void work_oneshot_lap(const struct work *work, double share, struct timings *timings);
 
 /* Changes every byte of the source's blocks. */
@@ -46,17 +50,28 @@ uint64_t work_checked_round(const struct work *work);
 /* Ends an ORDER_ECHO, and returns the bad bytes if that order asked for the check. */
 uint64_t work_end_echo(const struct work *work, bool check);
 
+/* Reports the figures, with the path that the work's transfer took. */
 void work_report(const struct work *work, const char *baseline, uint64_t bad_bytes,
                  const struct figure *figures, size_t count);
 
-/* Each measures and reports one shape, and returns its bad bytes. There is an end per target. */
+/*
+ * Measures and reports a transfer of one shape. Like every mode, it takes one end for each target,
+ * and returns the number of bad bytes.
+ */
 uint64_t mode_transfer(struct end *ends, struct shape shape);
+/* Measures the time and memory that preparing takes for each block. */
 uint64_t mode_prepare(struct end *ends, struct shape shape);
+/* Measures notifications per second. */
 uint64_t mode_notify_rate(struct end *ends, struct shape shape);
+/* Measures the round trip of notifications while a transfer runs. */
 uint64_t mode_notify_latency(struct end *ends, struct shape shape);
+/* Measures several threads with a peer each, against one. */
 uint64_t mode_scale(struct end *ends, struct shape shape);
+/* Runs the trials of growth.h. */
 uint64_t mode_growth(struct end *ends, struct shape shape);
+/* Measures the latency of an urgent write behind other transfers. */
 uint64_t mode_priority(struct end *ends, struct shape shape);
+/* Measures what leases cost, and how long revoking one takes. */
 uint64_t mode_lease(struct end *ends, struct shape shape);
 
 #endif

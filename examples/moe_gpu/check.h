@@ -13,6 +13,7 @@ struct Input {
     Gating gating;
 };
 
+/* Makes a rank's tokens and their choices of experts. Equal arguments give equal input. */
 static void make_input(int rank, int round, Input *input)
 {
     std::mt19937 random(round * RANKS + rank);

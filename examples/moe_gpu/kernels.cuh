@@ -20,6 +20,7 @@ template <typename Box> static __device__ haul_place place_of(const Box *box, co
     return {0, (uint64_t)((const char *)part - (const char *)box)};
 }
 
+/* Records a peer's first failure. Returns whether `status` is HAUL_OK. */
 static __device__ bool went_well(const Rank &rank, int peer, int status)
 {
     if (status)
@@ -27,6 +28,7 @@ static __device__ bool went_well(const Rank &rank, int peer, int status)
     return !status;
 }
 
+/* Returns whether a call for that peer has failed. */
 static __device__ bool is_lost(const Rank &rank, int peer)
 {
     return __ldcg(&rank.state->result.lost[peer]);
@@ -96,6 +98,7 @@ struct List {
     uint16_t rows[CHOICES]; /* at the tokens' rank, in Outbox::tokens; else in Outbox::rows */
 };
 
+/* Lists this channel's rows that go to the peer, or without `our_tokens` that come from it. */
 static __device__ void make_list(const Rank &rank, int peer, bool our_tokens, List *list)
 {
     const int parity = rank.state->round % 2;
@@ -174,6 +177,7 @@ static __device__ void move_head(const Rank &rank, int peer, int rows)
                                      rows, rank.put_flags[peer]));
 }
 
+/* Copies one row. All threads of a warp call it. */
 static __device__ void copy_row(Row *to, const Row *from)
 {
     constexpr int DEPTH = 7;
@@ -228,6 +232,7 @@ __global__ void __launch_bounds__(THREADS, 2 * RANKS) dispatch(const __grid_cons
         receive(rank, peer, list);
 }
 
+/* Runs one expert in each block, in place on the rows that were sent to it. */
 __global__ void run_experts(const __grid_constant__ Ranks ranks)
 {
     const Rank &rank = ranks.at[blockIdx.z];
@@ -239,6 +244,7 @@ __global__ void run_experts(const __grid_constant__ Ranks ranks)
                 run_expert(rank.me * RANK_EXPERTS + blockIdx.x, rank.outbox->rows[row].values[i]);
 }
 
+/* Returns the weighted sum of TOP_K vectors, each of eight bfloat16 values. */
 static __device__ uint4 weigh_vectors(const uint4 (&vectors)[TOP_K], const float *weights)
 {
     __nv_bfloat162 pairs[4];

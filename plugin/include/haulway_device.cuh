@@ -36,8 +36,8 @@ struct haul_device_span {
 /* One peer's words in GPU memory. */
 struct haul_device_peer {
     /*
-     * The lower half counts the calls that are under way. To stop access, the library stores a
-     * status in the upper half and then waits for that count to be 0.
+     * The device guard. The lower half counts the calls that are under way. To stop access, the
+     * library stores a status in the upper half and then waits for that count to be 0.
      */
     uint64_t door;
     uint64_t tickets; /* how many commands have been begun */
@@ -112,10 +112,12 @@ namespace haul_detail
 constexpr uint64_t EAGER_NS = 8000;
 /*
  * Reads of one word of host memory take turns, at a microsecond each. So a wait learns of a failure
- * from the door, and asks the report only this often, in case the library cannot get at the GPU.
+ * from the device guard, and reads the report only this often, in case the library cannot get at
+ * the GPU.
  */
 constexpr uint64_t REPORT_GAP_NS = 20000000;
 
+/* Returns the GPU's clock, in nanoseconds. */
 HAUL_INLINE uint64_t now()
 {
     uint64_t time;
@@ -124,6 +126,7 @@ HAUL_INLINE uint64_t now()
     return time;
 }
 
+/* Loads a word that the host or another GPU writes, with acquire semantics. */
 HAUL_INLINE uint64_t acquire(const uint64_t *word)
 {
     uint64_t value;
@@ -132,6 +135,7 @@ HAUL_INLINE uint64_t acquire(const uint64_t *word)
     return value;
 }
 
+/* Loads a word that only this GPU's threads need to agree on, with no ordering. */
 HAUL_INLINE uint64_t peek(const uint64_t *word)
 {
     uint64_t value;
@@ -140,11 +144,13 @@ HAUL_INLINE uint64_t peek(const uint64_t *word)
     return value;
 }
 
+/* Adds atomically, and returns what was there before. */
 HAUL_INLINE uint64_t add(uint64_t *word, uint64_t value)
 {
     return atomicAdd((unsigned long long *)word, value);
 }
 
+/* Orders this thread's accesses, as seen by this GPU or else by the whole system. */
 HAUL_INLINE void fence(bool within_gpu)
 {
     if (within_gpu)
@@ -153,6 +159,7 @@ HAUL_INLINE void fence(bool within_gpu)
         asm volatile("fence.acq_rel.sys;" ::: "memory");
 }
 
+/* Returns the thread's index in its warp. */
 HAUL_INLINE uint32_t lane()
 {
     uint32_t id;
@@ -161,6 +168,7 @@ HAUL_INLINE uint32_t lane()
     return id;
 }
 
+/* Returns the thread's index among those that make the call. */
 template <haul_scope scope> HAUL_INLINE uint32_t rank()
 {
     return scope == HAUL_BLOCK ? (threadIdx.z * blockDim.y + threadIdx.y) * blockDim.x + threadIdx.x
@@ -168,11 +176,13 @@ template <haul_scope scope> HAUL_INLINE uint32_t rank()
                                 : 0;
 }
 
+/* Returns how many threads make the call. */
 template <haul_scope scope> HAUL_INLINE uint32_t size()
 {
     return scope == HAUL_BLOCK ? blockDim.x * blockDim.y * blockDim.z : scope == HAUL_WARP ? 32 : 1;
 }
 
+/* Waits for all threads that make the call. */
 template <haul_scope scope> HAUL_INLINE void meet()
 {
     if (scope == HAUL_BLOCK)
@@ -181,7 +191,7 @@ template <haul_scope scope> HAUL_INLINE void meet()
         __syncwarp();
 }
 
-/* Meets, and gives all threads the first one's status. The others must pass HAUL_OK. */
+/* Waits for all threads, and returns the first one's status. The others must pass HAUL_OK. */
 template <haul_scope scope> HAUL_INLINE int agree(int status)
 {
     if (scope == HAUL_WARP) {
@@ -223,6 +233,7 @@ HAUL_INLINE uint64_t copy_words(uint64_t to, uint64_t from, uint64_t length)
     return count * sizeof(Word);
 }
 
+/* Copies bytes with all threads of the call, in the widest words that the alignment allows. */
 template <haul_scope scope> HAUL_INLINE void copy(uint64_t to, uint64_t from, uint64_t length)
 {
     uint64_t done = 0;
@@ -236,6 +247,7 @@ template <haul_scope scope> HAUL_INLINE void copy(uint64_t to, uint64_t from, ui
         __stcg((unsigned char *)to + i, __ldcg((const unsigned char *)from + i));
 }
 
+/* Reads a span's record through the read-only cache. */
 HAUL_INLINE haul_device_span load(const haul_device_span *span)
 {
     ulonglong2 words = __ldg((const ulonglong2 *)span);
@@ -243,6 +255,7 @@ HAUL_INLINE haul_device_span load(const haul_device_span *span)
     return {words.x, words.y};
 }
 
+/* Returns whether the range lies inside the span. */
 HAUL_INLINE bool holds(haul_device_span span, uint64_t offset, uint64_t length)
 {
     uint64_t room = span.traits & HAUL_SPAN_LENGTH;
@@ -250,6 +263,7 @@ HAUL_INLINE bool holds(haul_device_span span, uint64_t offset, uint64_t length)
     return length <= room && offset <= room - length;
 }
 
+/* Returns HAUL_OK if the team has this header's layout and that peer, and else the error. */
 HAUL_INLINE int check(const haul_device_team &team, uint32_t peer)
 {
     return team.layout != HAUL_TEAM_LAYOUT ? HAUL_EVERSION
@@ -257,6 +271,7 @@ HAUL_INLINE int check(const haul_device_team &team, uint32_t peer)
                                            : HAUL_OK;
 }
 
+/* Returns the peer's status from its report in host memory. */
 HAUL_INLINE int reported(const haul_device_team &team, uint32_t peer)
 {
     return peer == HAUL_NO_PEER ? HAUL_OK : *(volatile int32_t *)&team.reports[peer].status;
@@ -333,6 +348,7 @@ HAUL_INLINE uint64_t take_tickets(haul_device_peer *peer, uint32_t count)
     return __shfl_sync(alike, first, __ffs(alike) - 1) + count * ahead;
 }
 
+/* Writes a command into the ticket's slot of the peer's queue. */
 HAUL_INLINE void store_command(const haul_device_team &team, uint32_t peer, uint64_t ticket,
                                uint64_t head, uint64_t to, uint64_t from, uint64_t length)
 {
@@ -388,6 +404,7 @@ HAUL_INLINE int enqueue(const haul_device_team &team, const request &r, bool put
     return HAUL_OK;
 }
 
+/* Adds to a mapped counter, or sets it. */
 HAUL_INLINE void apply_signal(uint64_t address, const request &r)
 {
     if (r.flags & HAUL_PUT_SET)
@@ -396,6 +413,10 @@ HAUL_INLINE void apply_signal(uint64_t address, const request &r)
         asm volatile("red.relaxed.sys.add.u64 [%0], %1;" ::"l"(address), "l"(r.value) : "memory");
 }
 
+/*
+ * Carries out a put, a signal or both inside the peer's device guard, by stores or through the
+ * queue.
+ */
 template <haul_scope scope> HAUL_INLINE int send(const haul_device_team &team, const request &r)
 {
     int status = check(team, r.peer);

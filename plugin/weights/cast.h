@@ -7,6 +7,7 @@
 #include "plugin/include/haulway.h"
 #include "plugin/weights/box.h"
 
+/* Returns the float that has these bits. */
 HW_WEIGHTS_INLINE float hw_float_of(uint32_t bits)
 {
     float value;
@@ -15,6 +16,7 @@ HW_WEIGHTS_INLINE float hw_float_of(uint32_t bits)
     return value;
 }
 
+/* Returns a float's bits. */
 HW_WEIGHTS_INLINE uint32_t hw_bits_of(float value)
 {
     uint32_t bits;
@@ -27,16 +29,19 @@ HW_WEIGHTS_INLINE uint32_t hw_bits_of(float value)
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+/* Returns the bits of the nearest bfloat16. A tie goes to even. */
 HW_WEIGHTS_INLINE uint32_t hw_to_bf16(float value)
 {
     return __bfloat16_as_ushort(__float2bfloat16_rn(value));
 }
 
+/* Returns the bits of the nearest float16. A tie goes to even. */
 HW_WEIGHTS_INLINE uint32_t hw_to_f16(float value)
 {
     return __half_as_ushort(__float2half_rn(value));
 }
 
+/* Returns the value of a float16's bits. */
 HW_WEIGHTS_INLINE float hw_from_f16(uint32_t bits)
 {
     return __half2float(__ushort_as_half((unsigned short)bits));
@@ -44,7 +49,7 @@ HW_WEIGHTS_INLINE float hw_from_f16(uint32_t bits)
 #else
 #define HW_BF16_NAN 0xffffu /* what PyTorch's vector code on x86 makes of any NaN */
 
-/* Rounds to the nearest, and a tie to even, like the next. */
+/* Returns the bits of the nearest bfloat16. A tie goes to even. */
 HW_WEIGHTS_INLINE uint32_t hw_to_bf16(float value)
 {
     uint32_t bits = hw_bits_of(value);
@@ -53,6 +58,7 @@ HW_WEIGHTS_INLINE uint32_t hw_to_bf16(float value)
                                             : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+/* Returns the bits of the nearest float16. A tie goes to even. */
 HW_WEIGHTS_INLINE uint32_t hw_to_f16(float value)
 {
     uint32_t sign = hw_bits_of(value) >> 16 & 0x8000;
@@ -68,6 +74,7 @@ HW_WEIGHTS_INLINE uint32_t hw_to_f16(float value)
     return sign | (bits - (112U << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
 }
 
+/* Returns the value of a float16's bits. */
 HW_WEIGHTS_INLINE float hw_from_f16(uint32_t bits)
 {
     uint32_t sign = (bits & 0x8000) << 16;

@@ -29,7 +29,7 @@ static STEP(count)
     return (int64_t)query.value;
 }
 
-/* Returns bf16 values for a whole buffer. A short stretch is repeated, which gains nothing. */
+/* Returns bf16 values for a whole buffer. A short span is repeated, which gains nothing. */
 static uint8_t *bf16_values(size_t size, uint64_t seed)
 {
     uint8_t *values = t_alloc(size);

@@ -24,7 +24,7 @@ enum values_kind {
  */
 void values_fill(uint8_t *bytes, size_t length, enum values_kind kind, unsigned special,
                  uint64_t *seed);
-/* Fills `length` bytes with stretches of any kind, each of any length up to `longest`. */
+/* Fills `length` bytes with spans of any kind, each of any length up to `longest`. */
 void values_mix(uint8_t *bytes, size_t length, size_t longest, uint64_t *seed);
 
 #endif

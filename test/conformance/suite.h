@@ -20,13 +20,17 @@
 
 /* A size that takes many batches on every path; a multiple of 64 KiB. */
 size_t bulk(void);
+/* Returns "writing" or "reading". */
 const char *op_name(uint32_t op);
 /* What this side's buffer in a link was filled from. */
 uint64_t own_seed(void);
+/* Returns what the other side's buffer in a link was filled from. */
 uint64_t other_seed(void);
 /* A permutation of 0 to count - 1. */
 uint32_t *shuffled(size_t count, uint64_t *random);
+/* Returns whether transfers on that path are staged. */
 bool is_staged(const char *path);
+/* Returns whether the agent has an engine that reaches other hosts. */
 bool has_network_engine(haul_agent_t agent);
 /* A haul_fact_fn that prints "section/item/key=value" lines to a FILE. */
 void append_fact(const char *section, const char *item, const char *key, const char *value,
@@ -41,11 +45,15 @@ struct t_blob export_some(haul_agent_t agent, const haul_region_t *regions, size
 /* The status of the first of prepare, post and wait that does not succeed. */
 int try_transfer(haul_peer_t peer, const struct haul_xfer_params *params,
                  const struct haul_post_params *post);
+/* Does try_transfer() for one block. */
 int try_block(haul_peer_t peer, uint32_t op, uint64_t local, uint64_t remote, uint64_t length);
 /* Undoes a case's log callback and log level, which belong to the process. */
 void restore_log(void);
+/* Sends the text as a notification. */
 void say(haul_peer_t peer, const char *text);
+/* Returns the word at that offset, in any kind of memory. */
 uint64_t read_u64(const struct t_buf *buf, size_t offset);
+/* Stores a word at that offset, in any kind of memory. */
 void write_u64(struct t_buf *buf, size_t offset, uint64_t value);
 
 /* A link, and what memcpy() would have made of its two buffers. Both sides keep one. */
@@ -54,7 +62,9 @@ struct model {
     unsigned char *initiator, *target;
 };
 
+/* Makes a link with the other process, and its model. */
 struct model model_open(size_t size, const char *options);
+/* Makes the model of a link whose buffers are as t_link() filled them. */
 struct model model_of(struct t_link link);
 /* Gives both buffers new contents, and waits for the other side to have done so. */
 void model_refill(struct model *model, uint64_t seed);

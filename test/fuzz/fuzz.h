@@ -5,6 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+/* Runs one input. Each fuzzer defines it. */
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t length);
 
 #endif

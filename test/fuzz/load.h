@@ -7,12 +7,14 @@
 
 #define LEASE 4711 /* as in the stored frames */
 
+/* Opens the lease LEASE, with no expiry. */
 static inline void open_lease(void)
 {
     if (hw_lease_open(puppet.agent, &(uint64_t){LEASE}, INT64_MAX, 0))
         abort();
 }
 
+/* Prepares and posts a transfer of one block. */
 static inline void post_one(enum haul_op op, uint32_t flags, uint64_t length, uint32_t post_flags,
                             uint64_t lease)
 {
@@ -34,6 +36,7 @@ static inline void post_one(enum haul_op op, uint32_t flags, uint64_t length, ui
     puppet_run();
 }
 
+/* Posts transfers of several kinds, so that the input has something to answer. */
 static inline void post_some(void)
 {
     post_one(HAUL_READ, 0, 5, HAUL_POST_EVENT, 0);

@@ -20,6 +20,7 @@
 
 /* Makes the primary context current until the case ends. */
 void g_enter(void);
+/* Returns whether the driver is the simulated one. */
 bool g_simulated(void);
 
 /* Calls one of the counting functions of test/gpu/sim/sim.h. */
@@ -32,9 +33,11 @@ void g_spin_load(void);
 /* Queues a kernel that runs this long, and that may leave no room on any SM. */
 void g_spin(CUstream stream, int64_t us, bool fill);
 
-/* All of these last until the case ends, and need g_enter(). */
+/* Returns a new stream. Like the buffers below, it needs g_enter() and lasts for the case. */
 CUstream g_stream(void);
+/* Returns a buffer of pinned host memory. */
 struct t_buf *g_pinned(size_t size, uint64_t seed);
+/* Returns a buffer from cuMemAllocAsync(). */
 struct t_buf *g_pooled(size_t size, uint64_t seed);
 /* Chunks of CHUNK bytes in one reservation, which goes on unmapped for one more. */
 struct t_buf *g_virtual(size_t chunks, CUmemAllocationHandleType export_as, uint64_t seed);
@@ -42,11 +45,14 @@ struct t_buf *g_virtual(size_t chunks, CUmemAllocationHandleType export_as, uint
 void g_map(const struct t_buf *buf, size_t first, size_t count,
            CUmemAllocationHandleType export_as);
 
-/* Blocks a stream until g_open(). */
+/* A word in pinned memory for which a stream waits. */
 struct g_gate;
 
+/* Blocks the stream until g_open(). */
 struct g_gate *g_gate(CUstream stream);
+/* Lets the blocked stream go on. */
 void g_open(struct g_gate *gate);
+/* Returns whether all work on the stream is done. */
 bool g_is_idle(CUstream stream);
 
 /* As t_link(), with this buffer. */

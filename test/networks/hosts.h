@@ -29,18 +29,23 @@ struct host {
     }                                                                                              \
     static void body_of_##name(void)
 
+/* Makes a host: network and mount namespaces of its own. */
 struct host *host_new(void);
 /* Runs shell commands there, and checks each. They must hold no double quote. */
 void on(const struct host *host, const char *format, ...) T_PRINTF(2, 3);
 /* An interface of this name on each, with these addresses in a /24. Returns once it carries. */
 void cable(const char *name, const struct host *a, const char *at_a, const struct host *b,
            const char *at_b);
+/* Waits until the host's interface of that name is up. */
 void await_carrier(const struct host *host, const char *name);
+/* Makes two hosts with the addresses NEAR and FAR, and a cable between them. */
 void two_hosts(struct host **near, struct host **far);
 /* Adds a firewall rule at a hook such as "input". lift_rules() removes them all. */
 void rule(const struct host *host, const char *hook, const char *text);
+/* Removes all firewall rules that rule() has added to the host. */
 void lift_rules(const struct host *host);
 
+/* Starts a side in a process on that host. */
 struct side *side_on(const struct host *host, const char *name, const char *options,
                      uint32_t flags);
 /* Makes its blob anew. */

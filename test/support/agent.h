@@ -19,6 +19,7 @@ int t_try_agent(const char *name, uint32_t flags, const char *options, haul_agen
 /* It is deregistered when the case ends. `name` may be NULL. */
 haul_region_t t_region_at(haul_agent_t agent, const struct t_buf *buf, size_t offset, size_t length,
                           uint32_t flags, const char *name);
+/* Does t_region_at() for the whole buffer. */
 haul_region_t t_region(haul_agent_t agent, const struct t_buf *buf);
 
 /* A blob lasts until the case ends. */
@@ -29,8 +30,11 @@ struct t_blob {
 
 /* `params` may be NULL. */
 struct t_blob t_export(haul_agent_t agent, const struct haul_blob_params *params);
+/* Receives a blob that the other process has sent with t_send(). */
 struct t_blob t_receive_blob(struct t_process *from);
+/* Loads the blob, and returns the peer. */
 haul_peer_t t_load(haul_agent_t agent, struct t_blob blob);
+/* Returns what peer_info() reports. */
 struct haul_peer_info t_peer_info(haul_peer_t peer);
 
 /* An agent with one registered buffer, and the same in another process. */
@@ -58,6 +62,7 @@ haul_xfer_t t_prepare_one(const struct t_link *link, uint32_t op, size_t local, 
 int t_run(haul_xfer_t xfer, const struct haul_post_params *params);
 /* Prepares, runs and releases one block. */
 void t_move(const struct t_link *link, uint32_t op, size_t local, size_t remote, size_t length);
+/* Returns what xfer_info() reports. */
 struct haul_xfer_info t_xfer_info(haul_xfer_t xfer);
 
 /* Post parameters, such as T_POST(.flags = HAUL_POST_FENCE) or T_NOTIFY("done"). */
@@ -72,8 +77,11 @@ struct haul_xfer_info t_xfer_info(haul_xfer_t xfer);
 /* None comes in this many microseconds. */
 #define EXPECT_NO_EVENT(agent, us) (T_HERE(), t_expect_no_event(agent, us))
 
+/* Implements EXPECT_EVENT(). */
 const struct haul_event *t_expect_event(haul_agent_t agent, uint32_t type);
+/* Implements EXPECT_MESSAGE(). */
 haul_peer_t t_expect_message(haul_agent_t agent, const char *text);
+/* Implements EXPECT_NO_EVENT(). */
 void t_expect_no_event(haul_agent_t agent, int64_t us);
 
 #endif

@@ -42,6 +42,7 @@ struct t_case {
     struct t_case *next;
 };
 
+/* Appends a case to the program's list. T_DEFINE() calls it. */
 void t_register(struct t_case *entry);
 
 #define T_DEFINE(name, kind)                                                                       \

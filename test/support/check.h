@@ -37,18 +37,26 @@
         fn(text, t_got_, (type)(want));                                                            \
     })
 
+/* Implements T_HERE(). */
 void t_here(const char *file, int line);
 /* Adds "while ..." to this thread's next failure: for a check in a loop. */
 void t_context(const char *format, ...) T_PRINTF(1, 2);
+/* Prints the place and the message, and ends the process. */
 _Noreturn void t_fail(const char *format, ...) T_PRINTF(1, 2);
+/* Implements CHECK_EQ(). `text` is the source of the expression, here and below. */
 void t_check_eq(const char *text, uint64_t got, uint64_t want);
+/* Implements CHECK_STR(). */
 void t_check_str(const char *text, const char *got, const char *want);
+/* Implements CHECK_HAS(). */
 void t_check_has(const char *text, const char *got, const char *part);
+/* Implements CHECK_STATUS(). */
 void t_check_status(const char *text, int got, int want);
+/* Implements CHECK_POSTED(). */
 void t_check_posted(const char *text, int got, int want);
 
 /* Monotonic microseconds, comparable between the processes of one machine. */
 int64_t t_now(void);
+/* Sleeps for that many microseconds, also through signals. */
 void t_sleep(int64_t us);
 
 #endif

@@ -34,6 +34,7 @@ void *t_load_library(void);
 
 /* The memory kind of this process's side. */
 enum t_memory t_memory(void);
+/* Returns the kind's name, as HAUL_TEST_LOCAL spells it. */
 const char *t_memory_name(enum t_memory kind);
 /* How long to wait for what must happen, in microseconds: 20 s times the scale. */
 int64_t t_patience(void);

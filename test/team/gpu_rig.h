@@ -19,6 +19,7 @@ struct cache {
     size_t layers, pages, page_bytes, used;
 };
 
+/* Returns the size of the whole cache. */
 static inline size_t cache_bytes(struct cache cache)
 {
     return cache.layers * cache.pages * cache.page_bytes;
@@ -26,6 +27,7 @@ static inline size_t cache_bytes(struct cache cache)
 
 /* The pages that a request has on one side. They last for the case. */
 uint32_t *cache_pages(struct cache cache, uint64_t request, bool remote);
+/* Prepares a paged transfer of that request's pages, between two caches. */
 haul_xfer_t cache_prepare(struct cache cache, haul_peer_t peer, uint32_t op, uint64_t local,
                           uint64_t remote, uint64_t request);
 /* Checks that a layer holds the request's pages of the other side, which was filled from `seed`. */
@@ -34,11 +36,13 @@ void cache_check(struct cache cache, const struct t_buf *buf, bool remote, size_
 
 /* Loads kernels.cu, which waits for the GPU. It skips the case on the simulated driver. */
 void kernels_load(void);
+/* Launches the kernel of that name, with `job` as its argument. */
 void kernel_launch(const char *name, unsigned blocks, unsigned threads, CUstream stream,
                    const struct job *job);
 /* Zeroed and pinned. */
 struct outcome *outcome_new(void);
 
+/* Starts to capture the stream's work into a graph. */
 void graph_begin(CUstream stream);
 /* It lasts for the case. */
 CUgraphExec graph_end(CUstream stream);

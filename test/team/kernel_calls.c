@@ -1,4 +1,4 @@
-/* The calls of haulway_device.cuh, from real kernels, and the door that stops them. */
+/* The calls of haulway_device.cuh, from real kernels, and the device guard that stops them. */
 #include "test/team/gpu_rig.h"
 
 #define SIZE (4 * MIB)
@@ -253,7 +253,7 @@ T_CASE(kernel_learns_of_a_death_and_of_a_close)
     }
 }
 
-/* The door is worked by hand, as by a kernel that stays in a put. It needs no real GPU. */
+/* The host enters the device guard, as a kernel in a long put would. It needs no real GPU. */
 static void hold_the_door(bool of_source)
 {
     need_gpu_memory(true);

@@ -32,7 +32,7 @@ struct job {
     uint32_t side;
 };
 
-/* The puts of *_puts: the nth lies in the nth stretch of `stride` bytes, with every alignment. */
+/* The puts of *_puts: the nth lies in the nth span of `stride` bytes, with every alignment. */
 #define PUT_TO(n, stride) ((n) * (stride) + ((n) % 3 ? (n) % 19 : 0))
 #define PUT_FROM(n, stride) ((n) * (stride) + ((n) % 3 ? (n) % 17 : 16))
 #define PUT_LENGTH(n, stride) ((n)*2654435761u % ((stride)-32))

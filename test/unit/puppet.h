@@ -33,12 +33,15 @@ extern struct puppet puppet;
 void puppet_open(bool initiator);
 /* Leaves a target's peer no reach until it shows proofs, such as the stored ones. */
 void puppet_hold_selecting_blob(void);
+/* Drops the link, destroys the agent, and frees the rest. */
 void puppet_close(void);
 /* Sends bytes on the link, in one record. */
 void puppet_put(const void *bytes, size_t length);
-/* Each lets the agent run until it has nothing to do. */
+/* Lets the agent run until it has nothing to do. */
 void puppet_run(void);
+/* Does puppet_put() and then puppet_run(). */
 void puppet_send(const void *bytes, size_t length);
+/* Makes these bytes the pipe's input, and does puppet_run(). */
 void puppet_pipe(const void *bytes, size_t length);
 /* What the agent has sent on the link since the last call. */
 size_t puppet_receive(void *bytes, size_t room);

@@ -12,6 +12,7 @@ struct stored {
 
 /* The section "@name" of "<file>.hex". */
 struct stored stored(const char *file, const char *name);
+/* Checks that the bytes equal those of stored(file, name). */
 void check_same_bytes(const void *bytes, size_t length, const char *file, const char *name);
 
 #endif

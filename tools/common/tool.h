@@ -15,11 +15,13 @@ extern const struct haul_api *haul;
 /* Sets `haul`, from the library beside this program if there is one. Returns that file's name. */
 const char *load_library(void);
 
+/* Prints the message on stderr, and exits with a failure. */
 _Noreturn void die(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Dies for a mistake on the command line. */
 _Noreturn void refuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Refuses the flag for which getopt_long() returned `result`, '?' or ':'. */
 _Noreturn void refuse_flag(int result, char **argv);
+/* Dies with "cannot <doing>", the library's last error and the name of `status`. */
 _Noreturn void die_of(int status, const char *doing);
 
 /* Dies if a call to the library failed. */
@@ -42,8 +44,9 @@ static inline double now(void)
     return (double)time.tv_sec + (double)time.tv_nsec * 1e-9;
 }
 
-/* calloc() and reallocarray(), but they die when memory runs out. */
+/* Does calloc(), but dies when memory runs out. */
 void *allocate(size_t count, size_t size);
+/* Does reallocarray(), but dies when memory runs out. */
 void *reallocate(void *array, size_t count, size_t size);
 
 /* Splits the argument of --option in place. */

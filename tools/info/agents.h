@@ -6,6 +6,7 @@
 
 /* Takes the argument of --option. */
 void option_add(char *text);
+/* Returns how many options later agents get. */
 size_t option_count(void);
 /* Gives later agents this value, unless --option or the environment's `variable` has one. */
 void option_suggest(const char *key, const char *variable, const char *value);

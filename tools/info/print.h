@@ -13,6 +13,7 @@ struct printer {
 /* A haul_fact_fn, whose `arg` is the printer. */
 void print_fact(const char *section, const char *item, const char *key, const char *value,
                 void *arg);
+/* Closes the JSON list, if there is one, and flushes the output. */
 void print_end(const struct printer *printer);
 
 #endif

@@ -17,10 +17,12 @@
  *     that answer. So a transfer that has ended touches no memory on either side.
  *
  * When a pipe restarts, the target forgets the requests in hand, and the initiator sends the
- * unanswered ones again. Their bytes can safely move twice, but a finish cannot: the target knows
- * by its serial number that it has carried one out, and then drops the whole request.
+ * unanswered ones again. Their bytes can safely move twice, but a finish (the signal and the
+ * notification) must not be repeated: the target knows by its serial number that it has carried one
+ * out, and then drops the whole request.
  *
- * A lane with siblings has a chain of stages, one for each. The functions here take the first.
+ * A lane may have several pipes, such as TCP streams (hw_lane.sibling). It then has a chain of
+ * stages, one for each pipe. The functions here take the first.
  */
 #ifndef HW_CHANNEL_STAGE_H
 #define HW_CHANNEL_STAGE_H

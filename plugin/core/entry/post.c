@@ -55,8 +55,8 @@ int hw_xfer_prepare_within(struct hw_session *session, const struct haul_xfer_pa
     xfer->status = HW_XFER_NEW;
     xfer->closings = session->agent->closings;
     /*
-     * A suspended region can still be found, and so can any in `allowed`. With a stale count the
-     * post checks them.
+     * The plan may get a region that is closed already: a suspended one, or any in `allowed`. So
+     * make the count differ from the agent's, which has the post check the local regions.
      */
     xfer->closings -= session->agent->closed_regions > 0 || allowed;
     xfer->allowed = allowed;

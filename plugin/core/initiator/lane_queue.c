@@ -159,7 +159,7 @@ static bool can_piggyback_finish(const struct hw_inflight *inflight, const struc
     return (flags & HW_LANE_RESTARTS && !nt_link_is_local(link)) || nt_link_caught_up(link);
 }
 
-/* When one batch is all of a transfer's data, what follows the data can go along with it. */
+/* When one batch is all of a write's data, the signal and the notification can go with it. */
 static void piggyback_finish(struct hw_inflight *inflight, const struct hw_stage *stage)
 {
     struct hw_part *part = inflight->part;

@@ -306,7 +306,8 @@ void hw_order_on_ack(struct hw_session *session, struct hw_reader *in)
 }
 
 /*
- * A transfer that awaits only the target's last acknowledgement is through with its local memory.
+ * Aborts the part's transfer if it may still touch its local memory, and then sets `*used`. One
+ * that awaits only the target's last acknowledgement no longer does.
  */
 static void abort_if_touching(struct hw_part *part, void *used)
 {

@@ -71,8 +71,8 @@ static uint32_t position_in(const struct side *side, const struct hw_extent *ext
 
 /*
  * The region's position in the side, where it is added if it is new: the side then takes over the
- * reference, and `*found` becomes NULL. Layers seldom come
- * back to a region, so for them no index is kept, and one that does is listed again.
+ * reference, and `*found` becomes NULL. Layers seldom come back to a region, so for them no index
+ * is kept, and one that does is listed again.
  */
 static int place(const struct builder *builder, struct side *side, const struct hw_extent **found,
                  uint32_t *position)

@@ -43,8 +43,8 @@ static void note_refusal(struct hw_session *session, int engine, const char *rea
 }
 
 /*
- * Whether a later engine stands in for one whose search has failed. Searches are then rare, and
- * transfers do not wait for them.
+ * Whether a later engine is connected in place of one that found no way to the peer over its NICs.
+ * That one is then tried again only rarely, and transfers do not wait for it.
  */
 static bool is_replaced(struct hw_session *session, int engine)
 {

@@ -170,7 +170,10 @@ static void set_outcome(struct hw_deferred_finish *deferred, int status)
         snprintf(deferred->reason, sizeof(deferred->reason), "%s", hw_error());
 }
 
-/* Without memory it gives the link up, but must first see the signal through. */
+/*
+ * Queues a finish for hw_target_finish_step(). Without memory it fails the link, once the GPU has
+ * applied a signal that has begun.
+ */
 static void defer(struct hw_session *session, struct hw_reader body,
                   struct hw_pending_signal *pending, int status, bool relayed)
 {
@@ -199,7 +202,7 @@ void hw_target_on_finish(struct hw_session *session, struct hw_reader *in)
     const struct hw_reader body = *in;
     struct hw_pending_signal pending = {0};
     bool wants_ack = in->left && in->data[0] & HW_FINISH_ACK;
-    /* It may bring the notification of a signal that came by a lane. */
+    /* Its notification must not overtake a signal that came by a lane and waits for the GPU. */
     bool waits = (target->relayed && in->left) || (wants_ack && !hw_deadline_is_ahead(session));
     int status = waits ? HAUL_PENDING : hw_target_finish(session, in, &pending);
 
@@ -231,7 +234,10 @@ int hw_conn_signal(struct hw_conn *conn, uint64_t region_id, uint64_t address, u
     return HAUL_OK;
 }
 
-/* The transfer of a finish that wants an answer has failed, unless its initiator still waits. */
+/*
+ * Goes on with a deferred finish. One that wants an answer begins only while its initiator is sure
+ * to be waiting, since the transfer has otherwise failed there.
+ */
 static int resume(struct hw_session *session, struct hw_deferred_finish *deferred)
 {
     struct hw_reader in = hw_reader_on(deferred->body, deferred->length);

@@ -59,6 +59,7 @@ struct hw_loaded {
     struct hw_vector high;
 };
 
+/* Loads the 8, 16 or 32 bytes of a tensor that give one vector of words. */
 HW_WEIGHTS_INLINE struct hw_loaded hw_block_load(uint64_t address, enum hw_load kind)
 {
     struct hw_loaded loaded = {{{0}}, {{0}}};
@@ -105,6 +106,7 @@ HW_WEIGHTS_INLINE uint64_t hw_block_weigh(const struct hw_block *block, struct h
     return sum * hw_group_key(place);
 }
 
+/* Records a change. Small ones fill `changes` from the front, and large ones from the back. */
 HW_WEIGHTS_INLINE void hw_block_note(struct hw_block *block, uint32_t *changes, uint32_t change)
 {
     bool is_large = hw_change_is_large(change);
@@ -133,6 +135,7 @@ HW_WEIGHTS_INLINE void hw_block_compare(struct hw_block *block, uint32_t *change
     }
 }
 
+/* Stores a vector's eight words: 8 bits each for HW_LOAD_8, else 16. */
 HW_WEIGHTS_INLINE void hw_block_store(uint64_t address, struct hw_vector words, enum hw_load kind)
 {
     if (kind != HW_LOAD_8) {
@@ -234,6 +237,7 @@ HW_WEIGHTS_INLINE uint64_t hw_block_scan_singly(struct hw_block *block, struct h
     return digest;
 }
 
+/* Scans one thread's share of a tile, with the loads that suit the box. Returns its digest. */
 HW_WEIGHTS_INLINE uint64_t hw_block_scan_tile(struct hw_block *block, struct hw_block_work work,
                                               uint64_t tile, uint32_t thread)
 {

@@ -18,12 +18,15 @@ struct __attribute__((aligned(16))) hw_vector {
 #define HW_NO_UNROLL _Pragma("unroll 1")
 #define HW_EACH_THREAD(thread) for (uint32_t thread = threadIdx.x, once = 1; once; once = 0)
 
+/* Waits for all threads of the block. */
 HW_WEIGHTS_INLINE void hw_barrier(void)
 {
     __syncthreads();
 }
 
-/* Weights are read once, so these loads and stores ask the cache not to keep them. */
+/*
+ * Loads 16 bytes. Weights are read once, so these loads and stores ask the cache not to keep them.
+ */
 HW_WEIGHTS_INLINE struct hw_vector hw_load_16(uint64_t address)
 {
     uint4 data = __ldcs((const uint4 *)address);
@@ -31,6 +34,7 @@ HW_WEIGHTS_INLINE struct hw_vector hw_load_16(uint64_t address)
     return {{data.x, data.y, data.z, data.w}};
 }
 
+/* Loads 8 bytes into the lower half of a vector. */
 HW_WEIGHTS_INLINE struct hw_vector hw_load_8(uint64_t address)
 {
     uint2 data = __ldcs((const uint2 *)address);
@@ -38,11 +42,13 @@ HW_WEIGHTS_INLINE struct hw_vector hw_load_8(uint64_t address)
     return {{data.x, data.y, 0, 0}};
 }
 
+/* Stores 16 bytes. */
 HW_WEIGHTS_INLINE void hw_store_16(uint64_t address, struct hw_vector data)
 {
     __stcs((uint4 *)address, make_uint4(data.part[0], data.part[1], data.part[2], data.part[3]));
 }
 
+/* Stores 8 bytes. */
 HW_WEIGHTS_INLINE void hw_store_8(uint64_t address, uint32_t low, uint32_t high)
 {
     __stcs((uint2 *)address, make_uint2(low, high));
@@ -92,6 +98,7 @@ HW_WEIGHTS_INLINE void hw_add_all(uint64_t *sum, uint64_t value)
         hw_add(sum, value);
 }
 #else
+/* The operations above in plain C, where one thread runs the whole block. */
 #include <stdlib.h>
 
 #define HW_UNROLL

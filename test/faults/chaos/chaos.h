@@ -102,10 +102,12 @@ struct actor {
 
 extern struct board *board;
 
+/* Publishes a region's blob and address, for notice_read() in other members. */
 void notice_post(struct notice *notice, haul_agent_t agent, haul_region_t region, uint64_t life,
                  const void *address);
 /* False if it was changing. */
 bool notice_read(const struct notice *notice, struct advert *advert);
+/* Returns a hash of one slot's bytes. */
 uint64_t slot_hash(const void *slot);
 
 /* False where one process may not take another's descriptors, as in some containers. */
@@ -113,15 +115,20 @@ bool can_cut(void);
 /* Resets the connections that a frozen member has accepted on that port, and counts them. */
 unsigned cut_connections(pid_t member, unsigned port);
 
+/* Returns new memory: from mem_alloc() if `shared`, else from mmap(). */
 void *memory_get(bool shared, size_t size);
+/* Frees what memory_get() returned. */
 void memory_put(bool shared, void *memory, size_t size);
+/* Registers the memory, and returns its region. */
 haul_region_t memory_register(haul_agent_t agent, void *memory, size_t size);
 
+/* Returns a random number below `count`. */
 static inline uint64_t pick(struct actor *actor, uint64_t count)
 {
     return t_random(&actor->random) % count;
 }
 
+/* Returns whether every byte has that value. */
 static inline bool holds_only(const unsigned char *bytes, size_t length, int value)
 {
     return bytes[0] == value && !memcmp(bytes, bytes + 1, length - 1);
@@ -131,15 +138,24 @@ static inline bool holds_only(const unsigned char *bytes, size_t length, int val
 bool is_gone(const struct actor *actor, unsigned member);
 /* True for HAUL_OK. Any other status must have that excuse. */
 bool went_well(const struct actor *actor, unsigned member, int status);
+/* Releases a transfer, and repeats that while it is busy. */
 void release(haul_xfer_t xfer);
 
+/* Writes random blocks to that member, and sometimes cancels the write. */
 void act_write(struct actor *actor, unsigned member);
+/* Reads random blocks from that member, and sometimes cancels the read. */
 void act_read(struct actor *actor, unsigned member);
+/* Sends that member a burst of numbered notifications. */
 void act_notify(struct actor *actor, unsigned member);
+/* Accesses a scratch region of that member, which may be deregistered meanwhile. */
 void act_use_scratch(struct actor *actor, unsigned member);
+/* Deregisters the actor's scratch region, and publishes a new one. */
 void act_replace_scratch(struct actor *actor, unsigned member);
+/* Writes or reads under a lease of that member, which may end meanwhile. */
 void act_use_lease(struct actor *actor, unsigned member);
+/* Ends the actor's lease, and mostly opens the next. */
 void act_turn_lease(struct actor *actor, unsigned member);
+/* Deregisters and frees the actor's scratch memory. */
 void scratch_end(struct actor *actor);
 
 #endif

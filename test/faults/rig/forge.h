@@ -19,6 +19,7 @@ enum {
 
 /* Where the record of the region at this address has it. */
 ptrdiff_t forge_find(struct t_blob blob, uint64_t address);
+/* Overwrites bytes of the blob, and corrects its checksum. */
 void forge(struct t_blob blob, ptrdiff_t offset, const void *bytes, size_t length);
 
 #endif

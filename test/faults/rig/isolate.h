@@ -12,8 +12,9 @@ void isolate(void (*body)(void), bool own_pids);
 /* Shows this network namespace in /sys, where UCX looks for interfaces. Needs a mount namespace. */
 void isolate_sysfs(void);
 
-/* Runs a shell command and checks it, or says whether it works, without its output. */
+/* Runs a shell command, and checks that it succeeds. */
 void shell(const char *format, ...) T_PRINTF(1, 2);
+/* Runs a shell command without its output, and returns whether it succeeded. */
 bool shell_works(const char *command);
 
 #endif

@@ -54,7 +54,9 @@ struct side {
 #define SIDE_HERE(...) side_here(&(struct side_setup){__VA_ARGS__})
 #define SIDE_APART(...) side_apart(&(struct side_setup){__VA_ARGS__})
 
+/* Makes a side in this process. */
 struct side *side_here(const struct side_setup *setup);
+/* Makes a side in a process of its own. */
 struct side *side_apart(const struct side_setup *setup);
 /* `side` loads the blob of `other`, which need not be alive. */
 void side_load(struct side *side, const struct side *other);
@@ -63,9 +65,11 @@ void side_end(struct side *side);
 
 /* Takes a step and returns its result. */
 #define ASK(side, step, arg) (T_HERE(), side_ask(side, step, arg))
+/* Has the side take a step, and returns its result. */
 int64_t side_ask(struct side *side, step_fn *step, int64_t arg);
-/* side_ask() in two halves, for a side apart that works while the case goes on. */
+/* Starts a step in a side apart, which works while the case goes on. */
 void side_order(struct side *side, step_fn *step, int64_t arg);
+/* Waits for the step of side_order(), and returns its result. */
 int64_t side_answer(struct side *side);
 
 /* Names a function for another process of this program, which has it at another address. */

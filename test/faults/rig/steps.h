@@ -7,8 +7,9 @@
 /* Added to a side's seed, it names bytes that only that side's host ever writes. */
 #define CANARY 1
 
-/* Prepare a transfer for this enum haul_op: the whole buffer once, or over and over for minutes. */
+/* Prepares a transfer of the whole buffer, for this enum haul_op. */
 STEP(prepare_whole);
+/* Prepares one that moves the buffer over and over for minutes, for this enum haul_op. */
 STEP(prepare_endless);
 STEP(allow_overlapping_access); /* to the whole buffer, by the TCP engine's threads */
 /* Posts it with a signal that adds 1, and the notification "done". Returns the status. */
@@ -22,23 +23,30 @@ STEP(move_whole);
 /* Checks it, which is one pass of the progress loop. Returns its status. */
 STEP(progress);
 
-/* Each returns the call's status. The id of the peer to revoke is the argument. */
+/* Returns the status of xfer_cancel(). */
 STEP(call_cancel);
+/* Returns the status of xfer_release(). */
 STEP(call_release);
+/* Returns the status of region_deregister(). */
 STEP(call_deregister);
+/* Returns the status of peer_remove(). */
 STEP(call_remove);
+/* Returns the status of agent_destroy(). */
 STEP(call_destroy);
+/* Returns the status of peer_revoke(), for the peer with this id. */
 STEP(call_revoke);
-/* Repeats one of those while it says busy, and checks that it then succeeds. */
+/* Repeats a call_* step while it says busy, and checks that it then succeeds. */
 void insist(struct side *side, step_fn *call, int64_t arg);
 
 /* Fills the buffer from this seed. */
 STEP(fill);
-/* Checks that the buffer holds this seed's pattern, or no word of it. */
+/* Checks that the buffer holds this seed's pattern. */
 STEP(expect_filled);
+/* Checks that the buffer holds no word of this seed's pattern. */
 STEP(expect_free_of);
 /* Whether the buffer's last word is this seed's. It may race with a transfer. */
 STEP(ends_with);
+/* Frees the buffer, so that a late access to host memory crashes. */
 STEP(unmap);
 /* Checks that no signal and no notification has come. It drops the other events. */
 STEP(expect_unannounced);

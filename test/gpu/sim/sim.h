@@ -49,11 +49,17 @@ bool sim_is_busy(void);
     if (!sim_context())                                                                            \
     return CUDA_ERROR_INVALID_CONTEXT
 
+/* Takes the simulated driver's one lock. */
 int sim_lock(void);
+/* Releases that lock. It is the cleanup function of SIM_LOCKED(). */
 void sim_unlock(const int *guard);
+/* Returns whether this very process has initialised the driver. */
 bool sim_started(void);
+/* Returns whether HAUL_TEST_GPU_FAULT names this fault. */
 bool sim_has_fault(const char *name);
+/* Returns the thread's current context, or NULL. */
 CUcontext sim_context(void);
+/* Returns the primary context. */
 CUcontext sim_primary(void);
 
 /* Where the simulated GPU finds an address. */

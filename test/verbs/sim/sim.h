@@ -88,8 +88,9 @@ extern struct sim sim;
 
 /* Forgets the last case's settings and counts. Both hosts get 8 InfiniBand NICs of one plane. */
 void sim_start(enum v_layout layout);
-/* From now on the buffer is that GPU's, or on that NUMA node. */
+/* From now on the buffer is that GPU's. */
 void sim_on_gpu(const struct t_buf *buf, int gpu);
+/* From now on the buffer is on that NUMA node. */
 void sim_on_node(const struct t_buf *buf, int node);
 /* Raises an event wherever this process has the NIC open. A fatal one ends those contexts. */
 void sim_event(int nic, enum ibv_event_type type);
@@ -198,7 +199,9 @@ extern pid_t sim_pid;
 _Noreturn void sim_fail(const char *file, int line, const char *what);
 /* Maps the fabric, and resets `sim`. Without the variable it makes one, which children inherit. */
 void sim_reset(const char *sysfs);
+/* Takes the fabric's lock, which all processes share. */
 void sim_lock(void);
+/* Releases the fabric's lock. */
 void sim_unlock(void);
 /* Takes the first free place. Returns its index, plus `count` for each time that it was taken. */
 uint32_t sim_slot_take(struct sim_slot *slots, unsigned count);
@@ -217,8 +220,11 @@ const struct sim_mr *sim_find_mr(const struct sim_qp *qp, uint32_t key, uint64_t
 
 /* queues.c */
 struct sim_qp *sim_find_qp(uint32_t number);
+/* Returns the process that has made the queue pair. */
 pid_t sim_owner(const struct sim_qp *qp);
+/* Fills in the operations that post work requests and poll completions. */
 void sim_fill_queue_ops(struct ibv_context_ops *ops);
+/* Adds a completion to the queue pair's CQ, and raises an event if that is armed. */
 void sim_complete(const struct sim_qp *qp, struct sim_entry entry);
 
 /* wire.c */
