@@ -177,17 +177,18 @@ INLINE size_t encode_all(unsigned width, const struct coder_level *level, uint8_
                          const uint8_t *bytes, size_t groups, uint8_t *packed, uint8_t *escapes)
 {
     __m256i symbols[1 << CODER_MAX_WIDTH];
+    const unsigned code_count = 1u << width;
     size_t count = 0;
 
     UNROLLED
-    for (unsigned code = 1; code < 1u << width; code++)
+    for (unsigned code = 1; code < code_count; code++)
         symbols[code] = _mm256_set1_epi8((char)level->symbols[code]);
     for (; groups--; bytes += CODER_GROUP, packed += width * CODER_WORD) {
         __m256i values = _mm256_and_si256(load(bytes), _mm256_set1_epi8((char)mask));
         __m256i codes = _mm256_setzero_si256();
 
         UNROLLED
-        for (unsigned code = 1; code < 1u << width; code++)
+        for (unsigned code = 1; code < code_count; code++)
             codes =
                 _mm256_max_epu8(codes, _mm256_and_si256(_mm256_cmpeq_epi8(values, symbols[code]),
                                                         _mm256_set1_epi8((char)code)));
