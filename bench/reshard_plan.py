@@ -20,8 +20,7 @@ ROWS, COLUMNS = 8, 64  # of each sender's shard
 
 def measure(tensors: int, senders: int) -> float:
     names = [f"model.layers.{number}.weight" for number in range(tensors)]
-    whole = np.arange(tensors * senders * ROWS * COLUMNS, dtype=np.int32)
-    whole = whole.reshape(tensors, senders * ROWS, COLUMNS)
+    whole = np.random.default_rng(0).random((tensors, senders * ROWS, COLUMNS))
     mine = np.zeros_like(whole)
     with contextlib.ExitStack() as cleanup:
         rank, *owners = (

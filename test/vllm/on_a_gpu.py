@@ -2,8 +2,8 @@
 
 The Python must have vLLM for CUDA. It exits with 77 if it has not. The model is made on the spot,
 with random weights that make its tokens depend on the cache. Eight servers take a tenth of the GPU
-each. HAUL_TEST_LOGS names a folder in which to keep their logs. The names of pairs, such as Pull, as
-arguments start only those.
+each. HAUL_TEST_LOGS names a folder in which to keep their logs. The names of pairs, such as Pull,
+as arguments start only those.
 """
 
 import importlib.metadata
