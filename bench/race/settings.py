@@ -101,7 +101,7 @@ def link_settings(contender: str) -> list[Setting]:
         return [Setting("default", options={"library": "views", "sleeps": True})]
     if contender == "mooncake":
         return [replace(s, search_only=s.name != "tcp-16-lanes") for s in mooncake_over_tcp()]
-    plain = ucx_over_tcp(CASES["tcp"])
+    plain = [s for s in ucx_over_tcp(CASES["tcp"]) if s.name != "default"]  # that is far slower
     # The kernel doubles these sizes, which gives a larger window than it would choose.
     wide = plain[0].environment | {"UCX_TCP_SNDBUF": "4m", "UCX_TCP_RCVBUF": "4m"}
 

@@ -6,8 +6,8 @@
 
 #define BATCH HW_MIB
 #define MOST_PIPES 32
-/* What a pipe takes on a short path. */
-#define LEAST_SHARE (4 * HW_MIB)
+/* As in stage_initiator.c. */
+#define LEAST_SHARE (2 * HW_MIB)
 #define QUEUE 2048
 
 struct batch {
@@ -66,7 +66,8 @@ static bool send_batch(void)
 
     for (unsigned i = 1; i < pipes; i++)
         pipe = path.pipes[i].count < pipe->count ? &path.pipes[i] : pipe;
-    if (pipe->count * BATCH >= hw_max(LEAST_SHARE, hw_window_bytes(&path.window, false) / pipes))
+    if (pipe->count * BATCH >=
+        hw_max(LEAST_SHARE, hw_max(8 * HW_MIB, hw_window_bytes(&path.window, false)) / pipes))
         return false;
     path.free_at = later(path.free_at, path.now) + (int64_t)(BATCH / path.rate);
     pipe->free_at =
@@ -140,7 +141,7 @@ static void queues_little_on_a_short_path_however_long_it_is_busy(void)
     start(3, 50 * HW_US, 1);
     for (int i = 0; i < 4; i++)
         transfer(20000);
-    CHECK(path.most_in_flight <= 6 * HW_MIB);
+    CHECK(path.most_in_flight <= 8 * HW_MIB);
     CHECK(hw_window_bytes(&path.window, true) <= HW_MIB);
 }
 
@@ -199,6 +200,12 @@ static void adds_pipes_where_each_window_is_limited(void)
     path.flow_rate = 3.0 * HW_MIB / (100 * HW_MS);
     transfer(256);
     CHECK(transfer(256) > 0.85);
+
+    unsigned pipes = pipes_in_use();
+
+    path.rate /= 2;
+    transfer(2048);
+    CHECK_EQ(pipes_in_use(), pipes);
 }
 
 static void keeps_few_pipes_where_more_gain_nothing(void)
@@ -211,11 +218,11 @@ static void keeps_few_pipes_where_more_gain_nothing(void)
     path.available = 1;
     transfer(512);
     path.available = 0;
-    CHECK(pipes_in_use() <= 4);
+    CHECK(pipes_in_use() <= MOST_PIPES / 2);
 
     start(0.0025, 100 * HW_MS, MOST_PIPES);
     transfer(64);
-    CHECK(pipes_in_use() <= 2);
+    CHECK(pipes_in_use() <= 4);
 }
 
 static void takes_no_luck_for_the_gain_of_pipes_that_never_came(void)

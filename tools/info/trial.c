@@ -53,7 +53,7 @@ static int prepare(const struct way *way, uint32_t op, size_t bytes, haul_xfer_t
 /* Moves that many bytes at once. Returns the seconds that it took, or 0 if it failed. */
 static double move(const struct way *way, uint32_t op, size_t bytes)
 {
-    haul_xfer_t xfers[MAX_TRANSFERS];
+    haul_xfer_t xfers[MAX_TRANSFERS] = {0};
     size_t count = 0;
     int status = HAUL_OK;
 

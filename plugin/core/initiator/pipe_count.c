@@ -14,6 +14,8 @@
 #define YOUNG_PIPES 8
 #define YOUNG_BYTES_PER_PIPE (64 * HW_KIB)
 
+#define LONG_ROUND_TRIP (2 * HW_MS)
+
 /* A sample has at least this much of each. */
 #define SAMPLE_BATCHES_PER_PIPE 6
 #define SAMPLE_ROUND_TRIPS 12
@@ -24,9 +26,9 @@
 #define FEWER_WIN 0.95
 /* In samples, after a trial that lost. */
 #define MIN_PAUSE 16
-#define MAX_PAUSE 64
+#define MAX_PAUSE 256
 
-/* The number below which no trial goes. */
+/* How many the engine and the path's size ask for now. */
 static unsigned needed(const struct hw_pipe_count *count, const struct hw_window *window)
 {
     uint64_t path = hw_window_path_bytes(window);
@@ -36,30 +38,45 @@ static unsigned needed(const struct hw_pipe_count *count, const struct hw_window
     if (count->busy_ns < YOUNG_ROUND_TRIPS * window->round_trip_ns) {
         uint64_t assumed = (uint64_t)(YOUNG_BYTES_PER_NS * (double)window->round_trip_ns);
 
-        pipes =
-            hw_max(pipes, hw_min(1 + assumed / each, YOUNG_PIPES + path / YOUNG_BYTES_PER_PIPE));
+        pipes = hw_max(pipes,
+                       hw_min(1 + assumed / (2 * each), YOUNG_PIPES + path / YOUNG_BYTES_PER_PIPE));
     }
     return (unsigned)hw_min(hw_max(pipes, count->least), count->most);
 }
 
+/*
+ * When a long path loses pipes, TCP takes seconds to speed the others up. So there the number falls
+ * only if it is far too high, and not with each dip of the rate, which that would deepen.
+ */
+static void update_floor(struct hw_pipe_count *count, const struct hw_window *window)
+{
+    unsigned pipes = needed(count, window);
+
+    if (pipes > count->floor || window->round_trip_ns < LONG_ROUND_TRIP)
+        count->floor = pipes;
+    else if (pipes <= count->floor / 4)
+        count->floor = 2 * pipes;
+}
+
 unsigned hw_pipe_count_wanted(const struct hw_pipe_count *count, const struct hw_window *window)
 {
-    return (unsigned)hw_max(count->trial ? count->trial : count->kept, needed(count, window));
+    return (unsigned)hw_max(count->trial ? count->trial : count->kept,
+                            hw_max(count->floor, needed(count, window)));
 }
 
 /* Returns false if there is no other number in the present direction. */
-static bool begin_trial(struct hw_pipe_count *count, unsigned floor)
+static bool begin_trial(struct hw_pipe_count *count)
 {
-    unsigned usual = (unsigned)hw_max(count->kept, floor);
-    unsigned other =
-        (unsigned)(count->tries_fewer ? hw_max(usual / 2, floor) : hw_min(2 * usual, count->most));
+    unsigned usual = (unsigned)hw_max(count->kept, count->floor);
+    unsigned other = (unsigned)(count->tries_fewer ? hw_max(usual / 2, count->floor)
+                                                   : hw_min(2 * usual, count->most));
 
     count->trial = other == usual ? 0 : other;
     count->sample.settled = !count->trial;
     return count->trial;
 }
 
-static void end_trial(struct hw_pipe_count *count, double rate, unsigned floor)
+static void end_trial(struct hw_pipe_count *count, double rate)
 {
     /* The engine may not have got the pipes that were wanted. */
     bool won = count->tries_fewer
@@ -71,18 +88,18 @@ static void end_trial(struct hw_pipe_count *count, double rate, unsigned floor)
         count->kept_rate = rate;
         count->kept_pipes = count->sample.pipes;
         count->backoff = 0;
-        if (begin_trial(count, floor))
+        if (begin_trial(count))
             return;
     }
     count->trial = 0;
     count->sample.settled = false;
     count->tries_fewer = !count->tries_fewer;
     count->pause = count->backoff =
-        (unsigned)hw_min(hw_max(2 * count->backoff, MIN_PAUSE), MAX_PAUSE);
+        (unsigned)hw_min(hw_max(4 * count->backoff, MIN_PAUSE), MAX_PAUSE);
 }
 
 /* A busy CPU only ever lowers a sample, so a low one counts for less than a high one. */
-static void note_usual_rate(struct hw_pipe_count *count, double rate, unsigned floor)
+static void note_usual_rate(struct hw_pipe_count *count, double rate)
 {
     bool replaces = rate > count->kept_rate || count->sample.pipes != count->kept_pipes;
 
@@ -90,7 +107,7 @@ static void note_usual_rate(struct hw_pipe_count *count, double rate, unsigned f
     count->kept_pipes = count->sample.pipes;
     if (count->pause)
         count->pause--;
-    else if (!begin_trial(count, floor))
+    else if (!begin_trial(count))
         count->tries_fewer = !count->tries_fewer;
 }
 
@@ -112,6 +129,7 @@ void hw_pipe_count_measure(struct hw_pipe_count *count, const struct hw_window *
 
     if (pipes == 1)
         note_lone_pipe(count, window, stamp, now);
+    update_floor(count, window);
     count->answered_at = now;
     count->busy_ns += elapsed;
     if (pipes != count->sample.pipes)
@@ -130,5 +148,5 @@ void hw_pipe_count_measure(struct hw_pipe_count *count, const struct hw_window *
 
     count->sample = (typeof(count->sample)){.pipes = pipes, .settled = true};
     if (settled)
-        (count->trial ? end_trial : note_usual_rate)(count, rate, needed(count, window));
+        (count->trial ? end_trial : note_usual_rate)(count, rate);
 }

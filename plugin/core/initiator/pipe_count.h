@@ -30,7 +30,8 @@ struct hw_pipe_count {
         bool settled; /* false for the first after a change, which is thrown away */
     } sample;
 
-    unsigned kept; /* the number that has won the trials so far, or 0 */
+    unsigned floor; /* what the first two reasons ask for; no trial goes below it */
+    unsigned kept;  /* the number that has won the trials so far, or 0 */
     double kept_rate;
     unsigned kept_pipes; /* how many were in use for `kept_rate` */
     unsigned trial;      /* the number that is being tried, or 0 */

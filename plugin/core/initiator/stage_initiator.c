@@ -14,7 +14,10 @@
  * On a long one, a stage takes its share of the lane's window if that is more.
  */
 #define MAX_LOAD (8 * HW_MIB)
-#define SIBLING_LOAD (4 * HW_MIB) /* for large parts, where several pipes are in use */
+/* For large parts: each pipe that the engine asks for adds this much, and all pipes share the sum.
+ */
+#define SIBLING_LOAD (4 * HW_MIB)
+#define LEAST_SHARE (2 * HW_MIB)
 #define MIN_LOAD (32 * HW_KIB)
 #define PACED_LOAD (2 * HW_MIB) /* on one host; a network's answers take longer */
 /* No more pinned buffers are taken while the writes, or the reads, that hold one weigh this much.
@@ -122,6 +125,9 @@ static bool has_room(const struct hw_stage *stage, enum hw_room room, uint64_t u
                     : room == HW_ROOM_USUAL ? hw_max(usual, share)
                                             : hw_max(MAX_LOAD, share) + MAX_LOAD;
 
+    /* A second batch keeps the pipe busy while the first one's answer travels. */
+    if (room == HW_ROOM_USUAL && end->count < 2)
+        return true;
     /* With more requests unanswered, the target could forget a finish. */
     return end->load < most && end->count < HW_STAGE_MAX_SERIALS;
 }
@@ -178,7 +184,9 @@ struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_r
         want_pipes(end);
 
     unsigned pipes = pipes_in_use(first, &best);
-    uint64_t usual = first->io.lane->pipes_wanted > 1 ? SIBLING_LOAD : MAX_LOAD;
+    uint64_t sum = hw_max(MAX_LOAD, end->pipe_count.least * SIBLING_LOAD);
+    uint64_t usual =
+        hw_min(hw_max(sum / hw_max(first->io.lane->pipes_wanted, 1), LEAST_SHARE), MAX_LOAD);
 
     return has_room(best, room, usual, pipes) ? best : NULL;
 }
