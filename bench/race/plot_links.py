@@ -18,10 +18,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path)
     parser.add_argument("--output", type=Path, required=True, help="such as links.svg")
+    parser.add_argument("--op", nargs="+", choices=["write", "read"], default=["read"])
     flags = parser.parse_args()
     results = json.loads(flags.results.read_text())["results"]
     results = [r for r in results if r["contender"] != "haulway" or r["setting"] == "default"]
-    ops = list(dict.fromkeys(result["op"] for result in results))
+    ops = flags.op
     groups = list(dict.fromkeys((result["link"], result["content"]) for result in results))
     names = [f"{link.replace(',', chr(10))}\n{content}" for link, content in groups]
 

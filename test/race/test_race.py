@@ -33,6 +33,20 @@ class Check(unittest.TestCase):
             got[:, -1] ^= 1  # in the slots that were written, and in those that were not
             self.assertEqual(destination.bad_bytes(shape, False), 2 * shape.blocks)
 
+    def test_every_byte_of_a_content_counts(self):
+        from pool import Pool, slots
+        from work import Shape
+
+        shape = Shape(30, 256)
+        for content in "random", __file__:
+            source, destination = (Pool("host", 2 * shape.total, None, content) for _ in range(2))
+            source.fill()
+            sent, got = (p.words.view("u1").reshape(-1, shape.size) for p in (source, destination))
+            got[slots(shape, False)] = sent[slots(shape, True)]
+            self.assertEqual(destination.bad_bytes(shape, False), 0)
+            got[:, -1] ^= 1
+            self.assertEqual(destination.bad_bytes(shape, False), 2 * shape.blocks)
+
 
 class Race(unittest.TestCase):
     def setUp(self):
@@ -78,6 +92,12 @@ class Race(unittest.TestCase):
         table = script("table.py", self.output).stdout
         self.assertIn("| 6.00 | 2.00 | wrong bytes |", table)
         self.assertIn("| best of each cell | 3.00 / - |", table)
+
+    def test_a_bad_link_is_named(self):
+        for link in "4gb", "50", "flow=1gbit":
+            run = script("links.py", self.output, "--link", link)
+            self.assertEqual(run.returncode, 2)
+            self.assertIn(f"'{link}'", run.stderr)
 
     def test_a_bad_shape_is_named(self):
         for shape in "4096", "0x8", "1x7", "1x2x3x8":
