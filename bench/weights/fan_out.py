@@ -64,8 +64,8 @@ def wire_bytes(args: argparse.Namespace) -> None:
             assert server.call("checksum")["all"] == expected
     wire, whole = statistics.median(each["wire"] for each in found[1:]), found[0]["received_bytes"]
     print(
-        f"a step of 1%: {wire / 1e6:.2f} MB on the wire for {whole / 1e6:.0f} MB of bf16, with both "
-        f"directions and all headers: {whole / wire:.0f} times fewer (target 60)"
+        f"a step of 1%: {wire / 1e6:.2f} MB on the wire for {whole / 1e6:.0f} MB of bf16, with "
+        f"both directions and all headers: {whole / wire:.0f} times fewer (target 60)"
     )
 
 
@@ -112,8 +112,9 @@ def relay(args: argparse.Namespace) -> None:
         ]
         one, many = map(statistics.median, zip(*rounds, strict=True))
         print(
-            f"{args.megabytes} MiB at {args.mbit:g} Mb/s: one subscriber {one:.2f} s, {SUBSCRIBERS} "
-            f"{many:.2f} s: {many / one:.2f} times (target 1.25). Their first pull: {cold:.2f} s",
+            f"{args.megabytes} MiB at {args.mbit:g} Mb/s: one subscriber {one:.2f} s, "
+            f"{SUBSCRIBERS} {many:.2f} s: {many / one:.2f} times (target 1.25). "
+            f"Their first pull: {cold:.2f} s",
             flush=True,
         )
         if not args.no_gloo:
@@ -121,6 +122,6 @@ def relay(args: argparse.Namespace) -> None:
             print(f"gloo, in {pieces} broadcasts: {gloo:.2f} s, {gloo / many:.1f} times ours")
         losses = [fan_out(trainer, servers, one / 3) - many for _ in range(min(args.runs, 3))]
         print(
-            f"a relay in the middle is killed: the last ends {statistics.median(losses):.2f} s later, "
-            f"at worst {max(losses):.2f} (target under 1)"
+            f"a relay in the middle is killed: the last ends {statistics.median(losses):.2f} s "
+            f"later, at worst {max(losses):.2f} (target under 1)"
         )

@@ -158,8 +158,8 @@ def gpu(args: argparse.Namespace) -> None:
             passes = timed(functools.partial(subscriber.pull, 60, version=update.version))[0]
         publish_s, pull_s = map(statistics.median, zip(*rounds[2:], strict=True))
         print(
-            f"{path}: publish() {publish_s * 1e3:.1f} ms, {publish_s / cast_s:.2f} times the cast "
-            f"(target 1.5). The pull {pull_s * 1e3:.0f} ms (target 150 over TCP) for "
+            f"{path}: publish() {publish_s * 1e3:.1f} ms, {publish_s / cast_s:.2f} times the "
+            f"cast (target 1.5). The pull {pull_s * 1e3:.0f} ms (target 150 over TCP) for "
             f"{update.received_bytes / 1e6:.0f} MB; the first {rounds[0][1] * 1e3:.0f} ms; one that "
             f"only checks the digest {passes * 1e3:.1f} ms",
             flush=True,

@@ -56,8 +56,8 @@ def main() -> None:
     add = parser.add_argument
     add("cases", nargs="+", choices=cases)
     add("--runs", type=int, default=3, help="for each median (3)")
-    add("--mbit", type=float, default=400, help="relay: the rate of each link (400)")
-    add("--megabytes", type=int, default=96, help="relay: the size of the weights (96)")
+    add("--mbit", type=float, default=200, help="relay: the rate of each link (200)")
+    add("--megabytes", type=int, default=64, help="relay: the size of the weights (64)")
     add("--no-gloo", action="store_true", help="relay: leave PyTorch out")
     add("--tensors", type=int, default=18_000, help="setup (18,000)")
     add("--billions", type=float, default=8, help="gpu: of parameters (8)")

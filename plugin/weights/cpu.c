@@ -15,7 +15,7 @@
 struct shared {
     const struct hw_pass *pass;
     _Atomic uint64_t next_run;
-    uint32_t keys[HW_GROUP + 1];
+    _Alignas(HW_CACHE_LINE) uint32_t keys[HW_GROUP + 1];
 };
 
 /* One thread's work on one box. */
@@ -37,36 +37,30 @@ static uint32_t scan_length(const struct hw_box *box, struct hw_word word, uint3
                             HW_GROUP - word.place % HW_GROUP);
 }
 
-static bool has_many_changes(const struct hw_scan *scan)
-{
-    int count = 0;
-
-    for (size_t i = 0; i < HW_COUNT(scan->differs); i++)
-        count += __builtin_popcountll(scan->differs[i]);
-    return count > FEW_CHANGES;
-}
-
 /* Brings the copy up to date with a scan, whose first word has this number in its tile. */
 static void store_changes(struct walk *walk, const struct hw_scan *scan, char *copy, uint32_t first)
 {
     const struct hw_box *box = walk->box;
+    uint32_t small = walk->counts[0];
+    uint32_t large = walk->counts[1];
 
-    if (!walk->records && box->word_size == 2 && has_many_changes(scan)) {
+    if (!walk->records && box->word_size == 2 && scan->change_count > FEW_CHANGES) {
         memcpy(copy, scan->words, scan->count * sizeof(uint16_t));
         return;
     }
-    for (uint32_t part = 0; part < HW_COUNT(scan->differs); part++) {
-        for (uint64_t bits = scan->differs[part]; bits; bits &= bits - 1) {
-            uint32_t i = part * 64 + (uint32_t)__builtin_ctzll(bits);
-            char *at = copy + (size_t)i * box->word_size;
-            uint32_t change = hw_change(first + i, hw_word_get(box, at), scan->words[i]);
-            bool is_large = hw_change_is_large(change);
-            uint32_t earlier = walk->counts[is_large]++;
+    for (uint32_t n = 0; n < scan->change_count; n++) {
+        uint32_t i = scan->changed[n];
+        char *at = copy + (size_t)i * box->word_size;
+        uint32_t change = hw_change(first + i, hw_word_get(box, at), scan->words[i]);
+        bool is_large = hw_change_is_large(change);
 
-            walk->changes[is_large ? HW_TILE - 1 - earlier : earlier] = change;
-            hw_word_set(box, at, scan->words[i]);
-        }
+        walk->changes[is_large ? HW_TILE - 1 - large : small] = change;
+        small += !is_large;
+        large += is_large;
+        hw_word_set(box, at, scan->words[i]);
     }
+    walk->counts[0] = small;
+    walk->counts[1] = large;
 }
 
 /* Gives the tile's changes a record. Once one does not fit, the delta is of no use. */

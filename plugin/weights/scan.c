@@ -15,10 +15,9 @@ static uint64_t scan_from(struct hw_scan *scan, uint32_t first)
 
         sum += (uint64_t)word * scan->keys[i];
         if (scan->copy) {
-            uint64_t differs = word != hw_word_get(box, scan->copy + i * box->word_size);
-
             scan->words[i] = (uint16_t)word;
-            scan->differs[i / 64] |= differs << i % 64;
+            scan->changed[scan->change_count] = (uint8_t)i;
+            scan->change_count += word != hw_word_get(box, scan->copy + i * box->word_size);
         }
     }
     return sum;
@@ -26,15 +25,16 @@ static uint64_t scan_from(struct hw_scan *scan, uint32_t first)
 
 static uint64_t scan_singly(struct hw_scan *scan)
 {
-    memset(scan->differs, 0, sizeof(scan->differs));
+    scan->change_count = 0;
     return scan_from(scan, 0);
 }
 
 #ifdef __x86_64__
 #include <immintrin.h>
 
-#define AVX2 __attribute__((target("avx2,f16c")))
+#define AVX2 __attribute__((target("avx2,f16c,bmi,popcnt")))
 #define LANES 16u
+#define STEP 32u /* two vectors, whose comparisons make one mask */
 /* The words by which prefetches run ahead. The hardware's own stop at the end of each page. */
 #define AHEAD 1024u
 
@@ -77,35 +77,69 @@ AVX2 HW_WEIGHTS_INLINE __m256i weigh(__m128i words, const uint32_t *keys)
                             _mm256_mul_epu32(odd, _mm256_loadu_si256((const void *)(keys + 1))));
 }
 
+/*
+ * Appends the index of each set bit, and returns the new count. Few are set, at random, so it
+ * always writes three: a branch for each would be mispredicted.
+ */
+AVX2 HW_WEIGHTS_INLINE uint32_t list_bits(uint8_t *list, uint32_t count, size_t first,
+                                          uint64_t bits)
+{
+    uint32_t end = count + (uint32_t)__builtin_popcountll(bits);
+
+    do {
+#pragma GCC unroll 3
+        for (int i = 0; i < 3; i++) {
+            list[count++] = (uint8_t)(first + _tzcnt_u64(bits));
+            bits = _blsr_u64(bits);
+        }
+    } while (bits);
+    return end;
+}
+
 AVX2 HW_WEIGHTS_INLINE uint64_t scan_vectors(struct hw_scan *scan, enum hw_load kind)
 {
     size_t word_size = kind == HW_LOAD_8 ? 1 : 2;
     size_t step = kind > HW_LOAD_16 ? 4 : word_size;
-    uint32_t whole = scan->count / LANES * LANES;
+    uint32_t whole = scan->count / STEP * STEP;
     const char *tensor = scan->tensor;
     const char *copy = scan->copy;
     const uint32_t *keys = scan->keys;
     __m256i sums = _mm256_setzero_si256();
+    uint32_t changes = 0;
+    uint64_t differs = 0;
 
-    memset(scan->differs, 0, sizeof(scan->differs));
-    for (size_t i = 0; i < whole; i += LANES) {
-        __m256i words = load(tensor + i * step, kind);
+    for (size_t first = 0; first < whole; first += STEP) {
+        __m256i same[2];
 
-        __builtin_prefetch(tensor + (i + AHEAD) * step);
-        sums = _mm256_add_epi64(sums, weigh(_mm256_castsi256_si128(words), keys + i));
-        sums = _mm256_add_epi64(sums, weigh(_mm256_extracti128_si256(words, 1), keys + i + 8));
+#pragma GCC unroll 2
+        for (size_t k = 0; k < 2; k++) {
+            size_t i = first + k * LANES;
+            __m256i words = load(tensor + i * step, kind);
+
+            if (!k || step == 4)
+                __builtin_prefetch(tensor + (i + AHEAD) * step);
+            sums = _mm256_add_epi64(
+                sums, _mm256_add_epi64(weigh(_mm256_castsi256_si128(words), keys + i),
+                                       weigh(_mm256_extracti128_si256(words, 1), keys + i + 8)));
+            _mm256_store_si256((void *)(scan->words + i), words);
+            same[k] =
+                !copy ? words
+                      : _mm256_cmpeq_epi16(words, load(copy + i * word_size,
+                                                       word_size == 1 ? HW_LOAD_8 : HW_LOAD_16));
+        }
         if (!copy)
             continue;
+        __builtin_prefetch(copy + (first + AHEAD) * word_size);
 
-        __m256i old = load(copy + i * word_size, kind == HW_LOAD_8 ? HW_LOAD_8 : HW_LOAD_16);
-        __m256i same = _mm256_cmpeq_epi16(words, old);
-        uint16_t differs = (uint16_t)~_mm_movemask_epi8(
-            _mm_packs_epi16(_mm256_castsi256_si128(same), _mm256_extracti128_si256(same, 1)));
+        __m256i bytes = _mm256_permute4x64_epi64(_mm256_packs_epi16(same[0], same[1]), 0xd8);
 
-        __builtin_prefetch(copy + (i + AHEAD) * word_size);
-        _mm256_store_si256((void *)(scan->words + i), words);
-        memcpy((char *)scan->differs + i / 8, &differs, sizeof(differs));
+        differs |= (uint64_t)(uint32_t)~_mm256_movemask_epi8(bytes) << first % 64;
+        if (first % 64 || first + STEP == whole) {
+            changes = list_bits(scan->changed, changes, first / 64 * 64, differs);
+            differs = 0;
+        }
     }
+    scan->change_count = changes;
 
     __m128i half = _mm_add_epi64(_mm256_castsi256_si128(sums), _mm256_extracti128_si256(sums, 1));
     uint64_t sum = (uint64_t)_mm_cvtsi128_si64(half) + (uint64_t)_mm_extract_epi64(half, 1);
@@ -131,7 +165,7 @@ AVX2 static uint64_t scan_avx2(struct hw_scan *scan)
 hw_scan_fn hw_scan_for(const struct hw_box *box)
 {
 #ifdef __x86_64__
-    /* Every CPU with AVX2 has F16C. */
+    /* Every CPU with AVX2 has the other instructions too. */
     if (box->load != HW_LOAD_SINGLY && __builtin_cpu_supports("avx2"))
         return scan_avx2;
 #endif

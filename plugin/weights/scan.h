@@ -10,9 +10,10 @@ struct hw_scan {
     const char *copy;     /* what to compare with, or NULL to sum only */
     const uint32_t *keys; /* one for each word, and one more that may be loaded */
     uint32_t count;       /* at most HW_GROUP */
-    /* Filled in only with a copy: the words, and a bit for each that differs. */
+    /* Filled in only with a copy: the words, and the indexes of those that differ. */
     _Alignas(32) uint16_t words[HW_GROUP];
-    uint64_t differs[HW_GROUP / 64];
+    uint32_t change_count;
+    uint8_t changed[HW_GROUP + 4]; /* with room for a few that are written and not counted */
 };
 
 /* Returns the sum of the words times their keys. */

@@ -125,6 +125,14 @@ class Versions(Fleet):
         with self.assertRaisesRegex(weights.IncompleteError, "trainer 1"):
             pull.result()
 
+    def test_closing_ends_a_pull_that_waits(self):
+        server = self.server()
+        pull = self.threads.submit(server.pull, None, version=2)
+        until(server.subscriber._lock.locked)
+        self.assertRaisesRegex(haulway.StateError, "another pull", server.pull)
+        server.subscriber.close()
+        self.assertRaises(haulway.ClosedError, pull.result)
+
     def test_tensors_that_something_keeps_writing(self):
         server = self.server()
         with self.assertRaisesRegex(weights.IncompleteError, "'w' does not match its digest"):
@@ -171,7 +179,19 @@ class Relay(Fleet):
                 update = pull.result()
                 self.assertTrue(0 < update.relayed_bytes < update.received_bytes, update)
 
-    def test_a_relay_that_has_closed_or_moved_on_is_passed_over(self):
+    def test_a_relay_that_falls_behind_is_passed_over(self):
+        ahead = self.server()
+        halt, _ = self.halted(ahead)
+        slow_halt, slow = self.halted(self.server())
+        pull = self.threads.submit(self.server().pull)
+        until(lambda: ahead.subscriber._relay._followers)
+        halt.go_on()
+        self.assertEqual(pull.result().relayed_bytes, ahead.subscriber.nbytes)
+        self.assertFalse(slow.done())
+        slow_halt.go_on()
+        slow.result()
+
+    def test_a_relay_that_has_closed_is_passed_over(self):
         first, second = self.server(), self.server()
         first.pull()
         second.pull()

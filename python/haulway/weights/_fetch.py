@@ -7,8 +7,6 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-import numpy as np
-
 from .._waiting import Deadline
 from ..errors import Error, TimeoutError
 from ..transfer import Transfer
@@ -55,6 +53,7 @@ class Fetch:
     def __init__(self, job: Job, sources: Sources, chain: Chain, inbox: Inbox) -> None:
         self._job, self._sources, self._chain, self._inbox = job, sources, chain, inbox
         self._waiting = job.nbytes > 0  # for each chunk: it is neither in flight nor here
+        self._is_private = ~job.relayable
         self._reads: dict[int, _Read] = {}
         self._window = _Window()
         self._must_poll = False
@@ -69,7 +68,6 @@ class Fetch:
                 self._listen()
                 chunks, relayed = self._reap()
                 if chunks:
-                    self._start()
                     arrived(chunks, relayed)
                 elif not deadline.left_us():
                     raise TimeoutError("the pull has not ended in time")
@@ -91,11 +89,13 @@ class Fetch:
 
     def _start(self) -> None:
         job, relay, links = self._job, self._chain.nearest, self._sources.links
-        ready = self._waiting & (relay.has | ~job.relayable) if relay else self._waiting
+        ready = self._waiting & (relay.has | self._is_private) if relay else self._waiting
+        if not len(chunks := ready.nonzero()[0]):
+            return
         window = self._window.size((relay or links[0]).round_trip)
         in_flight = sum(job.nbytes[chunk] for chunk in self._reads)
         room = max(window, _LEAST_READS * job.chunks.limit) - in_flight
-        for chunk in np.flatnonzero(ready)[: _MOST_READS - len(self._reads)].tolist():
+        for chunk in chunks[: _MOST_READS - len(self._reads)].tolist():
             if room <= 0:
                 return
             via = relay if job.relayable[chunk] else None

@@ -75,7 +75,7 @@ class History:
         The cells of a grid that it does not know come with them.
         """
         deltas = [self._deltas[n] for n in versions[-257:] if n in self._deltas]
-        found = [cells for delta in deltas if (cells := delta.grid.cells_of(key, parts))]
+        found = [pair for delta in deltas if (pair := delta.grid.cells_of(key, parts))]
         if not found or len(found) < len(versions):
             return {}
         is_dense = np.zeros(len(parts.piece), bool)

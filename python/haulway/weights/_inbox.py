@@ -19,7 +19,7 @@ class Inbox:
             maxlen=1 << 16
         )
         self._bell = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
-        weakref.finalize(self, os.close, self._bell).atexit = False  # type: ignore[misc]
+        weakref.finalize(self, os.close, self._bell).atexit = False
         self.ended = binding.Queue()  # for Transfer._watch()
         self._poll = select.poll()
         self._poll.register(self._bell, select.POLLIN)

@@ -93,6 +93,13 @@ class DenseJob:
         self.chunks = Chunks(kinds[part], self._sizes, limit, int(plan.group[:7], 16))
         self.source = plan.source[part[self.chunks.first]]
         self.relayable = ~is_private[part[self.chunks.first]]
+        self._piece = plan.piece[part]
+        self._in_piece = rows["tensor"] - plan.tensors.address[self._piece]
+        # A chunk whose rows are contiguous on both sides is a list, which is quicker to prepare.
+        inside = self._sizes[:, None] // np.cumprod(dims[:, :, 0], axis=1)
+        is_strided = (dims[:, :, 1:] != inside[:, :, None]).any(axis=2) & (dims[:, :, 0] > 1)
+        self._is_list = self.chunks.sums(is_strided.any(axis=1)) == 0
+        self._blocks = np.column_stack([rows["tensor"], rows["offset"], self._sizes])
 
     def choose(self, parts: NDArray[np.bool_], offers: Sequence[Message]) -> "DenseJob":
         """Reads only these parts, from the copies that the sources have offered."""
@@ -102,19 +109,23 @@ class DenseJob:
 
     def prepare(self, chunk: int, peer: Peer, relay: Message | None) -> Transfer:
         within = self.chunks.rows(chunk)
-        chosen = np.flatnonzero(self._chosen[within]) + within.start
-        rows, dims = self._boxes.take(chosen)
-        piece, local = self._plan.piece[self._part[chosen]], rows["tensor"]
+        chosen = self._chosen[within].nonzero()[0] + within.start
+        blocks, piece, offer = (
+            self._blocks[chosen],
+            self._piece[chosen],
+            self._offers[self.source[chunk]],
+        )
         if relay:
-            remote = relay["addresses"][piece] + local - self._plan.tensors.address[piece]
-            regions, dims[:, :, 2] = relay["regions"][piece], dims[:, :, 1]
+            blocks[:, 1] = relay["addresses"][piece] + self._in_piece[chosen]
         else:
-            offer = self._offers[self.source[chunk]]
-            remote, regions = (
-                offer["address"] + rows["offset"],
-                np.full_like(piece, offer["region"]),
-            )
-        places = np.column_stack([local, remote, self._regions[piece], regions]).tolist()
+            blocks[:, 1] += offer["address"]
+        if self._is_list[chunk]:
+            return peer.prepare_blocks("read", blocks)
+        rows, dims = self._boxes.take(chosen)
+        if relay:
+            dims[:, :, 2] = dims[:, :, 1]
+        regions = relay["regions"][piece] if relay else np.full_like(piece, offer["region"])
+        places = np.column_stack([blocks[:, :2], self._regions[piece], regions]).tolist()
         forms = np.column_stack([rows["element_size"], dims.reshape(len(rows), -1)]).tolist()
         by_form: dict[tuple[int, ...], list[tuple[int, ...]]] = {}
         for form, place in zip(map(tuple, forms), places, strict=True):

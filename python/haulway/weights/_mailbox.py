@@ -1,7 +1,7 @@
 """The messages between publishers and subscribers, which pass the agent's events by.
 
-After the mailbox's address, a message is compressed. It has a line of JSON with its kind and
-fields, and then the bytes of the arrays and byte strings that this line lists.
+After the mailbox's address, a message has a line of JSON with its kind and fields, and then the
+bytes of the arrays and byte strings that this line lists. Large arrays are compressed.
 """
 
 import json
@@ -13,13 +13,15 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._library import binding
 from ..agent import Agent
 from ..errors import ClosedError, Error
 
 Message = dict[str, Any]
-_MOST_BYTES = 1 << 30
+_LARGE_BYTES, _MOST_BYTES = 1 << 20, 1 << 30
+_to_json = json.JSONEncoder(separators=(",", ":")).encode
 # A peer that should answer and has not for this many seconds is given up.
 PATIENCE = 30.0
 
@@ -28,34 +30,36 @@ def encode(fields: Message) -> bytes:
     plain, listed, parts = {}, [], []
     for name, value in fields.items():
         if isinstance(value, bytes):
-            listed.append([name, None, [len(value)]])
             parts.append(value)
+            listed.append([name, len(value)])
         elif isinstance(value, np.ndarray):
-            listed.append([name, value.dtype.str, value.shape])
-            parts.append(value.tobytes())
+            is_large = value.nbytes > _LARGE_BYTES
+            parts.append(zlib.compress(value.tobytes(), 1) if is_large else value.tobytes())
+            listed.append([name, len(parts[-1]), value.dtype.str, value.shape])
         else:
             plain[name] = value
-    head = json.dumps([plain, listed], separators=(",", ":")).encode()
-    data = b"".join([head, b"\n", *parts])
-    # A small message may have a blob in it, and compression would let its length tell of that.
-    return zlib.compress(data, 1 if len(data) > 1 << 20 else 0)
+    return b"".join([_to_json([plain, listed]).encode(), b"\n", *parts])
+
+
+def _array(data: bytes, dtype: str, shape: list[int]) -> NDArray[Any]:
+    if (nbytes := math.prod(shape) * np.dtype(dtype).itemsize) > _LARGE_BYTES:
+        data = zlib.decompressobj().decompress(data, min(nbytes, _MOST_BYTES))
+    return np.frombuffer(data, dtype).reshape(shape)
 
 
 def decode(data: bytes) -> Message:
     """ValueError if it is malformed."""
     try:
-        unpacker = zlib.decompressobj()
-        head, _, body = unpacker.decompress(data, _MOST_BYTES).partition(b"\n")
-        if not unpacker.eof:
-            raise ValueError("it is cut short")
+        head, _, body = data.partition(b"\n")
         fields, listed = json.loads(head)
         offset = 0
-        for name, dtype, shape in listed:
-            array = np.frombuffer(body, dtype or np.uint8, math.prod(shape), offset)
-            fields[name] = array.reshape(shape) if dtype else array.tobytes()
-            offset += array.nbytes
+        for name, length, *form in listed:
+            part, offset = body[offset : offset + length], offset + length
+            fields[name] = _array(part, *form) if form else part
+        if offset != len(body):
+            raise ValueError("it has not the length that it gives")
         return dict(fields)
-    except (zlib.error, TypeError, OverflowError) as error:
+    except (zlib.error, TypeError, OverflowError, RecursionError) as error:
         raise ValueError(str(error)) from None
 
 
@@ -63,11 +67,14 @@ class Address(NamedTuple):
     peer: int  # the library's handle
     mailbox: int
 
-    def is_connected(self) -> bool:
+    def state(self) -> str:
         try:
-            return binding.PeerInfo(self.peer).state == "connected"
+            return binding.PeerInfo(self.peer).state
         except Error:
-            return False
+            return "lost"
+
+    def is_connected(self) -> bool:
+        return self.state() == "connected"
 
 
 class Mailbox:

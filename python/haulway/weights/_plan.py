@@ -124,4 +124,4 @@ class Plan:
             boxes.clear(device)
 
     def name_of(self, part: int) -> str:
-        return self.tensors.pieces[self.piece[part]].name
+        return self.tensors.pieces[int(self.piece[part])].name

@@ -15,6 +15,7 @@ class _Follower(NamedTuple):
     version: int
     job: str
     sent: float  # its clock when it asked
+    reads: bool  # and so is told of each chunk at once; else it only watches
 
 
 class Relay:
@@ -35,7 +36,7 @@ class Relay:
             if message["kind"] == "leave":
                 self._followers.pop(sender.mailbox, None)
                 return
-            follower = _Follower(sender, message["version"], message["job"], message["sent"])
+            follower = _Follower(sender, *(message[key] for key in _Follower._fields[1:]))
             self._followers[sender.mailbox] = follower
             if message["is_new"]:
                 self._told.pop(sender.mailbox, None)
@@ -48,12 +49,12 @@ class Relay:
         return self._version == follower.version == self._aim and is_to_come
 
     def _tell(self, follower: _Follower) -> None:
-        address, version, job, sent = follower
+        address, version, job, sent, _ = follower
         has = self._has.get(job) if version == self._version else None
         is_usable = self._will_start(follower) if has is None else self._aim == version or has.all()
         fields: Message = {"version": version, "job": job, "sent": sent, "usable": bool(is_usable)}
         if is_usable and has is not None:
-            fields["has"] = np.packbits(has)
+            fields["has"] = np.packbits(has).tobytes()
             if self._told.get(address.mailbox) is not self._access[job]:
                 fields |= self._access[job]
                 self._told[address.mailbox] = self._access[job]
@@ -87,4 +88,5 @@ class Relay:
         with self._lock:
             if job in self._has:
                 self._has[job][chunks] = True
-                self._tell_all()
+                for follower in [each for each in self._followers.values() if each.reads]:
+                    self._tell(follower)

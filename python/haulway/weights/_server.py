@@ -139,9 +139,8 @@ class Server:
         """Sees to it that nobody reads the copy that publish() writes."""
         store, now = self.store, time.monotonic()
         with self._lock:
-            busy = [member for member in self._members.values() if member.hold or member.request]
-            for member in busy:
-                if not member.address.is_connected():
+            for member in list(self._members.values()):
+                if member.address.state() == "lost":
                     del self._members[member.address.mailbox]
                 elif member.hold and now - member.heard_at > PATIENCE:
                     self._cut_off(member)

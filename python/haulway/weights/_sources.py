@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from .._shards import Column
 from .._waiting import Deadline
 from ..agent import Agent
-from ..errors import BlobError, Error, InvalidError, PeerLostError, TimeoutError
+from ..errors import BlobError, ClosedError, InvalidError, PeerLostError, TimeoutError
 from ._inbox import Inbox
 from ._jobs import DeltaJob, cell_boxes
 from ._mailbox import PATIENCE, Address, Mailbox, Message
@@ -19,13 +19,13 @@ from ._passes import DELTA_ALIGNMENT, Boxes
 from ._plan import Plan, fingerprint
 from .errors import VersionGoneError
 
-_ALIVE_SECONDS = 1.0
+_TEND_SECONDS, _ALIVE_SECONDS = 0.04, 1.0
 _RELEASE_SECONDS = 1.0  # the longest wait for the publishers to confirm the end of a pull
 _PAUSE_SECONDS = 0.1  # without a new version for this long, the trainer is not racing ahead
 
 
 class Replaced(Exception):
-    """A publisher could not keep the version that this pull reads."""
+    """The version that this pull aims at cannot be had, so it starts again."""
 
 
 class Link:
@@ -55,12 +55,8 @@ class Link:
         return Address(self.peer._handle, self.source.mailbox)
 
     def reconnect(self) -> None:
-        try:
-            if self.peer.state != "lost":
-                return
-        except Error:  # the program has closed a peer that it shares with us
-            self._agent._check()
-        self.peer, self._blobs = self._agent.load(self.source.blob), {}
+        if self.address.state() == "lost":
+            self.peer, self._blobs = self._agent.load(self.source.blob), {}
 
     def load_blobs(self, offer: Message) -> None:
         for name in "blob", "ring_blob":
@@ -84,10 +80,15 @@ class Sources:
         self._is_replaced = False
         self.contact: bytes | None = None  # with which others reach us, if we relay
 
+    def hear(self, sender: Address) -> None:
+        """On the mailbox's thread, since the one that pulls may be busy for long."""
+        if link := self._by_mailbox.get(sender.mailbox):
+            link.heard_at = time.monotonic()
+
     def on_message(self, message: Message, sender: Address) -> None:
         if not (link := self._by_mailbox.get(sender.mailbox)):
             return
-        kind, link.heard_at = message["kind"], time.monotonic()
+        kind = message["kind"]
         if kind == "closed":
             link.is_closed = True
         elif kind == "heard":
@@ -105,9 +106,11 @@ class Sources:
     def tend(self, at_once: bool = False) -> None:
         """Sends what is due. It raises if a publisher is gone, or has replaced our version."""
         now = time.monotonic()
+        if not self._mailbox.is_open:
+            raise ClosedError("the subscriber or its agent has been closed")
         if self._is_replaced:
             raise Replaced
-        if now - self._tended_at < 0.01 and not at_once:
+        if now - self._tended_at < _TEND_SECONDS and not at_once:
             return
         self._tended_at = now
         for link in self.links:
@@ -144,17 +147,20 @@ class Sources:
             link.request = {"version": version, "base": base, "newest": newest}
         self.tend(at_once=True)
 
-    def _collect(self, deadline: Deadline, version: int, give_up: Callable[[], bool]) -> bool:
+    def _collect(self, deadline: Deadline, version: int, is_a_guess: bool = False) -> None:
+        """A version that `is_a_guess` is given up if the trainer pauses before it."""
+        pause = Deadline(_PAUSE_SECONDS if is_a_guess else None)
         while waiting := [link for link in self.links if not link.offer]:
-            if give_up():
-                return False
-            for message in self._inbox.take():
+            if len(waiting) == len(self.links) and not pause.left_us():
+                raise Replaced
+            if is_connecting := any(link.request for link in waiting):
+                time.sleep(0.002)  # no message tells of a connection
+            for message in self._inbox.take(wait=not is_connecting):
                 self.on_message(*message)
-            self.tend()
+            self.tend(at_once=is_connecting)
             if not deadline.left_us() and not all(link.offer for link in waiting):
                 name = next(link.source.name for link in waiting if not link.offer)
                 raise TimeoutError(f"publisher {name!r} has not offered version {version} in time")
-        return True
 
     def hold(
         self, least: int, exact: bool, base: int, deadline: Deadline, aim: Callable[[int], None]
@@ -171,7 +177,7 @@ class Sources:
             self.on_message(*message)
         aim(least)
         self._ask(self.links, least, base, newest=not exact)
-        self._collect(deadline, least, lambda: False)
+        self._collect(deadline, least)
         for attempt in itertools.count():
             versions = [link.offer["version"] if link.offer else 0 for link in self.links]
             latest = max(versions)
@@ -186,18 +192,13 @@ class Sources:
             ]
             aim(latest + lead)
             self._ask(behind, latest + lead, base)
-            pause = Deadline(_PAUSE_SECONDS if lead else None)
-            if not self._collect(deadline, latest + lead, lambda pause=pause: self._rests(pause)):  # type: ignore[misc]
-                raise Replaced
+            self._collect(deadline, latest + lead, is_a_guess=lead > 0)
         offers = [link.offer for link in self.links if link.offer]
         for link, offer in zip(self.links, offers, strict=True):
             if offer["digests"].shape != link.parts.piece.shape:
                 raise BlobError(f"publisher {link.source.name!r} has sent digests of other parts")
             link.load_blobs(offer)
         return offers
-
-    def _rests(self, pause: Deadline) -> bool:
-        return not pause.left_us() and not any(link.offer for link in self.links)
 
     def deltas(self, offers: list[Message]) -> DeltaJob | None:
         found: list[tuple[int, int, Boxes, Column]] = []

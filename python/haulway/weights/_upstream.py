@@ -10,7 +10,7 @@ from ..errors import Error
 from ._jobs import Job
 from ._mailbox import Address, Mailbox, Message
 
-_ASK_SECONDS = 0.2
+_TEND_SECONDS, _ASK_SECONDS = 0.04, 0.2
 _SILENCE_SECONDS = 0.7  # a relay that leaves a question open for this long is passed over
 _SHUN_SECONDS = 60.0  # and one that could not be reached is not tried again for this long
 
@@ -26,6 +26,7 @@ class Upstream:
         self.round_trip = math.inf
         self.open_since: float | None = time.monotonic()  # when it first owed an answer
         self.asked_at = 0.0
+        self.is_read = False  # it knows that it is the nearest
         self.is_usable = True
 
 
@@ -47,6 +48,7 @@ class Chain:
         self._shunned = shunned
         self._watched: list[Upstream] = []
         self._least_lag = math.inf
+        self._tended_at = 0.0
 
     @property
     def nearest(self) -> Upstream | None:
@@ -66,32 +68,33 @@ class Chain:
                 self._agent.load(message["blob"])
                 relay.access = message
             if "has" in message and relay.access:
-                relay.has = np.unpackbits(message["has"], count=len(relay.has)).astype(bool)
+                packed = np.frombuffer(message["has"], np.uint8)
+                relay.has = np.unpackbits(packed, count=len(relay.has)).view(bool)
         except (Error, ValueError, TypeError, KeyError):
             relay.is_usable = False
 
     def _ask(self, relay: Upstream, now: float) -> None:
-        try:
-            state = relay.peer.state
-        except Error:
-            state = "lost"
+        state, reads = relay.address.state(), relay is self.nearest
         if state == "lost" or now - (relay.open_since or now) > _SILENCE_SECONDS:
             relay.is_usable = False
             if not relay.asked_at:
                 self._shunned[relay.address.mailbox] = now + _SHUN_SECONDS
-        elif state == "connected" and now - relay.asked_at > _ASK_SECONDS:
+        elif state == "connected" and (
+            reads != relay.is_read or now - relay.asked_at > _ASK_SECONDS
+        ):
             fields = {"version": self._version, "job": self._job.key, "is_new": not relay.asked_at}
-            self._mailbox.send(relay.address, "follow", sent=now, **fields)
+            self._mailbox.send(relay.address, "follow", sent=now, reads=reads, **fields)
+            relay.is_read = reads
             relay.asked_at, relay.open_since = now, relay.open_since or now
 
     def _falls_behind(self) -> bool:
         """Whether the nearest relay receives much more slowly than the one ahead of it."""
-        if len(self._watched) < 2 or not self._watched[1].access or self._watched[1].has.all():
+        if len(self._watched) < 2 or not self._watched[1].access:
             return False
         near, far = self._watched
         lag = int(far.has.sum()) - int(near.has.sum())
         self._least_lag = min(self._least_lag, lag)
-        return lag - self._least_lag > max(len(far.has) // 4, 16)
+        return lag - self._least_lag > max(len(far.has) // 4, 8)
 
     @property
     def is_connecting(self) -> bool:
@@ -100,6 +103,10 @@ class Chain:
     def tend(self) -> None:
         """Passes over the relays that are gone, silent or slow."""
         now = time.monotonic()
+        is_calm = all(relay.is_usable and relay.asked_at for relay in self._watched)
+        if is_calm and now - self._tended_at < _TEND_SECONDS:
+            return
+        self._tended_at = now
         while True:
             while len(self._watched) < 2 and self._ahead:
                 try:

@@ -16,7 +16,15 @@ from .. import _shards
 from .._arguments import Seconds
 from .._waiting import Deadline, refuse_pickling
 from ..agent import Agent
-from ..errors import ClosedError, Error, InvalidError, RevokedError, StateError, TransportError
+from ..errors import (
+    ClosedError,
+    Error,
+    InvalidError,
+    RevokedError,
+    StateError,
+    TimeoutError,
+    TransportError,
+)
 from ..view import View
 from . import _passes, _ticket
 from ._buffers import Buffer, Retired, region_id
@@ -87,6 +95,7 @@ class Subscriber:
         self._least = 1  # the oldest version that the next pull may take
         self._is_torn = False  # a pull has written to the tensors, and has not ended
         self._lock = threading.Lock()
+        self._puller = 0  # the thread that has the lock for a pull
         self._views: list[View] = []
         self._buffer: Buffer | None = None  # for deltas
         self._retired = Retired()
@@ -124,6 +133,7 @@ class Subscriber:
         if message["kind"] in ("follow", "leave"):
             self._relay.on_message(message, sender)
         else:
+            self._sources.hear(sender)
             self._inbox.put(message | {"received": time.monotonic()}, sender)
 
     def pull(
@@ -149,6 +159,7 @@ class Subscriber:
         if not self._lock.acquire(blocking=False):
             raise StateError("another pull of this subscriber is running")
         try:
+            self._puller = threading.get_ident()
             self._pull(pull, None if version is None else operator.index(version))
         except Exception as error:
             if self._is_torn:
@@ -158,6 +169,7 @@ class Subscriber:
                 ) from error
             raise
         finally:
+            self._puller = 0
             self._lock.release()
         pull.update.seconds = time.monotonic() - pull.started_at
         return pull.update
@@ -175,7 +187,8 @@ class Subscriber:
                     self._attempt(pull, version)
                     succeeded = True
                 except Replaced:
-                    pass
+                    if not pull.deadline.left_us():
+                        raise TimeoutError("no version has stayed for long enough") from None
                 except (_Mismatch, RevokedError, TransportError):
                     failures += 1
                     if failures == _ATTEMPTS:
@@ -288,10 +301,12 @@ class Subscriber:
                     link.deltas = path != "local/cuda-ipc"
 
     def close(self) -> None:
-        """Stops relaying, and lets go of the tensors. It waits for a pull that is running."""
+        """Stops relaying, and lets go of the tensors. A pull that is running fails."""
+        if self._puller == threading.get_ident():
+            raise StateError("a subscriber cannot be closed from its own `progress`")
+        self._mailbox.close()
         with self._lock:
             self._relay.begin(0)
-            self._mailbox.close()
             for view in reversed(self._views):
                 view._owner.close()
             if self._buffer:
