@@ -160,7 +160,7 @@ def gpu(args: argparse.Namespace) -> None:
         print(
             f"{path}: publish() {publish_s * 1e3:.1f} ms, {publish_s / cast_s:.2f} times the "
             f"cast (target 1.5). The pull {pull_s * 1e3:.0f} ms (target 150 over TCP) for "
-            f"{update.received_bytes / 1e6:.0f} MB; the first {rounds[0][1] * 1e3:.0f} ms; one that "
-            f"only checks the digest {passes * 1e3:.1f} ms",
+            f"{update.received_bytes / 1e6:.0f} MB; the first {rounds[0][1] * 1e3:.0f} ms; one "
+            f"that only checks the digest {passes * 1e3:.1f} ms",
             flush=True,
         )

@@ -25,7 +25,7 @@ from work import CannotRun
 
 
 def estimate(args: argparse.Namespace) -> None:
-    parameters, trainers, servers, ranks = 1e12, 256, 256, 8
+    parameters, trainers, servers, ranks = 1e12, 256, 256, 16
     link, shard = args.link_gbit * 1e9 / 8, 2 * parameters / ranks
     publish = parameters / trainers / 8e9 * args.publish_ms / 1e3
     checks = shard / 16e9 * args.checks_ms / 1e3
@@ -62,9 +62,9 @@ def main() -> None:
     add("--tensors", type=int, default=18_000, help="setup (18,000)")
     add("--billions", type=float, default=8, help="gpu: of parameters (8)")
     add("--link-gbit", type=float, default=400, help="estimate (400)")
-    add("--publish-ms", type=float, default=17, help="estimate: for 8B values, from gpu (17)")
+    add("--publish-ms", type=float, default=16.4, help="estimate: for 8B values, from gpu (16.4)")
     add("--checks-ms", type=float, default=15, help="estimate: a pull's passes over them (15)")
-    add("--fewer-bytes", type=float, default=90, help="estimate: from bytes (90)")
+    add("--fewer-bytes", type=float, default=94, help="estimate: from bytes (94)")
     add("--chunks-a-hop", type=float, default=3, help="estimate: from relay (3)")
     add("--hop-ms", type=float, default=0.5, help="estimate: Python's delay at each relay (0.5)")
     args = parser.parse_args()

@@ -184,7 +184,7 @@ class Relay(Fleet):
         halt, _ = self.halted(ahead)
         slow_halt, slow = self.halted(self.server())
         pull = self.threads.submit(self.server().pull)
-        until(lambda: ahead.subscriber._relay._followers)
+        until(ahead.subscriber._relay.has_followers)
         halt.go_on()
         self.assertEqual(pull.result().relayed_bytes, ahead.subscriber.nbytes)
         self.assertFalse(slow.done())

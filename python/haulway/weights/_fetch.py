@@ -1,7 +1,6 @@
 """Reads a job's chunks: from the nearest relay as it gets them, or else from the publishers."""
 
 import collections
-import contextlib
 import math
 import time
 from collections.abc import Callable
@@ -17,13 +16,17 @@ from ._upstream import Chain, Upstream
 
 _LEAST_READS = 3
 _MOST_READS = 256
-_LEAST_SECONDS = 0.01  # of reading that is in flight
+# The seconds of reading that are in flight, at least: in a chain, and with nobody to hold up.
+_CHAIN_SECONDS, _ALONE_SECONDS = 0.01, 0.05
+_RELAY = -1  # in place of a source
 _FIRST_RATE = 100e6  # in bytes a second, assumed until chunks have arrived
 
 
 class _Read(NamedTuple):
     transfer: Transfer
     relay: Upstream | None
+    chunks: list[int]
+    nbytes: int
 
 
 class _Window:
@@ -33,7 +36,8 @@ class _Window:
     those of each subscriber further down the chain.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, total: int) -> None:
+        self._most_at_first = total / 8
         self._arrivals: collections.deque[tuple[float, int]] = collections.deque()
         self._bytes = 0
 
@@ -41,21 +45,29 @@ class _Window:
         self._arrivals.append((time.monotonic(), nbytes))
         self._bytes += nbytes
 
-    def size(self, round_trip: float) -> float:
+    def size(self, round_trip: float, least_seconds: float) -> float:
         round_trip = round_trip if round_trip < math.inf else 0
-        since = time.monotonic() - max(2 * round_trip, _LEAST_SECONDS)
+        since = time.monotonic() - max(2 * round_trip, least_seconds)
         while self._arrivals and self._arrivals[0][0] < since:
             self._bytes -= self._arrivals.popleft()[1]
-        return max(self._bytes, 0 if self._arrivals else round_trip * _FIRST_RATE)
+        return self._bytes or min(round_trip * _FIRST_RATE, self._most_at_first)
 
 
 class Fetch:
-    def __init__(self, job: Job, sources: Sources, chain: Chain, inbox: Inbox) -> None:
+    def __init__(
+        self,
+        job: Job,
+        sources: Sources,
+        chain: Chain,
+        inbox: Inbox,
+        has_followers: Callable[[], bool],
+    ) -> None:
+        self._has_followers = has_followers
         self._job, self._sources, self._chain, self._inbox = job, sources, chain, inbox
         self._waiting = job.nbytes > 0  # for each chunk: it is neither in flight nor here
         self._is_private = ~job.relayable
-        self._reads: dict[int, _Read] = {}
-        self._window = _Window()
+        self._reads: list[_Read] = []
+        self._window = _Window(int(job.nbytes.sum()))
         self._must_poll = False
 
     def run(self, deadline: Deadline, arrived: Callable[[list[int], int], None]) -> None:
@@ -72,7 +84,7 @@ class Fetch:
                 elif not deadline.left_us():
                     raise TimeoutError("the pull has not ended in time")
         finally:
-            for read in self._reads.values():
+            for read in self._reads:
                 Deadline(None).insist(read.transfer._release)
             self._chain.close()
 
@@ -88,45 +100,61 @@ class Fetch:
                 self._sources.on_message(message, sender)
 
     def _start(self) -> None:
-        job, relay, links = self._job, self._chain.nearest, self._sources.links
+        """Where much is in flight, one read takes several chunks."""
+        job, relay = self._job, self._chain.nearest
         ready = self._waiting & (relay.has | self._is_private) if relay else self._waiting
-        if not len(chunks := ready.nonzero()[0]):
+        if not len(chunks := ready.nonzero()[0]) or len(self._reads) >= _MOST_READS:
             return
-        window = self._window.size((relay or links[0]).round_trip)
-        in_flight = sum(job.nbytes[chunk] for chunk in self._reads)
-        room = max(window, _LEAST_READS * job.chunks.limit) - in_flight
-        for chunk in chunks[: _MOST_READS - len(self._reads)].tolist():
-            if room <= 0:
-                return
-            via = relay if job.relayable[chunk] else None
-            try:
-                peer = via.peer if via else links[job.source[chunk]].peer
-                transfer = job.prepare(chunk, peer, via.access if via else None)
-                self._reads[chunk] = _Read(transfer, via)
-                self._waiting[chunk] = False
-                transfer.post(after=False)
-                self._must_poll |= not transfer._watch(self._inbox.ended, 1)
-            except (Error, LookupError, TypeError, ValueError):
-                if not via:
-                    raise
-                via.is_usable, self._must_poll = False, True
-                return
-            room -= job.nbytes[chunk]
+        round_trip = (relay or self._sources.links[0]).round_trip
+        in_chain = relay is not None or self._has_followers()
+        window = self._window.size(round_trip, _CHAIN_SECONDS if in_chain else _ALONE_SECONDS)
+        share = max(window / _LEAST_READS, job.chunks.limit)
+        room, taken = share * _LEAST_READS - sum(read.nbytes for read in self._reads), 0
+        reads: dict[tuple[float, int], list[int]] = {}
+        for chunk in chunks.tolist():
+            if taken >= room:
+                break
+            source = _RELAY if relay and job.relayable[chunk] else int(job.source[chunk])
+            reads.setdefault((taken // share, source), []).append(chunk)
+            taken += job.nbytes[chunk]
+        for (_, source), its in reads.items():
+            self._post(its, relay if source == _RELAY else None)
+
+    def _post(self, chunks: list[int], relay: Upstream | None) -> None:
+        job = self._job
+        try:
+            peer = (relay or self._sources.links[job.source[chunks[0]]]).peer
+            transfer = job.prepare(chunks, peer, relay.access if relay else None)
+            self._reads.append(_Read(transfer, relay, chunks, int(job.nbytes[chunks].sum())))
+            self._waiting[chunks] = False
+            transfer.post(after=False)
+            self._must_poll |= not transfer._watch(self._inbox.ended, 1)
+        except (Error, LookupError, TypeError, ValueError):
+            if not relay:
+                raise
+            relay.is_usable, self._must_poll = False, True
+
+    def _has_ended(self, read: _Read) -> bool:
+        """A relay's failure is none of the pull's."""
+        try:
+            return read.transfer.done()
+        except Error:
+            if not read.relay:
+                raise
+            read.relay.is_usable = False
+            return False
 
     def _reap(self) -> tuple[list[int], int]:
         chunks, relayed = [], 0
-        for chunk, (transfer, relay) in list(self._reads.items()):
-            with contextlib.suppress(Error if relay else ()):  # type: ignore[arg-type]
-                if not relay or relay.is_usable:
-                    if transfer.done():
-                        del self._reads[chunk]
-                        chunks.append(chunk)
-                        self._window.add(nbytes := int(self._job.nbytes[chunk]))
-                        relayed += nbytes if relay else 0
-                    continue
-            assert relay
-            relay.is_usable, self._must_poll = False, True
-            Deadline(None).insist(transfer._release)
-            del self._reads[chunk]
-            self._waiting[chunk] = True
+        for read in self._reads[:]:
+            has_ended = self._has_ended(read)
+            if read.relay and not read.relay.is_usable:
+                Deadline(None).insist(read.transfer._release)
+                self._waiting[read.chunks] = self._must_poll = True
+                self._reads.remove(read)
+            elif has_ended:
+                chunks += read.chunks
+                relayed += read.nbytes if read.relay else 0
+                self._window.add(read.nbytes)
+                self._reads.remove(read)
         return chunks, relayed

@@ -49,8 +49,8 @@ class Chunks:
         found: Column = running[self.end] - running[self.first]
         return found
 
-    def rows(self, chunk: int) -> slice:
-        return slice(self.first[chunk], self.end[chunk])
+    def rows(self, chunks: list[int]) -> Column:
+        return np.concatenate([np.arange(self.first[n], self.end[n]) for n in chunks])
 
 
 class Job(Protocol):
@@ -60,8 +60,8 @@ class Job(Protocol):
     source: Column
     relayable: NDArray[np.bool_]
 
-    def prepare(self, chunk: int, peer: Peer, relay: Message | None) -> Transfer:
-        """A read from the chunk's source, or from a subscriber that has told where it has it."""
+    def prepare(self, chunks: list[int], peer: Peer, relay: Message | None) -> Transfer:
+        """A read from the chunks' one source, or from a relay that has told where it has them."""
 
 
 class DenseJob:
@@ -107,19 +107,19 @@ class DenseJob:
         self.nbytes = self.chunks.sums(self._sizes * self._chosen)
         return self
 
-    def prepare(self, chunk: int, peer: Peer, relay: Message | None) -> Transfer:
-        within = self.chunks.rows(chunk)
-        chosen = self._chosen[within].nonzero()[0] + within.start
+    def prepare(self, chunks: list[int], peer: Peer, relay: Message | None) -> Transfer:
+        chosen = self.chunks.rows(chunks)
+        chosen = chosen[self._chosen[chosen]]
         blocks, piece, offer = (
             self._blocks[chosen],
             self._piece[chosen],
-            self._offers[self.source[chunk]],
+            self._offers[self.source[chunks[0]]],
         )
         if relay:
             blocks[:, 1] = relay["addresses"][piece] + self._in_piece[chosen]
         else:
             blocks[:, 1] += offer["address"]
-        if self._is_list[chunk]:
+        if self._is_list[chunks].all():
             return peer.prepare_blocks("read", blocks)
         rows, dims = self._boxes.take(chosen)
         if relay:
@@ -186,8 +186,8 @@ class DeltaJob:
         self.source = source[first[self.chunks.first]]
         self.relayable = np.ones(len(self.source), bool)
 
-    def prepare(self, chunk: int, peer: Peer, relay: Message | None) -> Transfer:
-        blocks = self._ranges[self.chunks.rows(chunk)].copy()
+    def prepare(self, chunks: list[int], peer: Peer, relay: Message | None) -> Transfer:
+        blocks = self._ranges[self.chunks.rows(chunks)]
         if relay:
             blocks[:, 1] = relay["address"] + blocks[:, 0]
         blocks[:, 0] += self.address

@@ -66,6 +66,9 @@ class Relay:
         for follower in list(self._followers.values()):
             self._tell(follower)
 
+    def has_followers(self) -> bool:
+        return bool(self._followers)
+
     def aim(self, version: int) -> None:
         """A pull asks for this version; or with 0, it has ended."""
         with self._lock:

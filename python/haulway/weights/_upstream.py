@@ -12,7 +12,8 @@ from ._mailbox import Address, Mailbox, Message
 
 _TEND_SECONDS, _ASK_SECONDS = 0.04, 0.2
 _SILENCE_SECONDS = 0.7  # a relay that leaves a question open for this long is passed over
-_SHUN_SECONDS = 60.0  # and one that could not be reached is not tried again for this long
+_STALL_SECONDS = 2.0  # so is one that is far behind, and gets no chunk for this long
+_SHUN_SECONDS = 60.0  # one that could not be reached is not tried again for this long
 
 
 class Upstream:
@@ -22,6 +23,7 @@ class Upstream:
         self.peer = agent.load(contact)
         self.address = Address(self.peer._handle, mailbox)
         self.has = np.zeros(chunks, bool)
+        self.count, self.grew_at = 0, time.monotonic()  # of those chunks
         self.access: Message | None = None
         self.round_trip = math.inf
         self.open_since: float | None = time.monotonic()  # when it first owed an answer
@@ -70,6 +72,9 @@ class Chain:
             if "has" in message and relay.access:
                 packed = np.frombuffer(message["has"], np.uint8)
                 relay.has = np.unpackbits(packed, count=len(relay.has)).view(bool)
+                if (count := np.count_nonzero(relay.has)) > relay.count:
+                    relay.count, relay.grew_at = int(count), message["received"]
+                self._lag()
         except (Error, ValueError, TypeError, KeyError):
             relay.is_usable = False
 
@@ -87,14 +92,20 @@ class Chain:
             relay.is_read = reads
             relay.asked_at, relay.open_since = now, relay.open_since or now
 
-    def _falls_behind(self) -> bool:
-        """Whether the nearest relay receives much more slowly than the one ahead of it."""
+    def _lag(self) -> int:
+        """How many chunks the nearest relay is behind the next. It notes the least so far."""
         if len(self._watched) < 2 or not self._watched[1].access:
-            return False
-        near, far = self._watched
-        lag = int(far.has.sum()) - int(near.has.sum())
+            return 0
+        lag = self._watched[1].count - self._watched[0].count
         self._least_lag = min(self._least_lag, lag)
-        return lag - self._least_lag > max(len(far.has) // 4, 8)
+        return lag
+
+    def _falls_behind(self, now: float) -> bool:
+        """A relay that has started late is far behind too, but it keeps pace."""
+        much = max(len(self._job.source) // 4, 8)
+        if (lag := self._lag()) <= much:
+            return False
+        return lag - self._least_lag > much or now - self._watched[0].grew_at > _STALL_SECONDS
 
     @property
     def is_connecting(self) -> bool:
@@ -116,7 +127,7 @@ class Chain:
                     self._agent._check()
             for relay in self._watched:
                 self._ask(relay, now)
-            if self._falls_behind():
+            if self._falls_behind(now):
                 self._watched[0].is_usable = False
             if not (bad := [relay for relay in self._watched if not relay.is_usable]):
                 return

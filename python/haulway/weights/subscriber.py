@@ -289,7 +289,8 @@ class Subscriber:
         if pull.progress:
             pull.progress(update.received_bytes, total)
         chain = Chain(self._agent, self._mailbox, update.version, job, relays, self._shunned)
-        Fetch(job, self._sources, chain, self._inbox).run(pull.deadline, arrived)
+        fetch = Fetch(job, self._sources, chain, self._inbox, self._relay.has_followers)
+        fetch.run(pull.deadline, arrived)
 
     def _find_paths(self, pull: _Pull) -> None:
         """Reads a few bytes from each GPU on this host, to see whether that is a direct copy."""
