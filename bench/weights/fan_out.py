@@ -75,7 +75,7 @@ def fan_out(trainer: Process, servers: list[Process], kill_after: float = 0) -> 
     start = time.monotonic()
     for server in servers:
         server.send("pull")
-        time.sleep(0.02 if kill_after else 0)  # so that the chain has this order
+        time.sleep(0.01 if kill_after else 0)  # so that the chain has this order
     if kill_after:
         time.sleep(kill_after)
         servers.pop(len(servers) // 2).child.kill()

@@ -26,8 +26,8 @@ done
 } >"$scratch/constants.c"
 cc -std=c11 "${strict[@]}" "$scratch/constants.c"
 
-unlisted=$(grep -oE '(#define HAUL_[A-Z_]+|HAUL_[A-Z_]+( =|,| \}|$))' "$source/plugin/include/haulway.h" |
-    grep -oE 'HAUL_[A-Z_]+' | sort -u |
+unlisted=$(grep -oE '(#define HAUL_[A-Z0-9_]+|HAUL_[A-Z_]+( =|,| \}|$))' "$source/plugin/include/haulway.h" |
+    grep -oE 'HAUL_[A-Z0-9_]+' | sort -u |
     grep -vxFf <(echo HAUL_LIBRARY; cut -d ' ' -f 1 "$source/test/release/constants") || true)
 if [[ $unlisted ]]; then
     echo "add these to test/release/constants: $unlisted"

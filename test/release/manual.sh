@@ -28,7 +28,7 @@ while read -r member; do
     calls=$((calls + 1))
 done < <(sed -n '/^struct haul_api {/,/^};/p' <<<"$header" | tr '\n;' ' \n')
 
-for word in $(grep -oE '\b(HAUL|haul)_[A-Za-z_]+' <<<"$header" | sort -u) \
+for word in $(grep -oE '\b(HAUL|haul)_[A-Za-z0-9_]+' <<<"$header" | sort -u) \
     $(sed -nE 's/^ +[a-z].*[ *]([a-z_]+)(\[.*\])?;.*/\1/p' <<<"$header" | sort -u); do
     grep -qw "$word" <<<"$manual" || lacks "$word"
 done

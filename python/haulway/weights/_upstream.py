@@ -10,8 +10,8 @@ from ..errors import Error
 from ._jobs import Job
 from ._mailbox import Address, Mailbox, Message
 
-_TEND_SECONDS, _ASK_SECONDS = 0.04, 0.2
-_SILENCE_SECONDS = 0.7  # a relay that leaves a question open for this long is passed over
+_TEND_SECONDS, _ASK_SECONDS = 0.04, 0.1
+_SILENCE_SECONDS = 0.4  # a relay that answers this much later than it should is passed over
 _STALL_SECONDS = 2.0  # so is one that is far behind, and gets no chunk for this long
 _SHUN_SECONDS = 60.0  # one that could not be reached is not tried again for this long
 
@@ -43,7 +43,10 @@ class Chain:
         job: Job,
         ahead: list[tuple[int, bytes]],
         shunned: dict[int, float],
+        round_trip: float,
     ) -> None:
+        """`round_trip` is that to a publisher, which stands for a relay's until it has answered."""
+        self._round_trip = round_trip if round_trip < math.inf else 0
         self._agent, self._mailbox, self._version, self._job = agent, mailbox, version, job
         now = time.monotonic()
         self._ahead = [pair for pair in ahead if shunned.get(pair[0], 0) < now]
@@ -80,7 +83,10 @@ class Chain:
 
     def _ask(self, relay: Upstream, now: float) -> None:
         state, reads = relay.address.state(), relay is self.nearest
-        if state == "lost" or now - (relay.open_since or now) > _SILENCE_SECONDS:
+        round_trip = relay.round_trip if relay.round_trip < math.inf else self._round_trip
+        # Its first answer also waits for the handshake.
+        patience = (_SILENCE_SECONDS + 2 * round_trip) * (1 if relay.access else 3)
+        if state == "lost" or now - (relay.open_since or now) > patience:
             relay.is_usable = False
             if not relay.asked_at:
                 self._shunned[relay.address.mailbox] = now + _SHUN_SECONDS

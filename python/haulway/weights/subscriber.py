@@ -288,7 +288,10 @@ class Subscriber:
 
         if pull.progress:
             pull.progress(update.received_bytes, total)
-        chain = Chain(self._agent, self._mailbox, update.version, job, relays, self._shunned)
+        round_trip = self._sources.links[0].round_trip
+        chain = Chain(
+            self._agent, self._mailbox, update.version, job, relays, self._shunned, round_trip
+        )
         fetch = Fetch(job, self._sources, chain, self._inbox, self._relay.has_followers)
         fetch.run(pull.deadline, arrived)
 
