@@ -26,7 +26,7 @@ done
 } >"$scratch/constants.c"
 cc -std=c11 "${strict[@]}" "$scratch/constants.c"
 
-unlisted=$(grep -oE '(#define HAUL_[A-Z0-9_]+|HAUL_[A-Z_]+( =|,| \}|$))' "$source/plugin/include/haulway.h" |
+unlisted=$(grep -oE '(#define HAUL_[A-Z0-9_]+|HAUL_[A-Z0-9_]+( =|,| \}|$))' "$source/plugin/include/haulway.h" |
     grep -oE 'HAUL_[A-Z0-9_]+' | sort -u |
     grep -vxFf <(echo HAUL_LIBRARY; cut -d ' ' -f 1 "$source/test/release/constants") || true)
 if [[ $unlisted ]]; then
