@@ -258,7 +258,7 @@ static int on_greeting(struct nt_dial *dial, struct nt_attempt *attempt, int64_t
                              .received = dial->received,
                              .notify_window = self->notify_window,
                              .port = self->port,
-                             .source_port = nt_address_of_own_end(attempt->fd).port};
+                             .source = nt_address_of_own_end(attempt->fd)};
 
     if (dial->purpose == NT_PROBE) {
         hw_set_error("it lives, but has not reconnected");

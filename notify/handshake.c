@@ -79,7 +79,8 @@ int nt_hello_put(struct hw_writer *out, struct nt_seal *seal, const struct nt_he
     hw_put_int(&fields, hello->received, 8);
     hw_put_int(&fields, hello->notify_window, 8);
     hw_put_int(&fields, hello->port, 2);
-    hw_put_int(&fields, hello->source_port, 2);
+    hw_put(&fields, &hello->source.ip, sizeof(hello->source.ip));
+    hw_put_int(&fields, hello->source.port, 2);
     hw_put_int(&fields, hello->engine, 1);
     hw_put_int(&fields, hello->tag, 8);
     hw_put_text(&fields, hello->name);
@@ -95,7 +96,8 @@ int nt_hello_get(struct hw_reader *in, struct nt_seal *seal, struct nt_hello *he
     hello->received = hw_get_int(in, 8);
     hello->notify_window = hw_get_int(in, 8);
     hello->port = (uint16_t)hw_get_int(in, 2);
-    hello->source_port = (uint16_t)hw_get_int(in, 2);
+    hw_get(in, &hello->source.ip, sizeof(hello->source.ip));
+    hello->source.port = (uint16_t)hw_get_int(in, 2);
     hello->engine = (uint8_t)hw_get_int(in, 1);
     hello->tag = hw_get_int(in, 8);
 

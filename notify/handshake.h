@@ -9,6 +9,7 @@
 #ifndef NT_HANDSHAKE_H
 #define NT_HANDSHAKE_H
 
+#include "notify/address.h"
 #include "notify/handshake_msg.h"
 #include "notify/identity.h"
 #include "notify/tls.h"
@@ -35,10 +36,10 @@ struct nt_hello {
     uint64_t link_id;  /* random and secret; names the link in later connections */
     uint64_t received; /* bytes of the link's stream that the client has */
     uint64_t notify_window;
-    uint16_t port;        /* on which the client's agent listens */
-    uint16_t source_port; /* of this connection, as the client sees it; 0 on a Unix socket */
-    uint8_t engine;       /* for NT_DATA: the wire id of the engine that takes the connection */
-    uint64_t tag;         /* for NT_DATA: a value that only that engine interprets */
+    uint16_t port;            /* on which the client's agent listens */
+    struct nt_address source; /* the client's own end of this connection; zeros on a Unix socket */
+    uint8_t engine;           /* for NT_DATA: the wire id of the engine that takes the connection */
+    uint64_t tag;             /* for NT_DATA: a value that only that engine interprets */
     char name[HAUL_MAX_NAME + 1];
 };
 
@@ -46,7 +47,7 @@ struct nt_welcome {
     int32_t status;
     uint64_t received;
     uint64_t notify_window;
-    bool relayed; /* the source port was changed on the way, so a proxy may be in between */
+    bool relayed; /* the source address was changed on the way, so a proxy may be in between */
     struct nt_ticket ticket; /* for a TCP link: with which to resume it */
     const void *body;        /* the reason for a refusal; for NT_RENDEZVOUS, a blob */
     size_t body_length;

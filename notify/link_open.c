@@ -110,7 +110,9 @@ int nt_link_accept(struct nt_link *link, struct nt_conn_request *request)
         return hw_fail(HAUL_ELOST, "it had given us up for lost");
     if (request->hello.received < link->released)
         return hw_fail(HAUL_EIO, "a later connection has overtaken this one");
-    link->relayed = welcome.relayed = request->hello.source_port != request->from.port;
+    link->relayed = welcome.relayed =
+        request->hello.source.port != request->from.port ||
+        !IN6_ARE_ADDR_EQUAL(&request->hello.source.ip, &request->from.ip);
     link->id = request->hello.link_id;
     link->peer.id = request->hello.agent_id;
     link->peer.addresses = (struct nt_addresses){{{request->from.ip, request->hello.port}}, 1};

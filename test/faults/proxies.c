@@ -11,9 +11,9 @@ struct scene {
     struct side *target;
 };
 
-static struct scene start(size_t size, const char *options)
+static struct scene start_behind(struct relay *relay, size_t size, const char *options)
 {
-    struct scene s = {relay_start()};
+    struct scene s = {relay};
 
     s.relay->detects_protocol = true;
     relay_buffer_deeply(s.relay);
@@ -22,6 +22,11 @@ static struct scene start(size_t size, const char *options)
     s.target = SIDE_APART("target", text_of("%s spin=50ms", s.relay->options), .size = size);
     side_load(s.initiator, s.target);
     return s;
+}
+
+static struct scene start(size_t size, const char *options)
+{
+    return start_behind(relay_start(), size, options);
 }
 
 T_CASE(proxy_that_detects_the_protocol_passes_every_kind_of_connection)
@@ -61,7 +66,7 @@ T_CASE(proxy_outlives_a_killed_target)
 }
 
 /* The initiator takes the target for dead long before the time that it had promised to wait. */
-T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
+static void release_a_write_after_the_proxy_dies(bool half_open)
 {
     struct scene s = start(8 * KIB, PATIENT);
 
@@ -75,6 +80,7 @@ T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
     CHECK_POSTED(haul->xfer_post(s.initiator->xfer, NULL));
     CHECK_SOON(s.relay->tapes[1][0].length > before + 8 * KIB);
     linger();
+    s.relay->half_open = half_open;
     s.relay->down = true;
     ASK(s.initiator, expect_end, HAUL_ELOST);
     insist(s.initiator, call_release, 0);
@@ -82,6 +88,11 @@ T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
     ASK(s.target, expect_done, 0);
     linger();
     ASK(s.target, expect_filled, s.target->card.seed);
+}
+
+T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
+{
+    release_a_write_after_the_proxy_dies(false);
 }
 
 static STEP(expect_notifications)
@@ -92,10 +103,10 @@ static STEP(expect_notifications)
 }
 
 /* The proxy's kernel acknowledges them long before the target has them. */
-T_CASE(proxy_that_is_slow_loses_no_notification_of_an_agent_that_leaves)
+static void notify_and_leave(struct relay *relay)
 {
     static const char message[16 * KIB];
-    struct scene s = start(64 * KIB, PATIENT);
+    struct scene s = start_behind(relay, 64 * KIB, PATIENT);
 
     expect_working(s.initiator, s.target);
     s.relay->rate = 2 * MIB;
@@ -104,6 +115,19 @@ T_CASE(proxy_that_is_slow_loses_no_notification_of_an_agent_that_leaves)
     insist(s.initiator, call_remove, 0);
     ASK(s.target, expect_notifications, 64);
     side_end(s.target);
+}
+
+T_CASE(proxy_that_is_slow_loses_no_notification_of_an_agent_that_leaves)
+{
+    notify_and_leave(relay_start());
+}
+
+T_CASE(proxy_that_keeps_the_source_port_loses_no_notification_of_an_agent_that_leaves)
+{
+    struct relay *relay = relay_start();
+
+    relay->keeps_port = true;
+    notify_and_leave(relay);
 }
 
 static void count_reconnects(const struct haul_metric *metric, void *count)

@@ -66,8 +66,14 @@ static void inject(int fd, struct stored bytes)
 static void test_stored_messages(void)
 {
     const struct nt_opening opening = {NT_OPEN, false, AGENT_ID, {4, {7}}};
-    const struct nt_hello hello = {0,           0x99, 0xabcd, 4096,
-                                   32 * HW_MIB, 7002, 50000,  .name = "prefill-0"};
+    const struct nt_hello hello = {0,
+                                   0x99,
+                                   0xabcd,
+                                   4096,
+                                   32 * HW_MIB,
+                                   7002,
+                                   .source = {IN6ADDR_LOOPBACK_INIT, 50000},
+                                   .name = "prefill-0"};
     struct nt_welcome welcome = {0, 12, 65536, true, .body = "blob", .body_length = 4};
     struct nt_conn_request *request = &conn.server.request;
 
@@ -85,7 +91,8 @@ static void test_stored_messages(void)
     CHECK(request->hello.purpose == NT_OPEN && request->identity.length == 4);
     CHECK(request->hello.agent_id == 0x99 && request->hello.link_id == 0xabcd);
     CHECK(request->hello.received == 4096 && request->hello.notify_window == 32 * HW_MIB);
-    CHECK(request->hello.port == 7002 && request->hello.source_port == 50000);
+    CHECK(request->hello.port == 7002 && request->hello.source.port == 50000);
+    CHECK(IN6_IS_ADDR_LOOPBACK(&request->hello.source.ip));
     CHECK_STR(request->hello.name, "prefill-0");
     CHECK_EQ(nt_conn_request_reply(request, &welcome, -1), HAUL_OK);
     expect_stored(conn.fd, "welcome");

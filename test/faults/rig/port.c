@@ -56,13 +56,28 @@ int port_listen(unsigned port)
     return fd;
 }
 
-int port_connect(unsigned port)
+static int connect_or_close(int fd, unsigned port)
 {
     struct sockaddr_in address = loopback(port);
-    int fd = new_socket();
 
     if (!connect(fd, (struct sockaddr *)&address, sizeof(address)))
         return fd;
+    close(fd);
+    return -1;
+}
+
+int port_connect(unsigned port)
+{
+    return connect_or_close(new_socket(), port);
+}
+
+int port_connect_from(unsigned source, unsigned port)
+{
+    struct sockaddr_in own = {AF_INET, htons((uint16_t)source), {htonl(INADDR_LOOPBACK + 1)}};
+    int fd = new_socket();
+
+    if (!bind(fd, (struct sockaddr *)&own, sizeof(own)))
+        return connect_or_close(fd, port);
     close(fd);
     return -1;
 }

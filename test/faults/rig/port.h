@@ -7,5 +7,7 @@ unsigned port_reserve(void);
 int port_listen(unsigned port);
 /* -1 if nobody listens. */
 int port_connect(unsigned port);
+/* Connects from the port `source` of 127.0.0.2. Returns -1 if it is taken, or nobody listens. */
+int port_connect_from(unsigned source, unsigned port);
 
 #endif

@@ -80,6 +80,11 @@ static void hang_up(struct state *s, struct conn *conn, enum relay_seen seen)
     }
 }
 
+static enum relay_seen seen_break(const struct state *s)
+{
+    return s->relay.half_open ? RELAY_BY_CLIENT : RELAY_BY_BOTH;
+}
+
 static uint64_t draw(struct state *s, uint64_t lifetime)
 {
     return lifetime ? t_random(&s->random) % lifetime : UINT64_MAX;
@@ -91,11 +96,15 @@ static void accept_conn(struct state *s)
         ;
 
     struct conn *conn = &s->conns[s->last % MAX_CONNS];
+    struct sockaddr_in from = {0};
 
     hang_up(s, conn, RELAY_BY_BOTH);
     *conn = (struct conn){.left = draw(s, s->relay.lifetime)};
-    conn->ends[CLIENT].fd = accept4(s->listener, NULL, NULL, SOCK_CLOEXEC);
-    conn->ends[AGENT].fd = port_connect(s->relay.back);
+    conn->ends[CLIENT].fd =
+        accept4(s->listener, (struct sockaddr *)&from, &(socklen_t){sizeof(from)}, SOCK_CLOEXEC);
+    conn->ends[AGENT].fd = s->relay.keeps_port
+                               ? port_connect_from(ntohs(from.sin_port), s->relay.back)
+                               : port_connect(s->relay.back);
     for (int i = CLIENT; i <= AGENT; i++)
         setsockopt(conn->ends[i].fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (conn->ends[CLIENT].fd < 0 || conn->ends[AGENT].fd < 0) {
@@ -191,9 +200,7 @@ static void give_bytes(struct state *s, struct conn *conn, int from)
     ssize_t sent = send(conn->ends[!from].fd, end->bytes + end->head,
                         conn->broken || length < conn->left ? length : conn->left,
                         MSG_NOSIGNAL | MSG_DONTWAIT);
-    enum relay_seen seen = conn->is_data        ? s->relay.data_seen
-                           : s->relay.half_open ? RELAY_BY_CLIENT
-                                                : RELAY_BY_BOTH;
+    enum relay_seen seen = conn->is_data ? s->relay.data_seen : seen_break(s);
 
     if (sent < 0 && errno != EAGAIN)
         hang_up(s, conn, RELAY_BY_BOTH);
@@ -243,7 +250,7 @@ static void *run(void *arg)
             struct conn *conn = &s->conns[i / 2];
 
             if (down || (cuts && conn->is_data && is_live(conn)))
-                hang_up(s, conn, down ? RELAY_BY_BOTH : s->relay.data_seen);
+                hang_up(s, conn, down ? seen_break(s) : s->relay.data_seen);
             fds[i] = awaited(s, conn, i % 2);
         }
         if (cuts)

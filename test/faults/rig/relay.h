@@ -28,7 +28,7 @@ struct relay {
      * connection it holds until its first message.
      */
     _Atomic uint64_t lifetime;
-    /* Such a break is seen by the client alone. */
+    /* Such a break, and one by `down`, is seen by the client alone. */
     atomic_bool half_open;
     /* While set, it has no connections and refuses new ones. */
     atomic_bool down;
@@ -49,6 +49,8 @@ struct relay {
 
     /* While set, nothing passes until the client has sent 24 bytes, as at a proxy that sniffs. */
     atomic_bool detects_protocol;
+    /* While set, it calls the agent from the client's own port, at another address. */
+    atomic_bool keeps_port;
     /* Unless this is 0, all connections together pass only so many bytes a second. */
     _Atomic uint64_t rate;
     /* Unless this is 0, what the agent sends waits for so many microseconds, as on a long path. */
