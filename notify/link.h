@@ -77,12 +77,13 @@ struct nt_link {
     uint64_t acknowledged; /* how much of `received` we have told the peer */
     bool ack_due;          /* the next tick sends an acknowledgement */
     struct hw_ring in_ring;
-    bool armed;             /* we have asked the peer to wake us through the socket */
-    bool readable;          /* the socket may have something */
-    int64_t checked_at;     /* when the TCP connection was last seen to be open */
-    int64_t hung_up_at;     /* when the socket ended, or 0 */
-    struct nt_contact peer; /* once a TCP link was up, its first address is the one that worked */
-    bool relayed;           /* a proxy may be in between, so TCP's acknowledgements prove nothing */
+    bool armed;              /* we have asked the peer to wake us through the socket */
+    bool readable;           /* the socket may have something */
+    int64_t connected_until; /* nt_link_is_connected() need not ask the socket before this */
+    int64_t heartbeat_at;    /* when we last sent a heartbeat */
+    int64_t hung_up_at;      /* when the socket ended, or 0 */
+    struct nt_contact peer;  /* once a TCP link was up, its first address is the one that worked */
+    bool relayed; /* a proxy may be in between, so TCP's acknowledgements prove nothing */
     struct nt_ticket ticket;    /* with which a TCP link is resumed */
     struct nt_address own;      /* our end of its last TCP connection */
     struct nt_dial *dial;       /* while connecting */
@@ -173,10 +174,16 @@ struct nt_frame *nt_link_receive(struct nt_link *link);
 /* Owner: returns true if the peer has read all that was sent. It is always false for a TCP link. */
 bool nt_link_caught_up(struct nt_link *link);
 /*
- * Owner: returns true if the link is up, and its connection was still open at most 100 ms before
- * `now`. That holds also if this process was stalled since its last poll.
+ * Owner: returns true if the link is up, and the peer cannot have taken us for dead by `now`. Over
+ * TCP, the connection must be open and must have brought bytes lately, since the peer's side alone
+ * may have been reset. That holds also if this process was stalled since its last poll.
  */
 bool nt_link_is_connected(struct nt_link *link, int64_t now);
+/*
+ * Owner: keeps nt_link_is_connected() true at the peer, by sending a frame that needs no answer. It
+ * does nothing if the last one is recent, or unless the link is up over TCP.
+ */
+void nt_link_heartbeat(struct nt_link *link, int64_t now);
 /*
  * Owner: prepares the link for sleep. Returns how many nanoseconds may pass before the next poll,
  * unless epoll reports the cookie: 0 if there is work, INT64_MAX for no limit.

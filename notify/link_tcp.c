@@ -19,8 +19,13 @@
 #define RECORD_SIZE (16 * HW_KIB)
 #define MAX_SEALED (256 * HW_KIB) /* in one flush, which may run on the program's thread */
 #define ACK_EVERY (256 * HW_KIB)
-/* Far less than the time for which a peer must be refused before it takes us for dead. */
+/*
+ * A peer whose connection breaks takes us for dead after GONE_AFTER in dial.c, at the earliest.
+ * This is less, to allow for the time that its last bytes were under way, and more than a tick.
+ */
+#define MAX_QUIET (400 * HW_MS)
 #define CHECK_INTERVAL (100 * HW_MS)
+#define HEARTBEAT_INTERVAL (100 * HW_MS)
 
 static uint64_t unsent(const struct nt_link *link)
 {
@@ -159,13 +164,24 @@ bool nt_link_is_connected(struct nt_link *link, int64_t now)
 
     if (link->state != NT_UP)
         return false;
-    if (link->shared || now - link->checked_at < CHECK_INTERVAL)
+    if (link->shared || now < link->connected_until)
         return true;
     /* Unlike recv(), this sees the end of the connection behind bytes that are still unread. */
     if (poll(&watch, 1, 0) > 0)
         return false;
-    link->checked_at = now;
-    return true;
+
+    int64_t left = MAX_QUIET - nt_socket_quiet_ns(link->fd);
+
+    link->connected_until = now + (left < CHECK_INTERVAL ? left : CHECK_INTERVAL);
+    return left > 0;
+}
+
+void nt_link_heartbeat(struct nt_link *link, int64_t now)
+{
+    if (link->shared || link->state != NT_UP || now - link->heartbeat_at < HEARTBEAT_INTERVAL)
+        return;
+    link->heartbeat_at = now;
+    nt_link_acknowledge(link);
 }
 
 static bool tcp_arm(struct nt_link *link)

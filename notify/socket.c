@@ -132,6 +132,14 @@ bool nt_socket_is_retransmitting(int fd)
            info.tcpi_retransmits;
 }
 
+int64_t nt_socket_quiet_ns(int fd)
+{
+    struct tcp_info info = {0};
+
+    getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){sizeof(info)});
+    return (int64_t)info.tcpi_last_data_recv * HW_MS;
+}
+
 static bool all_users_have_ids(void)
 {
     FILE *map = fopen("/proc/self/uid_map", "re");

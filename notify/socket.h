@@ -45,6 +45,8 @@ bool nt_socket_is_stuck(int fd);
 /* Returns true if the kernel has resent a packet after a timeout, and still has no acknowledgement.
  */
 bool nt_socket_is_retransmitting(int fd);
+/* Returns the nanoseconds since the kernel last received data, read or not; 0 if it cannot tell. */
+int64_t nt_socket_quiet_ns(int fd);
 /* Returns true if the other end of a Unix socket is certain to have our effective user id. */
 bool nt_socket_is_same_user(int fd);
 /*

@@ -95,6 +95,36 @@ T_CASE(proxy_dies_and_a_released_write_lands_nowhere)
     release_a_write_after_the_proxy_dies(false);
 }
 
+T_CASE(proxy_dies_unseen_by_the_target_and_a_released_write_lands_nowhere)
+{
+    release_a_write_after_the_proxy_dies(true);
+}
+
+static STEP(look_late)
+{
+    t_sleep(600 * MS);
+    CHECK_OK(haul->agent_progress(me->agent));
+    return ends_with(me, arg);
+}
+
+/* Each answer to its question is too old by the time it looks again. */
+T_CASE(proxy_that_lives_lets_a_target_that_looks_seldom_place_a_write)
+{
+    struct side *writer = SIDE_HERE("writer", "notify=tcp " PATIENT, .size = 8 * KIB);
+    struct side *target = SIDE_APART(
+        "target", text_of("%s progress_thread=off", relay_start()->options), .size = 8 * KIB);
+
+    side_load(writer, target);
+    ASK(writer, prepare_whole, HAUL_WRITE);
+    CHECK_POSTED(ASK(writer, post, 0));
+    ASK(target, expect_done, 0);
+    ASK(writer, expect_end, HAUL_OK);
+    ASK(writer, fill, writer->card.seed + CANARY);
+    CHECK_POSTED(ASK(writer, post, 0));
+    for (int looks = 1; !ASK(target, look_late, writer->card.seed + CANARY); looks++)
+        CHECK_THAT(looks < 5, "nothing was placed in %d looks", looks);
+}
+
 static STEP(expect_notifications)
 {
     for (int64_t i = 0; i < arg; i++)

@@ -220,6 +220,7 @@ void puppet_open(bool initiator)
              "open the session");
         hw_session_lock(puppet.session);
         hw_session_set_state(puppet.session, HW_SESSION_OPEN);
+        puppet.session->link.heartbeat_at = INT64_MAX; /* no frame may depend on the time */
         hw_session_unlock(puppet.session);
         share_regions();
     } else {

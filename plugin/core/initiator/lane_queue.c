@@ -174,6 +174,8 @@ static void piggyback_finish(struct hw_inflight *inflight, const struct hw_stage
     if (signals && signal->lane_queue == part->lane_queue && !part->needs_flush) {
         xfer->post.signal.key = signal->keys[0];
         inflight->batch.signal = &xfer->post.signal;
+        if (part->lane_queue->lane->flags & HW_LANE_RELAYS_SIGNALS)
+            nt_link_heartbeat(&xfer->session->link, hw_now());
         return;
     }
     inflight->carries_finish = (signals || xfer->finish_flags & HAUL_POST_NOTIFY) &&

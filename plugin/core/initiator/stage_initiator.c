@@ -386,9 +386,12 @@ static int build_preamble(struct initiator_end *end, struct job *job)
 
     if (!hw_array_reserve(&end->preamble, room, 1))
         return hw_no_memory("a staged batch");
-    if (inflight->batch.write || inflight->carries_finish)
-        hw_deadline_renew(end->stage.session,
-                          inflight->bytes < MIN_LOAD ? xfer->post.time : hw_now());
+    if (inflight->batch.write || inflight->carries_finish) {
+        int64_t now = inflight->bytes < MIN_LOAD ? xfer->post.time : hw_now();
+
+        hw_deadline_renew(end->stage.session, now);
+        nt_link_heartbeat(&end->stage.session->link, now);
+    }
 
     struct hw_request *request = end->preamble.items;
     struct hw_span *ranges = (struct hw_span *)((uint8_t *)request + head);

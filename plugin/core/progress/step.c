@@ -246,6 +246,9 @@ bool hw_session_tick(struct hw_session *session, int64_t elapsed_ns)
     bool again = nt_link_tick(&session->link, elapsed_ns, waiting || waits_for_peer(session));
 
     HW_ASSERT_LOCKED(session);
+    /* A target that looks seldom must find a recent heartbeat; see deadline.h. */
+    if (session->is_initiator && (waiting || !TAILQ_EMPTY(&hw_initiator_of(session)->unacked)))
+        nt_link_heartbeat(&session->link, hw_now());
     session->idle_ns = session->worked ? 0 : session->idle_ns + elapsed_ns;
     session->worked = false;
     hw_notif_tick(session);

@@ -14,12 +14,13 @@ bool hw_deadline_is_ahead(struct hw_session *session)
 {
     struct hw_deadline *deadline = &hw_target_of(session)->deadline;
     int64_t now = hw_now();
+    bool holds = hw_deadline_holds(session, now);
 
-    if (now >= deadline->at - deadline->notice && !deadline->asked_at) {
+    if ((!holds || now >= deadline->at - deadline->notice) && !deadline->asked_at) {
         deadline->asked_at = now;
         hw_session_send(session, HW_FRAME_DEADLINE_ASK, NULL, NULL);
     }
-    return hw_deadline_holds(session, now);
+    return holds;
 }
 
 void hw_deadline_on_frame(struct hw_session *session, struct hw_reader *in)

@@ -9,6 +9,10 @@
  * The two clocks are unrelated. The initiator reads its clock for an answer after the target has
  * read its own for the question, so the target converts with that pair and errs on the early side.
  * The initiator then sends later deadlines unasked, and a write costs no round trip.
+ *
+ * An initiator gives up before the deadline if its TCP link breaks and the target's port refuses
+ * it, and the target may not see that break. So a deadline holds only while bytes keep arriving on
+ * the link. The initiator sends heartbeats with its writes, and while it waits for their answers.
  */
 #ifndef HW_STATE_DEADLINE_H
 #define HW_STATE_DEADLINE_H
@@ -17,7 +21,7 @@
 
 /*
  * At the target: returns whether the initiator is sure to be waiting still, and asks for a new
- * deadline if this one is near or past. The caller holds the session's lock.
+ * deadline if this one is near or does not hold. The caller holds the session's lock.
  */
 bool hw_deadline_is_ahead(struct hw_session *session);
 
