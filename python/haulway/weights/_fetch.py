@@ -16,8 +16,9 @@ from ._upstream import Chain, Upstream
 
 _LEAST_READS = 3
 _MOST_READS = 256
-# The seconds of reading that are in flight, at least: in a chain, and with nobody to hold up.
-_CHAIN_SECONDS, _ALONE_SECONDS = 0.01, 0.05
+# How much reading is in flight in a chain: this many round trips, and at least this many seconds.
+_ROUND_TRIPS, _LEAST_SECONDS = 4, 0.01
+_ALONE = 5  # times as much, with nobody to hold up
 _RELAY = -1  # in place of a source
 _FIRST_RATE = 100e6  # in bytes a second, assumed until chunks have arrived
 
@@ -30,14 +31,14 @@ class _Read(NamedTuple):
 
 
 class _Window:
-    """How many bytes to have in flight: what arrived in the last two round trips.
+    """How many bytes to have in flight: what arrived in the last few round trips.
 
-    That keeps the path full. With more, reads would take turns and all end late, and so would
-    those of each subscriber further down the chain.
+    Reads take turns and so end together, and the path then rests for a round trip. With more in
+    flight that matters less, but each subscriber further down the chain gets its chunks later.
     """
 
     def __init__(self, total: int) -> None:
-        self._most_at_first = total / 8
+        self._most_at_first = total / 2
         self._arrivals: collections.deque[tuple[float, int]] = collections.deque()
         self._bytes = 0
 
@@ -45,9 +46,10 @@ class _Window:
         self._arrivals.append((time.monotonic(), nbytes))
         self._bytes += nbytes
 
-    def size(self, round_trip: float, least_seconds: float) -> float:
+    def size(self, round_trip: float, in_chain: bool) -> float:
         round_trip = round_trip if round_trip < math.inf else 0
-        since = time.monotonic() - max(2 * round_trip, least_seconds)
+        seconds = max(_ROUND_TRIPS * round_trip, _LEAST_SECONDS) * (1 if in_chain else _ALONE)
+        since = time.monotonic() - seconds
         while self._arrivals and self._arrivals[0][0] < since:
             self._bytes -= self._arrivals.popleft()[1]
         return self._bytes or min(round_trip * _FIRST_RATE, self._most_at_first)
@@ -107,7 +109,7 @@ class Fetch:
             return
         round_trip = (relay or self._sources.links[0]).round_trip
         in_chain = relay is not None or self._has_followers()
-        window = self._window.size(round_trip, _CHAIN_SECONDS if in_chain else _ALONE_SECONDS)
+        window = self._window.size(round_trip, in_chain)
         share = max(window / _LEAST_READS, job.chunks.limit)
         room, taken = share * _LEAST_READS - sum(read.nbytes for read in self._reads), 0
         reads: dict[tuple[float, int], list[int]] = {}
