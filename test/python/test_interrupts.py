@@ -77,16 +77,21 @@ class Interrupted(Case):
         near, far, swallowed = self.a.register(noise(8)), self.share(noise(8)), []
         self.addCleanup(setattr, sys, "unraisablehook", sys.unraisablehook)
         sys.unraisablehook = swallowed.append
+
+        # A function of its own, since in Python 3.13 a loop's jump back lies outside its `try`.
+        def work_until_interrupted():
+            self.interrupts.arm(2e-4)
+            while self.interrupts.armed:
+                self.peer.read(near[[1]], far[[2]], notify=b"").wait()
+                self.b.next_event(PATIENCE).peer.notify(b"")
+                self.a.next_event(PATIENCE)
+                haulway.empty(8)
+                with contextlib.suppress(haulway.BlobError):
+                    self.a.load(b"bad")
+
         for _ in range(1000):
             try:
-                self.interrupts.arm(2e-4)
-                while self.interrupts.armed:
-                    self.peer.read(near[[1]], far[[2]], notify=b"").wait()
-                    self.b.next_event(PATIENCE).peer.notify(b"")
-                    self.a.next_event(PATIENCE)
-                    haulway.empty(8)
-                    with contextlib.suppress(haulway.BlobError):
-                        self.a.load(b"bad")
+                work_until_interrupted()
                 self.fail(f"swallowed: {swallowed}")
             except Interrupt:
                 pass
