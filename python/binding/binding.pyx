@@ -43,7 +43,9 @@ cdef int check(int status) except -1:
 
 
 cdef inline const char *chars(bytes data) except? NULL:
-    return NULL if data is None else <const char *>data
+    if data is None:
+        return NULL
+    return data
 
 
 cdef inline bytes room_for(size_t length):
