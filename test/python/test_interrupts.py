@@ -19,21 +19,25 @@ class Interrupted(Case):
         self.interrupts = Interrupts(self, random.Random(1))
 
     def test_no_notification_is_lost_or_doubled(self):
-        heard, count = [], 30_000
+        heard, count, event = [], 30_000, None
+
+        # A function of its own, since in Python 3.13 a loop's jump back lies outside its `try`.
+        def listen_until(goal):
+            nonlocal heard, event
+            self.interrupts.arm(2e-5)
+            while len(heard) < goal:
+                event = self.b.next_event(PATIENCE)
+                heard += [event]  # no handler runs within these two lines
+                event = None
+            self.interrupts.disarm()
+
         for first in range(0, count, 1000):
             for number in range(first, first + 1000):
                 self.peer.notify(str(number))
             while len(heard) < first + 1000:
                 event = None
                 try:
-                    self.interrupts.arm(2e-5)
-                    while True:
-                        event = self.b.next_event(PATIENCE)
-                        heard += [event]  # no handler runs within these two lines
-                        event = None
-                        if len(heard) == first + 1000:
-                            self.interrupts.disarm()
-                            break
+                    listen_until(first + 1000)
                 except Interrupt:
                     if event and heard[-1:] != [event]:
                         heard += [event]
