@@ -124,7 +124,7 @@ static void time_flood(enum t_memory to)
         CHECK_OK(haul->team_arm(team.handle));
         times[i] = now_ns();
         run_job("flood", 16, 128, &job, stream);
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         times[i] = now_ns() - times[i];
         CHECK_FILLED(links[1].buf, 1);
     }
@@ -158,7 +158,7 @@ static CUgraphExec capture_model(struct cue cue, size_t layers, uint64_t layer_n
 
 static int64_t await_layer(struct outcome *outcome, size_t layer)
 {
-    for (int64_t end = t_now() + t_patience(); *(volatile uint32_t *)&outcome->begun < layer;)
+    for (int64_t end = t_now() + t_timeout(); *(volatile uint32_t *)&outcome->begun < layer;)
         CHECK_THAT(t_now() < end, "the graph stands still");
     return now_ns();
 }
@@ -192,10 +192,10 @@ T_CASE(graph_release)
             int64_t computed = await_layer(outcome, layer + 1);
 
             while (!landing[layer])
-                CHECK(now_ns() - computed < t_patience() * 1000);
+                CHECK(now_ns() - computed < t_timeout() * 1000);
             times[run * LAYERS + layer] = now_ns() - computed;
         }
-        CHECK_OK(haul->cue_wait(cue.handle, t_patience()));
+        CHECK_OK(haul->cue_wait(cue.handle, t_timeout()));
         CU(cuStreamSynchronize, stream);
         CHECK_FILLED(links[1].buf, 1);
     }
@@ -246,7 +246,7 @@ static void time_streaming(struct cache cache, enum t_memory to, uint64_t layer_
         CU(cuGraphLaunch, graph, stream);
         tails[run] = await_layer(outcome, cache.layers);
         tails[run] = await_layer(outcome, cache.layers + 1) - tails[run];
-        CHECK_OK(haul->xfer_wait(all, t_patience()));
+        CHECK_OK(haul->xfer_wait(all, t_timeout()));
         CU(cuStreamSynchronize, stream);
     }
     for (size_t layer = 0; layer < cache.layers; layer++)

@@ -9,8 +9,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define PATIENCE_SECONDS 60
-#define PATIENCE_US (PATIENCE_SECONDS * INT64_C(1000000))
+#define TIMEOUT_SECONDS 60
+#define TIMEOUT_US (TIMEOUT_SECONDS * INT64_C(1000000))
 
 static const struct haul_api *haul;
 
@@ -65,7 +65,7 @@ static inline uint64_t peer_address(haul_peer_t peer, const char *name)
 {
     struct haul_region_info info = {.size = sizeof(info)};
 
-    OK(haul->peer_lookup(peer, name, PATIENCE_US, &info));
+    OK(haul->peer_lookup(peer, name, TIMEOUT_US, &info));
     return info.address;
 }
 

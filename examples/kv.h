@@ -42,7 +42,7 @@ static inline const struct haul_event *expect_event(haul_agent_t agent, uint32_t
     for (;;) {
         const struct haul_event *event;
 
-        OK(haul->event_next(agent, PATIENCE_US, &event));
+        OK(haul->event_next(agent, TIMEOUT_US, &event));
         if (event->type == type)
             return event;
         if (event->status < 0)
@@ -74,7 +74,7 @@ static inline haul_peer_t load_blob(haul_agent_t agent, const char *folder, cons
     int fd;
 
     snprintf(path, sizeof(path), "%s/%s.blob", folder, name);
-    for (int tries = 0; (fd = open(path, O_RDONLY)) < 0 && tries < PATIENCE_SECONDS * 100; tries++)
+    for (int tries = 0; (fd = open(path, O_RDONLY)) < 0 && tries < TIMEOUT_SECONDS * 100; tries++)
         usleep(10000);
     ssize_t length = fd < 0 ? -1 : read(fd, blob, sizeof(blob));
 

@@ -82,7 +82,7 @@ int main(int argc, char **argv)
         haul->event_free(expect_event(agent, HAUL_EVENT_NOTIFICATION));
     for (uint32_t layer = 0; layer < LAYERS; layer++) {
         if (stream)
-            OK(haul->counter_wait(agent, layers_done, layer + 1, PATIENCE_US));
+            OK(haul->counter_wait(agent, layers_done, layer + 1, TIMEOUT_US));
         verify_layer(layer);
     }
     printf("decode: verified %d layers of %d pages, %s\n", LAYERS, PROMPT_PAGES,

@@ -9,7 +9,7 @@ static haul_peer_t meet(haul_agent_t agent, const char *how, const char *where)
     haul_peer_t decode;
 
     if (strcmp(how, "--connect") == 0) {
-        OK(haul->peer_connect(agent, where, PATIENCE_US, &decode));
+        OK(haul->peer_connect(agent, where, TIMEOUT_US, &decode));
         return decode;
     }
     write_blob(agent, where, "prefill");
@@ -65,7 +65,7 @@ static void finish(haul_xfer_t xfer)
     struct haul_xfer_info info = {.size = sizeof(info)};
     static int finished;
 
-    OK(haul->xfer_wait(xfer, PATIENCE_US));
+    OK(haul->xfer_wait(xfer, TIMEOUT_US));
     OK(haul->xfer_info(xfer, &info));
     OK(haul->xfer_release(xfer));
     if (!finished++)

@@ -12,7 +12,7 @@
 #include "moe_rank.h"
 
 /* Memory shared with the parent. It stands for a launcher: no token moves through it. */
-struct board {
+struct shm {
     pthread_barrier_t barrier;
     struct report {
         char blob[65536];
@@ -22,19 +22,19 @@ struct board {
     } ranks[MAX_RANKS];
 };
 
-static struct board *board;
+static struct shm *shm;
 
 static void connect_ranks(struct rank *rank, haul_agent_t agent, struct inbox *inboxes)
 {
-    struct report *own = &board->ranks[rank->index];
+    struct report *own = &shm->ranks[rank->index];
 
     own->blob_length = sizeof(own->blob);
     OK(haul->blob_export(agent, NULL, own->blob, &own->blob_length));
-    pthread_barrier_wait(&board->barrier);
+    pthread_barrier_wait(&shm->barrier);
     for (int p = 0; p < rank->count; p++) {
         haul_peer_t peer;
 
-        OK(haul->peer_load(agent, board->ranks[p].blob, board->ranks[p].blob_length, &peer));
+        OK(haul->peer_load(agent, shm->ranks[p].blob, shm->ranks[p].blob_length, &peer));
 
         uint64_t outbox = peer_address(peer, "inbox") + rank->index * sizeof(struct inbox);
 
@@ -47,7 +47,7 @@ static void connect_ranks(struct rank *rank, haul_agent_t agent, struct inbox *i
 static void run_rank(int index, int count)
 {
     static struct rank rank;
-    struct report *report = &board->ranks[index];
+    struct report *report = &shm->ranks[index];
     haul_agent_t agent;
 
     load_haulway();
@@ -74,7 +74,7 @@ static void run_rank(int index, int count)
         report->wraps += (int)(rank.channels[n].sent / SLOTS);
 
     /* Another rank may still be returning slots to this one. */
-    pthread_barrier_wait(&board->barrier);
+    pthread_barrier_wait(&shm->barrier);
     OK(haul->agent_destroy(agent));
     free(rank.memory);
     free(inboxes);
@@ -87,12 +87,12 @@ static void run_ranks(int count)
     pid_t parent = getpid();
     int status;
 
-    board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (board == MAP_FAILED)
+    shm = mmap(NULL, sizeof(*shm), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (shm == MAP_FAILED)
         err(1, "mmap");
     pthread_barrierattr_init(&shared);
     pthread_barrierattr_setpshared(&shared, PTHREAD_PROCESS_SHARED);
-    pthread_barrier_init(&board->barrier, &shared, count);
+    pthread_barrier_init(&shm->barrier, &shared, count);
     for (int index = 0; index < count; index++) {
         pid_t child = fork();
 
@@ -120,7 +120,7 @@ static int check_rank(int index, int count)
         for (int t = 0; t < token_count(index, step); t++, tokens++) {
             make_token(&token, count, index, step, t);
             for (int i = 0; i < HIDDEN; i++)
-                if (board->ranks[index].output[step][t][i] != run_experts(&token, i, 0, count - 1))
+                if (shm->ranks[index].output[step][t][i] != run_experts(&token, i, 0, count - 1))
                     errx(1, "rank %d, step %d, token %d, value %d is wrong", index, step, t, i);
         }
     }
@@ -156,8 +156,8 @@ int main(int argc, char **argv)
     run_ranks(count);
     for (int index = 0; index < count; index++) {
         tokens += check_rank(index, count);
-        empty_channels += board->ranks[index].empty_channels;
-        wraps += board->ranks[index].wraps;
+        empty_channels += shm->ranks[index].empty_channels;
+        wraps += shm->ranks[index].wraps;
     }
     printf("%d ranks, %d tokens, %d empty channels, %d ring wraps: every value matches\n", count,
            tokens, empty_channels, wraps);

@@ -74,7 +74,7 @@ static inline void exchange_counts(struct rank *rank, int step)
     for (int n = 0; n < rank->count * CHANNELS; n++) {
         const struct channel *from = &rank->channels[n];
 
-        OK(haul->counter_wait(from->agent, &from->inbox->counts_sent, step + 1, PATIENCE_US));
+        OK(haul->counter_wait(from->agent, &from->inbox->counts_sent, step + 1, TIMEOUT_US));
         for (uint32_t i = from->inbox->counts[step % 2][from->index]; i; i--, total++)
             rank->guests.tokens[total] = &rank->memory->guests[total];
         rank->guests.prefix[n + 1] = total;

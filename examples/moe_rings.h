@@ -40,7 +40,7 @@ static inline void finish(haul_xfer_t *xfer)
 {
     if (!*xfer)
         return;
-    OK(haul->xfer_wait(*xfer, PATIENCE_US));
+    OK(haul->xfer_wait(*xfer, TIMEOUT_US));
     OK(haul->xfer_release(*xfer));
     *xfer = 0;
 }
@@ -76,7 +76,7 @@ static inline void ring_send(struct channel *channel, struct token *const *token
                                         sizeof(struct token)};
     if (channel->sent > SLOTS)
         OK(haul->counter_wait(channel->agent, &channel->inbox->head[c], channel->sent - SLOTS,
-                              PATIENCE_US));
+                              TIMEOUT_US));
     /* Transfers are unordered, and a tail must not pass a write that is still on its way. */
     finish(&channel->write);
     channel->write =
@@ -89,7 +89,7 @@ static inline const struct token *ring_take(struct channel *channel)
     const int c = channel->index;
     const uint64_t slot = channel->taken++ % SLOTS;
 
-    OK(haul->counter_wait(channel->agent, &channel->inbox->tail[c], channel->taken, PATIENCE_US));
+    OK(haul->counter_wait(channel->agent, &channel->inbox->tail[c], channel->taken, TIMEOUT_US));
     return &channel->inbox->ring[c][slot];
 }
 

@@ -15,7 +15,7 @@ FIGURES = "gbps oneshot_gbps limit_gbps limit round_us prepare_us rounds path ba
 
 
 @dataclass(frozen=True)
-class Track:
+class Setup:
     """What all contenders of a case share."""
 
     case: Case
@@ -25,18 +25,18 @@ class Track:
     pool_size: int
     seconds: float
     rounds: int
-    patience: float
+    timeout: float
     content: str | None = None  # see Pool
 
 
 class Runner(ExitStack):
-    def __init__(self, track: Track, setting: Setting) -> None:
+    def __init__(self, setup: Setup, setting: Setting) -> None:
         super().__init__()
-        self.track, self.setting = track, setting
+        self.setup, self.setting = setup, setting
 
     def start(self, host: Host, *command: str, **extra: str) -> Process:
         environment = host.environment(self.setting.environment | extra)
-        process = Process(host.command(*command), environment, self.track.patience)
+        process = Process(host.command(*command), environment, self.setup.timeout)
         return self.enter_context(closing(process))
 
     def measure(self, op: str, shape: Shape) -> Record:
@@ -47,20 +47,20 @@ class Bench(Runner):
     """Haulway itself, and with it the raw limit."""
 
     def measure(self, op: str, shape: Shape) -> Record:
-        track = self.track
-        bench = track.build / "tools" / "haulway-bench"
+        setup = self.setup
+        bench = setup.build / "tools" / "haulway-bench"
         if not bench.exists():
             raise CannotRun(f"{bench} is not built")
         # The benchmark spends 40% of its time on reposted rounds.
-        flags = f"--json --op {op} --memory {track.case.memory}".split()
+        flags = f"--json --op {op} --memory {setup.case.memory}".split()
         flags += ["--shape", f"{shape.blocks}x{shape.size}"]
-        flags += ["--seconds", str(track.seconds / 0.4)]
+        flags += ["--seconds", str(setup.seconds / 0.4)]
         try:
-            if track.case.network:
-                meet = f"{track.target.address}:7000"
-                self.start(track.target, str(bench), "--listen", meet)
+            if setup.case.network:
+                meet = f"{setup.target.address}:7000"
+                self.start(setup.target, str(bench), "--listen", meet)
                 flags += ["--connect", meet]
-            result = self.start(track.initiator, str(bench), *flags).receive()
+            result = self.start(setup.initiator, str(bench), *flags).receive()
         finally:
             self.close()
         return {name: result[name] for name in FIGURES.split()}
@@ -72,17 +72,17 @@ class Workers(Runner):
     ends: tuple[Process, Process] | None = None
 
     def open(self) -> tuple[Process, Process]:
-        track, options = self.track, self.setting.options
-        path = [str(track.build / "wheel"), *filter(None, [os.environ.get("PYTHONPATH")])]
+        setup, options = self.setup, self.setting.options
+        path = [str(setup.build / "wheel"), *filter(None, [os.environ.get("PYTHONPATH")])]
         extra = {"PYTHONPATH": os.pathsep.join(path)}
         if options.get("backend") == "HAULWAY" and "api" not in options:
-            plugins = track.build / "hosts" / "nixl" / ".libs"
+            plugins = setup.build / "hosts" / "nixl" / ".libs"
             if not plugins.is_dir():
                 raise CannotRun("the NIXL backend is not built")
             extra["NIXL_PLUGIN_DIR"] = str(plugins)
 
         ends: list[Process] = []
-        for host in (track.initiator, track.target):
+        for host in (setup.initiator, setup.target):
             end = self.start(
                 host, sys.executable, str(Path(__file__).with_name("worker.py")), **extra
             )
@@ -91,9 +91,9 @@ class Workers(Runner):
                 initiator=not ends,
                 address=host.address,
                 options=options,
-                memory=track.case.memory,
-                size=track.pool_size,
-                content=track.content,
+                memory=setup.case.memory,
+                size=setup.pool_size,
+                content=setup.content,
             )
             ends.append(end)
         initiator, target = ends
@@ -119,20 +119,20 @@ class Workers(Runner):
         return sum(end.call("check", turns=turns)["bad_bytes"] for end in self.ends)
 
     def measure(self, op: str, shape: Shape) -> Record:
-        limits = {"seconds": self.track.seconds, "rounds": self.track.rounds}
+        limits = {"seconds": self.setup.seconds, "rounds": self.setup.rounds}
         self.rounds(op, shape, "warm_up")
         result = self.rounds(op, shape, "reposts", **limits)
         bad = self.bad_bytes(1)
         result |= self.rounds(op, shape, "requests", **limits)
         bad += self.bad_bytes(result["requests"])
-        if self.ends and not self.track.case.network:
-            result |= self.ends[0].call("copies", seconds=self.track.seconds / 4, rounds=3)
+        if self.ends and not self.setup.case.network:
+            result |= self.ends[0].call("copies", seconds=self.setup.seconds / 4, rounds=3)
         return result | {"bad_bytes": bad}
 
     def transfers(self, op: str, shape: Shape) -> Record:
         """The seconds of each request, from the very first on."""
-        result = self.rounds(op, shape, "transfers", rounds=self.track.rounds)
-        return result | {"bad_bytes": self.bad_bytes(self.track.rounds)}
+        result = self.rounds(op, shape, "transfers", rounds=self.setup.rounds)
+        return result | {"bad_bytes": self.bad_bytes(self.setup.rounds)}
 
     def close(self) -> None:
         self.ends = None

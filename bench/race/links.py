@@ -18,7 +18,7 @@ from itertools import product
 from pathlib import Path
 
 import shaping
-from contenders import Track, Workers
+from contenders import Setup, Workers
 from race import describe_machine, save, shape_flag
 from settings import Setting, link_settings
 from shaping import Link
@@ -80,14 +80,14 @@ def chosen_settings(flags: argparse.Namespace) -> Iterator[tuple[str, Setting]]:
 def run_link(link: Link, flags: argparse.Namespace) -> Iterator[Record]:
     build, shape = flags.build.resolve(), flags.shape
     with shaping.hosts(link, build) as ends:
-        track = Track(
+        setup = Setup(
             CASES["tcp"], *ends, build, 2 * shape.total, 0, flags.transfers, flags.patience
         )
         cells = product(flags.content, flags.op, chosen_settings(flags))
         for content, op, (contender, setting) in cells:
             label = link.name, Path(content).stem, op, contender, setting.name
             try:
-                with Workers(replace(track, content=content), setting) as workers:
+                with Workers(replace(setup, content=content), setting) as workers:
                     result = workers.transfers(op, shape)
                 times = result.pop("seconds")
                 result["each_gbps"] = [round(shape.total / time / 1e9, 4) for time in times]

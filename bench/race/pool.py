@@ -59,7 +59,7 @@ class Pool:
         self.words = np.frombuffer(buffer, np.uint64)
         self.address = self.words.ctypes.data
 
-    def settle(self) -> None:
+    def synchronize(self) -> None:
         if self.on_gpu:
             self.arrays.cuda.Device().synchronize()
 
@@ -78,11 +78,11 @@ class Pool:
             part = self.words[start : start + STEP]
             numbers = self.arrays.arange(start + 1, start + 1 + len(part), dtype=np.uint64)
             self.arrays.multiply(numbers, SPREAD, out=part)
-        self.settle()
+        self.synchronize()
 
     def clear(self, shape: Shape) -> None:
         self.words[: 2 * shape.total // 8] = 0
-        self.settle()
+        self.synchronize()
 
     def layers(self, shape: Shape) -> Any:
         """The pool as layers x pages x words."""

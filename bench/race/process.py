@@ -12,8 +12,8 @@ from work import CannotRun
 
 
 class Process:
-    def __init__(self, command: list[str], environment: dict[str, str], patience: float) -> None:
-        self.patience = patience
+    def __init__(self, command: list[str], environment: dict[str, str], timeout: float) -> None:
+        self.timeout = timeout
         self.unread = b""
         self.log = tempfile.TemporaryFile()  # noqa: SIM115 - close() closes it
         pipe = subprocess.PIPE
@@ -35,11 +35,11 @@ class Process:
 
     def receive(self) -> Any:
         assert self.child.stdout
-        deadline = time.monotonic() + self.patience
+        deadline = time.monotonic() + self.timeout
         while b"\n" not in self.unread:
             left = max(0, deadline - time.monotonic())
             if not select.select([self.child.stdout], [], [], left)[0]:
-                raise CannotRun(f"no result within {self.patience:g} s")
+                raise CannotRun(f"no result within {self.timeout:g} s")
             more = os.read(self.child.stdout.fileno(), 1 << 16)
             if not more:
                 raise CannotRun(f"it ended: {self.last_words()}")

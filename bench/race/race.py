@@ -19,7 +19,7 @@ from itertools import product
 from pathlib import Path
 
 import network
-from contenders import Bench, Track, Workers
+from contenders import Bench, Setup, Workers
 from settings import settings
 from work import CASES, CONTENDERS, CannotRun, Case, Record, Shape
 
@@ -67,12 +67,12 @@ def describe_machine() -> Record:
 
 
 def run_contender(
-    track: Track, contender: str, cells: list[tuple[str, Shape]], flags: argparse.Namespace
+    setup: Setup, contender: str, cells: list[tuple[str, Shape]], flags: argparse.Namespace
 ) -> Iterator[Record]:
-    for setting in settings(contender, track.case, not flags.no_namespaces):
+    for setting in settings(contender, setup.case, not flags.no_namespaces):
         if setting.search_only and not flags.search:
             continue
-        with (Bench if contender == "haulway" else Workers)(track, setting) as runner:
+        with (Bench if contender == "haulway" else Workers)(setup, setting) as runner:
             for op, shape in cells:
                 try:
                     result = runner.measure(op, shape)
@@ -93,11 +93,11 @@ def run_case(case: Case, flags: argparse.Namespace) -> Iterator[Record]:
     size = 2 * max(shape.total for shape in shapes)
     with network.hosts(case.network, not flags.no_namespaces) as ends:
         limits = flags.seconds, flags.rounds, flags.patience
-        track = Track(case, *ends, flags.build.resolve(), size, *limits)
+        setup = Setup(case, *ends, flags.build.resolve(), size, *limits)
         for contender in flags.contender:
             label = {"case": case.name, "contender": contender}
             try:
-                yield from (label | r for r in run_contender(track, contender, cells, flags))
+                yield from (label | r for r in run_contender(setup, contender, cells, flags))
             except CannotRun as error:
                 yield from (label | r for r in refusals(cells, error))
 

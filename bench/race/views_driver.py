@@ -10,7 +10,7 @@ from work import Record, Shape
 
 class Views(Driver):
     def __init__(self, name: str, sleeps: bool) -> None:
-        self.patience = 1 if sleeps else 0  # of one wait for a notification, in seconds
+        self.timeout = 1 if sleeps else 0  # of one wait for a notification, in seconds
         self.agent = haulway.Agent(name)
 
     def allocate(self, size: int) -> int:
@@ -42,7 +42,7 @@ class Views(Driver):
         self.move(self.near[:, mine], self.far[:, theirs]).wait()  # dropping it releases it
 
     def listen(self) -> bytes:
-        while not (event := self.agent.next_event(self.patience)):
+        while not (event := self.agent.next_event(self.timeout)):
             pass
         return event.message
 

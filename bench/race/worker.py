@@ -118,7 +118,7 @@ class End:
 
         def copy() -> None:
             to[...] = source
-            self.pool.settle()
+            self.pool.synchronize()
 
         self.filled = False
         return {"copy_us": statistics.median(timed(copy, lambda turn: (), seconds, rounds)) * 1e6}

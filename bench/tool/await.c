@@ -3,7 +3,7 @@
 
 #include "bench/tool/end.h"
 
-static int64_t patience_us(void)
+static int64_t wait_timeout_us(void)
 {
     return flags.wait == WAIT_POLL ? 0 : 500000;
 }
@@ -22,7 +22,7 @@ void await_xfer(const struct end *end, haul_xfer_t xfer)
 {
     unsigned tries = 0;
 
-    while (must(haul->xfer_wait(xfer, patience_us()), "finish the transfer") == HAUL_PENDING)
+    while (must(haul->xfer_wait(xfer, wait_timeout_us()), "finish the transfer") == HAUL_PENDING)
         idle(end, &tries);
 }
 
@@ -32,7 +32,7 @@ void await_signal(struct end *end)
     unsigned tries = 0;
 
     end->signals++;
-    while (must(haul->counter_wait(end->agent, counter, end->signals, patience_us()),
+    while (must(haul->counter_wait(end->agent, counter, end->signals, wait_timeout_us()),
                 "wait for the signal") == HAUL_PENDING)
         idle(end, &tries);
 }
@@ -56,7 +56,7 @@ const struct haul_event *await_notification(const struct end *end)
     const struct haul_event *event;
     unsigned tries = 0;
 
-    while (!(event = next_notification(end, patience_us())))
+    while (!(event = next_notification(end, wait_timeout_us())))
         idle(end, &tries);
     return event;
 }

@@ -10,7 +10,7 @@
 #include "bench/tool/end.h"
 
 /* The pause between two looks at something that no call waits for. */
-#define TRIAL_NAP_US 50
+#define POLL_INTERVAL_US 50
 
 /* The argument of ORDER_SCENE. A count and a slot's size follow it. */
 enum scene {

@@ -31,7 +31,7 @@ static void use_leases(const struct end *end, haul_peer_t owner, struct haul_blo
 
 static void progress_until_word(const struct end *end, haul_agent_t agent)
 {
-    for (; !control_has_input(end->control); usleep(TRIAL_NAP_US))
+    for (; !control_has_input(end->control); usleep(POLL_INTERVAL_US))
         must(haul->agent_progress(agent), "make progress");
     control_get(end->control);
 }

@@ -36,7 +36,7 @@ static void play_peers(const struct end *end, uint64_t count)
     for (uint64_t i = 0; i < count; i++) {
         agents[i] = trial_agent(end, 0, false);
         send_blob(end->control, agents[i], NULL);
-        for (; !control_has_input(end->control); usleep(TRIAL_NAP_US))
+        for (; !control_has_input(end->control); usleep(POLL_INTERVAL_US))
             must(haul->agent_progress(agents[i]), "make progress");
         control_get(end->control);
     }

@@ -86,7 +86,7 @@ haul_peer_t connect_to(haul_agent_t agent, const void *blob, size_t length)
     haul_peer_t peer;
 
     must(haul->peer_load(agent, blob, length, &peer), "load the other end's blob");
-    for (;; usleep(TRIAL_NAP_US)) {
+    for (;; usleep(POLL_INTERVAL_US)) {
         must(haul->peer_info(peer, &info), "ask about the peer");
         if (info.state == HAUL_PEER_LOST)
             die("cannot connect to the target: %s", info.reason);

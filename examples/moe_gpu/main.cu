@@ -59,7 +59,7 @@ static void meet(std::atomic<int> &arrivals, int ours, int all)
 {
     arrivals += ours;
     for (int waited_ms = 0; arrivals < all; usleep(1000))
-        if (++waited_ms > PATIENCE_SECONDS * 1000)
+        if (++waited_ms > TIMEOUT_SECONDS * 1000)
             errx(1, "the other ranks did not come");
 }
 
@@ -275,7 +275,7 @@ static void run_ranks(int first, int here)
     if (options.time)
         time_exchange(ranks, stream);
     for (int i = 0; i < here; i++)
-        OK(haul->team_disarm(members[i].team, PATIENCE_US));
+        OK(haul->team_disarm(members[i].team, TIMEOUT_US));
     meet(launcher->finished, here, RANKS - (options.victim >= 0));
     for (int i = 0; i < here; i++) {
         printf("rank %d: every value of %d rounds is right\n", first + i, options.rounds);

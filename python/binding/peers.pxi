@@ -65,7 +65,7 @@ def remove_peer(uint64_t peer):
     call(api.peer_remove, peer)
 
 
-def shut_out(Agent agent, uint64_t peer_id, bint revoke):
+def peer_set_revoked(Agent agent, uint64_t peer_id, bint revoke):
     cdef int status
     with nogil:
         status = (api.peer_revoke if revoke else api.peer_restore)(agent._handle, peer_id)

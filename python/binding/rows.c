@@ -11,7 +11,7 @@
 #include "python/binding/indices.h"
 
 /* Entries that are compared between two looks at the result. */
-#define STRETCH 1024
+#define BATCH 1024
 /* A thread costs as much to start as reading a tenth of this. */
 #define BYTES_PER_THREAD (UINT64_C(2) << 20)
 #define MOST_THREADS 4
@@ -39,14 +39,14 @@ HP_VECTORIZED static bool is_shifted_wide(const uint64_t *first, const uint64_t 
 /* It takes both arrays in turn, so that the memory serves two streams at once. */
 static bool row_repeats(const struct hp_request *request, uint64_t row, uint64_t pages)
 {
-    for (uint64_t at = 0; at < pages; at += STRETCH) {
+    for (uint64_t at = 0; at < pages; at += BATCH) {
         for (int side = 0; side < 2; side++) {
             struct hp_indices indices = request->sides[side].indices;
             const uint32_t *narrow = (const uint32_t *)indices.values + at;
             const uint64_t *wide = (const uint64_t *)indices.values + at;
             uint64_t start = row * pages;
             uint64_t shift = hp_index_at(indices, start) - hp_index_at(indices, 0);
-            uint64_t count = pages - at < STRETCH ? pages - at : STRETCH;
+            uint64_t count = pages - at < BATCH ? pages - at : BATCH;
 
             if (indices.width == 4
                     ? !is_shifted_narrow(narrow, narrow + start, count, (uint32_t)shift)
@@ -68,7 +68,7 @@ struct work {
 static void *compare_rows(void *arg)
 {
     struct work *work = arg;
-    uint64_t share = 1 + 8 * STRETCH / work->pages;
+    uint64_t share = 1 + 8 * BATCH / work->pages;
     uint64_t row;
 
     while (!work->differs && (row = atomic_fetch_add(&work->next_row, share)) < work->rows)

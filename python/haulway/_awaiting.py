@@ -17,7 +17,7 @@ _tokens = itertools.count(1)
 _POLL_SECONDS = 0.001
 
 
-def settle(future: Future, failure: Error | None = None) -> None:
+def resolve(future: Future, failure: Error | None = None) -> None:
     if future.done():
         return
     if failure:
@@ -36,7 +36,7 @@ class _Watches:
     def wake(self) -> None:
         while token := self.queue.take():
             if future := self.futures.get(token):
-                settle(future)
+                resolve(future)
 
 
 _watches: dict[asyncio.AbstractEventLoop, _Watches] = {}
@@ -44,7 +44,7 @@ _watches: dict[asyncio.AbstractEventLoop, _Watches] = {}
 
 @contextlib.contextmanager
 def _watch() -> Iterator[tuple[binding.Queue, int, Future]]:
-    """A queue and a token for the library, and the future that the token's arrival settles."""
+    """A queue and a token for the library, and the future that the token's arrival resolves."""
     loop, token = asyncio.get_running_loop(), next(_tokens)
     watches = _watches.get(loop) or _Watches()
     try:
@@ -85,7 +85,7 @@ class _Counters:
             except Error as error:
                 reached, failure = len(goals), error
             for _, _, future in goals[:reached]:
-                settle(future, failure)
+                resolve(future, failure)
 
     async def _run(self) -> None:
         while True:

@@ -122,7 +122,7 @@ class Agent(Endpoint):
             memory.forget()
         for future in list(self._listeners):
             with contextlib.suppress(RuntimeError):  # its loop has been closed
-                future.get_loop().call_soon_threadsafe(_awaiting.settle, future)
+                future.get_loop().call_soon_threadsafe(_awaiting.resolve, future)
         if lost:
             raise PeerLostError(*lost)
 
@@ -299,12 +299,12 @@ class Agent(Endpoint):
         """Fails that agent's transfers to and from this one's memory, until restore()."""
         number = _arguments.unsigned(peer_id, "the peer's id")
         with Stopping(self):
-            Deadline(timeout).insist(binding.shut_out, self, number, True)
+            Deadline(timeout).insist(binding.peer_set_revoked, self, number, True)
 
     def restore(self, peer_id: int) -> None:
         """Gives a revoked peer its access back."""
         self._check()
-        binding.shut_out(self, _arguments.unsigned(peer_id, "the peer's id"), False)
+        binding.peer_set_revoked(self, _arguments.unsigned(peer_id, "the peer's id"), False)
 
     @undoing
     def lease(self, seconds: Seconds, id: LeaseId | None = None) -> Lease:
@@ -393,7 +393,7 @@ class Agent(Endpoint):
         try:
             self._listeners.add(future)
             if not self._closing:
-                loop.add_reader(fd, _awaiting.settle, future)
+                loop.add_reader(fd, _awaiting.resolve, future)
                 await future
         finally:
             self._listeners.discard(future)

@@ -10,7 +10,7 @@
 #include <haulway.h>
 
 /* Far below the option timeout. A call that waits for it ends with HAUL_ETIMEDOUT. */
-#define PATIENCE_US 3000000
+#define TIMEOUT_US 3000000
 
 struct end {
     const char *path;
@@ -60,9 +60,8 @@ static int refuses(const struct end *caller, const struct end *other)
     }
     return is_refusal(caller, "peer_load",
                       caller->haul->peer_load(caller->agent, blob, length, &peer)) &&
-           is_refusal(
-               caller, "peer_connect",
-               caller->haul->peer_connect(caller->agent, other->address, PATIENCE_US, &peer));
+           is_refusal(caller, "peer_connect",
+                      caller->haul->peer_connect(caller->agent, other->address, TIMEOUT_US, &peer));
 }
 
 int main(int argc, char **argv)

@@ -33,11 +33,11 @@ static STEP(count)
 static uint8_t *bf16_values(size_t size, uint64_t seed)
 {
     uint8_t *values = t_alloc(size);
-    size_t stretch = size < 100002 ? size : 100002;
+    size_t period = size < 100002 ? size : 100002;
 
-    values_fill(values, stretch, VALUES_BF16, 0, &seed);
-    for (size_t at = stretch; at < size; at += stretch)
-        memcpy(values + at, values, size - at < stretch ? size - at : stretch);
+    values_fill(values, period, VALUES_BF16, 0, &seed);
+    for (size_t at = period; at < size; at += period)
+        memcpy(values + at, values, size - at < period ? size - at : period);
     return values;
 }
 

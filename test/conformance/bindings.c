@@ -16,7 +16,7 @@ static uint64_t id_of(haul_region_t region)
 
 static void sync_with(haul_peer_t peer)
 {
-    CHECK_OK(haul->peer_sync(peer, &(uint64_t){0}, t_patience()));
+    CHECK_OK(haul->peer_sync(peer, &(uint64_t){0}, t_timeout()));
 }
 
 T_PAIR(binding_metadata_comes_with_a_published_region_and_goes_with_it)
@@ -147,7 +147,7 @@ T_PAIR(binding_watch_hears_a_signal_and_an_event_can_be_put_back)
         say(link.peer, "second");
         return;
     }
-    CHECK_OK(haul->event_next(link.agent, t_patience(), &event));
+    CHECK_OK(haul->event_next(link.agent, t_timeout(), &event));
     CHECK_SOON(calls == 1);
     CHECK_OK(haul->event_requeue(link.agent, event));
     EXPECT_MESSAGE(link.agent, "first");

@@ -89,7 +89,7 @@ static void take_ready(haul_agent_t agent, int fd, uint32_t type)
 {
     const struct haul_event *event;
 
-    CHECK(is_readable(fd, t_patience()));
+    CHECK(is_readable(fd, t_timeout()));
     CHECK_OK(haul->event_next(agent, 0, &event));
     CHECK_EQ(event->type, type);
     haul->event_free(event);
@@ -243,10 +243,9 @@ static void wait_in_vain(const struct haul_event *event, void *arg)
 
     call->began++;
     if (call->counter)
-        CHECK(haul->counter_wait(call->agent, t_at(call->counter, 0), 1, t_patience() / 4) < 0);
+        CHECK(haul->counter_wait(call->agent, t_at(call->counter, 0), 1, t_timeout() / 4) < 0);
     else
-        CHECK_STATUS(haul->peer_lookup(event->peer, "absent", t_patience() / 4, &info),
-                     HAUL_ESTATE);
+        CHECK_STATUS(haul->peer_lookup(event->peer, "absent", t_timeout() / 4, &info), HAUL_ESTATE);
 }
 
 T_CASE(event_callback_that_waits_does_not_hold_up_destruction)

@@ -23,7 +23,7 @@ T_PAIR(fence_chain_of_writes_and_reads)
             CHECK_POSTED(haul->xfer_post(xfer, FENCED));
     }
     if (t_initiator)
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     t_barrier(t_other);
     model_check(&model);
 }
@@ -78,9 +78,9 @@ T_PAIR(fence_fails_behind_a_failure_and_moves_nothing)
 
         CHECK_OK(haul->xfer_release(first));
         t_thaw(t_other);
-        CHECK_OK(haul->xfer_wait(unfenced, t_patience()));
-        CHECK_STATUS(haul->xfer_wait(third, t_patience()), HAUL_EFENCE);
-        CHECK_STATUS(haul->xfer_wait(second, t_patience()), HAUL_EFENCE);
+        CHECK_OK(haul->xfer_wait(unfenced, t_timeout()));
+        CHECK_STATUS(haul->xfer_wait(third, t_timeout()), HAUL_EFENCE);
+        CHECK_STATUS(haul->xfer_wait(second, t_timeout()), HAUL_EFENCE);
         t_barrier(t_other);
         return;
     }
@@ -101,7 +101,7 @@ T_PAIR(fence_ignores_the_failure_of_a_later_transfer)
         fenced = post_kib(&link, 1, FENCED);
         CHECK_OK(haul->xfer_cancel(post_kib(&link, 2, NULL)));
         t_thaw(t_other);
-        CHECK_OK(haul->xfer_wait(fenced, t_patience()));
+        CHECK_OK(haul->xfer_wait(fenced, t_timeout()));
     }
     t_barrier(t_other);
     CHECK_BYTES(link.buf, 0, 2 * KIB, T_INITIATOR_SEED, 0);

@@ -94,7 +94,7 @@ T_PAIR(guarantee_4_post_never_waits_for_the_peer)
         CHECK_STATUS(haul->xfer_check(xfer), HAUL_PENDING);
         CHECK_EQ(t_peer_info(link.peer).state, HAUL_PEER_CONNECTING);
         t_thaw(t_other);
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     } else {
         EXPECT_MESSAGE(link.agent, "data");
         CHECK_FILLED(link.buf, T_INITIATOR_SEED);
@@ -112,7 +112,7 @@ T_PAIR(guarantee_4_post_never_waits_for_a_copy)
 
         t_move(&link, HAUL_WRITE, 0, 0, 64 * KIB);
         CHECK_STATUS(haul->xfer_post(xfer, NULL), HAUL_PENDING);
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     }
     t_barrier(t_other);
     CHECK_FILLED(link.buf, T_INITIATOR_SEED);

@@ -118,7 +118,7 @@ T_PAIR(guarantee_6_deregister_stops_our_own_transfer)
     CHECK_SOON((status = haul->region_deregister(link.region)) != HAUL_EBUSY);
     CHECK_OK(status);
     check_nothing_lands(link.buf, CANARY);
-    status = haul->xfer_wait(xfer, t_patience());
+    status = haul->xfer_wait(xfer, t_timeout());
     CHECK_STATUS(status, status ? HAUL_EREVOKED : HAUL_OK);
     CHECK_STATUS(t_run(xfer, NULL), HAUL_EREVOKED);
     CHECK_FILLED(link.buf, CANARY);
@@ -223,7 +223,7 @@ T_PAIR(guarantee_7_a_silent_peer_fails_its_transfers)
         return;
     xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, 4096);
     CHECK_POSTED(haul->xfer_post(xfer, NULL));
-    CHECK_STATUS(haul->xfer_wait(xfer, t_patience() / 4), HAUL_ELOST);
+    CHECK_STATUS(haul->xfer_wait(xfer, t_timeout() / 4), HAUL_ELOST);
     CHECK_EQ(t_peer_info(link.peer).state, HAUL_PEER_LOST);
     CHECK(t_peer_info(link.peer).reason[0]);
     CHECK_OK(haul->xfer_release(xfer));

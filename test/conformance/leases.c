@@ -51,7 +51,7 @@ static void move_until_refused(const struct t_link *link, uint32_t op)
             CHECK_ERROR(status, HAUL_EREVOKED, "lease 4711");
         else if (op == HAUL_READ)
             CHECK_BYTES(link->buf, 0, half, T_TARGET_SEED, 0);
-        CHECK_OK(haul->xfer_wait(other, t_patience()));
+        CHECK_OK(haul->xfer_wait(other, t_timeout()));
         if (!round)
             t_barrier(t_other);
     }
@@ -79,7 +79,7 @@ static void end_in_mid_transfer(uint32_t op, bool by_expiry)
         if (by_expiry)
             expect_expiry(link.agent, ID);
         else
-            CHECK_OK(haul->lease_revoke(link.agent, ID, t_patience()));
+            CHECK_OK(haul->lease_revoke(link.agent, ID, t_timeout()));
         fill_front(link.buf, half, CANARY);
     }
     t_barrier(t_other);
@@ -142,7 +142,7 @@ T_PAIR(guarantee_10_a_post_needs_an_open_lease)
         if (open)
             open_lease(link.agent, ID, HAUL_FOREVER);
         else
-            CHECK_OK(haul->lease_revoke(link.agent, ID, t_patience()));
+            CHECK_OK(haul->lease_revoke(link.agent, ID, t_timeout()));
         t_fill(link.buf, 0);
         t_barrier(t_other);
         for (int i = 0; open && i < 6; i++)

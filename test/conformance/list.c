@@ -160,7 +160,7 @@ T_PAIR(list_many_transfers_in_flight)
     for (size_t i = 0; i < 2 * count; i++)
         CHECK_POSTED(haul->xfer_post(xfers[i], NULL));
     for (size_t i = 2 * count; i--;)
-        CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
     t_barrier(t_other);
     CHECK_BYTES(link.buf, 0, 2 * half, own_seed(), 0);
     CHECK_BYTES(link.buf, 2 * half, 2 * half, other_seed(), 0);

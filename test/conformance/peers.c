@@ -52,7 +52,7 @@ T_PAIR(peer_all_to_all)
             EXPECT_MESSAGE(links[b].agent, "yours");
         for (size_t a = 0; a < AGENTS; a++) {
             CHECK_BYTES(links[b].buf, (a + 1) * PART, PART, 10 * other_seed() + a, 0);
-            CHECK_OK(haul->xfer_wait(xfers[a][b], t_patience()));
+            CHECK_OK(haul->xfer_wait(xfers[a][b], t_timeout()));
         }
     }
 }

@@ -102,7 +102,7 @@ T_PAIR(priority_background_does_not_starve)
         haul->xfer_post(race.many[0], T_POST(.flags = HAUL_POST_EVENT | HAUL_POST_BACKGROUND)));
     for (int passed = 0; ended != race.many[0]; passed++) {
         CHECK(passed < 2000);
-        CHECK_OK(haul->event_next(race.link.agent, t_patience(), &event));
+        CHECK_OK(haul->event_next(race.link.agent, t_timeout(), &event));
         CHECK_EQ(event->status, HAUL_OK);
         ended = event->xfer;
         haul->event_free(event);

@@ -114,7 +114,7 @@ static void run_round(struct model *model)
             EXPECT_MESSAGE(model->link.agent, "");
             continue;
         }
-        CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
         CHECK_OK(haul->xfer_release(xfers[i]));
     }
     model_check(model);

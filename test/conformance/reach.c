@@ -60,7 +60,7 @@ static int look_up(const struct t_link *link, size_t part)
 {
     struct haul_region_info info = {sizeof(info)};
 
-    CHECK_OK(haul->peer_sync(link->peer, &(uint64_t){0}, t_patience()));
+    CHECK_OK(haul->peer_sync(link->peer, &(uint64_t){0}, t_timeout()));
     return haul->peer_lookup(link->peer, names[part], 0, &info);
 }
 

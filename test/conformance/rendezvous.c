@@ -34,7 +34,7 @@ static haul_peer_t connect_to(haul_agent_t agent, const char *address)
 {
     haul_peer_t peer = 0;
 
-    CHECK_OK(haul->peer_connect(agent, address, t_patience(), &peer));
+    CHECK_OK(haul->peer_connect(agent, address, t_timeout(), &peer));
     return peer;
 }
 
@@ -42,7 +42,7 @@ static struct haul_region_info look_up(haul_peer_t peer, const char *name)
 {
     struct haul_region_info info = {.size = sizeof(info)};
 
-    CHECK_OK(haul->peer_lookup(peer, name, t_patience(), &info));
+    CHECK_OK(haul->peer_lookup(peer, name, t_timeout(), &info));
     CHECK_STR(info.name, name);
     return info;
 }

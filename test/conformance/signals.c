@@ -11,7 +11,7 @@ static uint64_t counter_of(const struct t_link *link, size_t offset)
 
 static void await(const struct t_link *link, size_t offset, uint64_t value)
 {
-    CHECK_OK(haul->counter_wait(link->agent, t_at(link->buf, offset), value, t_patience()));
+    CHECK_OK(haul->counter_wait(link->agent, t_at(link->buf, offset), value, t_timeout()));
 }
 
 /* The first word of each side's buffer is a counter at zero. */
@@ -106,7 +106,7 @@ T_PAIR(signal_adds_from_two_agents_all_count)
         xfers[i] = t_prepare(link.peer, HAUL_WRITE, NULL, 0);
     for (size_t i = 0; i < count + DEPTH; i++) {
         if (i >= DEPTH)
-            CHECK_OK(haul->xfer_wait(xfers[i % DEPTH], t_patience()));
+            CHECK_OK(haul->xfer_wait(xfers[i % DEPTH], t_timeout()));
         if (i < count)
             CHECK_POSTED(haul->xfer_post(xfers[i % DEPTH],
                                          SIGNAL(HAUL_POST_SIGNAL_ADD, link.remote, own_seed())));

@@ -31,7 +31,7 @@ static STEP(drain)
     const struct haul_event *event = NULL;
 
     for (int64_t i = 0; i < arg; i++) {
-        CHECK_OK(haul->event_next(me->agent, t_patience(), &event));
+        CHECK_OK(haul->event_next(me->agent, t_timeout(), &event));
         CHECK(!event->message_length || !memcmp(event->message, &i, sizeof(i)));
         haul->event_free(event);
     }

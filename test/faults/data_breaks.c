@@ -168,6 +168,6 @@ T_CASE(break_of_every_connection_ends_in_a_timeout)
     s.relay->data_lifetime = SMALL / 2;
     relay_cut_data(s.relay, RELAY_BY_BOTH);
     CHECK_EQ(ASK(s.writer, post, 0), HAUL_PENDING);
-    CHECK_ERROR(haul->xfer_wait(s.writer->xfer, t_patience()), HAUL_ETIMEDOUT, "connection");
+    CHECK_ERROR(haul->xfer_wait(s.writer->xfer, t_timeout()), HAUL_ETIMEDOUT, "connection");
     ASK(s.target, expect_unannounced, 0);
 }

@@ -48,7 +48,7 @@ static STEP(write_to_all)
     for (size_t i = 0; i < known; i++) {
         if (!peers[i])
             continue;
-        CHECK_OK(haul->xfer_wait(xfers[i], 3 * t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[i], 3 * t_timeout()));
         CHECK_OK(haul->xfer_release(xfers[i]));
     }
     return 0;

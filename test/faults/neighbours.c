@@ -33,7 +33,7 @@ static STEP(become_nobody)
 
 static STEP(connect_to_port)
 {
-    return haul->peer_connect(me->agent, text_of("127.0.0.1:%lld", (long long)arg), t_patience(),
+    return haul->peer_connect(me->agent, text_of("127.0.0.1:%lld", (long long)arg), t_timeout(),
                               &me->peer);
 }
 
@@ -80,11 +80,11 @@ static STEP(overhear)
 {
     char bytes[4 * KIB];
 
-    CHECK(is_readable(squatters_socket, t_patience()));
+    CHECK(is_readable(squatters_socket, t_timeout()));
 
     int fd = accept(squatters_socket, NULL, NULL);
 
-    CHECK(is_readable(fd, t_patience()));
+    CHECK(is_readable(fd, t_timeout()));
 
     ssize_t got = recv(fd, bytes, sizeof(bytes), 0);
 
@@ -136,12 +136,12 @@ static void *greet_as_protocol_1(void *listener)
 {
     static const char greeting[34] = GREETING_1(1);
 
-    CHECK(is_readable(*(int *)listener, t_patience()));
+    CHECK(is_readable(*(int *)listener, t_timeout()));
 
     int fd = accept(*(int *)listener, NULL, NULL);
 
     CHECK(send(fd, greeting, sizeof(greeting), MSG_NOSIGNAL) == sizeof(greeting));
-    CHECK(is_readable(fd, t_patience()));
+    CHECK(is_readable(fd, t_timeout()));
     close(fd);
     return NULL;
 }
@@ -170,7 +170,7 @@ T_CASE(neighbour_of_protocol_1_is_refused_by_a_listener)
 
     int fd = port_connect(port);
 
-    CHECK(send(fd, "H", 1, MSG_NOSIGNAL) == 1 && is_readable(fd, t_patience()));
+    CHECK(send(fd, "H", 1, MSG_NOSIGNAL) == 1 && is_readable(fd, t_timeout()));
     CHECK_EQ(recv(fd, answer, sizeof(answer), MSG_WAITALL), sizeof(expected));
     CHECK(!memcmp(answer, expected, sizeof(expected)));
     close(fd);

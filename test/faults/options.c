@@ -160,7 +160,7 @@ T_CASE(options_take_an_ipv6_address)
 
     CHECK_OK(haul->agent_info(host, &info));
     CHECK_OK(
-        haul->peer_connect(caller, text_of(" [::1]:%u ", info.listen_port), t_patience(), &peer));
+        haul->peer_connect(caller, text_of(" [::1]:%u ", info.listen_port), t_timeout(), &peer));
     CHECK_OK(haul->notify(peer, "six", 3));
     EXPECT_MESSAGE(host, "six");
 }

@@ -28,7 +28,7 @@ static haul_peer_t expect_number(haul_agent_t agent, int64_t number)
     size_t length = make_message(want, number);
     int64_t got;
 
-    CHECK_OK(haul->event_next(agent, t_patience(), &event));
+    CHECK_OK(haul->event_next(agent, t_timeout(), &event));
     CHECK(event->message_length >= sizeof(got));
     memcpy(&got, event->message, sizeof(got));
     CHECK_EQ(got, number);

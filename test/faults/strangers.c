@@ -45,7 +45,7 @@ static void check_peers_get_in(const struct house *house)
     ASK(guest, say_done, 0);
     ASK(house->host, expect_done, 0);
     CHECK_OK(
-        haul->peer_connect(client, text_of("127.0.0.1:%u", house->ports[1]), t_patience(), &peer));
+        haul->peer_connect(client, text_of("127.0.0.1:%u", house->ports[1]), t_timeout(), &peer));
     CHECK_OK(haul->notify(peer, "done", 4));
     ASK(house->host, expect_done, 0);
     CHECK_THAT(t_now() - start < 2 * SECOND * t_config.scale, "the peers were kept waiting");
@@ -59,7 +59,7 @@ static void expect_hang_up(int fd)
     ssize_t got;
 
     do {
-        CHECK_THAT(poll(&(struct pollfd){fd, POLLIN}, 1, (int)(t_patience() / MS)) == 1,
+        CHECK_THAT(poll(&(struct pollfd){fd, POLLIN}, 1, (int)(t_timeout() / MS)) == 1,
                    "the stranger was not thrown out");
         got = recv(fd, answer + length, sizeof(answer) - length, 0);
         length += got > 0 ? (size_t)got : 0;

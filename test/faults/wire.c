@@ -116,7 +116,7 @@ T_CASE(wire_of_a_rendezvous_shows_no_blob)
         haul_peer_t peer;
 
         CHECK_OK(
-            haul->peer_connect(guest, text_of("127.0.0.1:%u", relay->front), t_patience(), &peer));
+            haul->peer_connect(guest, text_of("127.0.0.1:%u", relay->front), t_timeout(), &peer));
         CHECK(relay->tapes[false][true].length);
         CHECK(!shows_token(relay, t_export(host, NULL)));
         CHECK(!is_on_tape(relay, "the-host", 8) && !is_on_tape(relay, "sesame", 6));
@@ -156,7 +156,7 @@ T_CASE(wire_with_a_flip_anywhere_in_a_rendezvous)
         t_context("a flip at byte %lld", (long long)at);
         relay->damage_after = at;
         CHECK_OK(
-            haul->peer_connect(guest, text_of("127.0.0.1:%u", relay->front), t_patience(), &peer));
+            haul->peer_connect(guest, text_of("127.0.0.1:%u", relay->front), t_timeout(), &peer));
     }
     CHECK(round * 7 * t_config.scale > 700);
 }
@@ -175,7 +175,7 @@ static void move_through_damage(size_t size, uint64_t gap, const char *options)
          round++) {
         write_round(s, round);
         read_round(s, round);
-        /* Lost bytes leave a connection silent, and each silence in a row gets more patience. */
+        /* Lost bytes leave a connection silent, and each silence in a row gets a longer timeout. */
         if (damages[RELAY_DROP])
             s.relay->damage_kinds &= ~(1u << RELAY_DROP);
     }
@@ -243,7 +243,7 @@ T_CASE(wire_that_damages_every_record_gets_nothing_placed)
         s.relay->damage_gap = SMALL;
         s.relay->damage_after = 4 * KIB;
         CHECK_EQ(ASK(s.writer, post, 0), HAUL_PENDING);
-        CHECK_ERROR(haul->xfer_wait(s.writer->xfer, t_patience()), HAUL_ETIMEDOUT, "connection");
+        CHECK_ERROR(haul->xfer_wait(s.writer->xfer, t_timeout()), HAUL_ETIMEDOUT, "connection");
         ASK(s.target, expect_filled, s.target->card.seed);
         ASK(s.writer, expect_filled, s.writer->card.seed);
         ASK(s.target, expect_unannounced, 0);
@@ -258,7 +258,7 @@ static void replay(const struct relay_tape *tape, unsigned port)
     CHECK(fd >= 0 && tape->length);
     send(fd, tape->bytes, tape->length, MSG_NOSIGNAL);
     do
-        CHECK_THAT(poll(&(struct pollfd){fd, POLLIN}, 1, (int)(t_patience() / MS)) == 1,
+        CHECK_THAT(poll(&(struct pollfd){fd, POLLIN}, 1, (int)(t_timeout() / MS)) == 1,
                    "the agent kept the connection");
     while (recv(fd, answer, sizeof(answer), 0) > 0);
     close(fd);

@@ -42,7 +42,7 @@ T_PAIR(driver_without_our_kernels_copies_and_signals)
                                                         .signal_value = 1 << i)));
     }
     for (size_t i = 0; i < T_COUNT(signals); i++)
-        CHECK_OK(haul->xfer_wait(signals[i], t_patience()));
+        CHECK_OK(haul->xfer_wait(signals[i], t_timeout()));
     t_barrier(t_other);
     CHECK_OK(haul->counter_read(link.agent, t_at(link.buf, 0), &value));
     CHECK_EQ(value, 255);

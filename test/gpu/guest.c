@@ -88,7 +88,7 @@ T_PAIR(guest_signal_behind_full_sms_stops_nothing_else)
                                                        HAUL_POST_SIGNAL_ADD | HAUL_POST_NOTIFY, 2)),
                      HAUL_PENDING);
         CHECK_OK(haul->notify(link.peer, "alive", 5));
-        CHECK_OK(haul->xfer_wait(signal, t_patience()));
+        CHECK_OK(haul->xfer_wait(signal, t_timeout()));
     } else {
         CUstream model = g_stream();
 
@@ -129,7 +129,7 @@ T_PAIR(guest_lease_lasts_until_the_gpu_has_applied_its_signal)
                                                     .signal_address = link.remote,
                                                     .signal_value = 2, .lease = SIGNALLING)));
         CHECK_OK(haul->notify(link.peer, "sent", 4));
-        CHECK_OK(haul->xfer_wait(signal, t_patience()));
+        CHECK_OK(haul->xfer_wait(signal, t_timeout()));
     } else {
         g_spin_load();
         t_barrier(t_other);
@@ -139,7 +139,7 @@ T_PAIR(guest_lease_lasts_until_the_gpu_has_applied_its_signal)
         EXPECT_MESSAGE(link.agent, "sent");
         CHECK_OK(haul->lease_revoke(link.agent, OTHER, 0));
         CHECK_STATUS(haul->lease_revoke(link.agent, SIGNALLING, 0), HAUL_EBUSY);
-        CHECK_OK(haul->lease_revoke(link.agent, SIGNALLING, t_patience()));
+        CHECK_OK(haul->lease_revoke(link.agent, SIGNALLING, t_timeout()));
         CHECK_EQ(counter_at(&link, 0), 3);
     }
     t_barrier(t_other);

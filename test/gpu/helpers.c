@@ -3,8 +3,8 @@
 
 #include <stdatomic.h>
 
-struct g_gate {
-    _Atomic uint32_t open;
+struct g_flag {
+    _Atomic uint32_t value;
 };
 
 static void leave(void *unused)
@@ -163,17 +163,17 @@ struct t_buf *g_virtual(size_t chunks, CUmemAllocationHandleType export_as, uint
     return t_defer(free_virtual, buf);
 }
 
-struct g_gate *g_gate(CUstream stream)
+struct g_flag *g_block_stream(CUstream stream)
 {
-    struct g_gate *gate = t_at(g_pinned(sizeof(*gate), 0), 0);
+    struct g_flag *flag = t_at(g_pinned(sizeof(*flag), 0), 0);
 
-    CU(cuStreamWaitValue32, stream, (uintptr_t)gate, 1, CU_STREAM_WAIT_VALUE_GEQ);
-    return gate;
+    CU(cuStreamWaitValue32, stream, (uintptr_t)flag, 1, CU_STREAM_WAIT_VALUE_GEQ);
+    return flag;
 }
 
-void g_open(struct g_gate *gate)
+void g_set_flag(struct g_flag *flag)
 {
-    gate->open = 1;
+    flag->value = 1;
 }
 
 bool g_is_idle(CUstream stream)

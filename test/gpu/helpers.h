@@ -46,12 +46,12 @@ void g_map(const struct t_buf *buf, size_t first, size_t count,
            CUmemAllocationHandleType export_as);
 
 /* A word in pinned memory for which a stream waits. */
-struct g_gate;
+struct g_flag;
 
-/* Blocks the stream until g_open(). */
-struct g_gate *g_gate(CUstream stream);
+/* Blocks the stream until g_set_flag(). */
+struct g_flag *g_block_stream(CUstream stream);
 /* Lets the blocked stream go on. */
-void g_open(struct g_gate *gate);
+void g_set_flag(struct g_flag *flag);
 /* Returns whether all work on the stream is done. */
 bool g_is_idle(CUstream stream);
 

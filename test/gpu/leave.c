@@ -43,7 +43,7 @@ static struct owner meet(const char *memory, const char *options)
 
     owner.link = t_link(owner.process, 4096, T_ONE_WAY, options);
     t_barrier(owner.process);
-    CHECK_OK(haul->peer_lookup(owner.link.peer, "cache", t_patience(), &info));
+    CHECK_OK(haul->peer_lookup(owner.link.peer, "cache", t_timeout(), &info));
     owner.link.remote = info.address;
     g_run(t_prepare_one(&owner.link, HAUL_READ, 0, 0, 4096), "local/cuda-ipc");
     return owner;
@@ -138,11 +138,11 @@ T_CASE(leave_frees_the_memory_though_waits_overlap)
     CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
     for (size_t i = 0; i < T_COUNT(xfers); i++)
         xfers[i] = t_prepare_one(&link, HAUL_WRITE, 0, 4096, 4096);
-    for (int64_t i = 0, end = t_now() + t_patience(); !has_let_go(before); i++) {
+    for (int64_t i = 0, end = t_now() + t_timeout(); !has_let_go(before); i++) {
         haul_xfer_t xfer = xfers[i % 3];
 
         if (i >= 3)
-            CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+            CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
         g_spin(model, 10 * STEP_US, false);
         CU(cuEventRecord, event, model);
         CHECK_POSTED(haul->xfer_post(xfer, T_POST(.cuda_event = event)));

@@ -59,13 +59,13 @@ T_PAIR(order_transfer_waits_for_an_event)
         struct t_buf *fresh = t_buf(T_CUDA, SIZE, 7);
         haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, SIZE);
         CUstream stream = g_stream();
-        struct g_gate *gate = g_gate(stream);
+        struct g_flag *flag = g_block_stream(stream);
 
         copy_in(stream, link.buf, fresh);
         post_behind(xfer, stream);
         CHECK_STATUS(haul->xfer_wait(xfer, GRACE), HAUL_PENDING);
-        g_open(gate);
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        g_set_flag(flag);
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     }
     t_barrier(t_other);
     CHECK_FILLED(link.buf, 7);
@@ -98,7 +98,7 @@ T_PAIR(order_transfers_and_notifications_follow_marks)
     haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, SIZE);
     CUstream stream = g_stream();
     haul_mark_t marks[2] = {mark_of(link.agent, stream)};
-    struct g_gate *gate = g_gate(stream);
+    struct g_flag *flag = g_block_stream(stream);
 
     CHECK_EQ(marks[0], 0);
     copy_in(stream, link.buf, fresh);
@@ -112,9 +112,9 @@ T_PAIR(order_transfers_and_notifications_follow_marks)
     CHECK_STATUS(haul->mark_wait(link.agent, marks[1], GRACE), HAUL_PENDING);
     CHECK_STATUS(haul->xfer_check(xfer), HAUL_PENDING);
     t_barrier(t_other);
-    g_open(gate);
-    CHECK_OK(haul->mark_wait(link.agent, marks[1], t_patience()));
-    CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+    g_set_flag(flag);
+    CHECK_OK(haul->mark_wait(link.agent, marks[1], t_timeout()));
+    CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     t_barrier(t_other);
 }
 
@@ -144,7 +144,7 @@ T_CASE(order_failed_hold_fails_only_the_marks_behind_it)
 
     CHECK_EQ(mark_of(agent, stream), 0);
 
-    struct g_gate *gate = g_gate(stream);
+    struct g_flag *flag = g_block_stream(stream);
     haul_mark_t ahead = mark_of(agent, stream);
 
     CHECK_OK(haul->stream_hold(agent, &hold));
@@ -154,9 +154,9 @@ T_CASE(order_failed_hold_fails_only_the_marks_behind_it)
     CHECK_OK(haul->region_deregister(region));
     EXPECT_EVENT(agent, HAUL_EVENT_STREAM_FAILED);
     CHECK_EQ(__atomic_load_n(&outcome, __ATOMIC_ACQUIRE), HAUL_EREVOKED);
-    g_open(gate);
-    CHECK_OK(haul->mark_wait(agent, ahead, t_patience()));
-    CHECK_STATUS(haul->mark_wait(agent, behind, t_patience()), HAUL_EFENCE);
+    g_set_flag(flag);
+    CHECK_OK(haul->mark_wait(agent, ahead, t_timeout()));
+    CHECK_STATUS(haul->mark_wait(agent, behind, t_timeout()), HAUL_EFENCE);
 }
 
 T_PAIR(order_event_may_be_recorded_again)
@@ -166,17 +166,17 @@ T_PAIR(order_event_may_be_recorded_again)
     if (t_initiator) {
         haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, SIZE);
         CUstream stream = g_stream();
-        struct g_gate *first = g_gate(stream);
+        struct g_flag *first = g_block_stream(stream);
         CUevent event = record(stream);
 
         CHECK_STATUS(haul->xfer_post(xfer, T_POST(.cuda_event = event)), HAUL_PENDING);
 
-        struct g_gate *second = g_gate(stream);
+        struct g_flag *second = g_block_stream(stream);
 
         CU(cuEventRecord, event, stream);
-        g_open(first);
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
-        g_open(second);
+        g_set_flag(first);
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
+        g_set_flag(second);
         CU(cuEventDestroy, event);
     }
     t_barrier(t_other);
@@ -188,19 +188,19 @@ T_PAIR(order_each_layer_goes_when_it_is_ready)
 {
     enum { LAYERS = 32, LAYER = SIZE / LAYERS };
     struct t_link link = begin(NULL);
-    struct g_gate *gates[LAYERS];
+    struct g_flag *flags[LAYERS];
     haul_xfer_t xfers[LAYERS];
     CUstream stream = g_stream();
 
     for (size_t i = 0; t_initiator && i < LAYERS; i++) {
         xfers[i] = t_prepare_one(&link, HAUL_WRITE, i * LAYER, i * LAYER, LAYER);
-        gates[i] = g_gate(stream);
+        flags[i] = g_block_stream(stream);
         post_behind(xfers[i], stream);
     }
     for (size_t i = 0; t_initiator && i < LAYERS; i++) {
         CHECK_STATUS(haul->xfer_check(xfers[i]), HAUL_PENDING);
-        g_open(gates[i]);
-        CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        g_set_flag(flags[i]);
+        CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
     }
     t_barrier(t_other);
     CHECK_FILLED(link.buf, T_INITIATOR_SEED);
@@ -215,13 +215,13 @@ T_PAIR(order_stream_waits_for_a_transfer)
         struct t_buf *seen = t_buf(T_CUDA, SIZE, 0);
         haul_xfer_t xfer = t_prepare_one(&link, HAUL_READ, 0, 0, SIZE);
         CUstream before = g_stream(), after = g_stream();
-        struct g_gate *gate = g_gate(before);
+        struct g_flag *flag = g_block_stream(before);
 
         post_behind(xfer, before);
         CHECK_OK(haul->stream_wait_xfer(xfer, after));
         copy_in(after, seen, link.buf);
         expect_blocked(after);
-        g_open(gate);
+        g_set_flag(flag);
         CHECK_SOON(g_is_idle(after));
         CHECK_FILLED(seen, T_TARGET_SEED);
         EXPECT_NO_EVENT(link.agent, 0);
@@ -236,13 +236,13 @@ T_PAIR(order_failed_transfer_releases_the_stream)
     if (t_initiator) {
         haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, 0, 0, SIZE);
         CUstream before = g_stream(), after = g_stream();
-        struct g_gate *gate = g_gate(before);
+        struct g_flag *flag = g_block_stream(before);
 
         post_behind(xfer, before);
         CHECK_OK(haul->stream_wait_xfer(xfer, after));
         CHECK_OK(haul->xfer_cancel(xfer));
         CHECK_EQ(expect_released(link.agent, after, HAUL_ECANCELED)->xfer, xfer);
-        g_open(gate);
+        g_set_flag(flag);
     }
     t_barrier(t_other);
     CHECK_FILLED(link.buf, t_initiator ? T_INITIATOR_SEED : T_TARGET_SEED);
@@ -285,7 +285,7 @@ static void wait_for_counter(enum t_memory kind)
         CUstream stream = g_stream();
 
         CHECK_OK(haul->stream_wait_counter(counters.agent, stream, t_at(counters.buf, 8), 10,
-                                           t_patience()));
+                                           t_timeout()));
         copy_in(stream, seen, link.buf);
         for (int i = 0; i < 2; i++) {
             expect_blocked(stream);
@@ -348,7 +348,7 @@ T_CASE(order_waits_leave_one_hardware_queue_free)
     for (int i = 0; i < QUEUES; i++)
         streams[i] = g_stream();
     for (int i = 0; i < 3 * (QUEUES - 1); i++)
-        CHECK_OK(haul->stream_wait_counter(agent, streams[i / 3], t_at(buf, 0), 1, t_patience()));
+        CHECK_OK(haul->stream_wait_counter(agent, streams[i / 3], t_at(buf, 0), 1, t_timeout()));
     CHECK_ERROR(haul->stream_wait_counter(agent, streams[QUEUES - 1], t_at(buf, 0), 1, 0),
                 HAUL_ELIMIT, "CUDA_DEVICE_MAX_CONNECTIONS");
 

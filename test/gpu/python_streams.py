@@ -16,7 +16,7 @@ import numpy as np
 import haulway
 
 cuda = c.CDLL("libcuda.so.1")
-SIZE, PATIENCE, QUIET = 1 << 16, 20, 0.05
+SIZE, TIMEOUT, QUIET = 1 << 16, 20, 0.05
 U64 = c.c_uint64
 
 
@@ -62,8 +62,8 @@ class Streams(unittest.TestCase):
         )
         self.near = self.agent.register_address(self.gpu, SIZE, "kv")
         self.far = self.peer.lookup("kv")
-        self.peer.write(self.near, self.far).wait(PATIENCE)
-        self.peer.read(self.near, self.far).wait(PATIENCE)
+        self.peer.write(self.near, self.far).wait(TIMEOUT)
+        self.peer.read(self.near, self.far).wait(TIMEOUT)
 
     def fill(self, value, stream=0):
         source = self.values[value].ctypes.data
@@ -81,10 +81,10 @@ class Streams(unittest.TestCase):
         self.slow_fill(2)
         transfer = self.peer.write(self.near, self.far)
         self.theirs[:] = 0
-        self.peer.write(self.near, self.far, after=False).wait(PATIENCE)
+        self.peer.write(self.near, self.far, after=False).wait(TIMEOUT)
         self.assertEqual((set(self.theirs), transfer.done()), ({1}, False))
         self.go_on()
-        transfer.wait(PATIENCE)
+        transfer.wait(TIMEOUT)
         self.assertEqual(set(self.theirs), {2})
 
     def test_a_read_follows_the_kernel_that_clears_its_destination(self):
@@ -93,9 +93,9 @@ class Streams(unittest.TestCase):
         transfer = self.peer.prepare_blocks("read", [(self.gpu, self.far.address, SIZE)]).post()
         self.assertRaises(haulway.TimeoutError, transfer.wait, QUIET)
         self.go_on()
-        transfer.wait(PATIENCE)
+        transfer.wait(TIMEOUT)
         self.theirs[:] = 0
-        self.peer.write(self.near, self.far).wait(PATIENCE)
+        self.peer.write(self.near, self.far).wait(TIMEOUT)
         self.assertEqual(set(self.theirs), {3})
 
     def test_another_stream_can_be_named(self):
@@ -105,13 +105,13 @@ class Streams(unittest.TestCase):
         transfer = self.peer.write(self.near, self.far, after=named)
         self.assertRaises(haulway.TimeoutError, transfer.wait, QUIET)
         self.go_on()
-        transfer.wait(PATIENCE)
+        transfer.wait(TIMEOUT)
         self.assertEqual(set(self.theirs), {2})
 
     def test_what_tells_a_peer_to_pull_follows_the_stream(self):
         host = self.agent.register(np.ones(8, np.uint8))
         self.slow_fill(2)
-        self.peer.write(host, self.far[:8]).wait(PATIENCE)
+        self.peer.write(host, self.far[:8]).wait(TIMEOUT)
         self.peer.notify("first")
         self.peer.notify("second", after=False)
         self.peer.signal(self.peer.lookup("counter"))
@@ -119,8 +119,8 @@ class Streams(unittest.TestCase):
         self.assertIsNone(self.other.next_event(QUIET))
         self.assertEqual(self.other.read_counter(self.their_counter), 0)
         self.go_on()
-        self.other.wait_counter(self.their_counter, 1, PATIENCE)
-        heard = [self.other.next_event(PATIENCE).message for _ in range(3)]
+        self.other.wait_counter(self.their_counter, 1, TIMEOUT)
+        heard = [self.other.next_event(TIMEOUT).message for _ in range(3)]
         heard.remove(b"third")
         self.assertEqual(heard, [b"first", b"second"])
 
@@ -129,7 +129,7 @@ class Streams(unittest.TestCase):
         self.peer.notify("late")
         threading.Timer(QUIET, self.go_on).start()
         self.agent.close()
-        self.assertEqual(self.other.next_event(PATIENCE).message, b"late")
+        self.assertEqual(self.other.next_event(TIMEOUT).message, b"late")
 
     def test_a_name_and_a_blob_appear_only_after_the_stream(self):
         seen = []
@@ -160,12 +160,12 @@ class Streams(unittest.TestCase):
         self.assertIsNone(self.other.next_event(QUIET))
         self.go_on()
         self.agent.register_address(self.gpu, 8, "more")
-        transfer.wait(PATIENCE)
-        self.assertEqual(self.other.next_event(PATIENCE).message, b"go")
+        transfer.wait(TIMEOUT)
+        self.assertEqual(self.other.next_event(TIMEOUT).message, b"go")
         self.assertEqual(set(self.theirs), {2})
         self.back.signal(self.back.lookup("counter"))
-        self.agent.wait_counter(self.counter, 1, PATIENCE)
-        self.peer.write(self.near, self.far).wait(PATIENCE)
+        self.agent.wait_counter(self.counter, 1, TIMEOUT)
+        self.peer.write(self.near, self.far).wait(TIMEOUT)
         self.assertEqual(set(self.theirs), {3})
 
     def test_a_cue_that_expects_the_answer_does_not_deadlock(self):
@@ -173,16 +173,16 @@ class Streams(unittest.TestCase):
         cue.expect(0, self.counter)
         cue.hold(0)
         self.peer.notify("go")
-        self.assertEqual(self.other.next_event(PATIENCE).message, b"go")
+        self.assertEqual(self.other.next_event(TIMEOUT).message, b"go")
         self.back.signal(self.back.lookup("counter"))
-        cue.wait(PATIENCE)
+        cue.wait(TIMEOUT)
 
     def fail_a_hold(self):
         self.agent.hold(0, self.counter, 1, timeout=0.01)
         synchronize()
 
     def test_a_failed_hold_fails_the_next_call_once(self):
-        transfer = self.peer.prepare("write", self.near, self.far).post().wait(PATIENCE)
+        transfer = self.peer.prepare("write", self.near, self.far).post().wait(TIMEOUT)
         lease = self.agent.lease(None)
         for attempt in (
             self.agent.blob,
@@ -212,7 +212,7 @@ class Streams(unittest.TestCase):
             synchronize()
             self.assertRaisesRegex(haulway.RevokedError, "never opened", transfer.wait)
             self.agent.close()
-            deadline = time.monotonic() + PATIENCE
+            deadline = time.monotonic() + TIMEOUT
             while len(log.output) < 2 and time.monotonic() < deadline:
                 time.sleep(0.001)
         self.assertEqual(["held CUDA stream" in line for line in log.output], [True, True])
@@ -234,13 +234,13 @@ class Streams(unittest.TestCase):
         doomed.cancel()
         self.assertRaises(haulway.CancelledError, doomed.wait)
         self.go_on()
-        self.assertRaisesRegex(haulway.FenceError, "stale data", onward.wait, PATIENCE)
+        self.assertRaisesRegex(haulway.FenceError, "stale data", onward.wait, TIMEOUT)
         self.assertIsNone(self.other.next_event(QUIET))
         self.assertEqual(set(self.theirs), {1})
 
     def test_a_hold_goes_by_its_streams_gpu(self):
         elsewhere = types.SimpleNamespace(cuda_stream=0, device_index=63)
-        transfer = self.peer.read(self.near, self.far).wait(PATIENCE)
+        transfer = self.peer.read(self.near, self.far).wait(TIMEOUT)
         self.assertRaisesRegex(haulway.Error, "GPU 63", transfer.hold, elsewhere)
         self.assertRaisesRegex(haulway.Error, "GPU 63", self.agent.hold, elsewhere, self.counter, 1)
         synchronize()

@@ -8,7 +8,7 @@ import ctypes as c
 import unittest
 
 import numpy as np
-from python_streams import PATIENCE, U64, call, made
+from python_streams import TIMEOUT, U64, call, made
 
 import haulway
 from haulway import weights
@@ -207,7 +207,7 @@ class Pulls(Case):
                 self.step(array, 0.01)
             master.upload()
             self.assertEqual([publisher.publish() for publisher in publishers], [version] * 2)
-            updates = [subscriber.pull(PATIENCE) for _, _, subscriber in servers]
+            updates = [subscriber.pull(TIMEOUT) for _, _, subscriber in servers]
             for w, b, _ in servers:
                 np.testing.assert_array_equal(
                     bits(w.download()), bits(master.array[:, 1024:].astype("f2"))

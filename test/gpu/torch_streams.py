@@ -14,7 +14,7 @@ except ImportError as error:
     print(f"skip: {error}")
     sys.exit(77)
 
-LAYERS, PAGES, VALUES, PATIENCE = 8, 64, 4096, 30
+LAYERS, PAGES, VALUES, TIMEOUT = 8, 64, 4096, 30
 SHAPE = LAYERS, PAGES, VALUES
 PUT = """
 #include <haulway_device.cuh>
@@ -44,15 +44,15 @@ def serve(channel):
         kv, arrived = agent.register(cache, "kv"), agent.register(torch.zeros(1).long(), "arrived")
         channel.send(agent.blob())
         peer = agent.load(channel.recv())
-        while (words := agent.next_event(10 * PATIENCE).message.decode().split()) != ["stop"]:
+        while (words := agent.next_event(10 * TIMEOUT).message.decode().split()) != ["stop"]:
             if words[0] == "pull":
-                peer.read(kv, peer.lookup(words[1], PATIENCE).view("bfloat16")).wait(PATIENCE)
+                peer.read(kv, peer.lookup(words[1], TIMEOUT).view("bfloat16")).wait(TIMEOUT)
             elif words[0] == "fill":
                 cache.fill_(int(words[1]))
             elif words[0] == "await":
-                agent.wait_counter(arrived, 1, PATIENCE)
+                agent.wait_counter(arrived, 1, TIMEOUT)
             elif words[0] == "answer":
-                peer.write(kv, peer.lookup("inbox"), signal=peer.lookup("counter")).wait(PATIENCE)
+                peer.write(kv, peer.lookup("inbox"), signal=peer.lookup("counter")).wait(TIMEOUT)
             channel.send(cache.unique().tolist())
 
 
@@ -75,7 +75,7 @@ class Streams(unittest.TestCase):
     @classmethod
     def tearDownClass(cls):
         cls.peer.notify("stop")
-        cls.other.join(PATIENCE)
+        cls.other.join(TIMEOUT)
         cls.agent.close()
 
     def register(self, memory, name=None):
@@ -86,7 +86,7 @@ class Streams(unittest.TestCase):
     def ask(self, words="look", **keywords):
         """The values in the other's cache, after it has done that."""
         self.peer.notify(words, **keywords)
-        self.assertTrue(self.channel.poll(PATIENCE))
+        self.assertTrue(self.channel.poll(TIMEOUT))
         return self.channel.recv()
 
     def test_a_kv_cache_moves_both_ways_on_any_stream(self):
@@ -164,13 +164,13 @@ class Streams(unittest.TestCase):
         self.peer.write(request, self.far).wait()
         busy()
         outbox.fill_(8)
-        self.agent.hold(torch.cuda.current_stream(), counter, 1, PATIENCE)
+        self.agent.hold(torch.cuda.current_stream(), counter, 1, TIMEOUT)
         total.add_(inbox)
         onward = self.peer.write(result, self.far)
-        self.peer.write(request, self.far).wait(PATIENCE)
+        self.peer.write(request, self.far).wait(TIMEOUT)
         self.assertFalse(onward.done())
         self.ask("answer")
-        onward.wait(PATIENCE)
+        onward.wait(TIMEOUT)
         self.assertEqual(self.ask(), [18])
 
     def test_a_failed_hold_fails_the_next_call(self):

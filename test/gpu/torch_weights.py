@@ -15,7 +15,7 @@ except ImportError:
     sys.exit(77)
 
 DEVICE = os.environ.get("HAUL_TEST_DEVICE", "cuda")
-PATIENCE = 30
+TIMEOUT = 30
 
 
 def same_bits(a, b):
@@ -49,7 +49,7 @@ class Weights(unittest.TestCase):
             }
             publisher, subscriber = self.link(sources, found, dtype)
             publisher.publish()
-            subscriber.pull(PATIENCE)
+            subscriber.pull(TIMEOUT)
             for name, source in sources.items():
                 self.assertTrue(same_bits(found[name], source.to(dtype)), (name, dtype))
 
@@ -69,7 +69,7 @@ class Weights(unittest.TestCase):
             model(torch.randn(8, 512, device=DEVICE)).square().mean().backward()
             optimizer.step()
             publisher.publish()
-            update = subscriber.pull(PATIENCE)
+            update = subscriber.pull(TIMEOUT)
             self.assertEqual(update.received_bytes < subscriber.nbytes / 10, step > 0)
             for name, tensor in published.items():
                 self.assertTrue(same_bits(found[name], tensor.to(found[name].dtype)), name)
@@ -79,7 +79,7 @@ class Weights(unittest.TestCase):
         publisher, subscriber = self.link({"w": master}, {"w": found})
         master.data = torch.ones(64, device=DEVICE)
         publisher.publish()
-        subscriber.pull(PATIENCE)
+        subscriber.pull(TIMEOUT)
         self.assertTrue(same_bits(found.data, master.data))
         found.data = found.data.clone()
         self.assertRaisesRegex(haulway.StateError, "'w' has moved", subscriber.pull)
@@ -96,7 +96,7 @@ class Weights(unittest.TestCase):
                 publisher.publish()
                 torch.cuda._sleep(100_000_000)
                 seen.copy_(found)
-                subscriber.pull(PATIENCE)
+                subscriber.pull(TIMEOUT)
                 self.assertEqual(
                     [seen.unique().tolist(), found.unique().tolist()], [[value - 1], [value]]
                 )

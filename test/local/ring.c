@@ -45,9 +45,9 @@ T_CASE(fills_drains_and_wraps)
     CHECK(hw_ring_drained(&writer));
 }
 
-static void check_inside(const void *stretch, size_t length)
+static void check_inside(const void *span, size_t length)
 {
-    CHECK(!stretch || hw_within((uintptr_t)stretch, length, (uintptr_t)data, SIZE));
+    CHECK(!span || hw_within((uintptr_t)span, length, (uintptr_t)data, SIZE));
 }
 
 T_CASE(damaged_counters_lead_nowhere)
@@ -62,12 +62,12 @@ T_CASE(damaged_counters_lead_nowhere)
         shared.written = reader.position + (t_random(&state) >> round % 64);
         reader.other = reader.position;
 
-        const void *stretch = hw_ring_peek(&reader, SIZE_MAX, &length);
+        const void *span = hw_ring_peek(&reader, SIZE_MAX, &length);
 
-        check_inside(stretch, length);
+        check_inside(span, length);
         reader.position += length / 2;
-        stretch = hw_ring_reserve(&writer, SIZE_MAX, &length);
-        check_inside(stretch, length);
+        span = hw_ring_reserve(&writer, SIZE_MAX, &length);
+        check_inside(span, length);
         writer.position += length / 2;
     }
 }
@@ -80,10 +80,10 @@ static void *write_stream(void *arg)
 
     for (size_t sent = 0; sent < STREAM; sent += length) {
         size_t most = hw_min(t_random(&state) % SIZE + 1, STREAM - sent);
-        void *stretch = hw_ring_reserve(writer, most, &length);
+        void *span = hw_ring_reserve(writer, most, &length);
 
-        if (stretch) {
-            t_pattern(stretch, length, 1, sent);
+        if (span) {
+            t_pattern(span, length, 1, sent);
             hw_ring_commit(writer, length);
         } else {
             t_sleep(1);
@@ -103,11 +103,11 @@ T_CASE(two_threads_past_the_counters_overflow)
 
     CHECK(!pthread_create(&thread, NULL, write_stream, &writer));
     for (size_t got = 0; got < STREAM; got += length) {
-        const void *stretch = hw_ring_peek(&reader, t_random(&state) % SIZE + 1, &length);
+        const void *span = hw_ring_peek(&reader, t_random(&state) % SIZE + 1, &length);
 
-        if (stretch) {
+        if (span) {
             t_pattern(want, length, 1, got);
-            CHECK(!memcmp(stretch, want, length));
+            CHECK(!memcmp(span, want, length));
             hw_ring_consume(&reader, length);
         } else {
             t_sleep(1);

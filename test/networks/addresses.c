@@ -15,8 +15,8 @@ static void connect_past_dead_addresses(struct host *near, struct host *far)
     cable("eth0", near, NEAR, far, FAR);
     add_black_hole(near);
 
-    struct side *initiator = side_on(near, "initiator", PATIENT, 0);
-    struct side *target = side_on(far, "target", PATIENT, 0);
+    struct side *initiator = side_on(near, "initiator", LONG_TIMEOUT, 0);
+    struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
     int64_t start = t_now();
 
     side_load(initiator, target);
@@ -134,8 +134,8 @@ NETWORK_CASE(moved_ends_keep_their_link)
 
     two_hosts(&near, &far);
 
-    struct side *initiator = side_on(near, "initiator", PATIENT, 0);
-    struct side *target = side_on(far, "target", PATIENT, 0);
+    struct side *initiator = side_on(near, "initiator", LONG_TIMEOUT, 0);
+    struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
 
     side_load(initiator, target);
     expect_all_crosses(initiator, target);
@@ -154,8 +154,8 @@ NETWORK_CASE(moved_to_a_spare_cable)
     two_hosts(&near, &far);
     cable("eth1", near, "10.78.0.1", far, "10.78.0.2");
 
-    struct side *initiator = side_on(near, "initiator", PATIENT, 0);
-    struct side *target = side_on(far, "target", PATIENT, 0);
+    struct side *initiator = side_on(near, "initiator", LONG_TIMEOUT, 0);
+    struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
 
     side_load(initiator, target);
     expect_all_crosses(initiator, target);

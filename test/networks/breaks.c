@@ -15,8 +15,8 @@ static struct scene connected(void)
 
     two_hosts(&scene.near, &scene.far);
     rule(scene.near, "input", NEW_CONNECTION " reject with tcp reset");
-    scene.initiator = side_on(scene.near, "initiator", PATIENT, 0);
-    scene.target = side_on(scene.far, "target", PATIENT, 0);
+    scene.initiator = side_on(scene.near, "initiator", LONG_TIMEOUT, 0);
+    scene.target = side_on(scene.far, "target", LONG_TIMEOUT, 0);
     side_load(scene.initiator, scene.target);
     expect_working(scene.initiator, scene.target);
     scene.visitor = introduce(scene.initiator, scene.target);
@@ -124,8 +124,8 @@ NETWORK_CASE(kill_leaves_the_client_half_connected)
 
     two_hosts(&near, &far);
 
-    struct side *initiator = side_on(near, "initiator", PATIENT, 0);
-    struct side *target = side_on(far, "target", PATIENT, 0);
+    struct side *initiator = side_on(near, "initiator", LONG_TIMEOUT, 0);
+    struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
 
     rule(far, "input", "tcp flags & syn == 0 drop");
     side_load(initiator, target);

@@ -12,7 +12,7 @@
 #define NEAR "10.77.0.1"
 #define FAR "10.77.0.2"
 /* So long that whatever waits for the deadline fails the case. */
-#define PATIENT "timeout=3600s "
+#define LONG_TIMEOUT "timeout=3600s "
 /* For rule(). */
 #define NEW_CONNECTION "tcp flags & (syn|ack) == syn"
 

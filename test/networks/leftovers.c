@@ -25,7 +25,7 @@ NETWORK_CASE(left_by_a_host_that_vanishes_it_sleeps)
 
     two_hosts(&near, &far);
 
-    struct side *initiator = side_on(near, "initiator", PATIENT, 0);
+    struct side *initiator = side_on(near, "initiator", LONG_TIMEOUT, 0);
     struct side *target = side_on(far, "target", "timeout=1s", HAUL_AGENT_PEER_EVENTS);
 
     side_load(initiator, target);

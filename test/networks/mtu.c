@@ -52,11 +52,11 @@ NETWORK_CASE(mtu_black_hole_ends_each_wait_and_is_named)
     on(near, "ip link set eth0 mtu 9000 gso_max_segs 1");
     on(far, "ip link set eth0 mtu 9000 gso_max_segs 1");
 
-    struct side *target = side_on(far, "target", PATIENT, 0);
+    struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
     struct side *speaker = side_on(far, "speaker", TIMEOUT, HAUL_AGENT_PEER_EVENTS);
 
     for (int i = 0; i < SIDES; i++) {
-        sides[i] = side_on(near, text_of("side%d", i), i == NOTIFIED ? PATIENT : TIMEOUT, 0);
+        sides[i] = side_on(near, text_of("side%d", i), i == NOTIFIED ? LONG_TIMEOUT : TIMEOUT, 0);
         side_load(sides[i], i == NOTIFIED ? speaker : target);
     }
     expect_working(sides[READER], target);

@@ -26,7 +26,7 @@ else:
     codes = api
 only_in_nixl = unittest.skipUnless(IS_NIXL, "this is about NIXL's own metadata")
 
-PATIENCE = 30
+TIMEOUT = 30
 PAGE = 4096
 
 # The parameters of each path. A peer that is not reached through shared memory is a remote one.
@@ -44,10 +44,10 @@ def has_ucx():
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {PATIENCE} s in vain")
+            raise TimeoutError(f"waited {TIMEOUT} s in vain")
         time.sleep(0.0005)
     return result
 
@@ -163,7 +163,7 @@ class Remote:
     def __getattr__(self, method):
         def call(*parameters):
             self.pipe.send((method, parameters))
-            if not self.pipe.poll(2 * PATIENCE):
+            if not self.pipe.poll(2 * TIMEOUT):
                 raise TimeoutError(f"the other process did not answer {method}")
             return self.pipe.recv()
 
@@ -185,7 +185,7 @@ class Remote:
         if self.process.exitcode is None:
             self.thaw()
             self.pipe.close()
-            self.process.join(PATIENCE)
+            self.process.join(TIMEOUT)
             self.kill()
             assert self.process.exitcode == 0, f"exit code {self.process.exitcode}"
 

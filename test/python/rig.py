@@ -15,7 +15,7 @@ import numpy as np
 
 import haulway
 
-PATIENCE = 30
+TIMEOUT = 30
 
 # It serves 64 pages of 64 KiB, filled with sevens, under the name "kv".
 TARGET = """
@@ -28,10 +28,10 @@ with haulway.Agent("apart", staging="always") as agent:
 
 
 def until(condition):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not (result := condition()):
         if time.monotonic() > deadline:
-            raise TimeoutError(f"waited {PATIENCE} s in vain")
+            raise TimeoutError(f"waited {TIMEOUT} s in vain")
         time.sleep(0.001)
     return result
 
@@ -54,7 +54,7 @@ def heap_size():
 
 def run_python(program, **keywords):
     command = [sys.executable, "-c", textwrap.dedent(program)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE, **keywords)
+    return subprocess.run(command, capture_output=True, text=True, timeout=TIMEOUT, **keywords)
 
 
 class Interrupt(BaseException):

@@ -7,11 +7,11 @@ from unittest import mock
 import numpy as np
 
 import haulway
-from rig import PATIENCE, Case, noise
+from rig import TIMEOUT, Case, noise
 
 
 def run(coroutine):
-    return asyncio.run(asyncio.wait_for(coroutine, PATIENCE))
+    return asyncio.run(asyncio.wait_for(coroutine, TIMEOUT))
 
 
 class Coroutines(Case):

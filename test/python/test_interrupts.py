@@ -10,7 +10,7 @@ import threading
 import numpy as np
 
 import haulway
-from rig import PATIENCE, Case, Interrupt, Interrupts, noise, run_python
+from rig import TIMEOUT, Case, Interrupt, Interrupts, noise, run_python
 
 
 class Interrupted(Case):
@@ -26,7 +26,7 @@ class Interrupted(Case):
             nonlocal heard, event
             self.interrupts.arm(2e-5)
             while len(heard) < goal:
-                event = self.b.next_event(PATIENCE)
+                event = self.b.next_event(TIMEOUT)
                 heard += [event]  # no handler runs within these two lines
                 event = None
             self.interrupts.disarm()
@@ -49,7 +49,7 @@ class Interrupted(Case):
         self.peer.notify(b"once")
         memory = noise(8)
         for call, arguments in (
-            (self.b.next_event, [PATIENCE]),
+            (self.b.next_event, [TIMEOUT]),
             (self.b.register, [memory, "kv"]),
             (self.b.lease, [None, "request"]),
         ):
@@ -87,8 +87,8 @@ class Interrupted(Case):
             self.interrupts.arm(2e-4)
             while self.interrupts.armed:
                 self.peer.read(near[[1]], far[[2]], notify=b"").wait()
-                self.b.next_event(PATIENCE).peer.notify(b"")
-                self.a.next_event(PATIENCE)
+                self.b.next_event(TIMEOUT).peer.notify(b"")
+                self.a.next_event(TIMEOUT)
                 haulway.empty(8)
                 with contextlib.suppress(haulway.BlobError):
                     self.a.load(b"bad")
@@ -109,7 +109,7 @@ class BlockedHandler(Case):
         self.addCleanup(go_on.set)
         self.b.on_event(lambda event: (entered.put(event), go_on.wait()))
         self.peer.notify(b"x")
-        entered.get(timeout=PATIENCE)
+        entered.get(timeout=TIMEOUT)
         self.assertRaisesRegex(haulway.BusyError, "handler", self.b.close, 0.05)
         self.assertRaises(haulway.ClosedError, self.b.blob)
         go_on.set()
@@ -135,6 +135,6 @@ class BlockedHandler(Case):
         self.b.on_event(lambda event: heard.put(int(event.message)))
         self.peer.notify("x")
         self.peer.notify("1")
-        self.assertEqual(heard.get(timeout=PATIENCE), 1)
+        self.assertEqual(heard.get(timeout=TIMEOUT), 1)
         self.assertEqual([error.exc_type for error in errors], [ValueError])
         self.assertRaises(haulway.StateError, self.b.next_event, 0)

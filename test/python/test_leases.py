@@ -3,7 +3,7 @@
 import numpy as np
 
 import haulway
-from rig import PATIENCE, Case, noise
+from rig import TIMEOUT, Case, noise
 
 
 class Leases(Case):
@@ -16,7 +16,7 @@ class Leases(Case):
         self.peer.write(self.near[page], self.far[page], lease=lease).wait()
 
     def test_revoking_stops_only_its_own(self):
-        first, second = self.b.lease(seconds=PATIENCE), self.b.lease(None)
+        first, second = self.b.lease(seconds=TIMEOUT), self.b.lease(None)
         self.write(0, first.id)
         first.revoke()
         first.revoke()
@@ -28,7 +28,7 @@ class Leases(Case):
 
     def test_a_request_gives_the_id(self):
         for chosen in 2**64 - 1, "cmpl-é", b"\0", "":
-            with self.b.lease(PATIENCE, chosen) as lease:
+            with self.b.lease(TIMEOUT, chosen) as lease:
                 self.write(0, chosen)
                 self.write(0, lease.id)
                 self.assertRaises(haulway.StateError, self.b.lease, 1, chosen)
@@ -36,8 +36,8 @@ class Leases(Case):
 
     def test_an_expiry_is_an_event(self):
         kept, lease = self.b.lease(0.5), self.b.lease(0.5)
-        kept.extend(PATIENCE)
-        event = self.b.next_event(PATIENCE)
+        kept.extend(TIMEOUT)
+        event = self.b.next_event(TIMEOUT)
         self.assertEqual((event.type, event.lease), (haulway.EventType.LEASE_ENDED, lease.id))
         self.assertIsInstance(event.error, haulway.TimeoutError)
         self.assertRaises(haulway.RevokedError, lease.extend, 1)

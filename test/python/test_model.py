@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import haulway
-from rig import PATIENCE, Case, Interrupt, Interrupts
+from rig import TIMEOUT, Case, Interrupt, Interrupts
 
 SEED, STEPS = int(os.environ.get("HAUL_TEST_SEED", 1)), 1200
 PAGES, VALUES = 12, 16
@@ -104,9 +104,9 @@ class Program:
             if not self.attempt(transfer.post, notify=message):
                 self.unsure.add(message)
                 with contextlib.suppress(haulway.Error):
-                    transfer.wait(PATIENCE)
+                    transfer.wait(TIMEOUT)
                 transfer.post()
-            self.insist(transfer.wait, PATIENCE)
+            self.insist(transfer.wait, TIMEOUT)
         except haulway.RevokedError:
             self.case.assertFalse(is_open)
             self.outcomes.add("revoked")
@@ -152,7 +152,7 @@ class Model(Case):
                 run.result()
         self.assertGreater(interrupts.raised, 20)
         self.peer.notify(b"end")
-        while (message := self.b.next_event(PATIENCE).message) != b"end":
+        while (message := self.b.next_event(TIMEOUT).message) != b"end":
             heard.append(message)
         sent = {message for program in (main, *others) for message in program.sent}
         self.assertEqual(len(heard), len(set(heard)))

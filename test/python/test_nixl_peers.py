@@ -16,7 +16,7 @@ import numpy as np
 import haulway
 from haulway import nixl
 from haulway.nixl import config
-from rig import PATIENCE, Case, noise, until
+from rig import TIMEOUT, Case, noise, until
 
 HOST = "127.0.0.1"
 TWIN = """
@@ -178,7 +178,7 @@ class Exchange(Case):
             fetch = threads.submit(caller.fetch_remote_metadata, "listener", *address)
             time.sleep(0.1)
             listener = start("listener", address[1])
-            fetch.result(PATIENCE)
+            fetch.result(TIMEOUT)
             self.assertTrue(caller.check_remote_metadata("listener"))
             del listener
             until(lambda: not caller.check_remote_metadata("listener"))

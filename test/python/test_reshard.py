@@ -6,7 +6,7 @@ import numpy as np
 
 import haulway
 from haulway import reshard
-from rig import PATIENCE, Case, noise
+from rig import TIMEOUT, Case, noise
 
 
 @dataclass
@@ -130,7 +130,7 @@ class Plans(Case):
         own = {peer: each.lease(None).id for peer, each in zip(held, senders, strict=True)}
         plan.run(lease=own, notify=b"second")
         for sender in senders:
-            messages = [sender.next_event(PATIENCE).message for _ in range(2)]
+            messages = [sender.next_event(TIMEOUT).message for _ in range(2)]
             self.assertEqual(messages, [b"first", b"second"])
         with self.assertRaisesRegex(haulway.InvalidError, "has none for"):
             plan.run(lease={})

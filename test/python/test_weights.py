@@ -4,7 +4,7 @@ import numpy as np
 
 import haulway
 from haulway import weights
-from rig import PATIENCE
+from rig import TIMEOUT
 from weights_rig import Server, Trainer, WeightsCase, bits, nudge, to_bfloat16
 
 
@@ -44,7 +44,7 @@ class Shardings(WeightsCase):
             for array in qkv, gate, table:
                 nudge(array, 0.02, self.random)
             publisher.publish()
-            self.assertEqual(subscriber.pull(PATIENCE).dense_bytes > 0, version == 1)
+            self.assertEqual(subscriber.pull(TIMEOUT).dense_bytes > 0, version == 1)
             self.assert_same(bits(fused), bits(qkv.reshape(3, 32, 64)[:, 16:].reshape(48, 64)))
             self.assert_same(bits(tied.T), bits(table))
             self.assert_same(bits(padded[:, :64]), bits(np.vstack([gate[5:15], up[5:15]])))
@@ -66,7 +66,7 @@ class Shardings(WeightsCase):
         with self.assertRaisesRegex(haulway.InvalidError, "'w' is not as"):
             trainer.publishers[0].publish({"w": other[:4]})
         trainer.publishers[0].publish({"w": (other, np.s_[0:8])})
-        server.subscriber.pull(PATIENCE)
+        server.subscriber.pull(TIMEOUT)
         self.assert_same(server.arrays["w"], other)
 
 
@@ -76,7 +76,7 @@ class Casts(WeightsCase):
         publisher.publish()
         found, integers = np.zeros(values.shape, into), np.zeros(3, np.int64)
         weights.Subscriber(self.agent(), publisher.ticket(), {"w": found, "n": integers}).pull(
-            PATIENCE
+            TIMEOUT
         )
         self.assert_same(integers, range(3))
         return bits(found)
@@ -162,7 +162,7 @@ class Deltas(WeightsCase):
     def test_what_is_right_already_is_not_read(self):
         tensors = {name: array.copy() for name, array in self.trainer.whole.items()}
         subscriber = weights.Subscriber(self.agent(), self.trainer.tickets, tensors)
-        self.assertEqual(subscriber.pull(PATIENCE).received_bytes, 0)
+        self.assertEqual(subscriber.pull(TIMEOUT).received_bytes, 0)
 
     def test_deltas_can_be_turned_off(self):
         server = Server(self, self.trainer, deltas=False)

@@ -8,7 +8,7 @@ import numpy as np
 import haulway
 from haulway import weights
 from haulway.weights import _mailbox, _ticket
-from rig import PATIENCE, until
+from rig import TIMEOUT, until
 from weights_rig import Apart, Server, Trainer, WeightsCase, nudge
 
 TCP = {"engine": "tcp"}
@@ -24,7 +24,7 @@ class Halt:
     def __call__(self, done, total):
         if done >= self.share * total:
             self.reached.set()
-            self.released.wait(PATIENCE)
+            self.released.wait(TIMEOUT)
 
     def go_on(self):
         self.released.set()
@@ -42,7 +42,7 @@ class Fleet(WeightsCase):
     def halted(self, server, share=0):
         halt = Halt(self, share)
         pull = self.threads.submit(server.pull, progress=halt)
-        self.assertTrue(halt.reached.wait(PATIENCE))
+        self.assertTrue(halt.reached.wait(TIMEOUT))
         return halt, pull
 
 
@@ -106,7 +106,7 @@ class Versions(Fleet):
         self.addCleanup(self.threads.submit(train).result)
         self.addCleanup(stop.set)
         for _ in range(5):
-            update = server.subscriber.pull(PATIENCE)
+            update = server.subscriber.pull(TIMEOUT)
             self.assertEqual(np.unique(server.arrays["w"]).tolist(), [update.version])
 
     def test_a_pull_that_fails_midway_says_so_and_the_next_mends(self):
@@ -222,7 +222,7 @@ class Access(Fleet):
                     (np.ones((1024, 1024), "f2"), np.s_[1024:]),
                 ]
             }
-            update = weights.Subscriber(agent, self.trainer.tickets, wanted).pull(PATIENCE)
+            update = weights.Subscriber(agent, self.trainer.tickets, wanted).pull(TIMEOUT)
         self.assertEqual(update.relayed_bytes * 2, update.received_bytes)
 
         mine = other.register(np.zeros(64, np.uint8))
@@ -231,11 +231,11 @@ class Access(Fleet):
             regions = peer.regions()
             self.assertEqual([(each.nbytes, each.read_only) for each in regions], [(2 << 20, True)])
             with self.assertRaises(haulway.DeniedError):
-                peer.write(mine, regions[0][:64]).wait(PATIENCE)
+                peer.write(mine, regions[0][:64]).wait(TIMEOUT)
             self.assertRaises(haulway.NotFoundError, peer.lookup, "secret", 0)
             for address in secret.ctypes.data, padded.ctypes.data:
                 with self.assertRaises(haulway.RangeError):
-                    peer.prepare_blocks("read", [(mine.address, address, 64)]).post().wait(PATIENCE)
+                    peer.prepare_blocks("read", [(mine.address, address, 64)]).post().wait(TIMEOUT)
 
     def test_a_relay_shows_nothing_that_its_tensors_held_before(self):
         relay, other = self.server(), self.server()
@@ -249,7 +249,7 @@ class Access(Fleet):
         trainer = self.trainer.agents[0]
         server.agent.load(trainer.blob([])).notify(b"for the program")
         server.pull()
-        self.assertEqual(trainer.next_event(PATIENCE).message, b"for the program")
+        self.assertEqual(trainer.next_event(TIMEOUT).message, b"for the program")
         self.assertEqual([trainer.next_event(0), server.agent.next_event(0)], [None, None])
 
     def test_malformed_messages_harm_nobody(self):

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 
 from haulway import weights
-from rig import PATIENCE, Case
+from rig import TIMEOUT, Case
 
 # It takes the float16 tensor "w" whole, and stops at a share of a pull until it gets a line.
 SERVER = """
@@ -109,7 +109,7 @@ class Server:
             tensors[name] = self.arrays[name], where
         self.subscriber = weights.Subscriber(self.agent, trainer.tickets, tensors, **keywords)
 
-    def pull(self, timeout=PATIENCE, **keywords):
+    def pull(self, timeout=TIMEOUT, **keywords):
         update = self.subscriber.pull(timeout, **keywords)
         self.check(update.version)
         return update

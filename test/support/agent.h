@@ -58,7 +58,7 @@ haul_xfer_t t_prepare(haul_peer_t peer, uint32_t op, const struct haul_block *bl
 /* One block, between these offsets of the two buffers. */
 haul_xfer_t t_prepare_one(const struct t_link *link, uint32_t op, size_t local, size_t remote,
                           size_t length);
-/* Posts, waits for t_patience(), and returns the status. `params` may be NULL. */
+/* Posts, waits for t_timeout(), and returns the status. `params` may be NULL. */
 int t_run(haul_xfer_t xfer, const struct haul_post_params *params);
 /* Prepares, runs and releases one block. */
 void t_move(const struct t_link *link, uint32_t op, size_t local, size_t remote, size_t length);

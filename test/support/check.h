@@ -24,9 +24,9 @@
     (T_CHECK_WITH(t_check_status, int, #call, call, want), CHECK_HAS(haul->last_error(), part))
 /* HAUL_OK or HAUL_PENDING. */
 #define CHECK_POSTED(call) T_CHECK_WITH(t_check_posted, int, #call, call, HAUL_OK)
-/* Tries every millisecond, until t_patience() has passed. */
+/* Tries every millisecond, until t_timeout() has passed. */
 #define CHECK_SOON(condition)                                                                      \
-    for (int64_t t_end_ = t_now() + t_patience(); T_HERE(), !(condition); t_sleep(1000))           \
+    for (int64_t t_end_ = t_now() + t_timeout(); T_HERE(), !(condition); t_sleep(1000))            \
     CHECK_THAT(t_now() < t_end_, "%s stayed false", #condition)
 
 #define T_CHECK_WITH(fn, type, text, got, want)                                                    \

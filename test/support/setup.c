@@ -99,7 +99,7 @@ const char *t_memory_name(enum t_memory kind)
     return memory_names[kind];
 }
 
-int64_t t_patience(void)
+int64_t t_timeout(void)
 {
     return INT64_C(20000000) * t_config.scale;
 }

@@ -37,7 +37,7 @@ enum t_memory t_memory(void);
 /* Returns the kind's name, as HAUL_TEST_LOCAL spells it. */
 const char *t_memory_name(enum t_memory kind);
 /* How long to wait for what must happen, in microseconds: 20 s times the scale. */
-int64_t t_patience(void);
+int64_t t_timeout(void);
 /* A bulk size or a repeat count, divided by the scale. Never 0. */
 size_t t_scaled(size_t amount);
 

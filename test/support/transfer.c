@@ -23,7 +23,7 @@ int t_run(haul_xfer_t xfer, const struct haul_post_params *params)
 {
     int status = haul->xfer_post(xfer, params);
 
-    return status == HAUL_PENDING ? haul->xfer_wait(xfer, t_patience()) : status;
+    return status == HAUL_PENDING ? haul->xfer_wait(xfer, t_timeout()) : status;
 }
 
 void t_move(const struct t_link *link, uint32_t op, size_t local, size_t remote, size_t length)
@@ -58,7 +58,7 @@ const struct haul_event *t_expect_event(haul_agent_t agent, uint32_t type)
 {
     const struct haul_event *event = NULL;
 
-    t_check_status("event_next", haul->event_next(agent, t_patience(), &event), HAUL_OK);
+    t_check_status("event_next", haul->event_next(agent, t_timeout(), &event), HAUL_OK);
     if (event->type != type)
         unexpected(event, type);
     return t_defer(free_event, (void *)event);

@@ -76,11 +76,11 @@ T_PAIR(cue_moves_each_layer_once_it_is_released)
         /* On a GPU that is slow to take a signal, the stream goes on a moment ahead of it. */
         if (!t_initiator && t_memory() == T_CUDA)
             CHECK_OK(
-                haul->counter_wait(link.agent, t_at(link.buf, COUNTER), releases[i], t_patience()));
+                haul->counter_wait(link.agent, t_at(link.buf, COUNTER), releases[i], t_timeout()));
         CHECK_EQ(counter_of(&link), t_initiator ? 0 : releases[i]);
         t_barrier(t_other);
     }
-    CHECK_OK(haul->cue_wait(cue.handle, t_patience()));
+    CHECK_OK(haul->cue_wait(cue.handle, t_timeout()));
     if (t_initiator)
         CHECK_OK(haul->xfer_check(xfer));
     else
@@ -98,7 +98,7 @@ T_PAIR(cue_reads_in_rounds_that_are_queued_ahead)
 
     struct cue cue = cue_open(link.agent, 3, 0);
     CUstream stream = g_stream();
-    struct g_gate *gate = g_gate(stream);
+    struct g_flag *flag = g_block_stream(stream);
     haul_xfer_t xfer = 0;
 
     for (uint64_t request = 0; request < 16; request++) {
@@ -110,12 +110,12 @@ T_PAIR(cue_reads_in_rounds_that_are_queued_ahead)
     CHECK_ERROR(haul->cue_post(cue.handle, stream, prepare(&link, HAUL_READ, 0), NULL), HAUL_ELIMIT,
                 "16 rounds");
     t_sleep(QUIET_US);
-    g_open(gate);
+    g_set_flag(flag);
     CU(cuStreamSynchronize, stream);
     CHECK_EQ(*cue.status, HAUL_OK);
     for (size_t layer = 0; layer < cache.layers; layer++)
         cache_check(cache, link.buf, false, layer, 15, T_TARGET_SEED);
-    CHECK_OK(haul->cue_wait(cue.handle, t_patience()));
+    CHECK_OK(haul->cue_wait(cue.handle, t_timeout()));
     CHECK_OK(t_run(xfer, NULL));
 }
 
@@ -150,16 +150,16 @@ T_PAIR(cue_keeps_rounds_apart)
 
     struct cue cue = cue_open(link.agent, 6, 0);
     CUstream stream = g_stream();
-    struct g_gate *gate = g_gate(stream);
+    struct g_flag *flag = g_block_stream(stream);
     haul_xfer_t xfer = prepare(&link, HAUL_READ, 0);
 
     CHECK_POSTED(haul->cue_post(cue.handle, stream, xfer, NULL));
     CHECK_OK(haul->cue_release(cue.handle, stream, 6));
     CHECK_OK(haul->cue_hold(cue.handle, stream, 6));
     CHECK_OK(haul->xfer_cancel(xfer));
-    CHECK_ERROR(haul->cue_wait(cue.handle, t_patience()), HAUL_ECANCELED, "cancelled");
+    CHECK_ERROR(haul->cue_wait(cue.handle, t_timeout()), HAUL_ECANCELED, "cancelled");
     CHECK_POSTED(haul->cue_post(cue.handle, stream, xfer, NULL));
-    g_open(gate);
+    g_set_flag(flag);
     CU(cuStreamSynchronize, stream);
     CHECK_EQ(*cue.status, HAUL_ECANCELED);
     CHECK_STATUS(haul->xfer_wait(xfer, QUIET_US), HAUL_PENDING);
@@ -190,7 +190,7 @@ static void deregister_between_layers(bool source)
         CHECK_OK(haul->cue_release(cue.handle, stream, 6));
         CHECK_EQ(hold(cue, stream, 3), HAUL_EREVOKED);
         CHECK_EQ(hold(cue, stream, 2), HAUL_OK);
-        CHECK_ERROR(haul->cue_wait(cue.handle, t_patience()), HAUL_EREVOKED, "region");
+        CHECK_ERROR(haul->cue_wait(cue.handle, t_timeout()), HAUL_EREVOKED, "region");
     }
     t_barrier(t_other);
     check_untouched_from(&link, 2);
@@ -259,7 +259,7 @@ T_CASE(cue_wait_ends_when_the_sender_dies)
     t_kill(sender);
     CU(cuStreamSynchronize, stream);
     CHECK_EQ(*cue.status, HAUL_ELOST);
-    CHECK_ERROR(haul->cue_wait(cue.handle, t_patience()), HAUL_ELOST, "is lost");
+    CHECK_ERROR(haul->cue_wait(cue.handle, t_timeout()), HAUL_ELOST, "is lost");
 }
 
 T_PAIR(cue_waits_have_deadlines)
@@ -273,7 +273,7 @@ T_PAIR(cue_waits_have_deadlines)
     else
         CHECK_OK(haul->cue_expect(cue.handle, stream, link.peer, t_at(link.buf, COUNTER), 0));
     CHECK_EQ(hold(cue, stream, 1), HAUL_ETIMEDOUT);
-    CHECK_ERROR(haul->cue_wait(cue.handle, t_patience()), HAUL_ETIMEDOUT,
+    CHECK_ERROR(haul->cue_wait(cue.handle, t_timeout()), HAUL_ETIMEDOUT,
                 t_initiator ? "layer 0 was not released" : "layer 0 has not arrived");
 }
 
@@ -290,7 +290,7 @@ T_CASE(idle_agent_holds_no_stream_for_ever)
     CHECK_OK(haul->cue_expect(cue.handle, stream, 0, t_at(counter, 0), 0));
     CHECK_EQ(hold(cue, stream, 1), HAUL_ETIMEDOUT);
     t_write(counter, 0, &(uint64_t){2}, 8);
-    CHECK_ERROR(haul->cue_wait(cue.handle, t_patience()), HAUL_ETIMEDOUT, "went on");
+    CHECK_ERROR(haul->cue_wait(cue.handle, t_timeout()), HAUL_ETIMEDOUT, "went on");
 }
 
 T_PAIR(cue_refuses_bad_input)
@@ -383,7 +383,7 @@ T_PAIR(graph_is_replayed_with_new_pages)
         }
         CU(cuGraphLaunch, graph, stream);
         CU(cuStreamSynchronize, stream);
-        CHECK_OK(haul->cue_wait(cue.handle, t_patience()));
+        CHECK_OK(haul->cue_wait(cue.handle, t_timeout()));
         for (size_t layer = 0; !t_initiator && layer < cache.layers; layer++)
             cache_check(cache, model, true, layer, request, 100 + request);
         t_barrier(t_other);

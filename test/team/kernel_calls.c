@@ -81,9 +81,9 @@ static void put_in_each_scope(uint32_t flags, bool mixed)
             CHECK_EQ(job.outcome->status, HAUL_OK);
             if (!flags)
                 t_barrier(t_other);
-            CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+            CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         } else {
-            CHECK_OK(haul->counter_wait(link.agent, t_at(link.buf, COUNTER), total, t_patience()));
+            CHECK_OK(haul->counter_wait(link.agent, t_at(link.buf, COUNTER), total, t_timeout()));
             check_puts(link.buf, scopes[i].groups * job.count, job.length);
             if (!flags)
                 t_barrier(t_other);
@@ -133,7 +133,7 @@ T_PAIR(kernel_rally_between_processes)
     run_job("rally", 1, 256, &job);
     CHECK_EQ(job.outcome->status, HAUL_OK);
     CHECK_EQ(job.outcome->wrong, 0);
-    CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+    CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
     CHECK_BYTES(link.buf, 2 * job.length, job.length, T_INITIATOR_SEED, 0);
 }
 
@@ -163,7 +163,7 @@ T_PAIR(kernel_calls_are_checked_and_have_deadlines)
         job.length = job.count = 128;
         run_job("flood", 1, 128, &job);
         CHECK_EQ(job.outcome->status, HAUL_ETIMEDOUT);
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         CHECK_HAS(team_info(&team, 0).reason, "no room");
     }
     t_barrier(t_other);
@@ -254,44 +254,44 @@ T_CASE(kernel_learns_of_a_death_and_of_a_close)
 }
 
 /* The host enters the device guard, as a kernel in a long put would. It needs no real GPU. */
-static void hold_the_door(bool of_source)
+static void hold_the_guard(bool of_source)
 {
     need_gpu_memory(true);
 
     struct t_link link = link_up("busy_timeout=100ms");
-    uint64_t door = 0, word = 0;
+    uint64_t guard = 0, word = 0;
 
     if (t_initiator) {
         struct team team = team_of_link(&link, TEAM());
 
         CHECK_EQ(team_info(&team, 0).flags, HAUL_TEAM_DIRECT);
-        door = (uintptr_t)&team.device.peers->door;
-        t_cuda_write(door, &(uint32_t){1}, 4);
+        guard = (uintptr_t)&team.device.peers->door;
+        t_cuda_write(guard, &(uint32_t){1}, 4);
     }
     t_barrier(t_other);
     if (t_initiator == of_source)
         CHECK_STATUS(haul->region_deregister(link.region), HAUL_EBUSY);
     t_barrier(t_other);
     if (t_initiator) {
-        CHECK_SOON((t_cuda_read(door, &word, 8), word == ((uint64_t)HAUL_EREVOKED << 32 | 1)));
-        t_cuda_write(door, &(uint32_t){0}, 4);
+        CHECK_SOON((t_cuda_read(guard, &word, 8), word == ((uint64_t)HAUL_EREVOKED << 32 | 1)));
+        t_cuda_write(guard, &(uint32_t){0}, 4);
     }
     t_barrier(t_other);
     if (t_initiator == of_source)
         CHECK_SOON(haul->region_deregister(link.region) == HAUL_OK);
 }
 
-T_PAIR(door_keeps_the_targets_deregistration_busy)
+T_PAIR(guard_keeps_the_targets_deregistration_busy)
 {
-    hold_the_door(false);
+    hold_the_guard(false);
 }
 
-T_PAIR(door_keeps_the_sources_deregistration_busy)
+T_PAIR(guard_keeps_the_sources_deregistration_busy)
 {
-    hold_the_door(true);
+    hold_the_guard(true);
 }
 
-T_PAIR(door_stays_open_for_other_regions_and_transfers)
+T_PAIR(guard_stays_open_for_other_regions_and_transfers)
 {
     need_gpu_memory(true);
 
@@ -301,7 +301,7 @@ T_PAIR(door_stays_open_for_other_regions_and_transfers)
     struct haul_region_info info = {sizeof(info)};
     struct team team = team_of_link(&link, TEAM());
 
-    CHECK_OK(haul->peer_lookup(link.peer, "other", t_patience(), &info));
+    CHECK_OK(haul->peer_lookup(link.peer, "other", t_timeout(), &info));
     CHECK_OK(t_run(
         t_prepare(link.peer, HAUL_READ, &(struct haul_block){other->address, info.address, 8}, 1),
         T_POST(.flags = HAUL_POST_FENCE)));

@@ -10,7 +10,7 @@ import numpy as np
 import haulway
 
 cuda = c.CDLL("libcuda.so.1")
-LAYERS, PATIENCE = 4, 20
+LAYERS, TIMEOUT = 4, 20
 
 
 def call(name, *arguments):
@@ -58,7 +58,7 @@ class Cues(unittest.TestCase):
                             self.assertEqual(self.hold(self.cue, layers), 0)
                             np.testing.assert_equal(target[key][:layers], source[key][:layers])
                             self.assertFalse(target[key][layers:].any())
-                        transfer.wait(PATIENCE)
+                        transfer.wait(TIMEOUT)
 
     def test_pairs_of_views_keep_their_layers_and_signal_each(self):
         sources = np.arange(1, 1 + 2 * LAYERS * 5).reshape(2, LAYERS, 5)
@@ -81,7 +81,7 @@ class Cues(unittest.TestCase):
         self.assertEqual(self.hold(other), haulway.CancelledError.status)
         self.assertRaises(haulway.CancelledError, other.wait)
         self.cue.release(self.stream)
-        self.cue.wait(PATIENCE)
+        self.cue.wait(TIMEOUT)
         np.testing.assert_equal(targets, sources)
         self.assertEqual(self.agent.read_counter(counter), 10 + LAYERS)
 

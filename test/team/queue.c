@@ -81,7 +81,7 @@ T_PAIR(queue_signals_follow_their_puts_once)
         }
         for (size_t i = 0; i < PRODUCERS; i++)
             pthread_join(producers[i].thread, NULL);
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         CHECK_EQ(team.device.reports->done, PRODUCERS * (PUTS + PUTS / 10));
     }
     for (size_t i = 0; !t_initiator && i < (size_t)PRODUCERS * PUTS; i++) {
@@ -89,7 +89,7 @@ T_PAIR(queue_signals_follow_their_puts_once)
         size_t offset = (producer * PUTS + put) * STRIDE, length = length_of(put);
 
         CHECK_OK(haul->counter_wait(link.agent, t_at(link.buf, COUNTERS + 8 * producer), put + 1,
-                                    t_patience()));
+                                    t_timeout()));
         CHECK_BYTES(link.buf, offset, length, T_INITIATOR_SEED, offset + 3);
         CHECK_BYTES(link.buf, offset + length, STRIDE - length, T_TARGET_SEED, offset + length);
     }
@@ -117,13 +117,13 @@ T_PAIR(queue_merges_puts_and_signals)
             CHECK_OK(cpu_signal(&team, 0, i == 100 ? HAUL_COMMAND_SET : HAUL_COMMAND_ADD, COUNTERS,
                                 i == 100 ? large : 2));
         }
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         CHECK_OK(haul->metrics(link.agent, add_transfers, &transfers));
         CHECK_EQ(transfers, 1);
         /* More counters than one batch takes. */
         for (size_t i = 1; i < 50; i++)
             CHECK_OK(cpu_signal(&team, 0, HAUL_COMMAND_ADD, COUNTERS + 8 * i, i));
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
     }
     t_barrier(t_other);
     CHECK_BYTES(link.buf, 0, 300 * (size_t)64, T_INITIATOR_SEED, 0);
@@ -156,7 +156,7 @@ T_PAIR(queue_checks_each_command)
         t_context("command %zu", i);
         CHECK_OK(cpu_command(&team, 0, bad[i].command, NULL));
         CHECK_OK(cpu_signal(&team, 0, HAUL_COMMAND_ADD, COUNTERS, 1));
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         CHECK_EQ(cpu_flush(&team, 0), bad[i].status);
         CHECK_HAS(team_info(&team, 0).reason, bad[i].reason);
         CHECK_OK(haul->team_close(team.handle));
@@ -191,7 +191,7 @@ static void stop_in_mid_stream(enum stop how)
         }
         CHECK_EQ(status, how == REMOVE ? HAUL_ECANCELED : HAUL_EREVOKED);
         CHECK_EQ(team_info(&team, 0).status, status);
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
     } else {
         t_barrier(t_other);
         if (how <= REVOKE)
@@ -301,7 +301,7 @@ T_PAIR(team_polls_only_while_armed)
 
     struct team team = open_armed(&link, 0);
 
-    CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+    CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
     CHECK_OK(cpu_put(&team, 0, 0, 0, 8, NULL));
     t_sleep(20000);
 
@@ -349,7 +349,7 @@ T_CASE(team_disarm_misses_no_command_behind_an_earlier_one)
         for (int64_t end = t_now() + round % 50; t_now() < end;)
             continue;
         CHECK_OK(cpu_put(&team, 0, 8, 0, 8, NULL));
-        CHECK_OK(haul->team_disarm(team.handle, t_patience()));
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
         CHECK_EQ(__atomic_load_n(&team.device.reports->done, __ATOMIC_ACQUIRE), round);
     }
 }

@@ -37,7 +37,7 @@ static int await_done(const struct team *team, uint32_t peer, int64_t ticket)
 {
     const struct haul_device_report *report = &team->device.reports[peer];
 
-    for (int64_t end = t_now() + t_patience();; sched_yield()) {
+    for (int64_t end = t_now() + t_timeout();; sched_yield()) {
         int status = __atomic_load_n(&report->status, __ATOMIC_ACQUIRE);
 
         if ((int64_t)__atomic_load_n(&report->done, __ATOMIC_ACQUIRE) >= ticket)

@@ -30,7 +30,7 @@ T_CASE(only_its_own_notifications_go_there)
     CHECK_OK(haul->notify(peer, "for the program", 15));
     CHECK_EQ(EXPECT_EVENT(owner, HAUL_EVENT_NOTIFICATION)->message_length, sizeof(address) - 1);
     EXPECT_MESSAGE(owner, "for the program");
-    CHECK_OK(haul->mailbox_next(owner, address, t_patience(), &event));
+    CHECK_OK(haul->mailbox_next(owner, address, t_timeout(), &event));
     CHECK_STR((const char *)event->message + sizeof(address), "first");
     CHECK_STR(event->peer_name, "sender");
     haul->event_free(event);

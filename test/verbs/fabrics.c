@@ -120,7 +120,7 @@ static int64_t beside_unreachable_peers(int count)
 
     CHECK_FILLED(to, 1);
     for (int i = 0; i < count; i++)
-        CHECK_ERROR(haul->xfer_wait(lost[i], t_patience()), HAUL_ENOPATH, "no route");
+        CHECK_ERROR(haul->xfer_wait(lost[i], t_timeout()), HAUL_ENOPATH, "no route");
     t_cleanup();
     return took;
 }

@@ -232,8 +232,8 @@ static void *flap(void *unused)
 /* Several transfers are always in flight, each with an add, until many rail pairs have broken. */
 static void flap_under_signals(const char *options)
 {
-    enum { FLIGHT = 8, BREAKS = 6, COUNTER = 512 * KIB };
-    haul_xfer_t xfers[FLIGHT];
+    enum { IN_FLIGHT = 8, BREAKS = 6, COUNTER = 512 * KIB };
+    haul_xfer_t xfers[IN_FLIGHT];
     struct t_link link = two_rails(MIB, options, xfers);
     uint64_t posts = 0;
     uint64_t count;
@@ -242,19 +242,19 @@ static void flap_under_signals(const char *options)
     t_write(link.buf, COUNTER, &posts, sizeof(posts));
     t_barrier(t_other);
     if (t_initiator) {
-        for (int i = 0; i < FLIGHT; i++)
+        for (int i = 0; i < IN_FLIGHT; i++)
             xfers[i] = v_scatter(&link, i % 2 ? HAUL_READ : HAUL_WRITE, 8, KIB);
         flapping = true;
         CHECK(!pthread_create(&thread, NULL, flap, NULL));
-        for (; posts % FLIGHT || v_metric(link.agent, "errors", "") < BREAKS; posts++) {
-            if (posts >= FLIGHT)
-                CHECK_OK(haul->xfer_wait(xfers[posts % FLIGHT], t_patience()));
-            CHECK_POSTED(haul->xfer_post(xfers[posts % FLIGHT],
+        for (; posts % IN_FLIGHT || v_metric(link.agent, "errors", "") < BREAKS; posts++) {
+            if (posts >= IN_FLIGHT)
+                CHECK_OK(haul->xfer_wait(xfers[posts % IN_FLIGHT], t_timeout()));
+            CHECK_POSTED(haul->xfer_post(xfers[posts % IN_FLIGHT],
                                          T_POST(.flags = HAUL_POST_SIGNAL_ADD, .signal_value = 1,
                                                 .signal_address = link.remote + COUNTER)));
         }
-        for (int i = 0; i < FLIGHT; i++)
-            CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        for (int i = 0; i < IN_FLIGHT; i++)
+            CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
         flapping = false;
         pthread_join(thread, NULL);
     }

@@ -199,9 +199,9 @@ static void revoked_key(const char *options)
     t_barrier(t_other);
     t_barrier(t_other);
     v_rails("heal 0");
-    CHECK_STATUS(haul->xfer_wait(xfers[0], t_patience()), HAUL_EREVOKED);
+    CHECK_STATUS(haul->xfer_wait(xfers[0], t_timeout()), HAUL_EREVOKED);
     for (size_t i = 0; i < INNOCENT; i++)
-        CHECK_OK(haul->xfer_wait(xfers[1 + i], t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[1 + i], t_timeout()));
     CHECK(v_metric(link.agent, "retries", "") >= INNOCENT);
     t_barrier(t_other);
 }

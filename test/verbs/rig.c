@@ -174,7 +174,7 @@ void v_round(const struct t_link *link, haul_xfer_t xfer, uint32_t op, size_t le
         CHECK_POSTED(haul->xfer_post(xfer, T_NOTIFY("placed")));
         if (meanwhile)
             meanwhile(link);
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     } else {
         EXPECT_MESSAGE(link->agent, "placed");
     }
@@ -186,7 +186,7 @@ void v_round(const struct t_link *link, haul_xfer_t xfer, uint32_t op, size_t le
 void v_until_used(const struct t_link *link, haul_xfer_t xfer, size_t length, const char *rail)
 {
     uint64_t before = v_metric(link->agent, "bytes", rail);
-    int64_t end = t_now() + t_patience();
+    int64_t end = t_now() + t_timeout();
     bool used;
 
     do {

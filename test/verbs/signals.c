@@ -57,7 +57,7 @@ T_PAIR(signal_auto_does_not_race_the_cpu)
         CHECK_POSTED(haul->xfer_post(xfer, ADD(&link, 1)));
         CHECK_STATUS(haul->xfer_wait(xfer, 200000), HAUL_PENDING);
         t_thaw(t_other);
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     }
     t_barrier(t_other);
     if (!t_initiator)
@@ -104,7 +104,7 @@ T_PAIR(signal_many_in_flight)
             CHECK_POSTED(haul->xfer_post(xfers[i], ADD(&link, i % 50)));
     }
     for (unsigned i = 0; t_initiator && i < COUNT; i++)
-        CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
     t_barrier(t_other);
     if (!t_initiator)
         CHECK_EQ(counter(&link), sum);
@@ -123,14 +123,14 @@ static void lose_the_answer(const char *options, size_t blocks, int outcome)
         v_rails("netem b0 loss 100%%");
         CHECK_POSTED(haul->xfer_post(xfer, ADD(&link, 1)));
     } else {
-        CHECK_OK(haul->counter_wait(link.agent, t_at(link.buf, DATA), 2, t_patience()));
+        CHECK_OK(haul->counter_wait(link.agent, t_at(link.buf, DATA), 2, t_timeout()));
         t_pattern(t_at(link.buf, 0), DATA, CANARY_SEED, 0);
     }
     t_barrier(t_other);
     if (t_initiator) {
         v_set_rail(0, false);
         v_rails("heal 0");
-        CHECK_STATUS(haul->xfer_wait(xfer, t_patience()), outcome);
+        CHECK_STATUS(haul->xfer_wait(xfer, t_timeout()), outcome);
         /* Whatever was going to be sent again has been, once the rail pair works. */
         CHECK_OK(t_run(v_scatter(&link, HAUL_WRITE, 0, 0), ADD(&link, 100)));
     }

@@ -19,7 +19,7 @@ from torch.distributed.tensor.placement_types import _StridedShard
 import haulway
 from haulway import reshard, weights
 
-RANKS, PATIENCE = 4, 120
+RANKS, TIMEOUT = 4, 120
 os.environ.update(HAULWAY_BIND="127.0.0.1", UCX_NET_DEVICES="lo", GLOO_SOCKET_IFNAME="lo")
 
 
@@ -60,7 +60,7 @@ def assert_pulls(agent, tensors, wanted, step, check):
     ):
         for version in 1, 2:
             step()
-            assert publisher.publish() == subscriber.pull(PATIENCE).version == version
+            assert publisher.publish() == subscriber.pull(TIMEOUT).version == version
             check()
             distributed.barrier()
 
@@ -149,7 +149,7 @@ def resharded_by_a_plan(agent, rank):
         }
         mine = {name: torch.zeros(tensors[name].shape)[parts[name]].clone() for name in parts}
         wanted = {name: (server.register(mine[name]), parts[name]) for name in parts}
-        reshard.Plan(wanted, held, PATIENCE).run(PATIENCE)
+        reshard.Plan(wanted, held, TIMEOUT).run(TIMEOUT)
     for name, tensor in whole.state_dict().items():
         assert_same(mine[name], tensor[parts[name]])
     distributed.barrier()

@@ -68,7 +68,7 @@ void hw_finish_placed(struct hw_xfer *xfer)
     if (!xfer->error && hw_layers_remain(xfer))
         hw_layers_placed(xfer);
     else
-        hw_finish(xfer);
+        hw_xfer_complete(xfer);
 }
 
 /* A target may want to know that a transfer with a notification has failed. */
@@ -159,7 +159,7 @@ void hw_finish_detached(struct hw_xfer *xfer)
     hw_uses_remove(xfer);
 }
 
-void hw_finish(struct hw_xfer *xfer)
+void hw_xfer_complete(struct hw_xfer *xfer)
 {
     struct hw_agent *agent = xfer->session->agent;
     struct hw_event *event = xfer->post.event;

@@ -14,7 +14,7 @@ void hw_finish_placed(struct hw_xfer *xfer);
  * Ends a transfer with its `error`, and tells all who wait for it. No other function does so. The
  * caller holds the session's lock. Another thread may free the transfer or post it again at once.
  */
-void hw_finish(struct hw_xfer *xfer);
+void hw_xfer_complete(struct hw_xfer *xfer);
 
 /*
  * Releases a detached transfer unless it runs, and keeps its unseen failure for the next fence. The

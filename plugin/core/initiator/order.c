@@ -183,7 +183,7 @@ static void advance(struct hw_xfer *xfer, bool may_wait)
     if (xfer->inflight_count || xfer->unsent)
         return;
     if (xfer->error && ((!xfer->signalled && !xfer->notified) || hw_layers_remain(xfer))) {
-        hw_finish(xfer);
+        hw_xfer_complete(xfer);
         return;
     }
     if (xfer->restart) {

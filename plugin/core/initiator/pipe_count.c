@@ -72,7 +72,7 @@ static bool begin_trial(struct hw_pipe_count *count)
                                                    : hw_min(2 * usual, count->most));
 
     count->trial = other == usual ? 0 : other;
-    count->sample.settled = !count->trial;
+    count->sample.warmed_up = !count->trial;
     return count->trial;
 }
 
@@ -92,7 +92,7 @@ static void end_trial(struct hw_pipe_count *count, double rate)
             return;
     }
     count->trial = 0;
-    count->sample.settled = false;
+    count->sample.warmed_up = false;
     count->tries_fewer = !count->tries_fewer;
     count->pause = count->backoff =
         (unsigned)hw_min(hw_max(4 * count->backoff, MIN_PAUSE), MAX_PAUSE);
@@ -144,9 +144,9 @@ void hw_pipe_count_measure(struct hw_pipe_count *count, const struct hw_window *
         return;
 
     double rate = (double)count->sample.bytes / (double)count->sample.ns;
-    bool settled = count->sample.settled;
+    bool warmed_up = count->sample.warmed_up;
 
-    count->sample = (typeof(count->sample)){.pipes = pipes, .settled = true};
-    if (settled)
+    count->sample = (typeof(count->sample)){.pipes = pipes, .warmed_up = true};
+    if (warmed_up)
         (count->trial ? end_trial : note_usual_rate)(count, rate);
 }

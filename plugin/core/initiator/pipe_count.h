@@ -27,7 +27,7 @@ struct hw_pipe_count {
         unsigned batches;
         uint64_t bytes;
         int64_t ns;
-        bool settled; /* false for the first after a change, which is thrown away */
+        bool warmed_up; /* false for the first after a change, which is thrown away */
     } sample;
 
     unsigned floor; /* what the first two reasons ask for; no trial goes below it */

@@ -122,8 +122,8 @@ void hw_target_on_failed(struct hw_session *session, struct hw_reader *in)
         hw_notif_consumed(session, in->left);
 }
 
-int hw_target_finish(struct hw_session *session, struct hw_reader *in,
-                     struct hw_pending_signal *pending)
+int hw_target_apply_finish(struct hw_session *session, struct hw_reader *in,
+                           struct hw_pending_signal *pending)
 {
     unsigned flags = (unsigned)hw_get_int(in, 1);
     uint64_t lease = flags & HW_FINISH_LEASE ? hw_get_int(in, 8) : 0;
@@ -204,7 +204,7 @@ void hw_target_on_finish(struct hw_session *session, struct hw_reader *in)
     bool wants_ack = in->left && in->data[0] & HW_FINISH_ACK;
     /* Its notification must not overtake a signal that came by a lane and waits for the GPU. */
     bool waits = (target->relayed && in->left) || (wants_ack && !hw_deadline_is_ahead(session));
-    int status = waits ? HAUL_PENDING : hw_target_finish(session, in, &pending);
+    int status = waits ? HAUL_PENDING : hw_target_apply_finish(session, in, &pending);
 
     if (status == HAUL_PENDING || (wants_ack && !STAILQ_EMPTY(&target->deferred)))
         defer(session, body, &pending, status, false);
@@ -248,7 +248,7 @@ static int resume(struct hw_session *session, struct hw_deferred_finish *deferre
         if (!hw_deadline_is_ahead(session))
             return HAUL_PENDING;
     }
-    return hw_target_finish(session, &in, &deferred->pending);
+    return hw_target_apply_finish(session, &in, &deferred->pending);
 }
 
 bool hw_target_finish_step(struct hw_session *session)

@@ -26,8 +26,8 @@ int hw_target_flush(struct hw_session *session);
  * caller holds the session's lock. After HAUL_PENDING it must be called again, with the same body
  * and `pending`.
  */
-int hw_target_finish(struct hw_session *session, struct hw_reader *in,
-                     struct hw_pending_signal *pending);
+int hw_target_apply_finish(struct hw_session *session, struct hw_reader *in,
+                           struct hw_pending_signal *pending);
 
 /*
  * Goes on with the finishes from the link that wait for a GPU or a deadline. The caller holds the

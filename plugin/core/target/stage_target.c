@@ -344,7 +344,7 @@ static bool carry_out_finish(struct target_end *end, struct job *job)
     if (!job->pending.signal && !hw_deadline_is_ahead(session))
         return false;
 
-    int status = hw_target_finish(session, &finish, &job->pending);
+    int status = hw_target_apply_finish(session, &finish, &job->pending);
 
     if (status == HAUL_PENDING)
         return false;

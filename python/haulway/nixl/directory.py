@@ -52,13 +52,13 @@ class Contact:
         """Asks the peer, since an idle connection outlasts a crashed host. It waits for the answer
         or the loss, and so for a silent peer as long as the option `timeout`."""
         try:
-            patience = None
+            timeout = None
             if self.peer.state == "lost":
-                patience = _COMEBACK_SECONDS
+                timeout = _COMEBACK_SECONDS
                 self.reconnect()
             # Only the peer can say that it never opened this lease.
             with self.peer.prepare_blocks("write", []) as question:
-                question.post(lease=secrets.token_hex(16), after=False).wait(patience)
+                question.post(lease=secrets.token_hex(16), after=False).wait(timeout)
         except (errors.RevokedError, errors.DeniedError):
             pass
         except (errors.PeerLostError, errors.TimeoutError):

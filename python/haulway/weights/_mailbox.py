@@ -23,7 +23,7 @@ Message = dict[str, Any]
 _LARGE_BYTES, _MOST_BYTES = 1 << 20, 1 << 30
 _to_json = json.JSONEncoder(separators=(",", ":")).encode
 # A peer that should answer and has not for this many seconds is given up.
-PATIENCE = 30.0
+REPLY_TIMEOUT = 30.0
 
 
 def encode(fields: Message) -> bytes:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from ..agent import Agent
 from ..errors import Error
 from ._grid import Parts
-from ._mailbox import PATIENCE, Address, Mailbox, Message
+from ._mailbox import REPLY_TIMEOUT, Address, Mailbox, Message
 from ._store import Copy, Store
 
 _RELAYS = 4  # how many earlier subscribers one is told of, for each of its two stages
@@ -142,7 +142,7 @@ class Server:
             for member in list(self._members.values()):
                 if member.address.state() == "lost":
                     del self._members[member.address.mailbox]
-                elif member.hold and now - member.heard_at > PATIENCE:
+                elif member.hold and now - member.heard_at > REPLY_TIMEOUT:
                     self._cut_off(member)
             held = [member.hold for member in self._members.values()]
         spare_is_held = store.spare is not None and store.spare in held

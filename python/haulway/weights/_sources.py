@@ -14,7 +14,7 @@ from ..agent import Agent
 from ..errors import BlobError, ClosedError, InvalidError, PeerLostError, TimeoutError
 from ._inbox import Inbox
 from ._jobs import DeltaJob, cell_boxes
-from ._mailbox import PATIENCE, Address, Mailbox, Message
+from ._mailbox import REPLY_TIMEOUT, Address, Mailbox, Message
 from ._passes import DELTA_ALIGNMENT, Boxes
 from ._plan import Plan, fingerprint
 from .errors import VersionGoneError
@@ -119,7 +119,7 @@ class Sources:
                 raise PeerLostError(f"publisher {name!r} has been closed")
             if state == "lost":
                 raise PeerLostError(f"publisher {name!r} is lost: {link.peer.reason}")
-            if link.asked_at > link.heard_at and now - link.asked_at > PATIENCE:
+            if link.asked_at > link.heard_at and now - link.asked_at > REPLY_TIMEOUT:
                 raise PeerLostError(f"publisher {name!r} does not answer: it is closed or frozen")
             if state != "connected":
                 continue

@@ -85,8 +85,8 @@ class Chain:
         state, reads = relay.address.state(), relay is self.nearest
         round_trip = relay.round_trip if relay.round_trip < math.inf else self._round_trip
         # Its first answer also waits for the handshake.
-        patience = (_SILENCE_SECONDS + 2 * round_trip) * (1 if relay.access else 3)
-        if state == "lost" or now - (relay.open_since or now) > patience:
+        timeout = (_SILENCE_SECONDS + 2 * round_trip) * (1 if relay.access else 3)
+        if state == "lost" or now - (relay.open_since or now) > timeout:
             relay.is_usable = False
             if not relay.asked_at:
                 self._shunned[relay.address.mailbox] = now + _SHUN_SECONDS

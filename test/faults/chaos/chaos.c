@@ -17,7 +17,7 @@ static const unsigned elders[] = {0, 1, MEMBERS - 1};
 
 struct run {
     struct t_process *members[MEMBERS];
-    char board_path[64];
+    char shm_path[64];
     uint64_t random;
     unsigned kills, departures, resets;
     bool cuts;
@@ -32,27 +32,27 @@ static int64_t setting(const char *name, int64_t fallback)
     return value && value[0] ? strtoll(value, NULL, 10) : fallback;
 }
 
-static void create_board(struct run *run)
+static void create_shm(struct run *run)
 {
-    int fd = memfd_create("board", MFD_CLOEXEC);
+    int fd = memfd_create("shm", MFD_CLOEXEC);
     haul_agent_t agent;
 
-    CHECK(fd >= 0 && !ftruncate(fd, sizeof(*board)));
-    board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    CHECK(board != MAP_FAILED);
-    snprintf(run->board_path, sizeof(run->board_path), "/proc/%d/fd/%d", getpid(), fd);
-    board->pause = setting("HAUL_TEST_CHAOS_PAUSE", 0);
-    board->cut_port = port_reserve();
-    board->has_ucx = t_try_agent("probe", 0, "engine=ucx", &agent) == HAUL_OK;
+    CHECK(fd >= 0 && !ftruncate(fd, sizeof(*shm)));
+    shm = mmap(NULL, sizeof(*shm), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    CHECK(shm != MAP_FAILED);
+    snprintf(run->shm_path, sizeof(run->shm_path), "/proc/%d/fd/%d", getpid(), fd);
+    shm->pause = setting("HAUL_TEST_CHAOS_PAUSE", 0);
+    shm->cut_port = port_reserve();
+    shm->has_ucx = t_try_agent("probe", 0, "engine=ucx", &agent) == HAUL_OK;
     for (unsigned i = 0; i < MEMBERS; i++)
-        board->seats[i].life = 1;
+        shm->members[i].life = 1;
 }
 
 static void start_relay(struct run *run)
 {
     struct relay *relay = run->relay = relay_start();
 
-    snprintf(board->relay_options, sizeof(board->relay_options), "%s", relay->options);
+    snprintf(shm->relay_options, sizeof(shm->relay_options), "%s", relay->options);
     relay->lifetime = 64 * KIB;
     relay->data_lifetime = 16 * MIB;
     relay->damage_kinds = 1 << RELAY_FLIP | 1 << RELAY_REPEAT | 1 << RELAY_DELAY;
@@ -73,7 +73,7 @@ static void check_relay(const struct relay *relay)
 
 static void start(struct run *run, unsigned index)
 {
-    run->members[index] = t_spawn("member", run->board_path);
+    run->members[index] = t_spawn("member", run->shm_path);
     t_send_u64(run->members[index], index);
     t_barrier(run->members[index]);
 }
@@ -92,7 +92,7 @@ static void freeze_briefly(struct run *run, unsigned index, bool cut)
 
     t_freeze(member);
     if (cut)
-        run->resets += cut_connections(member->pid, board->cut_port);
+        run->resets += cut_connections(member->pid, shm->cut_port);
     t_sleep((int64_t)(t_random(&run->random) % (50 * MS)));
     t_thaw(member);
 }
@@ -109,7 +109,7 @@ static void strike(struct run *run)
         freeze_briefly(run, index, false);
         return;
     }
-    board->seats[index].life++;
+    shm->members[index].life++;
     if (choice == 1) {
         t_send_u64(member, 0);
         t_join(member);
@@ -178,13 +178,13 @@ static void conclude(const struct run *run)
 
     printf("      %u kills, %u departures, %u resets", run->kills, run->departures, run->resets);
     for (int i = 0; i < TALLIES; i++)
-        printf(", %" PRIu64 " %s", board->tallies[i], names[i]);
+        printf(", %" PRIu64 " %s", shm->tallies[i], names[i]);
     printf("\n");
     if (run->relay)
         check_relay(run->relay);
     CHECK_THAT(run->resets || !run->cuts, "no connection was cut");
     for (int i = 0; i < REVOKED; i++)
-        CHECK_THAT(board->tallies[i], "there were no %s", names[i]);
+        CHECK_THAT(shm->tallies[i], "there were no %s", names[i]);
     for (size_t e = 0; e < T_COUNT(elders); e++) {
         check_flat(run, e, offsetof(struct usage, descriptors), 2, "descriptors");
         check_flat(run, e, offsetof(struct usage, threads), 2, "threads");
@@ -204,7 +204,7 @@ T_CASE(chaos)
         t_skip("the model needs host memory");
     run->random = t_config.seed;
     run->cuts = !strcmp(t_config.engine, "auto") && can_cut();
-    create_board(run);
+    create_shm(run);
     if (!strcmp(t_config.engine, "auto"))
         start_relay(run);
     for (unsigned i = 0; i < MEMBERS; i++)
@@ -214,14 +214,14 @@ T_CASE(chaos)
 
     for (unsigned samples = 0; samples < SAMPLES;) {
         t_deadline(60);
-        t_sleep(250 * MS * t_config.scale + 10 * board->pause);
+        t_sleep(250 * MS * t_config.scale + 10 * shm->pause);
         check_all_live(run);
         while (samples < SAMPLES && t_now() - began >= length * (samples + 1) / SAMPLES)
             sample(run, samples++, t_now() - began);
         strike(run);
     }
     for (unsigned i = 0; i < MEMBERS; i++) {
-        board->seats[i].life++;
+        shm->members[i].life++;
         t_send_u64(run->members[i], 0);
     }
     for (unsigned i = 0; i < MEMBERS; i++)

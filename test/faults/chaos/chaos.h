@@ -51,14 +51,14 @@ struct notice {
 enum tally { WRITES, READS, CANCELS, MESSAGES, REGISTRATIONS, LEASES, REVOKED, LOST, TALLIES };
 
 /* Memory that all the processes share, beside the library. */
-struct board {
-    struct seat {
+struct shm {
+    struct member_state {
         _Atomic uint64_t life; /* grows just before its process is ended */
         struct notice pool;
         struct notice scratch[THREADS];
         _Atomic uint64_t leases[THREADS]; /* the last that each thread has opened */
         _Atomic uint64_t checked[SLOTS];  /* the serial of the last notification for each slot */
-    } seats[MEMBERS];
+    } members[MEMBERS];
     _Atomic uint64_t tallies[TALLIES];
     _Atomic uint64_t serial;
     int64_t pause;
@@ -100,7 +100,7 @@ struct actor {
     struct model models[MEMBERS];
 };
 
-extern struct board *board;
+extern struct shm *shm;
 
 /* Publishes a region's blob and address, for notice_read() in other members. */
 void notice_post(struct notice *notice, haul_agent_t agent, haul_region_t region, uint64_t life,

@@ -18,22 +18,22 @@ static void refill(struct actor *actor, uint64_t lease)
 void act_turn_lease(struct actor *actor, unsigned member)
 {
     struct haul_lease_params params = {
-        sizeof(params), .id = pick(actor, 4) ? ++board->serial : 0,
+        sizeof(params), .id = pick(actor, 4) ? ++shm->serial : 0,
         .duration_us = pick(actor, 2) ? HAUL_FOREVER : 1 + (int64_t)pick(actor, 50 * MS)};
 
     if (actor->lease)
-        CHECK_OK(haul->lease_revoke(actor->agent, actor->lease, t_patience()));
+        CHECK_OK(haul->lease_revoke(actor->agent, actor->lease, t_timeout()));
     refill(actor, params.id);
     if (!params.id)
         return;
     CHECK_OK(haul->lease_open(actor->agent, &params, NULL));
-    board->seats[actor->member].leases[actor->thread] = params.id;
+    shm->members[actor->member].leases[actor->thread] = params.id;
 }
 
 void act_use_lease(struct actor *actor, unsigned member)
 {
     const struct model *model = &actor->models[member];
-    uint64_t thread = pick(actor, THREADS), lease = board->seats[member].leases[thread];
+    uint64_t thread = pick(actor, THREADS), lease = shm->members[member].leases[thread];
     uint32_t op = pick(actor, 2) ? HAUL_WRITE : HAUL_READ;
     uint32_t flags = pick(actor, 2) ? HAUL_XFER_ONE_SIDED : 0;
     struct haul_block block = {(uintptr_t)actor->buffer,
@@ -51,10 +51,10 @@ void act_use_lease(struct actor *actor, unsigned member)
         status = t_run(xfer, T_POST(.lease = lease));
         CHECK_THAT(status || holds_only(actor->buffer, STRIPE_SIZE, byte_of(lease)),
                    "a read brought bytes from after its lease had ended");
-        board->tallies[LEASES] += !status;
+        shm->tallies[LEASES] += !status;
     }
     if (status == HAUL_EREVOKED && strstr(haul->last_error(), "lease"))
-        board->tallies[REVOKED]++;
+        shm->tallies[REVOKED]++;
     else if (!flags || status != HAUL_ENOPATH)
         went_well(actor, member, status);
     release(xfer);

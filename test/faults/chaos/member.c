@@ -38,7 +38,7 @@ static void hear(const struct haul_event *event, void *arg)
     me->heard[note.slot].life = note.life;
     if (!note.serial) {
         CHECK_EQ(note.number, ++me->heard[note.slot].messages);
-        board->tallies[MESSAGES]++;
+        shm->tallies[MESSAGES]++;
         return;
     }
     CHECK_THAT(note.serial > me->heard[note.slot].serial, "a notification came twice");
@@ -48,9 +48,9 @@ static void hear(const struct haul_event *event, void *arg)
                  read_counter(&me->pool->counters[note.slot]) == note.number;
 
     /* The sender stops waiting for this check once we are about to be ended. */
-    CHECK_THAT(right || board->seats[me->index].life != me->life,
+    CHECK_THAT(right || shm->members[me->index].life != me->life,
                "slot %" PRIu64 " or its counter is not as its notification says", note.slot);
-    board->seats[me->index].checked[note.slot] = note.serial;
+    shm->members[me->index].checked[note.slot] = note.serial;
 }
 
 /* Follows a peer into its next life. False while it has none. */
@@ -63,7 +63,7 @@ static bool meet(struct actor *actor, unsigned member)
     if (model->peer)
         CHECK_SOON(haul->peer_remove(model->peer) != HAUL_EBUSY);
     memset(model, 0, offsetof(struct model, bytes));
-    if (!notice_read(&board->seats[member].pool, &model->advert) || is_gone(actor, member))
+    if (!notice_read(&shm->members[member].pool, &model->advert) || is_gone(actor, member))
         return false;
     CHECK_OK(haul->peer_load(actor->agent, model->advert.blob, model->advert.length, &model->peer));
     return true;
@@ -95,19 +95,19 @@ static void *act(void *arg)
 
         if (meet(actor, member))
             actions[pick(actor, T_COUNT(actions))](actor, member);
-        if (board->pause)
-            t_sleep(board->pause);
+        if (shm->pause)
+            t_sleep(shm->pause);
     }
     scratch_end(actor);
     return NULL;
 }
 
-static void map_board(const char *path)
+static void map_shm(const char *path)
 {
     int fd = open(path, O_RDWR | O_CLOEXEC);
 
-    board = mmap(NULL, sizeof(*board), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    CHECK(board != MAP_FAILED);
+    shm = mmap(NULL, sizeof(*shm), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    CHECK(shm != MAP_FAILED);
     close(fd);
 }
 
@@ -118,7 +118,7 @@ T_ROLE(member)
     struct actor *actors = t_alloc(THREADS * sizeof(*actors));
     pthread_t threads[THREADS];
 
-    map_board(t_argument);
+    map_shm(t_argument);
     me->index = (unsigned)t_receive_u64(t_other);
 
     bool mixed = !strcmp(t_config.engine, "auto");
@@ -126,24 +126,24 @@ T_ROLE(member)
     bool remote = mixed && me->index >= MEMBERS - 3;
     /* Of the members that seem to be on other hosts, one calls by UCX, and one has threads. */
     const char *network =
-        me->index == MEMBERS - 1 && board->has_ucx ? "notify=tcp engine=ucx,tcp disable=tcp/staged"
+        me->index == MEMBERS - 1 && shm->has_ucx ? "notify=tcp engine=ucx,tcp disable=tcp/staged"
         : me->index == CUT_MEMBER
-            ? text_of("notify=tcp tcp_streams=3 tcp_threads=2 bind=127.0.0.1:%u", board->cut_port)
-        : me->index == RELAYED_MEMBER ? board->relay_options
+            ? text_of("notify=tcp tcp_streams=3 tcp_threads=2 bind=127.0.0.1:%u", shm->cut_port)
+        : me->index == RELAYED_MEMBER ? shm->relay_options
                                       : "notify=tcp";
-    uint64_t life = me->life = board->seats[me->index].life;
+    uint64_t life = me->life = shm->members[me->index].life;
     struct t_buf *pool = t_buf(shared ? T_SHARED : T_HOST, sizeof(struct pool), 0);
     struct t_buf *buffers = t_buf(pool->kind, THREADS * SLOT_SIZE, 0);
     haul_agent_t agent =
         t_agent(text_of("member%u", me->index), me->index % 4 < 2 ? HAUL_AGENT_PEER_EVENTS : 0,
-                text_of("log_level=error %s %s", mixed && board->has_ucx ? "engine=auto,ucx" : "",
+                text_of("log_level=error %s %s", mixed && shm->has_ucx ? "engine=auto,ucx" : "",
                         remote ? network : ""));
 
     me->pool = t_at(pool, 0);
     memset(me->pool, 0, sizeof(*me->pool)); /* resident from the start, so that growth is a leak */
     t_region(agent, buffers);
     CHECK_OK(haul->event_callback(agent, hear, me));
-    notice_post(&board->seats[me->index].pool, agent, t_region(agent, pool), life, me->pool);
+    notice_post(&shm->members[me->index].pool, agent, t_region(agent, pool), life, me->pool);
     for (unsigned t = 0; t < THREADS; t++) {
         struct actor *actor = &actors[t];
         unsigned number = me->index * THREADS + t;

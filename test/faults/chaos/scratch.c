@@ -1,14 +1,18 @@
-/* Regions that come and go under their users. Registered, one holds only LENT; afterwards, KEPT. */
+/*
+ * Regions that come and go under their users. While registered, one holds only the byte REGISTERED,
+ * and afterwards only DEREGISTERED.
+ */
 #include "test/faults/chaos/chaos.h"
 
-#define LENT 0x5a
-#define KEPT 0xc3
+#define REGISTERED 0x5a
+#define DEREGISTERED 0xc3
 
 static void free_retired(struct actor *actor)
 {
     if (!actor->retired)
         return;
-    CHECK_THAT(holds_only(actor->retired, SCRATCH_SIZE, KEPT), "a write landed after deregister");
+    CHECK_THAT(holds_only(actor->retired, SCRATCH_SIZE, DEREGISTERED),
+               "a write landed after deregister");
     memory_put(actor->shared, actor->retired, SCRATCH_SIZE);
     actor->retired = NULL;
 }
@@ -22,8 +26,8 @@ static void retire(struct actor *actor)
         return;
     CHECK_SOON((status = haul->region_deregister(actor->scratch_region)) != HAUL_EBUSY);
     CHECK_OK(status);
-    CHECK(holds_only(actor->scratch, SCRATCH_SIZE, LENT));
-    actor->retired = memset(actor->scratch, KEPT, SCRATCH_SIZE);
+    CHECK(holds_only(actor->scratch, SCRATCH_SIZE, REGISTERED));
+    actor->retired = memset(actor->scratch, DEREGISTERED, SCRATCH_SIZE);
 }
 
 void scratch_end(struct actor *actor)
@@ -35,11 +39,11 @@ void scratch_end(struct actor *actor)
 void act_replace_scratch(struct actor *actor, unsigned member)
 {
     retire(actor);
-    actor->scratch = memset(memory_get(actor->shared, SCRATCH_SIZE), LENT, SCRATCH_SIZE);
+    actor->scratch = memset(memory_get(actor->shared, SCRATCH_SIZE), REGISTERED, SCRATCH_SIZE);
     actor->scratch_region = memory_register(actor->agent, actor->scratch, SCRATCH_SIZE);
-    notice_post(&board->seats[actor->member].scratch[actor->thread], actor->agent,
+    notice_post(&shm->members[actor->member].scratch[actor->thread], actor->agent,
                 actor->scratch_region, actor->life, actor->scratch);
-    board->tallies[REGISTRATIONS]++;
+    shm->tallies[REGISTRATIONS]++;
 }
 
 static int use_stripe(struct actor *actor, haul_peer_t peer, uint64_t address)
@@ -54,9 +58,9 @@ static int use_stripe(struct actor *actor, haul_peer_t peer, uint64_t address)
     if (status)
         return status;
     for (uint64_t posts = 1 + pick(actor, 4); posts && !status; posts--) {
-        memset(actor->buffer, op == HAUL_WRITE ? LENT : 0, STRIPE_SIZE);
+        memset(actor->buffer, op == HAUL_WRITE ? REGISTERED : 0, STRIPE_SIZE);
         status = t_run(xfer, NULL);
-        CHECK(status || holds_only(actor->buffer, STRIPE_SIZE, LENT));
+        CHECK(status || holds_only(actor->buffer, STRIPE_SIZE, REGISTERED));
     }
     release(xfer);
     return flags && status == HAUL_ENOPATH ? HAUL_OK : status;
@@ -64,7 +68,7 @@ static int use_stripe(struct actor *actor, haul_peer_t peer, uint64_t address)
 
 void act_use_scratch(struct actor *actor, unsigned member)
 {
-    const struct notice *notice = &board->seats[member].scratch[pick(actor, THREADS)];
+    const struct notice *notice = &shm->members[member].scratch[pick(actor, THREADS)];
     const struct model *model = &actor->models[member];
     struct advert advert;
     haul_peer_t peer;
@@ -82,7 +86,7 @@ void act_use_scratch(struct actor *actor, unsigned member)
 
     /* Another thread may have unloaded the same blob. */
     if (status == HAUL_EREVOKED)
-        board->tallies[REVOKED]++;
+        shm->tallies[REVOKED]++;
     else if (status != HAUL_ERANGE)
         went_well(actor, member, status);
     went_well(actor, member, haul->peer_unload(peer, advert.blob, advert.length));

@@ -67,13 +67,13 @@ static int run(struct actor *actor, haul_xfer_t xfer, const struct haul_post_par
         CHECK_OK(status);
         return haul->xfer_check(xfer);
     }
-    return status == HAUL_PENDING ? haul->xfer_wait(xfer, t_patience()) : status;
+    return status == HAUL_PENDING ? haul->xfer_wait(xfer, t_timeout()) : status;
 }
 
 /* Holds the slot still until its owner has compared it with the notification. */
 static void await_check(struct actor *actor, unsigned member, uint64_t serial)
 {
-    CHECK_SOON(board->seats[member].checked[actor->slot] == serial || is_gone(actor, member));
+    CHECK_SOON(shm->members[member].checked[actor->slot] == serial || is_gone(actor, member));
 }
 
 void act_write(struct actor *actor, unsigned member)
@@ -93,7 +93,7 @@ void act_write(struct actor *actor, unsigned member)
     if (!went_well(actor, member, prepare(actor, model, HAUL_WRITE, &shape, &xfer)))
         return;
 
-    struct note note = {actor->slot, actor->life, ++board->serial, ++model->counter,
+    struct note note = {actor->slot, actor->life, ++shm->serial, ++model->counter,
                         announce ? slot_hash(model->bytes) : 0};
     struct haul_post_params params = {
         sizeof(params),
@@ -111,11 +111,11 @@ void act_write(struct actor *actor, unsigned member)
     model->known = status == HAUL_OK;
     if (cancel && status == HAUL_ECANCELED) {
         model->cancelled = note.serial;
-        board->tallies[CANCELS]++;
+        shm->tallies[CANCELS]++;
     } else if (went_well(actor, member, status)) {
         if (announce)
             await_check(actor, member, note.serial);
-        board->tallies[WRITES]++;
+        shm->tallies[WRITES]++;
     }
     release(xfer);
 }
@@ -127,7 +127,7 @@ void act_read(struct actor *actor, unsigned member)
     struct shape shape;
     haul_xfer_t xfer;
 
-    CHECK(!model->cancelled || board->seats[member].checked[actor->slot] != model->cancelled);
+    CHECK(!model->cancelled || shm->members[member].checked[actor->slot] != model->cancelled);
     choose_shape(actor, false, &shape);
     if (!model->known || !went_well(actor, member, prepare(actor, model, HAUL_READ, &shape, &xfer)))
         return;
@@ -135,14 +135,14 @@ void act_read(struct actor *actor, unsigned member)
     int status = run(actor, xfer, NULL, cancel);
 
     if (cancel && status == HAUL_ECANCELED) {
-        board->tallies[CANCELS]++;
+        shm->tallies[CANCELS]++;
     } else if (went_well(actor, member, status)) {
         for (size_t i = 0; i < shape.count; i++)
             CHECK_THAT(!memcmp(actor->buffer + shape.local[i] * shape.stride,
                                model->bytes + shape.remote[i] * shape.stride, shape.length),
                        "block %zu of %zu from member %u differs from the model", i, shape.count,
                        member);
-        board->tallies[READS]++;
+        shm->tallies[READS]++;
     }
     release(xfer);
 }

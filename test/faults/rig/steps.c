@@ -34,12 +34,12 @@ STEP(post)
 
 STEP(finish)
 {
-    return haul->xfer_wait(me->xfer, t_patience());
+    return haul->xfer_wait(me->xfer, t_timeout());
 }
 
 STEP(expect_end)
 {
-    CHECK_STATUS(haul->xfer_wait(me->xfer, t_patience()), arg);
+    CHECK_STATUS(haul->xfer_wait(me->xfer, t_timeout()), arg);
     return 0;
 }
 
@@ -226,7 +226,7 @@ const struct haul_event *await_event(haul_agent_t agent, uint32_t type)
     for (;;) {
         const struct haul_event *event = NULL;
 
-        CHECK_OK(haul->event_next(agent, t_patience(), &event));
+        CHECK_OK(haul->event_next(agent, t_timeout(), &event));
         if (event->type == type)
             return t_defer(free_event, (void *)event);
         CHECK_THAT(event->type != HAUL_EVENT_NOTIFICATION, "\"%.40s\" came, not event %u",

@@ -9,7 +9,7 @@ T_CASE(unreachable_peers_hold_up_no_other)
     sim_start(V_FLAT);
     keep_nics(0x1, 0x1);
     sim.nics[FAR].plane = 1;
-    sim.resolve_us = 3 * t_patience();
+    sim.resolve_us = 3 * t_timeout();
 
     struct scene scene = scene_of(HOST, HOST, RDMA);
     struct scene other = scene;
@@ -28,7 +28,7 @@ T_CASE(unreachable_peers_hold_up_no_other)
     CHECK_EQ(sim.resolving, UNREACHABLE);
     sim.resolve_us = 1;
     for (int i = 0; i < UNREACHABLE; i++)
-        CHECK_ERROR(haul->xfer_wait(xfers[i], t_patience()), HAUL_ENOPATH, "no route");
+        CHECK_ERROR(haul->xfer_wait(xfers[i], t_timeout()), HAUL_ENOPATH, "no route");
 }
 
 T_CASE(slow_calls_stay_out_of_the_progress_loop)
@@ -76,7 +76,7 @@ static void bad_local_key(uint32_t op, uint32_t flags)
         CHECK_HAS(info.why, "local protection error (vendor_err 0x51)");
     }
     for (int i = 0; i < HEALTHY; i++) {
-        CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
         CHECK_OK(t_run(xfers[i], NULL));
         CHECK_STR(t_xfer_info(xfers[i]).path, "verbs/rdma");
     }

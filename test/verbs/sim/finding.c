@@ -191,7 +191,7 @@ T_CASE(transfers_do_not_wait_for_a_second_search)
     struct scene scene = two_hosts(HOST, ANY_ENGINE "timeout=100s");
 
     CHECK_HAS(move(&scene, HAUL_WRITE, 0, 1, 8).path, "tcp/");
-    sim.resolve_us = 3 * t_patience();
+    sim.resolve_us = 3 * t_timeout();
     for (int i = 0; !sim.resolving; i++) {
         CHECK(i < 100);
         t_sleep(200000);

@@ -204,7 +204,7 @@ T_CASE(ring_buffers_are_shared_by_peers)
     for (size_t i = 0; i < PEERS; i++)
         CHECK_POSTED(haul->xfer_post(xfers[i], NULL));
     for (size_t i = 0; i < PEERS; i++)
-        CHECK_OK(haul->xfer_wait(xfers[i], t_patience()));
+        CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
     CHECK_BYTES(scene.local, SKEW, SIZE, 4, SKEW);
     CHECK(sim.gpu_buffer_bytes <= (int64_t)((PEERS + 8) * 8 * MIB));
 }

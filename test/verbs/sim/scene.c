@@ -66,13 +66,13 @@ struct haul_xfer_info move(const struct scene *scene, uint32_t op, uint32_t flag
     CHECK_POSTED(haul->xfer_post(xfer, &params));
     if (params.signal_address)
         CHECK_OK(
-            haul->counter_wait(scene->target, t_at(scene->counter, 0), before + 1, t_patience()));
+            haul->counter_wait(scene->target, t_at(scene->counter, 0), before + 1, t_timeout()));
     else if (flags)
         EXPECT_MESSAGE(scene->target, "");
     else
-        CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+        CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     CHECK_BYTES(op == HAUL_WRITE ? scene->remote : scene->local, SKEW, count * size, seed, SKEW);
-    CHECK_OK(haul->xfer_wait(xfer, t_patience()));
+    CHECK_OK(haul->xfer_wait(xfer, t_timeout()));
     return t_xfer_info(xfer);
 }
 

@@ -1,4 +1,4 @@
-/* The members' shared board, their memory, and which failures are to be expected. */
+/* The members' shared state, their memory, and which failures are to be expected. */
 #include <sys/mman.h>
 
 #include "test/faults/chaos/chaos.h"
@@ -6,7 +6,7 @@
 /* Other processes order these accesses, which ThreadSanitizer cannot see. */
 #define ORDERED_ELSEWHERE __attribute__((no_sanitize("thread")))
 
-struct board *board;
+struct shm *shm;
 
 ORDERED_ELSEWHERE static void copy_advert(struct advert *to, const struct advert *from)
 {
@@ -78,7 +78,7 @@ haul_region_t memory_register(haul_agent_t agent, void *memory, size_t size)
 
 bool is_gone(const struct actor *actor, unsigned member)
 {
-    return board->seats[member].life != actor->models[member].advert.life;
+    return shm->members[member].life != actor->models[member].advert.life;
 }
 
 bool went_well(const struct actor *actor, unsigned member, int status)
@@ -88,7 +88,7 @@ bool went_well(const struct actor *actor, unsigned member, int status)
     CHECK_THAT(status != HAUL_PENDING, "a transfer to member %u hangs", member);
     CHECK_THAT(is_gone(actor, member), "member %u lives, yet %s: %s", member,
                haul->status_name(status), haul->last_error());
-    board->tallies[LOST]++;
+    shm->tallies[LOST]++;
     return false;
 }
 
