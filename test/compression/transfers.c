@@ -5,28 +5,13 @@
 
 enum counter { SENT_BEFORE, SENT_AFTER, RECEIVED_BEFORE, RECEIVED_AFTER, DAMAGED };
 
-struct query {
-    const char *name;
-    uint64_t value;
-};
-
-static void take_metric(const struct haul_metric *metric, void *arg)
-{
-    struct query *query = arg;
-
-    if (!strcmp(metric->engine, "tcp") && !*metric->peer && !strcmp(metric->name, query->name))
-        query->value += metric->value;
-}
-
 static STEP(count)
 {
     static const char *const names[] = {"compression_input_bytes", "compression_output_bytes",
                                         "decompression_output_bytes", "decompression_input_bytes",
                                         "damaged_records"};
-    struct query query = {names[arg]};
 
-    CHECK_OK(haul->metrics(me->agent, take_metric, &query));
-    return (int64_t)query.value;
+    return (int64_t)t_metric(me->agent, "tcp", names[arg]);
 }
 
 /* Returns bf16 values for a whole buffer. A short span is repeated, which gains nothing. */

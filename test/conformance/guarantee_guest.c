@@ -3,7 +3,6 @@
 
 #include <signal.h>
 #include <sys/mman.h>
-#include <time.h>
 #include <unistd.h>
 
 /* From before the library was loaded; a sanitizer has handlers of its own. */
@@ -67,24 +66,16 @@ T_PAIR(guarantee_9_nothing_on_stdout)
     close(saved);
 }
 
-static int64_t cpu_us(void)
-{
-    struct timespec used;
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
-    return used.tv_sec * INT64_C(1000000) + used.tv_nsec / 1000;
-}
-
 /* Under 2% of a core. A thread that polls gets more than that even on a busy machine. */
 static bool is_idle_in(haul_agent_t waiter)
 {
-    int64_t span = INT64_C(100000) * t_config.scale, start = cpu_us();
+    int64_t span = INT64_C(100000) * t_config.scale, start = t_cpu_us(0);
 
     if (waiter)
         EXPECT_NO_EVENT(waiter, span);
     else
         t_sleep(span);
-    return cpu_us() - start < span / 50;
+    return t_cpu_us(0) - start < span / 50;
 }
 
 T_PAIR(guarantee_9_idle_uses_no_cpu)

@@ -1,14 +1,6 @@
 /* Counters in the peer's memory. */
 #include "test/conformance/suite.h"
 
-static uint64_t counter_of(const struct t_link *link, size_t offset)
-{
-    uint64_t value = 0;
-
-    CHECK_OK(haul->counter_read(link->agent, t_at(link->buf, offset), &value));
-    return value;
-}
-
 static void await(const struct t_link *link, size_t offset, uint64_t value)
 {
     CHECK_OK(haul->counter_wait(link->agent, t_at(link->buf, offset), value, t_timeout()));
@@ -45,7 +37,7 @@ T_PAIR(signal_sets_and_adds_64_bits)
         CHECK_OK(t_run(empty, SIGNAL(steps[i].how, link.remote + 4088, steps[i].value)));
         t_barrier(t_other);
         CHECK_EQ(read_u64(link.buf, 4088), steps[i].result);
-        CHECK_EQ(counter_of(&link, 4088), steps[i].result);
+        CHECK_EQ(t_counter(link.agent, link.buf, 4088), steps[i].result);
         t_barrier(t_other);
     }
     CHECK_BYTES(link.buf, 0, 4088, own_seed(), 0);
@@ -83,7 +75,7 @@ T_PAIR(signal_follows_a_read_and_precedes_the_notification)
             CHECK_OK(t_run(xfer, SIGNAL(HAUL_POST_SIGNAL_ADD | HAUL_POST_NOTIFY, link.remote, 1)));
         } else {
             EXPECT_MESSAGE(link.agent, "");
-            CHECK_EQ(counter_of(&link, 0), round);
+            CHECK_EQ(t_counter(link.agent, link.buf, 0), round);
         }
         t_barrier(t_other);
     }
@@ -112,7 +104,8 @@ T_PAIR(signal_adds_from_two_agents_all_count)
                                          SIGNAL(HAUL_POST_SIGNAL_ADD, link.remote, own_seed())));
     }
     t_barrier(t_other);
-    CHECK_EQ(counter_of(&link, 0), t_initiator ? 0 : count * (T_INITIATOR_SEED + T_TARGET_SEED));
+    CHECK_EQ(t_counter(link.agent, link.buf, 0),
+             t_initiator ? 0 : count * (T_INITIATOR_SEED + T_TARGET_SEED));
 }
 
 T_PAIR(signal_wakes_a_sleeping_waiter)

@@ -1,7 +1,6 @@
 /* Calls from many threads, and agents without a thread of their own. */
 #include "test/conformance/suite.h"
 
-#include <dirent.h>
 #include <pthread.h>
 
 #define THREADS 4
@@ -158,23 +157,10 @@ T_PAIR(thread_waits_end_with_the_agent)
     t_thaw(t_other);
 }
 
-static size_t count_entries(const char *folder)
-{
-    DIR *entries = opendir(folder);
-    size_t count = 0;
-
-    if (!entries)
-        FAIL("cannot list %s", folder);
-    while (readdir(entries))
-        count++;
-    closedir(entries);
-    return count;
-}
-
 /* The first round loads libraries, which may keep what they open. */
 T_PAIR(guarantee_9_agents_leave_no_thread_or_descriptor)
 {
-    size_t threads = 0, descriptors = 0;
+    int64_t threads = 0, descriptors = 0;
 
     for (size_t round = 0; round < 3; round++) {
         struct model model = model_open(MIB, NULL);
@@ -182,12 +168,12 @@ T_PAIR(guarantee_9_agents_leave_no_thread_or_descriptor)
         model_move(&model, HAUL_WRITE, &(struct haul_block){0, 0, MIB}, 1);
         t_cleanup();
         if (!round) {
-            threads = count_entries("/proc/self/task");
-            descriptors = count_entries("/proc/self/fd");
+            threads = t_count_entries("/proc/self/task");
+            descriptors = t_count_entries("/proc/self/fd");
         }
     }
-    CHECK_SOON(count_entries("/proc/self/task") <= threads);
-    CHECK_SOON(count_entries("/proc/self/fd") <= descriptors);
+    CHECK_SOON(t_count_entries("/proc/self/task") <= threads);
+    CHECK_SOON(t_count_entries("/proc/self/fd") <= descriptors);
 }
 
 /* A barrier that keeps the agent serving. */

@@ -1,6 +1,5 @@
 /* One agent with 20,000 regions and 512 peers, which it loads and which load it. */
 #include <sys/resource.h>
-#include <time.h>
 
 #include "test/faults/rig/steps.h"
 #include "test/faults/rig/usage.h"
@@ -82,21 +81,12 @@ struct cpu {
     double peers;
 };
 
-static double cpu_of(pid_t pid)
-{
-    struct timespec used;
-    clockid_t clock;
-
-    CHECK(!clock_getcpuclockid(pid, &clock) && !clock_gettime(clock, &used));
-    return (double)used.tv_sec * 1e3 + (double)used.tv_nsec / 1e6;
-}
-
 static struct cpu cpu_since(const struct crowd *crowd, struct cpu start)
 {
-    struct cpu cpu = {cpu_of(0) - start.hub, -start.peers};
+    struct cpu cpu = {(double)t_cpu_us(0) / 1e3 - start.hub, -start.peers};
 
     for (int p = 0; p < PROCESSES; p++)
-        cpu.peers += cpu_of(crowd->hosts[p]->process->pid);
+        cpu.peers += (double)t_cpu_us(crowd->hosts[p]->process->pid) / 1e3;
     return cpu;
 }
 

@@ -29,10 +29,7 @@ static struct scene start(size_t size, const char *options)
 /* This many signals have come, and no notification that was not yet taken. */
 static STEP(expect_only)
 {
-    uint64_t value = 0;
-
-    CHECK_OK(haul->counter_read(me->agent, t_at(me->counter, 0), &value));
-    CHECK_EQ(value, arg);
+    CHECK_EQ(t_counter(me->agent, me->counter, 0), arg);
     EXPECT_NO_EVENT(me->agent, 0);
     return 0;
 }

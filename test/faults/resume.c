@@ -92,10 +92,7 @@ T_CASE(resume_replaces_a_half_open_connection)
 
 static STEP(expect_count)
 {
-    uint64_t value = 0;
-
-    CHECK_OK(haul->counter_read(me->agent, t_at(me->counter, 0), &value));
-    CHECK_EQ(value, arg);
+    CHECK_EQ(t_counter(me->agent, me->counter, 0), arg);
     return 0;
 }
 

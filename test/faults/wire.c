@@ -44,15 +44,12 @@ static bool shows_token(const struct relay *relay, struct t_blob blob)
 
 static void write_round(struct scene s, int round)
 {
-    uint64_t signals = 0;
-
     ASK(s.writer, fill, round);
     CHECK_POSTED(ASK(s.writer, post, 0));
     ASK(s.target, expect_done, 0);
     ASK(s.target, expect_filled, round);
     ASK(s.writer, expect_end, HAUL_OK);
-    CHECK_OK(haul->counter_read(s.target->agent, t_at(s.target->counter, 0), &signals));
-    CHECK_EQ(signals, round);
+    CHECK_EQ(t_counter(s.target->agent, s.target->counter, 0), round);
 }
 
 static void read_round(struct scene s, int round)

@@ -17,7 +17,6 @@ static void work_within(struct t_buf *from, struct t_buf *to, CUcontext context)
 {
     haul_agent_t agent = t_agent("agent", 0, "progress_thread=off");
     struct haul_block blocks[BLOCKS];
-    uint64_t value;
 
     t_region(agent, from);
     t_region(agent, to);
@@ -29,8 +28,7 @@ static void work_within(struct t_buf *from, struct t_buf *to, CUcontext context)
 
     CHECK_OK(t_run(xfer, T_POST(.flags = HAUL_POST_SIGNAL_ADD, .signal_address = to->address,
                                 .signal_value = 42)));
-    CHECK_OK(haul->counter_read(agent, t_at(to, 0), &value));
-    CHECK_EQ(value, 42);
+    CHECK_EQ(t_counter(agent, to, 0), 42);
     CHECK_OK(haul->xfer_release(xfer));
     CHECK(current() == context);
 }

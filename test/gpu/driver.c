@@ -26,8 +26,6 @@ T_PAIR(driver_of_an_older_toolkit_runs_the_kernel)
 /* A real driver loads none with CUDA_FORCE_PTX_JIT=1 and CUDA_DISABLE_PTX_JIT=1. */
 T_PAIR(driver_without_our_kernels_copies_and_signals)
 {
-    uint64_t value;
-
     if (!getenv("CUDA_DISABLE_PTX_JIT"))
         g_sim_fault("no-kernels");
     g_exchange(t_buf(T_CUDA, SIZE, G_SEED), "local/cuda-ipc", "");
@@ -44,8 +42,7 @@ T_PAIR(driver_without_our_kernels_copies_and_signals)
     for (size_t i = 0; i < T_COUNT(signals); i++)
         CHECK_OK(haul->xfer_wait(signals[i], t_timeout()));
     t_barrier(t_other);
-    CHECK_OK(haul->counter_read(link.agent, t_at(link.buf, 0), &value));
-    CHECK_EQ(value, 255);
+    CHECK_EQ(t_counter(link.agent, link.buf, 0), 255);
 }
 
 T_PAIR(driver_whose_peer_access_is_deaf_is_found_out)

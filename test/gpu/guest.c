@@ -63,14 +63,6 @@ static const struct haul_post_params *signal_to(uint64_t address, uint32_t flags
     return params;
 }
 
-static uint64_t counter_at(const struct t_link *link, size_t offset)
-{
-    uint64_t value;
-
-    CHECK_OK(haul->counter_read(link->agent, t_at(link->buf, offset), &value));
-    return value;
-}
-
 /* The kernel outlasts the option timeout. */
 T_PAIR(guest_signal_behind_full_sms_stops_nothing_else)
 {
@@ -97,10 +89,10 @@ T_PAIR(guest_signal_behind_full_sms_stops_nothing_else)
         t_sleep(20000);
         t_barrier(t_other);
         EXPECT_MESSAGE(link.agent, "alive");
-        CHECK_EQ(counter_at(&link, 0), 5);
+        CHECK_EQ(t_counter(link.agent, link.buf, 0), 5);
         CHECK(!g_is_idle(model));
         EXPECT_MESSAGE(link.agent, "");
-        CHECK_EQ(counter_at(&link, 0), 7);
+        CHECK_EQ(t_counter(link.agent, link.buf, 0), 7);
     }
     t_barrier(t_other);
 }
@@ -140,7 +132,7 @@ T_PAIR(guest_lease_lasts_until_the_gpu_has_applied_its_signal)
         CHECK_OK(haul->lease_revoke(link.agent, OTHER, 0));
         CHECK_STATUS(haul->lease_revoke(link.agent, SIGNALLING, 0), HAUL_EBUSY);
         CHECK_OK(haul->lease_revoke(link.agent, SIGNALLING, t_timeout()));
-        CHECK_EQ(counter_at(&link, 0), 3);
+        CHECK_EQ(t_counter(link.agent, link.buf, 0), 3);
     }
     t_barrier(t_other);
 }
@@ -178,7 +170,7 @@ T_PAIR(guest_wait_is_served_though_its_followers_fill_all_queues)
         CU(cuEventDestroy, event);
     }
     t_barrier(t_other);
-    CHECK_EQ(counter_at(&link, 0), !t_initiator);
+    CHECK_EQ(t_counter(link.agent, link.buf, 0), !t_initiator);
     EXPECT_NO_EVENT(link.agent, 0);
 }
 

@@ -14,26 +14,11 @@ struct ends {
 
 enum counter { CONNECTIONS, DIRECT_BYTES, THREAD_BYTES };
 
-struct query {
-    const char *name;
-    uint64_t value;
-};
-
-static void take_metric(const struct haul_metric *metric, void *arg)
-{
-    struct query *query = arg;
-
-    if (!strcmp(metric->engine, "tcp") && !*metric->peer && !strcmp(metric->name, query->name))
-        query->value += metric->value;
-}
-
 static STEP(count)
 {
     static const char *const names[] = {"connections", "direct_bytes", "thread_bytes"};
-    struct query query = {names[arg]};
 
-    CHECK_OK(haul->metrics(me->agent, take_metric, &query));
-    return (int64_t)query.value;
+    return (int64_t)t_metric(me->agent, "tcp", names[arg]);
 }
 
 static STEP(bytes_sent_on_rail)

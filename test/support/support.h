@@ -22,6 +22,7 @@
 #include "test/support/buffer.h"
 #include "test/support/case.h"
 #include "test/support/check.h"
+#include "test/support/measure.h"
 #include "test/support/process.h"
 #include "test/support/setup.h"
 

@@ -26,14 +26,6 @@ static haul_xfer_t prepare(const struct t_link *link, uint32_t op, uint64_t requ
     T_POST(.flags = HAUL_POST_SIGNAL_ADD | (more), .signal_address = (link).remote + COUNTER,      \
            .signal_value = 1, __VA_ARGS__)
 
-static uint64_t counter_of(const struct t_link *link)
-{
-    uint64_t value;
-
-    CHECK_OK(haul->counter_read(link->agent, t_at(link->buf, COUNTER), &value));
-    return value;
-}
-
 static int hold(struct cue cue, CUstream stream, uint32_t layers)
 {
     CHECK_OK(haul->cue_hold(cue.handle, stream, layers));
@@ -77,7 +69,7 @@ T_PAIR(cue_moves_each_layer_once_it_is_released)
         if (!t_initiator && t_memory() == T_CUDA)
             CHECK_OK(
                 haul->counter_wait(link.agent, t_at(link.buf, COUNTER), releases[i], t_timeout()));
-        CHECK_EQ(counter_of(&link), t_initiator ? 0 : releases[i]);
+        CHECK_EQ(t_counter(link.agent, link.buf, COUNTER), t_initiator ? 0 : releases[i]);
         t_barrier(t_other);
     }
     CHECK_OK(haul->cue_wait(cue.handle, t_timeout()));

@@ -1,6 +1,5 @@
 /* A team's queue with CPU threads in place of kernels. It runs on every engine. */
 #include <pthread.h>
-#include <time.h>
 
 #include "test/team/rig.h"
 
@@ -23,14 +22,6 @@ static struct t_link link_with_counters(void)
     t_write(link.buf, COUNTERS, t_alloc(KIB), KIB);
     t_barrier(t_other);
     return link;
-}
-
-static uint64_t counter_at(const struct t_link *link, size_t index)
-{
-    uint64_t value;
-
-    CHECK_OK(haul->counter_read(link->agent, t_at(link->buf, COUNTERS + 8 * index), &value));
-    return value;
 }
 
 enum { PRODUCERS = 3, PUTS = 200, STRIDE = 400 };
@@ -95,19 +86,13 @@ T_PAIR(queue_signals_follow_their_puts_once)
     }
     t_barrier(t_other);
     for (size_t i = 0; !t_initiator && i < PRODUCERS; i++)
-        CHECK_EQ(counter_at(&link, i), PUTS);
-}
-
-static void add_transfers(const struct haul_metric *metric, void *sum)
-{
-    *(uint64_t *)sum += strcmp(metric->name, "transfers") || metric->peer[0] ? 0 : metric->value;
+        CHECK_EQ(t_counter(link.agent, link.buf, COUNTERS + 8 * i), PUTS);
 }
 
 T_PAIR(queue_merges_puts_and_signals)
 {
     const uint64_t large = UINT64_C(0xfedcba9876543210);
     struct t_link link = link_with_counters();
-    uint64_t transfers = 0;
 
     if (t_initiator) {
         struct team team = team_of_link(&link, TEAM(.flags = HAUL_TEAM_HOST));
@@ -118,8 +103,7 @@ T_PAIR(queue_merges_puts_and_signals)
                                 i == 100 ? large : 2));
         }
         CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
-        CHECK_OK(haul->metrics(link.agent, add_transfers, &transfers));
-        CHECK_EQ(transfers, 1);
+        CHECK_EQ(t_metric(link.agent, NULL, "transfers"), 1);
         /* More counters than one batch takes. */
         for (size_t i = 1; i < 50; i++)
             CHECK_OK(cpu_signal(&team, 0, HAUL_COMMAND_ADD, COUNTERS + 8 * i, i));
@@ -128,7 +112,8 @@ T_PAIR(queue_merges_puts_and_signals)
     t_barrier(t_other);
     CHECK_BYTES(link.buf, 0, 300 * (size_t)64, T_INITIATOR_SEED, 0);
     for (size_t i = 0; !t_initiator && i < 50; i++)
-        CHECK_EQ(counter_at(&link, i), i ? i : large + 199 * UINT64_C(2));
+        CHECK_EQ(t_counter(link.agent, link.buf, COUNTERS + 8 * i),
+                 i ? i : large + 199 * UINT64_C(2));
 }
 
 T_PAIR(queue_checks_each_command)
@@ -284,14 +269,6 @@ T_CASE(silent_peer_fails_an_armed_team)
     go_on_with_second(&team, members[1]);
 }
 
-static int64_t cpu_us(void)
-{
-    struct timespec time;
-
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
-    return time.tv_sec * 1000000 + time.tv_nsec / 1000;
-}
-
 T_PAIR(team_polls_only_while_armed)
 {
     struct t_link link = t_link(t_other, SIZE, T_ONE_WAY, NULL);
@@ -305,10 +282,10 @@ T_PAIR(team_polls_only_while_armed)
     CHECK_OK(cpu_put(&team, 0, 0, 0, 8, NULL));
     t_sleep(20000);
 
-    int64_t before = cpu_us();
+    int64_t before = t_cpu_us(0);
 
     t_sleep(200000);
-    CHECK(cpu_us() - before < 20000);
+    CHECK(t_cpu_us(0) - before < 20000);
     CHECK_EQ(team.device.reports->done, 0);
     CHECK_OK(haul->team_arm(team.handle));
     CHECK_OK(cpu_flush(&team, 0));

@@ -81,13 +81,13 @@ T_CASE(a_target_that_gets_no_events_is_woken_and_still_sleeps)
     t_sleep(1200000);
 
     unsigned arms = workers[1].arms;
-    uint64_t wakes = ucx_metric(target, "wakes_received");
+    uint64_t wakes = t_metric(target, "ucx", "wakes_received");
     haul_xfer_t xfer = t_prepare_one(&link, HAUL_WRITE, SIZE / 2, SIZE / 2, SIZE / 2);
 
     t_sleep(300000);
     CHECK_THAT(workers[1].arms - arms < 15, "it woke %u times", workers[1].arms - arms);
     CHECK_OK(t_run(xfer, NULL));
-    CHECK(ucx_metric(target, "wakes_received") > wakes);
+    CHECK(t_metric(target, "ucx", "wakes_received") > wakes);
     CHECK_STR(t_xfer_info(xfer).path, "ucx/staged");
     CHECK_BYTES(far, SIZE / 2, SIZE / 2, T_INITIATOR_SEED, SIZE / 2);
 }

@@ -35,7 +35,7 @@ static void copy_to_self(void)
     link.remote = link.buf->address;
     t_move(&link, HAUL_WRITE, 0, MIB, MIB);
     CHECK_BYTES(link.buf, MIB, MIB, 1, 0);
-    CHECK(ucx_metric(link.agent, "messages_received") > 0);
+    CHECK(t_metric(link.agent, "ucx", "messages_received") > 0);
 }
 
 static void look_at_host(struct host *host)

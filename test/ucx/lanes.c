@@ -1,5 +1,4 @@
 /* The two lanes, and the ends of connections. Cases named rma_* need an RDMA device. */
-#include <sys/resource.h>
 
 #include "test/ucx/common.h"
 
@@ -34,7 +33,7 @@ T_CASE(tcp_works_with_the_smallest_window)
     struct t_link link = t_link(target, 4 * MIB, T_ONE_WAY, OVER_UCX " ucx_window=64K");
 
     exchange(target, &link);
-    CHECK(ucx_metric(link.agent, "messages_sent") >= 2 * MIB / (64 * KIB));
+    CHECK(t_metric(link.agent, "ucx", "messages_sent") >= 2 * MIB / (64 * KIB));
 }
 
 static int run_one_sided(const struct t_link *link, uint32_t op, haul_xfer_t *xfer)
@@ -56,15 +55,6 @@ T_PAIR(tcp_refuses_emulated_rma)
         CHECK_ERROR(run_one_sided(&link, HAUL_WRITE, &xfer), HAUL_ENOPATH, "emulate");
     t_barrier(t_other);
     CHECK_FILLED(link.buf, t_initiator ? T_INITIATOR_SEED : T_TARGET_SEED);
-}
-
-static int64_t cpu_time(void)
-{
-    struct rusage usage;
-
-    getrusage(RUSAGE_SELF, &usage);
-    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000 + usage.ru_utime.tv_usec +
-           usage.ru_stime.tv_usec;
 }
 
 T_ROLE(serve)
@@ -92,17 +82,17 @@ T_CASE(tcp_sleeps_after_giving_up_on_a_frozen_peer)
 {
     struct t_process *target = t_spawn("serve", "33554432 " OVER_UCX " timeout=1s");
     struct t_link link = stall(target);
-    unsigned held = open_descriptors();
+    int64_t held = t_count_entries("/proc/self/fd");
 
     CHECK_OK(haul->peer_remove(link.peer));
     for (int thawed = 0; thawed < 2; thawed++) {
-        int64_t start = cpu_time();
+        int64_t start = t_cpu_us(0);
 
         t_sleep(400000);
-        CHECK_THAT(cpu_time() - start < 100000, "it polls, with the peer thawed=%d", thawed);
+        CHECK_THAT(t_cpu_us(0) - start < 100000, "it polls, with the peer thawed=%d", thawed);
         t_thaw(target);
     }
-    CHECK_SOON(open_descriptors() < held);
+    CHECK_SOON(t_count_entries("/proc/self/fd") < held);
 }
 
 T_CASE(tcp_agent_ends_while_a_peer_is_frozen)
@@ -116,12 +106,12 @@ T_CASE(any_connection_works_after_abandoned_handshakes)
 {
     struct t_process *target = t_spawn("serve", "65536 " OVER_UCX);
     struct t_link link = t_link(target, 64 * KIB, T_ONE_WAY, OVER_UCX);
-    unsigned descriptors = 0;
+    int64_t descriptors = 0;
 
     for (size_t round = 0; round < t_scaled(160); round++) {
         t_move(&link, HAUL_WRITE, 0, 0, 64 * KIB);
         if (!round)
-            descriptors = open_descriptors();
+            descriptors = t_count_entries("/proc/self/fd");
         CHECK_OK(haul->peer_remove(link.peer));
         link.peer = t_load(link.agent, link.blob);
         CHECK_POSTED(haul->xfer_post(t_prepare_one(&link, HAUL_WRITE, 0, 0, 64 * KIB), NULL));
@@ -130,7 +120,7 @@ T_CASE(any_connection_works_after_abandoned_handshakes)
         link.peer = t_load(link.agent, link.blob);
     }
     t_move(&link, HAUL_WRITE, 0, 0, 64 * KIB);
-    CHECK_SOON(open_descriptors() <= descriptors + 2);
+    CHECK_SOON(t_count_entries("/proc/self/fd") <= descriptors + 2);
     t_barrier(target);
     t_join(target);
 }
@@ -152,15 +142,16 @@ T_PAIR(rma_deregistering_ends_the_key_in_the_nic)
     if (t_initiator) {
         CHECK_OK(run_one_sided(&link, HAUL_WRITE, &xfer));
         CHECK_STR(t_xfer_info(xfer).path, "ucx/rma");
-        CHECK(ucx_metric(link.agent, "rma_flushes") > 0);
+        CHECK(t_metric(link.agent, "ucx", "rma_flushes") > 0);
     }
     t_barrier(t_other);
     CHECK_FILLED(link.buf, T_INITIATOR_SEED);
 
-    uint64_t pinned = process_status("VmPin:") + process_status("VmLck:");
+    const char *status = "/proc/self/status";
+    int64_t pinned = t_sum_lines(status, "VmPin:") + t_sum_lines(status, "VmLck:");
 
     CHECK_SOON(haul->region_deregister(link.region) == HAUL_OK);
-    CHECK(process_status("VmPin:") + process_status("VmLck:") + 4 * KIB <= pinned);
+    CHECK(t_sum_lines(status, "VmPin:") + t_sum_lines(status, "VmLck:") + 4096 <= pinned);
 }
 
 T_PAIR(rma_leaves_small_blocks_to_staging)

@@ -57,7 +57,7 @@ T_PAIR(ring_sizes_differ)
 
 static uint64_t pinned_kib(void)
 {
-    return v_status_kib("VmPin:");
+    return t_sum_lines("/proc/self/status", "VmPin:");
 }
 
 T_PAIR(rings_go_when_idle_and_come_back)

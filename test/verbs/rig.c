@@ -105,20 +105,6 @@ uint64_t v_metric(haul_agent_t agent, const char *name, const char *rail)
     return query.sum;
 }
 
-uint64_t v_status_kib(const char *label)
-{
-    FILE *status = fopen("/proc/self/status", "re");
-    char line[128];
-    uint64_t kib = 0;
-
-    CHECK(status);
-    while (fgets(line, sizeof(line), status))
-        if (!strncmp(line, label, strlen(label)))
-            kib = strtoull(line + strlen(label), NULL, 10);
-    fclose(status);
-    return kib;
-}
-
 struct fact {
     const char *nic;
     const char *key;

@@ -21,8 +21,6 @@ const char *v_on_rails(unsigned rails, const char *options);
 /* One of the engine's counters, of the rail whose name ends in `rail`; "" sums all. */
 uint64_t v_metric(haul_agent_t agent, const char *name, const char *rail);
 
-/* A line of /proc/self/status, such as "VmPin:". */
-uint64_t v_status_kib(const char *label);
 /* What describe() says of a NIC under that key, or "". */
 const char *v_fact(haul_agent_t agent, const char *nic, const char *key);
 

@@ -17,14 +17,6 @@ static struct t_link with_counter(const char *options)
     T_POST(.flags = HAUL_POST_SIGNAL_ADD, .signal_address = (link)->remote + DATA,                 \
            .signal_value = (value))
 
-static uint64_t counter(const struct t_link *link)
-{
-    uint64_t value;
-
-    CHECK_OK(haul->counter_read(link->agent, t_at(link->buf, DATA), &value));
-    return value;
-}
-
 T_PAIR(signal_atomic_needs_no_target_cpu)
 {
     struct t_link link = with_counter(V_RDMA " verbs_signal=atomic");
@@ -40,7 +32,7 @@ T_PAIR(signal_atomic_needs_no_target_cpu)
     }
     t_barrier(t_other);
     if (!t_initiator)
-        CHECK_EQ(counter(&link), 41);
+        CHECK_EQ(t_counter(link.agent, link.buf, DATA), 41);
 }
 
 /* Soft-RoCE's atomics are atomic within the device only, as most NICs' are. */
@@ -61,7 +53,7 @@ T_PAIR(signal_auto_does_not_race_the_cpu)
     }
     t_barrier(t_other);
     if (!t_initiator)
-        CHECK_EQ(counter(&link), 2);
+        CHECK_EQ(t_counter(link.agent, link.buf, DATA), 2);
 }
 
 T_PAIR(signal_repeated_costs_no_request)
@@ -86,7 +78,7 @@ T_PAIR(signal_repeated_costs_no_request)
     }
     t_barrier(t_other);
     if (!t_initiator)
-        CHECK_EQ(counter(&link), 24);
+        CHECK_EQ(t_counter(link.agent, link.buf, DATA), 24);
 }
 
 /* More of them, and more different ones, than there are slots. */
@@ -107,7 +99,7 @@ T_PAIR(signal_many_in_flight)
         CHECK_OK(haul->xfer_wait(xfers[i], t_timeout()));
     t_barrier(t_other);
     if (!t_initiator)
-        CHECK_EQ(counter(&link), sum);
+        CHECK_EQ(t_counter(link.agent, link.buf, DATA), sum);
 }
 
 /* The add lands and the target reuses the buffer, but nothing that it sends gets back. */
@@ -136,7 +128,7 @@ static void lose_the_answer(const char *options, size_t blocks, int outcome)
     }
     t_barrier(t_other);
     if (!t_initiator) {
-        CHECK_EQ(counter(&link), 102);
+        CHECK_EQ(t_counter(link.agent, link.buf, DATA), 102);
         CHECK_BYTES(link.buf, 0, DATA, CANARY_SEED, 0);
     }
 }

@@ -1,5 +1,4 @@
 /* Late writes, GPU memory and the choice of near NICs, on the simulated devices. */
-#include <dirent.h>
 
 #include "test/verbs/sim/scene.h"
 
@@ -61,23 +60,11 @@ T_CASE(late_writes_under_staging)
     move_every_way(&scene, "verbs/staged");
 }
 
-static unsigned open_descriptors(void)
-{
-    DIR *folder = opendir("/proc/self/fd");
-    unsigned count = 0;
-
-    CHECK(folder);
-    while (readdir(folder))
-        count++;
-    closedir(folder);
-    return count;
-}
-
 T_CASE(gpu_through_dmabuf)
 {
     sim_start(V_NESTED);
 
-    unsigned descriptors = open_descriptors();
+    int64_t descriptors = t_count_entries("/proc/self/fd");
 
     sim.dmabuf_nics = 0xff;
     sim.peermem = true;
@@ -89,7 +76,7 @@ T_CASE(gpu_through_dmabuf)
     CHECK(sim.dmabuf_registrations >= 2 * 2 * SIZE / MIB && !sim.peermem_registrations);
     CHECK_EQ(sim.dmabuf_exports, 2);
     t_cleanup();
-    CHECK_EQ(open_descriptors(), descriptors);
+    CHECK_EQ(t_count_entries("/proc/self/fd"), descriptors);
 }
 
 T_CASE(gpu_through_peermem_with_a_flush)

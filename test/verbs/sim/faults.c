@@ -192,9 +192,8 @@ T_CASE(a_stalled_target_applies_no_signal_that_has_timed_out)
         T_POST(.flags = HAUL_POST_SIGNAL_ADD, .signal_address = scene.counter->address,
                .signal_value = 1);
     haul_xfer_t xfer = scatter(&scene, HAUL_WRITE, 1, 4 * KIB);
-    uint64_t value;
 
-    t_write(scene.counter, 0, &(uint64_t){0}, sizeof(value));
+    t_write(scene.counter, 0, &(uint64_t){0}, 8);
     /* The second post comes past the first one's deadline, and is held until there is a new one. */
     for (int i = 0; i < 2; i++) {
         t_sleep(i * 800000);
@@ -205,6 +204,5 @@ T_CASE(a_stalled_target_applies_no_signal_that_has_timed_out)
     CHECK_STATUS(t_run(xfer, add), HAUL_ELOST);
     CHECK_OK(haul->xfer_release(xfer));
     EXPECT_NO_EVENT(scene.target, 50000);
-    CHECK_OK(haul->counter_read(scene.target, t_at(scene.counter, 0), &value));
-    CHECK_EQ(value, 2);
+    CHECK_EQ(t_counter(scene.target, scene.counter, 0), 2);
 }

@@ -15,7 +15,7 @@ static void need_benchmark(void)
 
 static double anonymous_mib(void)
 {
-    return (double)v_status_kib("RssAnon:") / KIB;
+    return (double)t_sum_lines("/proc/self/status", "RssAnon:") / KIB;
 }
 
 /* The process's only buffer, on GPU 0. A crowd needs many descriptors. */

@@ -54,9 +54,8 @@ struct haul_xfer_info move(const struct scene *scene, uint32_t op, uint32_t flag
     static uint64_t seed = 10;
     haul_xfer_t xfer = scatter(scene, op, count, size);
     struct haul_post_params params = {sizeof(params), flags};
-    uint64_t before;
+    uint64_t before = t_counter(scene->target, scene->counter, 0);
 
-    CHECK_OK(haul->counter_read(scene->target, t_at(scene->counter, 0), &before));
     if (flags & (HAUL_POST_SIGNAL_ADD | HAUL_POST_SIGNAL_SET)) {
         params.signal_address = scene->counter->address;
         params.signal_value = flags & HAUL_POST_SIGNAL_ADD ? 1 : before + 1;
