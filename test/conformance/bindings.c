@@ -6,14 +6,6 @@
 #define SIZE (4 * KIB)
 #define FENCED T_POST(.flags = HAUL_POST_FENCE)
 
-static uint64_t id_of(haul_region_t region)
-{
-    struct haul_region_info info = {sizeof(info)};
-
-    CHECK_OK(haul->region_info(region, &info));
-    return info.id;
-}
-
 static void sync_with(haul_peer_t peer)
 {
     CHECK_OK(haul->peer_sync(peer, &(uint64_t){0}, t_timeout()));
@@ -33,7 +25,7 @@ T_PAIR(binding_metadata_comes_with_a_published_region_and_goes_with_it)
         CHECK_STATUS(haul->region_register(link.agent, &params, &region), HAUL_ELIMIT);
         params.metadata_length = 7;
         CHECK_OK(haul->region_register(link.agent, &params, &region));
-        t_swap_u64(t_other, id_of(region));
+        t_swap_u64(t_other, t_region_info(region).id);
         t_barrier(t_other);
         CHECK_OK(haul->region_deregister(region));
         t_barrier(t_other);
@@ -57,8 +49,9 @@ T_PAIR(binding_an_id_keeps_a_transfer_from_newer_regions)
 {
     struct t_link link = t_link(t_other, SIZE, T_ONE_WAY, NULL);
     haul_region_t newer = t_region_at(link.agent, link.buf, 0, SIZE / 2, 0, "newer");
-    uint64_t ids[2] = {id_of(link.region), t_swap_u64(t_other, id_of(link.region))};
-    uint64_t short_id = id_of(newer);
+    uint64_t ids[2] = {t_region_info(link.region).id,
+                       t_swap_u64(t_other, t_region_info(link.region).id)};
+    uint64_t short_id = t_region_info(newer).id;
     const uint32_t page = 0;
     struct haul_xfer_params *params =
         XFER_PARAMS(.op = HAUL_WRITE, .layer_count = 1, .block_length = SIZE,

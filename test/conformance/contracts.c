@@ -65,14 +65,11 @@ T_CASE(contract_visitor_of_a_lost_peer_can_be_answered)
 T_CASE(contract_token_stays_off_a_foreign_unix_socket)
 {
     haul_agent_t target = t_agent(NULL, 0, LOCAL_ONLY " notify=tcp");
-    struct haul_agent_info info = {.size = sizeof(info)};
     struct sockaddr_un name = {.sun_family = AF_UNIX};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0);
 
-    CHECK_OK(haul->agent_info(target, &info));
-
-    int length =
-        snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "haulway-%016" PRIx64, info.id);
+    int length = snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "haulway-%016" PRIx64,
+                          t_agent_info(target).id);
 
     CHECK(!bind(fd, (struct sockaddr *)&name,
                 offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length));

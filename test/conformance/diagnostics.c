@@ -41,13 +41,11 @@ T_CASE(report_status_names)
 
 T_CASE(report_default_name)
 {
-    struct haul_agent_info info = {.size = sizeof(info)};
     char host[128] = "", name[256];
 
     CHECK(!gethostname(host, sizeof(host) - 1));
     snprintf(name, sizeof(name), "%s:%d", host, (int)getpid());
-    CHECK_OK(haul->agent_info(t_agent(NULL, 0, NULL), &info));
-    CHECK_STR(info.name, name);
+    CHECK_STR(t_agent_info(t_agent(NULL, 0, NULL)).name, name);
 }
 
 static const char *description_of(haul_agent_t agent)
@@ -178,14 +176,12 @@ T_CASE(report_keeps_the_metrics_in_a_folder)
     char path[128], line[128] = "";
     struct haul_option option = {"metrics_dir", folder};
     struct haul_agent_params params = {sizeof(params), .options = &option, .option_count = 1};
-    struct haul_agent_info info = {sizeof(info)};
     haul_agent_t agent;
 
     CHECK_ERROR(haul->agent_create(&params, &agent), HAUL_EINVAL, "metrics_dir");
     CHECK(mkdtemp(folder));
     CHECK_OK(haul->agent_create(&params, &agent));
-    CHECK_OK(haul->agent_info(agent, &info));
-    snprintf(path, sizeof(path), "%s/haulway-%016" PRIx64 ".prom", folder, info.id);
+    snprintf(path, sizeof(path), "%s/haulway-%016" PRIx64 ".prom", folder, t_agent_info(agent).id);
 
     FILE *file = fopen(path, "re");
 

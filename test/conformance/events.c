@@ -1,7 +1,6 @@
 /* The ways to hear of things: a wait, a descriptor, a callback; and the optional events. */
 #include "test/conformance/suite.h"
 
-#include <poll.h>
 #include <sched.h>
 #include <stdatomic.h>
 
@@ -78,18 +77,11 @@ T_PAIR(event_for_each_post_that_asks)
     EXPECT_NO_EVENT(link.agent, QUIET);
 }
 
-static bool is_readable(int fd, int64_t timeout_us)
-{
-    struct pollfd entry = {.fd = fd, .events = POLLIN};
-
-    return poll(&entry, 1, (int)(timeout_us / 1000)) > 0;
-}
-
 static void take_ready(haul_agent_t agent, int fd, uint32_t type)
 {
     const struct haul_event *event;
 
-    CHECK(is_readable(fd, t_timeout()));
+    CHECK(t_is_readable(fd, t_timeout()));
     CHECK_OK(haul->event_next(agent, 0, &event));
     CHECK_EQ(event->type, type);
     haul->event_free(event);
@@ -111,10 +103,10 @@ T_PAIR(event_fd_is_readable_while_there_are_events)
         }
         take_ready(link.agent, fd, HAUL_EVENT_NOTIFICATION);
         take_ready(link.agent, fd, HAUL_EVENT_NOTIFICATION);
-        CHECK(!is_readable(fd, 0));
+        CHECK(!t_is_readable(fd, 0));
         CHECK_POSTED(haul->xfer_post(xfer, T_POST(.flags = HAUL_POST_EVENT)));
         take_ready(link.agent, fd, HAUL_EVENT_XFER_DONE);
-        CHECK(!is_readable(fd, 0));
+        CHECK(!t_is_readable(fd, 0));
         t_barrier(t_other);
     }
 }

@@ -1,22 +1,14 @@
 /* Peers: many, oneself, visitors, and their removal. */
 #include "test/conformance/suite.h"
 
-static struct haul_agent_info info_of(haul_agent_t agent)
-{
-    struct haul_agent_info info = {.size = sizeof(info)};
-
-    CHECK_OK(haul->agent_info(agent, &info));
-    return info;
-}
-
 T_PAIR(peer_info_describes_the_other_agent)
 {
     struct t_link link = t_link(t_other, 4096, 0, NULL);
-    uint64_t id = t_swap_u64(t_other, info_of(link.agent).id);
+    uint64_t id = t_swap_u64(t_other, t_agent_info(link.agent).id);
     struct haul_peer_info info;
 
-    CHECK(id != info_of(link.agent).id);
-    CHECK_STR(info_of(link.agent).name, t_initiator ? "initiator" : "target");
+    CHECK(id != t_agent_info(link.agent).id);
+    CHECK_STR(t_agent_info(link.agent).name, t_initiator ? "initiator" : "target");
     CHECK_SOON(t_peer_info(link.peer).state == HAUL_PEER_CONNECTED);
     info = t_peer_info(link.peer);
     CHECK_EQ(info.id, id);

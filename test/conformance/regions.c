@@ -172,9 +172,8 @@ T_PAIR(region_info_on_both_sides)
 {
     struct t_link link = t_link(t_other, 4096, 0, NULL);
     haul_region_t region = t_region_at(link.agent, link.buf, 24, 1000, HAUL_REGION_READ_ONLY, "kv");
-    struct haul_region_info info = {.size = sizeof(info)};
+    struct haul_region_info info = t_region_info(region);
 
-    CHECK_OK(haul->region_info(region, &info));
     check_info(&info, link.buf->address + 24, t_memory());
     swap_blobs(link.agent);
     CHECK_OK(haul->peer_region(link.peer, 0, &info));

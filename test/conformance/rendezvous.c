@@ -217,11 +217,9 @@ static void connect_during_destruction(const struct haul_event *event, void *arg
 T_CASE(rendezvous_goes_on_trying_while_the_listener_shuts_down)
 {
     haul_agent_t agent = t_agent(NULL, 0, "listen=127.0.0.1:0");
-    struct haul_agent_info info = {.size = sizeof(info)};
     struct latecomer late = {.agent = t_agent(NULL, 0, NULL)};
 
-    CHECK_OK(haul->agent_info(agent, &info));
-    late.address = loopback(info.listen_port);
+    late.address = loopback(t_agent_info(agent).listen_port);
     CHECK_OK(haul->event_callback(agent, connect_during_destruction, &late));
     say(t_load(agent, t_export(agent, NULL)), "begin");
     CHECK_SOON(late.waiting);
@@ -232,11 +230,9 @@ T_CASE(rendezvous_goes_on_trying_while_the_listener_shuts_down)
 T_CASE(rendezvous_port_in_use)
 {
     haul_agent_t agent = t_agent(NULL, 0, "listen=127.0.0.1:0");
-    struct haul_agent_info info = {.size = sizeof(info)};
     char options[64];
 
-    CHECK_OK(haul->agent_info(agent, &info));
-    snprintf(options, sizeof(options), "listen=%s", loopback(info.listen_port));
+    snprintf(options, sizeof(options), "listen=%s", loopback(t_agent_info(agent).listen_port));
     CHECK_ERROR(t_try_agent(NULL, 0, options, &agent), HAUL_ERESOURCE, "in use");
 }
 

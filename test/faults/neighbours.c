@@ -1,6 +1,5 @@
 /* Other users of the host, and agents of protocol 1. */
 #include <grp.h>
-#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <signal.h>
@@ -56,11 +55,6 @@ T_CASE(neighbour_of_another_user_meets_only_with_the_key)
     }
 }
 
-static bool is_readable(int fd, int64_t us)
-{
-    return poll(&(struct pollfd){fd, POLLIN}, 1, (int)(us / MS)) == 1;
-}
-
 static int squatters_socket;
 
 static STEP(take_the_name_of)
@@ -80,11 +74,11 @@ static STEP(overhear)
 {
     char bytes[4 * KIB];
 
-    CHECK(is_readable(squatters_socket, t_timeout()));
+    CHECK(t_is_readable(squatters_socket, t_timeout()));
 
     int fd = accept(squatters_socket, NULL, NULL);
 
-    CHECK(is_readable(fd, t_timeout()));
+    CHECK(t_is_readable(fd, t_timeout()));
 
     ssize_t got = recv(fd, bytes, sizeof(bytes), 0);
 
@@ -136,12 +130,12 @@ static void *greet_as_protocol_1(void *listener)
 {
     static const char greeting[34] = GREETING_1(1);
 
-    CHECK(is_readable(*(int *)listener, t_timeout()));
+    CHECK(t_is_readable(*(int *)listener, t_timeout()));
 
     int fd = accept(*(int *)listener, NULL, NULL);
 
     CHECK(send(fd, greeting, sizeof(greeting), MSG_NOSIGNAL) == sizeof(greeting));
-    CHECK(is_readable(fd, t_timeout()));
+    CHECK(t_is_readable(fd, t_timeout()));
     close(fd);
     return NULL;
 }
@@ -170,7 +164,7 @@ T_CASE(neighbour_of_protocol_1_is_refused_by_a_listener)
 
     int fd = port_connect(port);
 
-    CHECK(send(fd, "H", 1, MSG_NOSIGNAL) == 1 && is_readable(fd, t_timeout()));
+    CHECK(send(fd, "H", 1, MSG_NOSIGNAL) == 1 && t_is_readable(fd, t_timeout()));
     CHECK_EQ(recv(fd, answer, sizeof(answer), MSG_WAITALL), sizeof(expected));
     CHECK(!memcmp(answer, expected, sizeof(expected)));
     close(fd);

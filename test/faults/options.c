@@ -155,12 +155,10 @@ T_CASE(options_take_an_ipv6_address)
 
     haul_agent_t host = t_agent("host", 0, "notify=tcp bind=[::1] listen=[::1]:0");
     haul_agent_t caller = t_agent("caller", 0, "notify=tcp bind=::1");
-    struct haul_agent_info info = {.size = sizeof(info)};
     haul_peer_t peer = 0;
 
-    CHECK_OK(haul->agent_info(host, &info));
-    CHECK_OK(
-        haul->peer_connect(caller, text_of(" [::1]:%u ", info.listen_port), t_timeout(), &peer));
+    CHECK_OK(haul->peer_connect(caller, text_of(" [::1]:%u ", t_agent_info(host).listen_port),
+                                t_timeout(), &peer));
     CHECK_OK(haul->notify(peer, "six", 3));
     EXPECT_MESSAGE(host, "six");
 }

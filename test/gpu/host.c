@@ -59,11 +59,9 @@ T_CASE(host_pinned_in_one_process_is_copied_directly)
 
     struct t_buf *from = t_buf(T_CUDA, MIB, 1), *to = g_pinned(MIB, 2);
     haul_agent_t agent = t_agent("agent", 0, NULL);
-    struct haul_region_info info = {sizeof(info)};
 
     t_region(agent, from);
-    CHECK_OK(haul->region_info(t_region(agent, to), &info));
-    CHECK_EQ(info.flags, HAUL_REGION_PINNED);
+    CHECK_EQ(t_region_info(t_region(agent, to)).flags, HAUL_REGION_PINNED);
     g_run(t_prepare(t_load(agent, t_export(agent, NULL)), HAUL_WRITE,
                     &(struct haul_block){from->address, to->address, MIB}, 1),
           "local/cuda-ipc");

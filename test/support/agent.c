@@ -152,6 +152,22 @@ struct haul_peer_info t_peer_info(haul_peer_t peer)
     return info;
 }
 
+struct haul_agent_info t_agent_info(haul_agent_t agent)
+{
+    struct haul_agent_info info = {.size = sizeof(info)};
+
+    t_check_status("agent_info", haul->agent_info(agent, &info), HAUL_OK);
+    return info;
+}
+
+struct haul_region_info t_region_info(haul_region_t region)
+{
+    struct haul_region_info info = {.size = sizeof(info)};
+
+    t_check_status("region_info", haul->region_info(region, &info), HAUL_OK);
+    return info;
+}
+
 struct t_link t_link(struct t_process *with, size_t size, uint32_t flags, const char *options)
 {
     struct t_link link = {0};

@@ -36,6 +36,10 @@ struct t_blob t_receive_blob(struct t_process *from);
 haul_peer_t t_load(haul_agent_t agent, struct t_blob blob);
 /* Returns what peer_info() reports. */
 struct haul_peer_info t_peer_info(haul_peer_t peer);
+/* Returns what agent_info() reports. */
+struct haul_agent_info t_agent_info(haul_agent_t agent);
+/* Returns what region_info() reports. */
+struct haul_region_info t_region_info(haul_region_t region);
 
 /* An agent with one registered buffer, and the same in another process. */
 struct t_link {

@@ -85,9 +85,12 @@ void t_barrier(struct t_process *with)
         t_fail("%s is out of step: it is not at a barrier", with->name);
 }
 
+bool t_is_readable(int fd, int64_t timeout_us)
+{
+    return poll(&(struct pollfd){fd, POLLIN}, 1, (int)(timeout_us / 1000)) > 0;
+}
+
 bool t_ready(struct t_process *from)
 {
-    struct pollfd channel = {.fd = from->fd, .events = POLLIN};
-
-    return poll(&channel, 1, 0) > 0;
+    return t_is_readable(from->fd, 0);
 }

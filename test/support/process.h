@@ -47,5 +47,7 @@ uint64_t t_swap_u64(struct t_process *with, uint64_t value);
 void t_barrier(struct t_process *with);
 /* Whether a receive would not wait. */
 bool t_ready(struct t_process *from);
+/* Returns whether the descriptor becomes readable within the timeout. */
+bool t_is_readable(int fd, int64_t timeout_us);
 
 #endif

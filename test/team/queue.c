@@ -155,11 +155,8 @@ enum stop { DEREGISTER, REVOKE, DEREGISTER_SOURCE, REMOVE };
 static void stop_in_mid_stream(enum stop how)
 {
     struct t_link link = t_link(t_other, SIZE, T_ONE_WAY, NULL);
-    struct haul_agent_info info = {sizeof(info)};
 
-    CHECK_OK(haul->agent_info(link.agent, &info));
-
-    uint64_t id = t_swap_u64(t_other, info.id);
+    uint64_t id = t_swap_u64(t_other, t_agent_info(link.agent).id);
 
     if (t_initiator) {
         struct team team = open_armed(&link, 64);
