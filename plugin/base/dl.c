@@ -20,7 +20,7 @@ int hw_dl_load(const char *sonames, const struct hw_symbol *symbols, size_t coun
     for (size_t i = 0; i < count; i++) {
         void *function = dlsym(library, symbols[i].name);
 
-        if (!function && !symbols[i].optional)
+        if (!function)
             return hw_fail(HAUL_ENOPATH, "%s is too old: it lacks %s", soname, symbols[i].name);
         memcpy((char *)table + symbols[i].offset, &function, sizeof(function));
     }

@@ -8,22 +8,15 @@
 struct hw_symbol {
     const char *name;
     size_t offset; /* of the function pointer in the caller's table */
-    bool optional; /* else its absence fails the load */
 };
 
 /*
- * Makes the hw_symbol of a required function, for a table whose members are named after the
+ * Makes the hw_symbol of a function, for a table whose members are named after the
  * functions.
  */
 #define HW_SYMBOL(table, function)                                                                 \
     {                                                                                              \
-#function, offsetof(table, function), false                                                \
-    }
-
-/* Makes the hw_symbol of a function that older versions of the library may lack. */
-#define HW_OPTIONAL_SYMBOL(table, function)                                                        \
-    {                                                                                              \
-#function, offsetof(table, function), true                                                 \
+#function, offsetof(table, function)                                                       \
     }
 
 /*

@@ -42,7 +42,7 @@ static bool resolve(PFN_cuGetProcAddress_v11030 lookup, const struct entry_point
 
 static void load(void)
 {
-    static const struct hw_symbol symbol = {"cuGetProcAddress", 0, false};
+    static const struct hw_symbol symbol = {"cuGetProcAddress", 0};
     PFN_cuGetProcAddress_v11030 lookup;
 
     load_status = hw_dl_load(SONAME, &symbol, 1, &lookup);
