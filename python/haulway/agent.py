@@ -9,7 +9,6 @@ import threading
 import weakref
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from concurrent.futures import Future, InvalidStateError
-from types import TracebackType
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 from . import _arguments, _awaiting, _memory, _regions, diagnostics
@@ -129,9 +128,7 @@ class Agent(Endpoint):
     def __enter__(self) -> "Agent":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         """As close(), but it hides no exception that is on its way, and no handler hangs it."""
         with contextlib.suppress(PeerLostError if error else ()):  # type: ignore[arg-type]
             self._end(Deadline(None))

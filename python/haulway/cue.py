@@ -3,7 +3,6 @@
 import contextlib
 import functools
 from collections.abc import Callable
-from types import TracebackType
 from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _memory
@@ -160,9 +159,7 @@ class Cue:
     def __enter__(self) -> "Cue":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error:
             _close(self._handles)
         else:

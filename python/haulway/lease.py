@@ -2,7 +2,6 @@
 
 import functools
 import hashlib
-from types import TracebackType
 from typing import Any, NoReturn
 
 from . import _arguments
@@ -85,9 +84,7 @@ class Lease:
     def __enter__(self) -> "Lease":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error:
             _revoke(self._agent, self._ids)
         else:

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from types import TracebackType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,9 +128,7 @@ class Team:
     def __enter__(self) -> "Team":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error:
             _close(self._handles)
         else:

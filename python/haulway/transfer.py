@@ -1,7 +1,6 @@
 """A prepared transfer, and what can follow its data."""
 
 from collections.abc import Generator
-from types import TracebackType
 from typing import Any, Literal, NamedTuple, NoReturn, TypedDict
 
 from . import _arguments, _awaiting
@@ -177,9 +176,7 @@ class Transfer(binding.Transfer):
     def __enter__(self) -> "Transfer":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if error:
             Deadline(None).insist(self._release)
         else:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from types import TracebackType
 from typing import Any, NoReturn
 
 import numpy as np
@@ -160,9 +159,7 @@ class View(binding.View):
     def __enter__(self) -> "View":
         return self
 
-    def __exit__(
-        self, kind: type | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         if not error:
             self.close()
         elif isinstance(self._owner, _regions.Local):
