@@ -1,8 +1,6 @@
 /* Chooses a plane's code: counts a sample of its bytes, and tries a few sets of widths on them. */
 #include "tcp_backend/coder/code.h"
 
-#include <string.h>
-
 #define SAMPLES 512
 /* No shape has more codes. */
 #define MAX_RANKS 32

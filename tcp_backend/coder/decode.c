@@ -1,5 +1,4 @@
 /* Checks and decodes a block. */
-#include <string.h>
 
 #include "plugin/base/wire.h"
 #include "tcp_backend/coder/code.h"

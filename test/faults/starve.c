@@ -4,7 +4,6 @@
  */
 #include <fcntl.h>
 #include <sys/resource.h>
-#include <unistd.h>
 
 #include "test/faults/rig/shim.h"
 #include "test/faults/rig/steps.h"

@@ -1,7 +1,6 @@
 /* Keeps the options of the command line, and creates agents with them. */
 #include "tools/info/agents.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 

@@ -1,6 +1,5 @@
 /* Opens and closes one rail's device, and says whether its port is fit for use. */
 #include <fcntl.h>
-#include <stdio.h>
 
 #include "plugin/base/text.h"
 #include "verbs_backend/device/rail.h"

@@ -2,7 +2,6 @@
 #include "verbs_backend/memory/mem.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "plugin/gpu/gpu.h"

@@ -1,6 +1,5 @@
 /* Acquires, uses and releases the slots of a staging buffer in GPU memory. */
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "plugin/base/text.h"
 #include "plugin/gpu/gpu.h"

@@ -3,7 +3,6 @@
 
 #include <sys/eventfd.h>
 
-#include "plugin/base/error.h"
 #include "plugin/base/sys.h"
 
 void hw_loop_wake_leader(struct hw_loop *loop)

@@ -9,7 +9,6 @@
 
 #include "plugin/base/error.h"
 #include "plugin/core/entry/post.h"
-#include "plugin/core/state/wake.h"
 
 struct command {
     unsigned kind;

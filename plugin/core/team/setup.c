@@ -8,7 +8,6 @@
 #include "plugin/core/entry/post.h"
 #include "plugin/core/entry/register.h"
 #include "plugin/core/progress/wait.h"
-#include "plugin/core/state/wake.h"
 #include "plugin/core/team/queue.h"
 #include "plugin/gpu/gpu.h"
 

@@ -2,7 +2,6 @@
 #include "test/gpu/sim/sim.h"
 
 #include <fcntl.h>
-#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
