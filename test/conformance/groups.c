@@ -88,11 +88,11 @@ static struct haul_xfer_info move_groups(struct model *model, uint32_t op,
 static uint64_t lay_out(struct haul_group *group, bool remote, uint64_t start, uint64_t *random)
 {
     struct haul_pages *side = remote ? &group->remote : &group->local;
-    const uint32_t *order = shuffled(group->dim_count + 1, random);
+    const uint32_t *order = t_shuffled(group->dim_count + 1, random);
     uint64_t *bases = t_alloc(group->layer_count * sizeof(*bases));
     uint64_t extent = group->block_length;
 
-    side->pages = below(4, random) ? shuffled(side->page_count + 1, random) : NULL;
+    side->pages = below(4, random) ? t_shuffled(side->page_count + 1, random) : NULL;
     for (uint64_t i = 0; i <= group->dim_count; i++) {
         extent += below(3, random) ? 0 : 1 + below(group->block_length, random);
         if (order[i] == group->dim_count) {
@@ -158,8 +158,8 @@ T_PAIR(groups_transpose_pages_in_many_batches)
     for (uint64_t op = HAUL_WRITE, random = 1; op <= HAUL_READ; op++) {
         struct haul_group group = {3,
                                    row,
-                                   {bases, shuffled(pages + 1, &random), pages, page},
-                                   {bases, shuffled(pages + 1, &random), pages, page},
+                                   {bases, t_shuffled(pages + 1, &random), pages, page},
+                                   {bases, t_shuffled(pages + 1, &random), pages, page},
                                    2,
                                    {{tokens, heads * row, row}, {heads, row, tokens * row}}};
 

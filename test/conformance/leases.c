@@ -159,7 +159,7 @@ T_CASE(report_leases_expire_in_order_unless_extended_or_revoked)
     enum { COUNT = 600 };
     haul_agent_t agent = t_agent(NULL, 0, LOCAL_ONLY " progress_thread=off");
     uint64_t random = t_config.seed;
-    const uint32_t *order = shuffled(COUNT, &random);
+    const uint32_t *order = t_shuffled(COUNT, &random);
     int64_t start = t_now() + 300000;
     int64_t earliest[COUNT], latest[COUNT], reached = 0;
 

@@ -156,7 +156,7 @@ struct haul_xfer_info model_move(struct model *model, uint32_t op, const struct 
 struct haul_block *scattered(size_t count, size_t length, uint64_t seed)
 {
     struct haul_block *blocks = t_alloc(count * sizeof(*blocks));
-    const uint32_t *local = shuffled(2 * count, &seed), *remote = shuffled(2 * count, &seed);
+    const uint32_t *local = t_shuffled(2 * count, &seed), *remote = t_shuffled(2 * count, &seed);
 
     for (size_t i = 0; i < count; i++)
         blocks[i] = (struct haul_block){local[i] * length, remote[i] * length, length};

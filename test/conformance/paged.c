@@ -8,12 +8,12 @@ struct shape {
 /* Each layer has twice the pages that move. With an odd stride, the layers are unaligned too. */
 static struct haul_pages side_of(const struct shape *shape, size_t stride, uint64_t *random)
 {
-    const uint32_t *order = shuffled(shape->layers, random);
+    const uint32_t *order = t_shuffled(shape->layers, random);
     uint64_t *bases = t_alloc(shape->layers * sizeof(*bases));
 
     for (size_t layer = 0; layer < shape->layers; layer++)
         bases[layer] = order[layer] * (2 * shape->pages * stride + stride % 2);
-    return (struct haul_pages){bases, shuffled(2 * shape->pages, random), shape->pages, stride};
+    return (struct haul_pages){bases, t_shuffled(2 * shape->pages, random), shape->pages, stride};
 }
 
 static void move_shape(struct model *model, uint32_t op, const struct shape *shape, uint64_t seed)

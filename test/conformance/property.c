@@ -57,8 +57,8 @@ static haul_xfer_t random_list(struct model *model, uint32_t op, struct zone zon
         used += length;
     } while (count < wanted);
     for (int local = 0; local <= 1; local++)
-        lay_out(blocks, count, below(2) ? shuffled(count, &random_state) : NULL, local, zone.start,
-                zone.size - used);
+        lay_out(blocks, count, below(2) ? t_shuffled(count, &random_state) : NULL, local,
+                zone.start, zone.size - used);
     model_apply(model, op, blocks, count);
     return model_prepare(model, op, blocks, count);
 }
@@ -69,7 +69,8 @@ static struct haul_pages random_side(struct zone zone, size_t layers, size_t len
     size_t layer_size = zone.size / layers, longest = layer_size / pages;
     size_t stride = below(2) ? length : length + below(longest - length + 1);
     size_t slots = layer_size / stride < 2 * pages ? layer_size / stride : 2 * pages;
-    uint32_t *numbers = shuffled(slots, &random_state), *order = shuffled(layers, &random_state);
+    uint32_t *numbers = t_shuffled(slots, &random_state),
+             *order = t_shuffled(layers, &random_state);
     uint64_t *bases = t_alloc(layers * sizeof(*bases));
 
     if (below(2))

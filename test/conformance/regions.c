@@ -19,7 +19,7 @@ static void add_slots(const struct t_link *link)
 {
     size_t count = link->buf->size / SLOT;
     uint64_t random = own_seed();
-    const uint32_t *order = shuffled(count, &random);
+    const uint32_t *order = t_shuffled(count, &random);
 
     for (size_t i = 0; i < count; i++)
         t_region_at(link->agent, link->buf, (size_t)order[i] * SLOT, SLOT, 0, NULL);
@@ -42,7 +42,7 @@ T_PAIR(region_many_named_again_and_again)
     struct model model = model_with_regions(regions * SLOT, add_slots);
     struct haul_block *blocks = t_alloc(count * sizeof(*blocks));
     uint64_t random = 1;
-    const uint32_t *local = shuffled(count, &random), *remote = shuffled(count, &random);
+    const uint32_t *local = t_shuffled(count, &random), *remote = t_shuffled(count, &random);
 
     for (size_t i = 0; i < count; i++)
         blocks[i] = (struct haul_block){local[i] * length, remote[i] * length, length};

@@ -21,19 +21,6 @@ uint64_t other_seed(void)
     return t_initiator ? T_TARGET_SEED : T_INITIATOR_SEED;
 }
 
-uint32_t *shuffled(size_t count, uint64_t *random)
-{
-    uint32_t *order = t_alloc(count * sizeof(*order));
-
-    for (size_t i = 0; i < count; i++) {
-        size_t j = t_random(random) % (i + 1);
-
-        order[i] = order[j];
-        order[j] = (uint32_t)i;
-    }
-    return order;
-}
-
 bool is_staged(const char *path)
 {
     return strstr(path, "ring") || strstr(path, "staged") || strstr(path, "cuda-host");

@@ -26,8 +26,6 @@ const char *op_name(uint32_t op);
 uint64_t own_seed(void);
 /* Returns what the other side's buffer in a link was filled from. */
 uint64_t other_seed(void);
-/* A permutation of 0 to count - 1. */
-uint32_t *shuffled(size_t count, uint64_t *random);
 /* Returns whether transfers on that path are staged. */
 bool is_staged(const char *path);
 /* Returns whether the agent has an engine that reaches other hosts. */

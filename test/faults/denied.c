@@ -1,8 +1,5 @@
 /* A container takes away what the fastest path needs. The agent falls back, and says why. */
 #include <errno.h>
-#include <grp.h>
-#include <signal.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -10,8 +7,6 @@
 #include "test/faults/rig/deny.h"
 #include "test/faults/rig/isolate.h"
 #include "test/faults/rig/steps.h"
-
-#define NOBODY 65534
 
 static STEP(deny_process_vm)
 {
@@ -32,13 +27,6 @@ static STEP(limit_shared_memory)
     /* It would also hit the log that this process writes to. */
     CHECK(freopen("/dev/null", "w", stdout) && freopen("/dev/null", "w", stderr));
     CHECK(!setrlimit(RLIMIT_FSIZE, &(struct rlimit){(rlim_t)arg, (rlim_t)arg}));
-    return 0;
-}
-
-static STEP(become_nobody)
-{
-    CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
     return 0;
 }
 

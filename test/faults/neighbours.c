@@ -1,10 +1,7 @@
 /* Other users of the host, and agents of protocol 1. */
-#include <grp.h>
 #include <pthread.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/mount.h>
-#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <unistd.h>
@@ -14,20 +11,12 @@
 #include "test/faults/rig/port.h"
 #include "test/faults/rig/steps.h"
 
-#define NOBODY 65534
 #define LISTEN "listen=127.0.0.1:%u key=%s"
 
 static void need_root(void)
 {
     if (!shell_works("test \"$(id -u)\" = 0 && setpriv --reuid=65534 true && unshare -m true"))
         t_skip("only root can become another user");
-}
-
-static STEP(become_nobody)
-{
-    CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return 0;
 }
 
 static STEP(connect_to_port)

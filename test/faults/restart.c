@@ -22,12 +22,6 @@ static struct side *start_twin(unsigned port)
     return twin;
 }
 
-static STEP(expect_no_event)
-{
-    EXPECT_NO_EVENT(me->agent, 0);
-    return 0;
-}
-
 static STEP(own_peer)
 {
     return (int64_t)me->peer;

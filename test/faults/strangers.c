@@ -28,12 +28,6 @@ static struct house open_house(const char *options, step_fn *before, int64_t arg
     return house;
 }
 
-static STEP(expect_no_event)
-{
-    EXPECT_NO_EVENT(me->agent, 0);
-    return 0;
-}
-
 static void check_peers_get_in(const struct house *house)
 {
     struct side *guest = SIDE_HERE("guest", "notify=tcp key=sesame");

@@ -186,18 +186,7 @@ bool g_is_idle(CUstream stream)
 
 struct t_link g_link(struct t_buf *buf, const char *options)
 {
-    struct t_link link = {.buf = buf};
-
-    link.agent = t_agent(t_initiator ? "initiator" : "target", 0, options);
-    link.region = t_region(link.agent, buf);
-
-    struct t_blob own = t_export(link.agent, NULL);
-
-    t_send(t_other, own.data, own.length);
-    link.blob = t_receive_blob(t_other);
-    link.peer = t_load(link.agent, link.blob);
-    link.remote = t_swap_u64(t_other, buf->address);
-    return link;
+    return t_link_buf(t_other, buf, 0, options);
 }
 
 struct haul_xfer_info g_run(haul_xfer_t xfer, const char *path)

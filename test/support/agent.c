@@ -168,12 +168,12 @@ struct haul_region_info t_region_info(haul_region_t region)
     return info;
 }
 
-struct t_link t_link(struct t_process *with, size_t size, uint32_t flags, const char *options)
+struct t_link t_link_buf(struct t_process *with, struct t_buf *buf, uint32_t flags,
+                         const char *options)
 {
-    struct t_link link = {0};
+    struct t_link link = {.buf = buf};
     struct t_blob own;
 
-    link.buf = t_buf(t_memory(), size, t_initiator ? T_INITIATOR_SEED : T_TARGET_SEED);
     link.agent = t_agent(t_initiator ? "initiator" : "target", flags & (T_ONE_WAY - 1), options);
     link.region = t_region(link.agent, link.buf);
     own = t_export(link.agent, NULL);
@@ -183,4 +183,11 @@ struct t_link t_link(struct t_process *with, size_t size, uint32_t flags, const 
         link.peer = t_load(link.agent, link.blob);
     link.remote = t_swap_u64(with, link.buf->address);
     return link;
+}
+
+struct t_link t_link(struct t_process *with, size_t size, uint32_t flags, const char *options)
+{
+    uint64_t seed = t_initiator ? T_INITIATOR_SEED : T_TARGET_SEED;
+
+    return t_link_buf(with, t_buf(t_memory(), size, seed), flags, options);
 }

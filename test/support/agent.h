@@ -56,6 +56,9 @@ struct t_link {
 
 /* Both sides call it. The agents are "initiator" and "target". `flags`: also HAUL_AGENT_*. */
 struct t_link t_link(struct t_process *with, size_t size, uint32_t flags, const char *options);
+/* As t_link(), with this buffer. */
+struct t_link t_link_buf(struct t_process *with, struct t_buf *buf, uint32_t flags,
+                         const char *options);
 
 /* Transfers last until their agent ends. */
 haul_xfer_t t_prepare(haul_peer_t peer, uint32_t op, const struct haul_block *blocks, size_t count);

@@ -102,6 +102,19 @@ uint64_t t_random(uint64_t *state)
     return mix(*state += UINT64_C(0x9e3779b97f4a7c15));
 }
 
+uint32_t *t_shuffled(size_t count, uint64_t *random)
+{
+    uint32_t *order = t_alloc(count * sizeof(*order));
+
+    for (size_t i = 0; i < count; i++) {
+        size_t j = t_random(random) % (i + 1);
+
+        order[i] = order[j];
+        order[j] = (uint32_t)i;
+    }
+    return order;
+}
+
 UNINSTRUMENTED void t_pattern(void *data, size_t length, uint64_t seed, uint64_t position)
 {
     typedef uint64_t __attribute__((aligned(1), may_alias)) loose_u64;

@@ -43,6 +43,8 @@ void t_check_same(const struct t_buf *buf, size_t offset, const void *want, size
 
 /* The next number of the sequence that `*state` started as the seed of. */
 uint64_t t_random(uint64_t *state);
+/* Returns a permutation of 0 to count - 1, drawn by t_random(). It lasts until the case ends. */
+uint32_t *t_shuffled(size_t count, uint64_t *random);
 
 /* Starts CUDA on this side's GPU. Returns why it cannot, or NULL. */
 const char *t_cuda_missing(void);

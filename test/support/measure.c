@@ -1,4 +1,4 @@
-/* Reads an agent's counters and metrics, and what a process uses. */
+/* Reads an agent's counters, metrics and facts, and what a process uses. */
 #include "test/support/support.h"
 
 #include <dirent.h>
@@ -7,6 +7,11 @@
 struct query {
     const char *engine, *name;
     uint64_t sum;
+};
+
+struct fact {
+    const char *section, *item, *key;
+    char value[1024];
 };
 
 uint64_t t_counter(haul_agent_t agent, const struct t_buf *buf, size_t offset)
@@ -32,6 +37,24 @@ uint64_t t_metric(haul_agent_t agent, const char *engine, const char *name)
 
     CHECK_OK(haul->metrics(agent, add_metric, &query));
     return query.sum;
+}
+
+static void keep_fact(const char *section, const char *item, const char *key, const char *value,
+                      void *arg)
+{
+    struct fact *fact = arg;
+
+    if (!strcmp(section, fact->section) && !strcmp(item, fact->item) && !strcmp(key, fact->key))
+        snprintf(fact->value, sizeof(fact->value), "%s", value);
+}
+
+const char *t_fact(haul_agent_t agent, const char *section, const char *item, const char *key)
+{
+    struct fact *fact = t_alloc(sizeof(*fact));
+
+    *fact = (struct fact){section, item, key};
+    CHECK_OK(haul->describe(agent, keep_fact, fact));
+    return fact->value;
 }
 
 int64_t t_cpu_us(pid_t pid)

@@ -19,16 +19,9 @@ struct cue cue_open(haul_agent_t agent, uint32_t layers, int64_t timeout_us)
 
 uint32_t *cache_pages(struct cache cache, uint64_t request, bool remote)
 {
-    uint32_t *pages = t_alloc(cache.pages * sizeof(*pages));
     uint64_t state = 2 * request + remote + 1;
 
-    for (uint32_t i = 0; i < cache.pages; i++) {
-        size_t other = t_random(&state) % (i + 1);
-
-        pages[i] = pages[other];
-        pages[other] = i;
-    }
-    return pages;
+    return t_shuffled(cache.pages, &state);
 }
 
 static struct haul_pages side_of(struct cache cache, uint64_t address, uint64_t request,

@@ -1,29 +1,5 @@
-/* Reads the UCX engine's facts, and moves data both ways. */
+/* Moves data both ways, for the UCX engine's tests. */
 #include "test/ucx/common.h"
-
-#define FACT_SIZE 1024
-
-struct query {
-    const char *name;
-    char *text;
-};
-
-static void take_fact(const char *section, const char *item, const char *key, const char *value,
-                      void *arg)
-{
-    struct query *query = arg;
-
-    if (!strcmp(section, "engine") && !strcmp(item, "ucx") && !strcmp(key, query->name))
-        snprintf(query->text, FACT_SIZE, "%s", value);
-}
-
-const char *ucx_fact(haul_agent_t agent, const char *key)
-{
-    struct query query = {key, t_alloc(FACT_SIZE)};
-
-    CHECK_OK(haul->describe(agent, take_fact, &query));
-    return query.text;
-}
 
 void exchange(struct t_process *target, const struct t_link *link)
 {

@@ -6,8 +6,6 @@
 
 #define OVER_UCX "engine=ucx notify=tcp"
 
-/* One of the engine's facts. It lasts until the case ends. */
-const char *ucx_fact(haul_agent_t agent, const char *key);
 /* Writes the first half of the buffer and reads the second, with the role "exchanger". */
 void exchange(struct t_process *target, const struct t_link *link);
 

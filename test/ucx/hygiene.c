@@ -152,7 +152,7 @@ T_ROLE(no_library)
     haul_agent_t agent;
 
     CHECK_ERROR(t_try_agent("a", 0, OVER_UCX, &agent), HAUL_ENOPATH, "libucp.so.0");
-    CHECK_HAS(ucx_fact(t_agent("b", 0, "engine=auto"), "remedy"), "libucx0");
+    CHECK_HAS(t_fact(t_agent("b", 0, "engine=auto"), "engine", "ucx", "remedy"), "libucx0");
 }
 
 static void remove_path(void *path)
@@ -237,7 +237,7 @@ T_CASE(hygiene_leaves_none_of_its_own_when_the_host_adds_one_during_the_load)
 /* No worker is made here, so nothing listens, whatever UCX picks. */
 T_ROLE(only_loopback)
 {
-    const char *list = ucx_fact(t_agent("a", 0, t_argument), "transports");
+    const char *list = t_fact(t_agent("a", 0, t_argument), "engine", "ucx", "transports");
     const char *first = strstr(list, "tcp/");
 
     CHECK_HAS(list, "tcp/lo");

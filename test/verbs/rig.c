@@ -105,28 +105,9 @@ uint64_t v_metric(haul_agent_t agent, const char *name, const char *rail)
     return query.sum;
 }
 
-struct fact {
-    const char *nic;
-    const char *key;
-    char value[256];
-};
-
-static void keep_fact(const char *section, const char *item, const char *key, const char *value,
-                      void *arg)
-{
-    struct fact *fact = arg;
-
-    if (!strcmp(section, "nic") && !strcmp(item, fact->nic) && !strcmp(key, fact->key))
-        snprintf(fact->value, sizeof(fact->value), "%s", value);
-}
-
 const char *v_fact(haul_agent_t agent, const char *nic, const char *key)
 {
-    struct fact *fact = t_alloc(sizeof(*fact));
-
-    *fact = (struct fact){nic, key};
-    CHECK_OK(haul->describe(agent, keep_fact, fact));
-    return fact->value;
+    return t_fact(agent, "nic", nic, key);
 }
 
 haul_xfer_t v_scatter(const struct t_link *link, uint32_t op, size_t count, size_t size)

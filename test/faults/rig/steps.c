@@ -2,6 +2,12 @@
 #include "test/faults/rig/steps.h"
 
 #include <dlfcn.h>
+#include <grp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#define NOBODY 65534
 
 STEP(prepare_whole)
 {
@@ -166,6 +172,19 @@ STEP(expect_done)
 
     CHECK_STR(event->message, "done");
     return (int64_t)event->peer;
+}
+
+STEP(become_nobody)
+{
+    CHECK(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    return 0;
+}
+
+STEP(expect_no_event)
+{
+    EXPECT_NO_EVENT(me->agent, 0);
+    return 0;
 }
 
 STEP(say_done)

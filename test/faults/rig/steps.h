@@ -54,6 +54,10 @@ STEP(expect_unannounced);
 STEP(expect_done);
 /* Sends "done" by itself. */
 STEP(say_done);
+/* Checks that no event is waiting. */
+STEP(expect_no_event);
+/* Makes a process of root's run as the user nobody. */
+STEP(become_nobody);
 
 /* Starts an endless transfer from a loaded `initiator`, and returns once its bytes arrive. */
 void start_endless(struct side *initiator, struct side *target, uint32_t op);

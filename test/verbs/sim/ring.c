@@ -17,17 +17,10 @@ static struct shape kv_shape(void)
 static struct haul_pages shuffled(const struct t_buf *buf, struct shape shape, uint64_t seed)
 {
     uint64_t *bases = t_alloc(shape.layers * sizeof(*bases));
-    uint32_t *pages = t_alloc(shape.pages * sizeof(*pages));
 
     for (size_t i = 0; i < shape.layers; i++)
         bases[i] = buf->address + i * shape.pages * shape.block;
-    for (uint32_t i = 0; i < shape.pages; i++) {
-        size_t k = t_random(&seed) % (i + 1);
-
-        pages[i] = pages[k];
-        pages[k] = i;
-    }
-    return (struct haul_pages){bases, pages, shape.pages};
+    return (struct haul_pages){bases, t_shuffled(shape.pages, &seed), shape.pages};
 }
 
 static void check_pages(const struct t_buf *to, struct shape shape, const uint32_t *to_pages,
