@@ -4,16 +4,17 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
+from . import _threads
 from ._library import binding
 from ._waiting import Deadline
 from .errors import ClosedError, StateError
 
 
-class Handler(threading.Thread):
+class Handler(_threads.Thread):
     """A daemon, so that a handler which never returns does not keep the process from ending."""
 
     def __init__(self, agent: binding.Agent, handler: Callable[[Any], object]) -> None:
-        super().__init__(name="haulway-events", daemon=True)
+        super().__init__("haulway-events")
         self._agent, self._handler = agent, handler
         self._stopping = False
         self._ended = threading.Event()

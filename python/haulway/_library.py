@@ -14,9 +14,11 @@ if not PATH.exists():
     )
 
 from . import _binding as binding  # noqa: E402
+from . import _threads  # noqa: E402
 
 RELEASE = binding.load(os.fsencode(PATH))
 
+atexit.register(_threads.join)  # which runs second, when the agents are closed
 atexit.register(binding.abandon_all)
 os.register_at_fork(after_in_child=binding.after_fork)
 

@@ -11,7 +11,7 @@ from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from concurrent.futures import Future, InvalidStateError
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
-from . import _arguments, _awaiting, _memory, _regions, diagnostics
+from . import _arguments, _awaiting, _memory, _regions, _threads, diagnostics
 from ._arguments import Seconds
 from ._endpoint import Endpoint
 from ._handler import Handler
@@ -122,6 +122,7 @@ class Agent(Endpoint):
         for future in list(self._listeners):
             with contextlib.suppress(RuntimeError):  # its loop has been closed
                 future.get_loop().call_soon_threadsafe(_awaiting.resolve, future)
+        _threads.join(self._handle, min(deadline.left(), _threads.JOIN_SECONDS))
         if lost:
             raise PeerLostError(*lost)
 

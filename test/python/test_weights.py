@@ -4,7 +4,7 @@ import numpy as np
 
 import haulway
 from haulway import weights
-from rig import TIMEOUT
+from rig import TIMEOUT, run_python
 from weights_rig import Server, Trainer, WeightsCase, bits, nudge, to_bfloat16
 
 
@@ -179,6 +179,29 @@ class Deltas(WeightsCase):
             [reports[0], reports[-1]],
             [(n * update.received_bytes, update.received_bytes) for n in (0, 1)],
         )
+
+
+class Endings(WeightsCase):
+    def test_what_was_left_open_is_freed_before_its_agent_or_python_ends(self):
+        # Memory that is still registered at the exit is never freed.
+        endings = {"agent.close(); os._exit(0)": 2, "": 1, "agent.on_event(Slow())": 2}
+        for ending, count in endings.items():
+            run = run_python(f"""
+                import os, time, numpy, haulway
+                from haulway import weights
+                class Slow(numpy.ndarray):
+                    def __new__(cls): return super().__new__(cls, 8)
+                    def __call__(self, event): pass
+                    def __del__(self):
+                        time.sleep(0.1)
+                        os.write(1, b"freed ")
+                agent = haulway.Agent()
+                publisher = weights.Publisher(agent, dict(w=Slow()))
+                publisher.publish()
+                weights.Subscriber(agent, publisher.ticket(), dict(w=Slow())).pull({TIMEOUT})
+                del publisher
+                {ending}""")
+            self.assertEqual((run.returncode, run.stdout), (0, "freed " * count), ending)
 
 
 class Refusals(WeightsCase):

@@ -2,11 +2,11 @@
 
 import contextlib
 import sys
-import threading
 from typing import Any
 
 from .. import _memory
 from .._library import binding
+from .._threads import Thread
 from ..agent import Agent
 from ..errors import Error, ResourceError
 from ..view import View
@@ -39,6 +39,7 @@ class Buffer:
         self, agent: Agent, device: Device, nbytes: int, *, receives: bool = False
     ) -> None:
         """One that `receives` can also be the destination of this agent's reads."""
+        self.agent = agent
         self.nbytes: int = rounded_up(max(nbytes, 1), 256)
         self.address, self._memory = allocate(device, self.nbytes)
         self._views = [
@@ -61,10 +62,10 @@ class Retired:
     does that. Freeing GPU memory waits for all kernels, so it is left to sweep()."""
 
     def __init__(self) -> None:
-        self._buffers: list[tuple[Buffer, threading.Thread]] = []
+        self._buffers: list[tuple[Buffer, Thread]] = []
 
     def add(self, buffer: Buffer) -> None:
-        thread = threading.Thread(target=buffer.deregister, name="haulway-weights", daemon=True)
+        thread = Thread("haulway-weights", buffer.agent._handle, buffer.deregister)
         thread.start()
         self._buffers.append((buffer, thread))
 

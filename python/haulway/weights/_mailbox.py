@@ -7,7 +7,6 @@ bytes of the arrays and byte strings that this line lists. Large arrays are comp
 import json
 import logging
 import math
-import threading
 import zlib
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._library import binding
+from .._threads import Thread
 from ..agent import Agent
 from ..errors import ClosedError, Error
 
@@ -87,8 +87,7 @@ class Mailbox:
         self.is_open = True
 
     def listen(self, handler: Callable[[Message, Address], None]) -> None:
-        name = "haulway-weights"
-        threading.Thread(target=self._run, args=(handler,), name=name, daemon=True).start()
+        Thread("haulway-weights", self._agent, lambda: self._run(handler)).start()
 
     def _run(self, handler: Callable[[Message, Address], None]) -> None:
         while True:

@@ -4,6 +4,7 @@ import threading
 import time
 from dataclasses import dataclass
 
+from .._threads import Thread
 from ..agent import Agent
 from ..errors import Error
 from ._grid import Parts
@@ -37,7 +38,7 @@ class Server:
     """
 
     def __init__(self, agent: Agent, store: Store) -> None:
-        self.store = store
+        self._agent, self.store = agent, store
         self.mailbox = Mailbox(agent)
         self._store_lock = threading.Lock()  # taken first; also covers the next two
         self._plans: dict[str, Parts] = {}
@@ -68,7 +69,7 @@ class Server:
                 return
             starts, self._answering, self._has_news = not self._answering, True, True
         if starts:
-            threading.Thread(target=self._answer_news, name="haulway-weights", daemon=True).start()
+            Thread("haulway-weights", self._agent._handle, self._answer_news).start()
 
     def _answer_news(self) -> None:
         while True:
