@@ -84,6 +84,23 @@ class Weights(unittest.TestCase):
         found.data = found.data.clone()
         self.assertRaisesRegex(haulway.StateError, "'w' has moved", subscriber.pull)
 
+    def test_a_module_that_has_moved(self):
+        trained, served = (torch.nn.BatchNorm1d(8).to(DEVICE) for _ in range(2))
+        publisher, subscriber = self.link(trained, served)
+        for _ in range(2):
+            trained(torch.randn(4, 8, device=DEVICE))  # which changes its buffers
+            trained.weight.data += 1
+            publisher.publish()
+            subscriber.pull(TIMEOUT)
+            torch.testing.assert_close(served.state_dict(), trained.state_dict(), rtol=0, atol=0)
+            trained.double().float()
+        served.running_mean = served.running_mean.clone()
+        self.assertRaisesRegex(haulway.StateError, "'running_mean' has moved", subscriber.pull)
+        served.double().float()
+        self.assertRaisesRegex(haulway.StateError, "'weight' has moved", subscriber.pull)
+        trained.register_buffer("added", torch.zeros(1, device=DEVICE))
+        self.assertRaisesRegex(haulway.InvalidError, "'added' is not as", publisher.publish)
+
     @unittest.skipIf(DEVICE == "cpu", "it has no streams")
     def test_both_calls_follow_the_current_stream(self):
         master, found, seen = (torch.zeros(1 << 20, device=DEVICE) for _ in range(3))

@@ -1,10 +1,10 @@
 """Gets a trainer's weights into any number of servers, one whole version at a time.
 
-    publisher = weights.Publisher(agent, model.state_dict(), dtype="bfloat16")  # each trainer rank
+    publisher = weights.Publisher(agent, model, dtype="bfloat16")  # each trainer rank
     tickets = all_gather(publisher.ticket())
     publisher.publish()  # after each step
 
-    subscriber = weights.Subscriber(agent, tickets, tensors)  # each server rank
+    subscriber = weights.Subscriber(agent, tickets, model)  # each server rank
     subscriber.pull(timeout=60)
 
 The two sides may be sharded in any way. Only what changed is sent, and subscribers that want the

@@ -1,6 +1,6 @@
 """The library's passes over boxes of tensors, with one row of arrays for each box."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -131,30 +131,3 @@ def check_walkable(pieces: Sequence[_shards.Piece]) -> None:
                 f"{piece.name!r} has {len(steps)} axes of more than one element, and the limit is "
                 f"{_MOST_AXES}: reshape it"
             )
-
-
-def _movable(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | tuple):
-        for each in value:
-            yield from _movable(each)
-    elif hasattr(value, "data_ptr"):
-        yield value
-
-
-class Whereabouts:
-    """Notices that a PyTorch tensor has got other memory, as from `tensor.data = other`."""
-
-    def __init__(self, tensors: Mapping[str, Any]) -> None:
-        self._tensors = [
-            (name, each) for name, value in tensors.items() for each in _movable(value)
-        ]
-        self._addresses = self._look()
-
-    def _look(self) -> list[int]:
-        return [getattr(each, "_local_tensor", each).data_ptr() for _, each in self._tensors]
-
-    def first_moved(self) -> str | None:
-        if (now := self._look()) == self._addresses:
-            return None
-        pairs = zip(self._tensors, now, self._addresses, strict=True)
-        return next(name for (name, _), new, old in pairs if new != old)

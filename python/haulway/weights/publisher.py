@@ -16,6 +16,7 @@ from ..errors import ClosedError, InvalidError
 from . import _passes, _ticket
 from ._server import Server
 from ._store import Store
+from ._whereabouts import Whereabouts
 
 _CASTS = "bfloat16", "float16"
 _SPELLINGS = {"bf16": "bfloat16", "fp16": "float16", "fp32": "float32"}
@@ -84,21 +85,22 @@ def _first_difference(old: Table, new: Table) -> str | None:
 class Publisher:
     """Keeps a copy of this rank's tensors for subscribers to pull, until it or its agent is closed.
 
-    tensors: for each name a whole tensor or array, a DTensor, a pair (tensor, slices) with its
-             place in the whole, or a list of such pairs.
+    tensors: a torch.nn.Module, whose state_dict() is looked up at each publish(). Or a mapping,
+             with for each name a whole tensor or array, a DTensor, a pair (tensor, slices) with
+             its place in the whole, or a list of such pairs.
     dtype:   "bfloat16" or "float16", to which floating-point tensors of 16 bits or more are cast.
              A mapping gives it for some names.
     """
 
-    def __init__(self, agent: Agent, tensors: Mapping[str, Any], dtype: Any = None) -> None:
+    def __init__(self, agent: Agent, tensors: Any, dtype: Any = None) -> None:
         if not isinstance(agent, Agent):
             raise InvalidError(f"expected an Agent, not {type(agent).__name__}")
         self._agent, self._dtype = agent, dtype
         self._lock = threading.Lock()
         self._servers: list[Server] = []
         self.version = 0  # the last that publish() has returned
-        groups = _by_device(_shards.pieces(tensors), dtype)
-        self._remember(tensors)
+        self._whereabouts = Whereabouts(tensors)
+        groups = _by_device(_shards.pieces(self._whereabouts.tensors), dtype)
         try:
             for device, (pieces, table) in groups.items():
                 store = Store(agent, device, table)
@@ -107,9 +109,6 @@ class Publisher:
         except BaseException:
             self.close()
             raise
-
-    def _remember(self, tensors: Mapping[str, Any]) -> None:
-        self._tensors, self._whereabouts = dict(tensors), _passes.Whereabouts(tensors)
 
     def _check_open(self) -> None:
         self._agent._check()
@@ -129,11 +128,14 @@ class Publisher:
             ]
         )
 
-    def _rebind(self, tensors: Mapping[str, Any]) -> None:
-        groups = _by_device(_shards.pieces(tensors), self._dtype)
+    def _rebind(self, now: Whereabouts) -> None:
+        groups = _by_device(_shards.pieces(now.tensors), self._dtype)
         stores = [server.store for server in self._servers]
         if list(groups) != [store.ordinal for store in stores]:
-            raise InvalidError("the tensors are on other devices than when the publisher was made")
+            raise InvalidError(
+                "the tensors are on other devices than when the publisher was made: move them "
+                "back before publish()"
+            )
         for store in stores:
             if (name := _first_difference(store.table, groups[store.ordinal][1])) is not None:
                 raise InvalidError(
@@ -142,9 +144,9 @@ class Publisher:
                 )
         for store in stores:
             store.bind(groups[store.ordinal][0])
-        self._remember(tensors)
+        self._whereabouts = now
 
-    def publish(self, tensors: Mapping[str, Any] | None = None) -> int:
+    def publish(self, tensors: Any = None) -> int:
         """Makes the tensors' values the next version, and returns its number: 1, 2 and so on.
 
         Every rank calls it once for each version. It follows the current CUDA stream, and waits for
@@ -153,8 +155,9 @@ class Publisher:
         """
         with self._lock:
             self._check_open()
-            if tensors is not None or self._whereabouts.first_moved() is not None:
-                self._rebind(self._tensors if tensors is None else tensors)
+            now = Whereabouts(self._whereabouts.given if tensors is None else tensors)
+            if tensors is not None or now.first_moved(self._whereabouts) is not None:
+                self._rebind(now)
             for server in self._servers:
                 server.publish(self.version + 1)
             self.version += 1
@@ -166,7 +169,7 @@ class Publisher:
             while self._servers:
                 self._servers[-1].close()
                 self._servers.pop()
-            self._remember({})
+            self._whereabouts = Whereabouts({})
 
     def __repr__(self) -> str:
         return f"<haulway.weights.Publisher at version {self.version}>"

@@ -5,7 +5,7 @@ import dataclasses
 import operator
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
@@ -25,7 +25,7 @@ from ..errors import (
     TransportError,
 )
 from ..view import View
-from . import _passes, _ticket
+from . import _ticket
 from ._buffers import Buffer, Retired, region_id
 from ._fetch import Fetch
 from ._inbox import Inbox
@@ -35,6 +35,7 @@ from ._plan import Plan
 from ._relay import Relay
 from ._sources import Replaced, Sources
 from ._upstream import Chain
+from ._whereabouts import Whereabouts
 from .errors import IncompleteError
 
 Progress = Callable[[int, int], object]
@@ -70,6 +71,7 @@ class Subscriber:
 
     tickets: that of each trainer rank, in any order.
     tensors: as for a Publisher, in the published dtypes. Any slices of any of its names will do.
+             If a module's tensors move to other memory, pull() raises StateError.
     relay:   read from other subscribers that want the same slices, and let them read from this one.
     deltas:  whether to read only what changed. By default it does, but for a direct copy between
              the GPUs of one host.
@@ -79,7 +81,7 @@ class Subscriber:
         self,
         agent: Agent,
         tickets: _ticket.Tickets,
-        tensors: Mapping[str, Any],
+        tensors: Any,
         *,
         relay: bool = True,
         deltas: bool | None = None,
@@ -87,8 +89,8 @@ class Subscriber:
         if not isinstance(agent, Agent):
             raise InvalidError(f"expected an Agent, not {type(agent).__name__}")
         self._agent = agent
-        self._plan = plan = Plan(_shards.pieces(tensors), _ticket.read(tickets))
-        self._whereabouts = _passes.Whereabouts(tensors)
+        self._whereabouts = found = Whereabouts(tensors)
+        self._plan = plan = Plan(_shards.pieces(found.tensors), _ticket.read(tickets))
         self.nbytes = plan.nbytes  # of one whole version
         self.version = 0  # that the tensors hold; 0 while they hold none
         self._least = 1  # the oldest version that the next pull may take
@@ -177,8 +179,13 @@ class Subscriber:
         self._agent._check()
         if not self._mailbox.is_open:
             raise ClosedError("the subscriber or its agent has been closed")
-        if (name := self._whereabouts.first_moved()) is not None:
-            raise StateError(f"{name!r} has moved to other memory: make a new Subscriber")
+        if (
+            name := Whereabouts(self._whereabouts.given).first_moved(self._whereabouts)
+        ) is not None:
+            raise StateError(
+                f"{name!r} has moved to other memory, as after model.to(): close this Subscriber "
+                "and make a new one, which reads only what differs"
+            )
         failures, succeeded = 0, False
         try:
             while not succeeded:
@@ -315,7 +322,7 @@ class Subscriber:
             if self._buffer:
                 self._buffer.deregister()
             self._views, self._buffer = [], None
-            self._plan.tensors.pieces, self._whereabouts = [], _passes.Whereabouts({})
+            self._plan.tensors.pieces, self._whereabouts = [], Whereabouts({})
 
     def __repr__(self) -> str:
         return f"<haulway.weights.Subscriber at version {self.version}>"
