@@ -222,6 +222,16 @@ class Overlaps(NamedTuple):
     in_held: Column
 
 
+class Advice(NamedTuple):
+    """What a caller adds to the errors of match()."""
+
+    absent: str = ""  # no sender has a name or a slice
+    dtype: str = ""
+
+
+_NO_ADVICE = Advice()
+
+
 class _Boxes(NamedTuple):
     """The pieces of one name: first one that is wanted, then all that are held."""
 
@@ -229,6 +239,7 @@ class _Boxes(NamedTuple):
     numbers: Column  # for each: its dtype's number, its number of axes, start, shape and whole
     owners: Sequence[str]
     dtypes: Sequence[str]
+    advice: Advice
 
     def columns(self) -> list[Column]:
         return np.split(self.numbers[:, 2:], 3, axis=1)
@@ -248,6 +259,7 @@ class _Boxes(NamedTuple):
         return InvalidError(
             f"{self.name!r} of {self.owners[row]} is {self.describe(row)}, and "
             f"{self.owners[other]}'s is {self.describe(other)}"
+            + (self.advice.dtype if self.numbers[row, 0] != self.numbers[other, 0] else "")
         )
 
     def check(self) -> None:
@@ -280,7 +292,7 @@ class _Boxes(NamedTuple):
         if not (is_held := holds.any(axis=1)).all():
             cell, ndim = is_held.argmin(), self.numbers[0, 1]
             missing = text(firsts[cell, :ndim].tolist(), (lasts - firsts)[cell, :ndim].tolist())
-            raise NotFoundError(f"no sender holds {missing} of {self.name!r}")
+            raise NotFoundError(f"no sender holds {missing} of {self.name!r}{self.advice.absent}")
         return firsts, lasts - firsts, holds
 
 
@@ -321,7 +333,33 @@ def _numbers(table: Table, axes: int, dtypes: dict[str, int]) -> Column:
     return np.column_stack([numbered, table.ndim, *boxes])
 
 
-def _rows_to_fill(wanted: Table, is_held: list[bool], held: Sequence[Table]) -> list[int]:
+def _extra_prefix(names: Sequence[str], others: set[str]) -> str:
+    """What all these names start with, and are among the others without; or ""."""
+    parts = names[0].split(".") if names else []
+    for count in range(1, len(parts)):
+        prefix = ".".join(parts[:count]) + "."
+        if all(name.startswith(prefix) and name[len(prefix) :] in others for name in names):
+            return prefix
+    return ""
+
+
+def _why_missing(missing: Sequence[str], unused: set[str], advice: Advice) -> str:
+    longer = sorted(name for name in unused if name.endswith("." + missing[0]))
+    prefixes = (name.removesuffix(missing[0]) for name in longer)
+    theirs = next((each for each in prefixes if all(each + n in unused for n in missing)), "")
+    if prefix := (ours := _extra_prefix(missing, unused)) or theirs:
+        whose = "this rank's" if ours else "the senders'"
+        return (
+            f". Only {whose} names start with {prefix!r}: remove that, or take them from the "
+            f"module inside the wrapper, model.{prefix[:-1]}"
+        )
+    nearest = difflib.get_close_matches(missing[0], unused, 1)
+    return (f"; the nearest name is {nearest[0]!r}" if nearest else "") + advice.absent
+
+
+def _rows_to_fill(
+    wanted: Table, is_held: list[bool], held: Sequence[Table], advice: Advice
+) -> list[int]:
     """Of twins, the first whose name some sender has."""
     chosen: dict[int, int] = {}
     for row, twin in enumerate(wanted.twin.tolist()):
@@ -330,17 +368,20 @@ def _rows_to_fill(wanted: Table, is_held: list[bool], held: Sequence[Table]) -> 
     missing = list({wanted.names[row]: None for row in chosen.values() if not is_held[row]})
     if missing:
         unused = set().union(*(table.names for table in held)).difference(wanted.names)
-        nearest = difflib.get_close_matches(missing[0], unused, 1)
         raise NotFoundError(
             f"no sender has a tensor named {missing[0]!r}"
             + (f", or {len(missing) - 1} more of the wanted ones" if len(missing) > 1 else "")
-            + (f"; the nearest name is {nearest[0]!r}" if nearest else "")
+            + _why_missing(missing, unused, advice)
         )
     return sorted(chosen.values())
 
 
 def match(
-    wanted: Table, held: Sequence[Table], seed: int = 0, senders: Sequence[object] | None = None
+    wanted: Table,
+    held: Sequence[Table],
+    seed: int = 0,
+    senders: Sequence[object] | None = None,
+    advice: Advice = _NO_ADVICE,
 ) -> Overlaps:
     """Finds a sender for every wanted element, or raises an error that names the tensor.
 
@@ -363,13 +404,13 @@ def match(
 
     spans = [slice(*edges[ids[name] : ids[name] + 2]) for name in wanted.names]
     ways: dict[bytes, _Way] = {}
-    for row in _rows_to_fill(wanted, [span.start < span.stop for span in spans], held):
+    for row in _rows_to_fill(wanted, [span.start < span.stop for span in spans], held, advice):
         span = spans[row]
         key = mine[row].tobytes() + theirs[span].tobytes()
         if key not in ways:
             numbers = np.vstack([mine[row], theirs[span]])
             owners = ["this rank", *(labels[number] for number in sender[span].tolist())]
-            ways[key] = _Way(_Boxes(wanted.names[row], numbers, owners, list(dtypes)))
+            ways[key] = _Way(_Boxes(wanted.names[row], numbers, owners, list(dtypes), advice))
         ways[key].uses.append((row, span.start))
 
     parts = [[twin[:0], twin[:0], mine[:0, :axes], mine[:0, :axes]]]

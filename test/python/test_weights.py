@@ -228,6 +228,17 @@ class Refusals(WeightsCase):
         odd = np.zeros(97, np.uint8)[1:].view(np.float16).reshape(8, 6)
         self.refused(haulway.InvalidError, "'weight' are not aligned", {"weight": odd})
 
+    def test_errors_give_the_remedy(self):
+        right, absent = np.zeros((8, 6), np.float16), haulway.NotFoundError
+        self.refused(absent, "ticket may be missing", {"weight": right}, self.trainer.tickets[:1])
+        self.refused(absent, "ticket may be missing", {"bias": right})
+        self.refused(haulway.InvalidError, "Publisher's `dtype`", {"weight": right.astype("f4")})
+        self.refused(absent, "this rank's names start with 'module.'", {"module.weight": right})
+        wrapped = weights.Publisher(self.agent(), {"_orig_mod.module.weight": right}).ticket()
+        self.refused(
+            absent, "senders' names .* model._orig_mod.module$", {"weight": right}, wrapped
+        )
+
     def test_wrong_tickets(self):
         ticket = self.trainer.tickets[0]
         self.refused(haulway.BlobError, "ticket 1 did not come", {}, [ticket, self.agent().blob()])
@@ -244,7 +255,7 @@ class Refusals(WeightsCase):
                 weights.Publisher(self.agent(), {"w": np.zeros(3, np.float32)}, dtype)
 
     def test_an_agent_without_a_progress_thread(self):
-        with self.assertRaisesRegex(haulway.StateError, "progress_thread=on"):
+        with self.assertRaisesRegex(haulway.StateError, "without progress_thread=False"):
             weights.Publisher(self.agent(progress_thread=False), {})
 
     def test_what_is_closed(self):

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from .._library import binding
 from .._threads import Thread
 from ..agent import Agent
-from ..errors import ClosedError, Error
+from ..errors import ClosedError, Error, StateError
 
 Message = dict[str, Any]
 _LARGE_BYTES, _MOST_BYTES = 1 << 20, 1 << 30
@@ -83,7 +83,15 @@ class Mailbox:
     def __init__(self, agent: Agent) -> None:
         agent._check()
         self._agent = agent._handle
-        self.address = binding.open_mailbox(agent)
+        try:
+            self.address = binding.open_mailbox(agent)
+        except StateError:
+            if agent._closing:
+                raise
+            raise StateError(
+                "a Publisher or Subscriber answers its peers in the background: give it an Agent "
+                "that was made without progress_thread=False"
+            ) from None
         self.is_open = True
 
     def listen(self, handler: Callable[[Message, Address], None]) -> None:

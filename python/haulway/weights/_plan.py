@@ -16,6 +16,12 @@ from ._grid import Parts
 from ._passes import Boxes, Device, Tensors
 from ._ticket import Packing, Source
 
+_ADVICE = _shards.Advice(
+    absent=". A ticket may be missing: pass that of each trainer rank",
+    dtype=". Convert the subscriber's tensors to the published dtype, or choose that with the "
+    "Publisher's `dtype`",
+)
+
 
 def fingerprint(*arrays: NDArray[Any]) -> str:
     digest = hashlib.sha256()
@@ -67,7 +73,7 @@ class Plan:
         # Subscribers with equal tables choose the same replicas, and so can relay to each other.
         seed = int(fingerprint(table.start, table.shape), 16)
         labels = [f"publisher {source.name!r}" for source in offered]
-        found = _shards.match(table, [source.table for source in offered], seed, labels)
+        found = _shards.match(table, [source.table for source in offered], seed, labels, _ADVICE)
         order = np.argsort(found.sender, kind="stable")
         self.piece, sender, held, shape, in_mine, in_held = (column[order] for column in found)
         axes = shape.shape[1]

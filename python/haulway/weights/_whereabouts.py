@@ -35,7 +35,9 @@ class Whereabouts:
                 f"{type(given).__name__}"
             )
         self.given = given
-        self._places = {name: list(_places(value)) for name, value in self.tensors.items()}
+        self._places: dict[str, object] = {
+            name: list(_places(value)) for name, value in self.tensors.items()
+        }
 
     def first_moved(self, earlier: "Whereabouts") -> str | None:
         """A name that has moved, come or gone. The earlier memory must still be allocated."""
