@@ -53,12 +53,31 @@ class Versions(Fleet):
         nudge(self.trainer.whole["w"], 0.01, self.random)
         self.trainer.history[2] = self.trainer.whole
         self.trainer.publishers[0].publish()
-        with self.assertRaisesRegex(haulway.TimeoutError, "'trainer 1' has not offered version 2"):
+        with self.assertRaisesRegex(haulway.TimeoutError, "version 1 at publisher 'trainer 1'"):
             server.pull(0.3)
         server.check(1)
         pull = self.threads.submit(server.pull)
         self.trainer.publishers[1].publish()
         self.assertEqual(pull.result().version, 2)
+
+    def test_a_timeout_of_0_polls(self):
+        server = self.server()
+        for version in 1, 2, 3:
+            self.assertEqual(server.pull(0).version, version)
+            with self.assertRaisesRegex(haulway.TimeoutError, f"trainer is at version {version}"):
+                server.pull(0)
+            server.check(version)
+            self.trainer.step(self.random)
+
+    def test_a_rank_that_has_restarted_is_named_with_the_remedy(self):
+        self.trainer.step(self.random)
+        self.trainer.step(self.random)
+        half = {"w": (self.trainer.whole["w"][1024:], np.s_[1024:])}
+        restarted = weights.Publisher(self.agent("new", **TCP), half)
+        restarted.publish()
+        self.trainer.tickets[1] = restarted.ticket()
+        words = "version 3 at publisher 'trainer 0'; version 1 at publisher 'new'.*on every rank"
+        self.assertRaisesRegex(haulway.TimeoutError, words, self.server().pull, 0)
 
     def test_an_exact_version(self):
         server = self.server()

@@ -20,8 +20,9 @@ from vllm.distributed.weight_transfer.base import (
 from vllm.v1.worker.gpu_worker import Worker
 
 from .. import weights
+from .._waiting import Deadline
 from ..agent import Agent
-from ..errors import InvalidError, StateError
+from ..errors import InvalidError, StateError, TimeoutError
 from . import ranks
 from .releases import logger
 from .sharing import Sharing
@@ -68,9 +69,20 @@ class _Bar:
 def pull(
     subscriber: weights.Subscriber, config: VllmConfig, version: int, timeout: float
 ) -> weights.Update:
-    """With a progress bar, where vLLM would show one for a checkpoint."""
+    """With a progress bar, where vLLM would show one for a checkpoint.
+
+    `timeout` also covers the transfer, since the server answers no request meanwhile.
+    """
     is_shown = config.load_config.use_tqdm_on_load and ranks.is_first()
-    update = subscriber.pull(timeout, version=version, progress=_Bar() if is_shown else None)
+    deadline, bar = Deadline(timeout), _Bar()
+
+    def progress(done: int, total: int) -> None:
+        if done < total and not deadline.left_us():
+            raise TimeoutError(f"version {version} has not arrived within {timeout} s")
+        if is_shown:
+            bar(done, total)
+
+    update = subscriber.pull(timeout, version=version, progress=progress)
     logger.info(
         "Haulway received version %d: %d bytes for %d bytes of weights, in %.3f s",
         *(update.version, update.received_bytes, subscriber.nbytes, update.seconds),

@@ -11,6 +11,7 @@ from ..errors import Error, TimeoutError
 from ..transfer import Transfer
 from ._inbox import Inbox
 from ._jobs import Job
+from ._mailbox import REPLY_TIMEOUT
 from ._sources import Sources
 from ._upstream import Chain, Upstream
 
@@ -73,7 +74,11 @@ class Fetch:
         self._must_poll = False
 
     def run(self, deadline: Deadline, arrived: Callable[[list[int], int], None]) -> None:
-        """`arrived` gets chunks, and how many of their bytes came from a relay."""
+        """`arrived` gets chunks, and how many of their bytes came from a relay.
+
+        It goes on past the deadline while chunks keep arriving.
+        """
+        stall = Deadline(REPLY_TIMEOUT)
         try:
             while self._reads or self._waiting.any():
                 self._sources.tend()
@@ -83,8 +88,9 @@ class Fetch:
                 chunks, relayed = self._reap()
                 if chunks:
                     arrived(chunks, relayed)
-                elif not deadline.left_us():
-                    raise TimeoutError("the pull has not ended in time")
+                    stall = Deadline(REPLY_TIMEOUT)
+                elif not deadline.left_us() and not stall.left_us():
+                    raise TimeoutError(f"nothing has arrived for {REPLY_TIMEOUT:g} s")
         finally:
             for read in self._reads:
                 Deadline(None).insist(read.transfer._release)

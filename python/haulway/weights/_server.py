@@ -43,8 +43,9 @@ class Server:
         self._store_lock = threading.Lock()  # taken first; also covers the next two
         self._plans: dict[str, Parts] = {}
         self._queues: dict[tuple[int, str], list[_Relay]] = {}  # by version and group
-        self._lock = threading.Lock()  # covers the members
+        self._lock = threading.Lock()  # covers the members and the next three
         self._members: dict[int, _Member] = {}
+        self._version = 0  # the newest, for those who cannot wait for the store's lock
         self._answering = False  # the second thread runs
         self._has_news = False  # for that thread
         store.open()
@@ -58,10 +59,18 @@ class Server:
             if message["kind"] != "alive":
                 member.hold = None
                 member.request = message if message["kind"] == "hold" else None
+                self._tell_if_early(member)
         if message["kind"] == "hold":
             self._wake()
         else:
             self.mailbox.send(sender, "heard", what=message["kind"], sent=message["sent"])
+
+    def _tell_if_early(self, member: _Member) -> None:
+        """Lets a subscriber tell a version that is still to come from an answer on its way."""
+        request = member.request or {}
+        if isinstance(version := request.get("version"), int) and version > self._version:
+            serial = request.get("serial", 0)
+            self.mailbox.send(member.address, "early", serial=serial, at=self._version)
 
     def _wake(self) -> None:
         with self._lock:
@@ -112,7 +121,7 @@ class Server:
         if "contact" in request:
             relay = _Relay(member.address, bytes(request["contact"]), request["base"])
             fields |= self._enqueue((copy.version, request["group"]), relay)
-        return "held", fields, copy
+        return "held", fields | {"at": self._version}, copy
 
     def _enqueue(self, key: tuple[int, str], new: _Relay) -> Message:
         """Names the last ones ahead of it, the nearest first. Each reads only from earlier ones, so
@@ -167,6 +176,10 @@ class Server:
             self.store.publish(version)
             kept = [copy.version for copy in self.store.copies()]
             self._queues = {key: queue for key, queue in self._queues.items() if key[0] in kept}
+            with self._lock:
+                self._version = version
+                for member in self._members.values():
+                    self._tell_if_early(member)
         self._wake()
 
     def close(self) -> None:

@@ -21,6 +21,8 @@ from .errors import VersionGoneError
 
 _TEND_SECONDS, _ALIVE_SECONDS = 0.04, 1.0
 _RELEASE_SECONDS = 1.0  # the longest wait for the publishers to confirm the end of a pull
+_ANSWER_SECONDS = 2.0  # a publisher has this long to answer, however short the timeout
+_NAMED = 8  # publishers in an error, for each version
 _PAUSE_SECONDS = 0.1  # without a new version for this long, the trainer is not racing ahead
 
 
@@ -44,6 +46,8 @@ class Link:
         self.serial = 0  # of our last request
         self.request: Message | None = None  # not sent yet
         self.offer: Message | None = None  # its answer
+        self.is_early = False  # it has said that the version is still to come
+        self.at = 0  # its newest version, when it last answered
         self.is_released = True
         self.heard_at = self.asked_at = 0.0
         self.round_trip = math.inf
@@ -66,6 +70,12 @@ class Link:
 
     def wants_deltas(self) -> bool:
         return not self.peer.same_host if self.deltas is None else self.deltas
+
+
+def _names(links: list[Link]) -> str:
+    names = ", ".join(sorted(repr(link.source.name) for link in links)[:_NAMED])
+    more = f" and {len(links) - _NAMED} more" if len(links) > _NAMED else ""
+    return f"publisher{'s' * (len(links) > 1)} {names}{more}"
 
 
 class Sources:
@@ -97,7 +107,9 @@ class Sources:
         elif message["serial"] != link.serial:
             pass
         elif kind == "held":
-            link.offer, link.is_known = message, True
+            link.offer, link.is_known, link.at = message, True, message["at"]
+        elif kind == "early":
+            link.is_early, link.at = True, message["at"]
         elif kind == "replaced":
             self._is_replaced = True
         else:
@@ -143,13 +155,14 @@ class Sources:
 
     def _ask(self, links: list[Link], version: int, base: int, newest: bool = False) -> None:
         for link in links:
-            link.serial, link.offer = next(self._serials), None
+            link.serial, link.offer, link.is_early = next(self._serials), None, False
             link.request = {"version": version, "base": base, "newest": newest}
         self.tend(at_once=True)
 
     def _collect(self, deadline: Deadline, version: int, is_a_guess: bool = False) -> None:
         """A version that `is_a_guess` is given up if the trainer pauses before it."""
         pause = Deadline(_PAUSE_SECONDS if is_a_guess else None)
+        answers = Deadline(_ANSWER_SECONDS)
         while waiting := [link for link in self.links if not link.offer]:
             if len(waiting) == len(self.links) and not pause.left_us():
                 raise Replaced
@@ -158,9 +171,27 @@ class Sources:
             for message in self._inbox.take(wait=not is_connecting):
                 self.on_message(*message)
             self.tend(at_once=is_connecting)
-            if not deadline.left_us() and not all(link.offer for link in waiting):
-                name = next(link.source.name for link in waiting if not link.offer)
-                raise TimeoutError(f"publisher {name!r} has not offered version {version} in time")
+            if deadline.left_us() or all(link.offer for link in waiting):
+                continue
+            if not (silent := [link for link in waiting if not link.offer and not link.is_early]):
+                raise self._not_published(version)
+            if not answers.left_us():
+                raise TimeoutError(f"no answer has come in time from {_names(silent)}")
+
+    def _not_published(self, version: int) -> TimeoutError:
+        versions = sorted({link.at for link in self.links}, reverse=True)
+        if len(versions) == 1:
+            state = f"is at version {versions[0]}" if versions[0] else "has not called publish()"
+            return TimeoutError(f"version {version} was not published in time: the trainer {state}")
+        ranks = "; ".join(
+            f"version {at} at {_names([link for link in self.links if link.at == at])}"
+            for at in versions
+        )
+        return TimeoutError(
+            f"version {version} was not published by all ranks in time: {ranks}. Each rank must "
+            "call publish() for each version. If one has restarted, make a new Publisher on every "
+            "rank, and a new Subscriber with their tickets"
+        )
 
     def hold(
         self, least: int, exact: bool, base: int, deadline: Deadline, aim: Callable[[int], None]

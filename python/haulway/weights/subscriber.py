@@ -30,7 +30,7 @@ from ._buffers import Buffer, Retired, region_id
 from ._fetch import Fetch
 from ._inbox import Inbox
 from ._jobs import DENSE, DeltaJob, DenseJob, Job
-from ._mailbox import Address, Mailbox, Message
+from ._mailbox import REPLY_TIMEOUT, Address, Mailbox, Message
 from ._plan import Plan
 from ._relay import Relay
 from ._sources import Replaced, Sources
@@ -39,7 +39,7 @@ from ._whereabouts import Whereabouts
 from .errors import IncompleteError
 
 Progress = Callable[[int, int], object]
-_ATTEMPTS = 3  # after failures that no publisher has explained
+_ATTEMPTS = 3  # after failures that no publisher has explained, or past the deadline
 
 
 @dataclasses.dataclass
@@ -149,6 +149,8 @@ class Subscriber:
         Nothing else may use them meanwhile. It follows the current CUDA stream. If it raises
         IncompleteError or is interrupted, they are not to be used while `self.version` is 0.
 
+        timeout:  the longest wait for that version to be published; 0 polls. A transfer that has
+                  begun goes on while bytes arrive.
         version:  take exactly this one, so that all ranks of a server agree.
         progress: called with the bytes received so far and those expected, which may grow.
         """
@@ -186,14 +188,15 @@ class Subscriber:
                 f"{name!r} has moved to other memory, as after model.to(): close this Subscriber "
                 "and make a new one, which reads only what differs"
             )
-        failures, succeeded = 0, False
+        failures, late, succeeded = 0, 0, False
         try:
             while not succeeded:
                 try:
                     self._attempt(pull, version)
                     succeeded = True
                 except Replaced:
-                    if not pull.deadline.left_us():
+                    late += not pull.deadline.left_us()
+                    if late == _ATTEMPTS:
                         raise TimeoutError("no version has stayed for long enough") from None
                 except (_Mismatch, RevokedError, TransportError):
                     failures += 1
@@ -307,7 +310,7 @@ class Subscriber:
             if link.deltas is None and link.peer.same_host:
                 block = self._buffer_for(16).address, offer["address"], 16
                 with contextlib.suppress(Error), link.peer.prepare_blocks("read", [block]) as read:
-                    path = read.post(after=False).wait(pull.deadline.left()).info.path
+                    path = read.post(after=False).wait(REPLY_TIMEOUT).info.path
                     link.deltas = path != "local/cuda-ipc"
 
     def close(self) -> None:
