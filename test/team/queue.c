@@ -391,7 +391,7 @@ T_CASE(team_layout_is_the_released_one)
     CHECK_EQ(sizeof(struct haul_device_report), 128);
     CHECK_EQ(offsetof(struct haul_device_report, gave_up), 64);
     CHECK_EQ(sizeof(struct haul_device_command), 32);
-    CHECK_EQ(sizeof(struct haul_team_params), 72);
+    CHECK_EQ(offsetof(struct haul_team_params, regions), 72);
     CHECK_EQ(sizeof(struct haul_team_info), 1676);
     CHECK_EQ(sizeof(struct haul_cue_params), 32);
 }
