@@ -1,6 +1,7 @@
 /* A connection as core sees it: the hellos, the streams' steps, and the end. */
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "notify/link.h"
 #include "notify/ticket.h"
@@ -40,12 +41,15 @@ int hw_tcp_conn_open(struct hw_conn *core)
     return status;
 }
 
-/* Only the first stream exists at first. */
+/* Only the first stream exists at first. Unlike with calloc(), the others take no memory yet. */
 static int make_streams(struct tcp_conn *conn, unsigned most)
 {
-    conn->streams = calloc(most, sizeof(*conn->streams));
-    if (!conn->streams)
+    void *streams = mmap(NULL, most * sizeof(*conn->streams), PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    if (streams == MAP_FAILED)
         return hw_no_memory("a TCP connection");
+    conn->streams = streams;
     conn->max_streams = most;
     hw_tcp_streams_add(conn);
     return HAUL_OK;
@@ -274,7 +278,8 @@ void hw_tcp_conn_free(struct hw_conn *core)
 {
     struct tcp_conn *conn = core->priv;
 
-    free(conn->streams);
+    if (conn->streams)
+        munmap(conn->streams, conn->max_streams * sizeof(*conn->streams));
     free(conn);
     core->priv = NULL;
 }
