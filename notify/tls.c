@@ -68,6 +68,8 @@ static void make_context(void)
         SSL_CTX_clear_options(made, SSL_OP_ENABLE_MIDDLEBOX_COMPAT | SSL_OP_ALLOW_NO_DHE_KEX);
         SSL_CTX_set_options(made, SSL_OP_NO_TICKET);
         SSL_CTX_set_session_cache_mode(made, SSL_SESS_CACHE_OFF);
+        /* Hundreds of handshakes may wait at once, and the heap keeps the size of their peak. */
+        SSL_CTX_set_mode(made, SSL_MODE_RELEASE_BUFFERS);
         SSL_CTX_set_psk_use_session_callback(made, offer_key);
         SSL_CTX_set_psk_find_session_callback(made, find_key);
         context = made;
