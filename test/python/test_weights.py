@@ -142,6 +142,14 @@ class Deltas(WeightsCase):
                 self.trainer.step(self.random)
             self.assertEqual(self.server.pull().dense_bytes, dense_bytes)
 
+    def test_versions_with_gaps_in_their_numbers_come_as_deltas(self):
+        for versions in [10], [1000, 1001, 1 << 40], [None]:
+            for version in versions:
+                last = self.trainer.step(self.random, version=version)
+            update = self.server.pull()
+            self.assertEqual((update.version, update.dense_bytes), (last, 0))
+        self.assertEqual(last, (1 << 40) + 1)
+
     def test_another_sharding_joins_between_two_deltas(self):
         self.trainer.step(self.random)
         late = Server(self, self.trainer, 1, 3)
@@ -244,6 +252,13 @@ class Refusals(WeightsCase):
         self.refused(haulway.BlobError, "ticket 1 did not come", {}, [ticket, self.agent().blob()])
         self.refused(haulway.BlobError, "ticket 0 is damaged", {}, ticket[:-9])
         self.refused(haulway.InvalidError, "a ticket", {}, [ticket.hex()])
+
+    def test_wrong_versions(self):
+        publisher = self.trainer.publishers[0]
+        self.assertEqual(publisher.publish(version=np.int64(5)), 5)
+        for version, words in (0, "from 1 on"), (6.0, "integer"), ("7", "integer"), (5, "last, 5"):
+            self.assertRaisesRegex(haulway.InvalidError, words, publisher.publish, version=version)
+        self.assertEqual(publisher.version, 5)
 
     def test_wrong_casts(self):
         for dtype, pattern in (

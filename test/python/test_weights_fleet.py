@@ -69,16 +69,6 @@ class Versions(Fleet):
             server.check(version)
             self.trainer.step(self.random)
 
-    def test_a_rank_that_has_restarted_is_named_with_the_remedy(self):
-        self.trainer.step(self.random)
-        self.trainer.step(self.random)
-        half = {"w": (self.trainer.whole["w"][1024:], np.s_[1024:])}
-        restarted = weights.Publisher(self.agent("new", **TCP), half)
-        restarted.publish()
-        self.trainer.tickets[1] = restarted.ticket()
-        words = "version 3 at publisher 'trainer 0'; version 1 at publisher 'new'.*on every rank"
-        self.assertRaisesRegex(haulway.TimeoutError, words, self.server().pull, 0)
-
     def test_an_exact_version(self):
         server = self.server()
         pull = self.threads.submit(server.pull, version=3)
@@ -165,6 +155,65 @@ class Versions(Fleet):
             self.assertEqual(server.pull().version, version)
             if version == 3:
                 frozen.kill()
+
+
+class Restarts(Fleet):
+    def replace_rank_1(self):
+        time.sleep(0.05)  # longer than a round trip, as any restart is
+        half = {"w": (self.trainer.whole["w"][1024:], np.s_[1024:])}
+        self.trainer.publishers[1] = new = weights.Publisher(self.agent("new", **TCP), half)
+        self.trainer.tickets[1] = new.ticket()
+        return self.trainer.publishers[0], new
+
+    def assert_refused(self, server, pull):
+        words = "'new' began to count .* 'trainer 0'.*on every rank.*version=step"
+        self.assertRaisesRegex(haulway.StateError, words, pull)
+        self.assertEqual(self.trainer.sent(server.agent), 0)
+        self.assertTrue((server.arrays["w"] == 77).all())
+
+    def test_a_rank_that_counts_anew_is_refused_whatever_its_number(self):
+        self.trainer.step(self.random)
+        _, new = self.replace_rank_1()
+        server = self.server()
+        for _ in range(3):
+            new.publish()
+            self.assert_refused(server, server.pull)
+
+    def test_after_one_version_the_order_shows_it_to_a_pull_that_waits(self):
+        old, new = self.replace_rank_1()
+        server = self.server()
+        pull = self.threads.submit(server.pull)
+        until(lambda: server.subscriber._sources.links[0].heard_at)
+        old.publish()
+        time.sleep(0.05)
+        new.publish()
+        self.assert_refused(server, pull.result)
+
+    def test_after_one_version_tickets_that_are_gathered_again_show_it(self):
+        old, new = self.replace_rank_1()
+        self.trainer.tickets[0] = old.ticket()
+        new.publish()
+        server = self.server()
+        self.assert_refused(server, server.pull)
+
+    def test_a_rank_that_only_starts_late_is_accepted(self):
+        _, late = self.replace_rank_1()
+        late.publish()
+        self.assertEqual(self.server().pull().version, 1)
+        self.trainer.step(self.random)
+        self.trainer.step(self.random)
+        self.trainer.tickets[0] = self.trainer.publishers[0].ticket()
+        self.assertEqual(self.server().pull().version, 3)
+
+    def test_ranks_that_give_the_step_go_on(self):
+        self.trainer.step(self.random, version=10)
+        self.replace_rank_1()
+        server = self.server()
+        self.assertRaisesRegex(haulway.TimeoutError, "version 0 at publisher 'new'", server.pull, 0)
+        for step in 20, 30:
+            self.trainer.step(self.random, version=step)
+            update = server.pull()
+            self.assertEqual((update.version, update.dense_bytes > 0), (step, step == 20))
 
 
 class Relay(Fleet):

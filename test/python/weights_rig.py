@@ -78,15 +78,16 @@ class Trainer:
         self.tickets = [publisher.ticket() for publisher in self.publishers]
         self.history = {}
 
-    def publish(self):
-        self.history[self.publishers[0].version + 1] = {k: v.copy() for k, v in self.whole.items()}
-        (version,) = {publisher.publish() for publisher in self.publishers}
+    def publish(self, version=None):
+        number = version or self.publishers[0].version + 1
+        self.history[number] = {k: v.copy() for k, v in self.whole.items()}
+        (version,) = {publisher.publish(version=version) for publisher in self.publishers}
         return version
 
-    def step(self, random, share=0.01, most=2):
+    def step(self, random, share=0.01, most=2, version=None):
         for array in self.whole.values():
             nudge(array, share, random, most)
-        return self.publish()
+        return self.publish(version)
 
     def sent(self, agent):
         """What that agent has read from the trainer, by the library's own count."""

@@ -20,6 +20,7 @@ _MOST_BYTES = 1 << 32
 class _Delta(NamedTuple):
     """From the version before to this one."""
 
+    base: int  # the number of the version before
     grid: Grid
     start: int  # in the ring
     end: int
@@ -51,32 +52,32 @@ class History:
     def forget(self) -> None:
         self._deltas.clear()
 
-    def keep(self, version: int, grid: Grid, cells: Boxes, lengths: Column) -> None:
+    def keep(self, base: int, version: int, grid: Grid, cells: Boxes, lengths: Column) -> None:
         """Takes in the deltas that the pass over these cells has written."""
         fits = lengths <= cells.rows["delta_length"]
         sizes = rounded_up(lengths, DELTA_ALIGNMENT) * fits
         total = int(sizes.sum())
-        start = self._deltas[version - 1].end if version - 1 in self._deltas else 0
+        start = self._deltas[base].end if base in self._deltas else 0
         start = start if start + total <= self.nbytes else 0
         end = start + total
         # A delta is of use only with all later ones. Unchanged versions take no room, so a count
         # of versions limits them.
         hit = [n for n, old in self._deltas.items() if old.start < end and start < old.end]
-        oldest = max(*hit, version - 256, 0)
+        oldest = max([0, *hit, *list(self._deltas)[:-255]])
         self._deltas = {n: old for n, old in self._deltas.items() if n > oldest}
         offsets = start + starts_of(sizes)
         moved = Boxes.of_bytes(cells.rows["delta"], offsets, sizes)
         moved.take(sizes > 0).update(self._device, self.ring.address)
-        self._deltas[version] = _Delta(grid, start, end, offsets, np.where(fits, sizes, -1))
+        self._deltas[version] = _Delta(base, grid, start, end, offsets, np.where(fits, sizes, -1))
 
-    def describe(self, key: str, parts: Parts, versions: range, known_grid: int) -> Message:
-        """Where a subscriber finds its deltas of these versions. Empty if one is missing.
+    def describe(self, key: str, parts: Parts, base: int, version: int, known_grid: int) -> Message:
+        """Where a subscriber finds its deltas from `base` to `version`. Empty if one is missing.
 
         The cells of a grid that it does not know come with them.
         """
-        deltas = [self._deltas[n] for n in versions[-257:] if n in self._deltas]
+        deltas = [delta for n, delta in self._deltas.items() if base < n <= version]
         found = [pair for delta in deltas if (pair := delta.grid.cells_of(key, parts))]
-        if not found or len(found) < len(versions):
+        if not found or len(found) < len(deltas) or deltas[0].base != base:
             return {}
         is_dense = np.zeros(len(parts.piece), bool)
         for delta, (part, cell) in zip(deltas, found, strict=True):

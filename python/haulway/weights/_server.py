@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .._threads import Thread
 from ..agent import Agent
 from ..errors import Error
+from ._counting import Timeline
 from ._grid import Parts
 from ._mailbox import REPLY_TIMEOUT, Address, Mailbox, Message
 from ._store import Copy, Store
@@ -49,9 +50,11 @@ class Server:
         self._answering = False  # the second thread runs
         self._has_news = False  # for that thread
         store.open()
+        self._timeline = Timeline()
         self.mailbox.listen(self._on_message)
 
     def _on_message(self, message: Message, sender: Address) -> None:
+        message["received"] = time.monotonic()
         with self._lock:
             member = self._members.setdefault(sender.mailbox, _Member(sender, 0))
             member.address, member.heard_at = sender, time.monotonic()
@@ -63,14 +66,16 @@ class Server:
         if message["kind"] == "hold":
             self._wake()
         else:
-            self.mailbox.send(sender, "heard", what=message["kind"], sent=message["sent"])
+            self.mailbox.send(
+                sender, "heard", what=message["kind"], **self._timeline.report(message)
+            )
 
     def _tell_if_early(self, member: _Member) -> None:
         """Lets a subscriber tell a version that is still to come from an answer on its way."""
         request = member.request or {}
         if isinstance(version := request.get("version"), int) and version > self._version:
-            serial = request.get("serial", 0)
-            self.mailbox.send(member.address, "early", serial=serial, at=self._version)
+            serial, report = request.get("serial", 0), self._timeline.report(request, self._version)
+            self.mailbox.send(member.address, "early", serial=serial, at=self._version, **report)
 
     def _wake(self) -> None:
         with self._lock:
@@ -121,6 +126,7 @@ class Server:
         if "contact" in request:
             relay = _Relay(member.address, bytes(request["contact"]), request["base"])
             fields |= self._enqueue((copy.version, request["group"]), relay)
+        fields |= self._timeline.report(request, copy.version)
         return "held", fields | {"at": self._version}, copy
 
     def _enqueue(self, key: tuple[int, str], new: _Relay) -> Message:
@@ -169,11 +175,14 @@ class Server:
         member.hold = None
         self.mailbox.send(member.address, "replaced", serial=member.serial)
 
-    def publish(self, version: int) -> None:
+    def publish(self, version: int, is_given: bool) -> None:
+        """`is_given`: the number is the program's, and not the publisher's own count."""
+        self._timeline.begin(version, is_given)
         with self._store_lock:
             self._answer_all()  # or a trainer that never pauses would keep the other thread out
             self._make_way()
             self.store.publish(version)
+            self._timeline.end(version)
             kept = [copy.version for copy in self.store.copies()]
             self._queues = {key: queue for key, queue in self._queues.items() if key[0] in kept}
             with self._lock:

@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from .._shards import Column
 from .._waiting import Deadline
 from ..agent import Agent
-from ..errors import BlobError, ClosedError, InvalidError, PeerLostError, TimeoutError
+from ..errors import BlobError, ClosedError, InvalidError, PeerLostError, StateError, TimeoutError
+from ._counting import Bounds, restarted
 from ._inbox import Inbox
 from ._jobs import DeltaJob, cell_boxes
 from ._mailbox import REPLY_TIMEOUT, Address, Mailbox, Message
@@ -24,6 +25,11 @@ _RELEASE_SECONDS = 1.0  # the longest wait for the publishers to confirm the end
 _ANSWER_SECONDS = 2.0  # a publisher has this long to answer, however short the timeout
 _NAMED = 8  # publishers in an error, for each version
 _PAUSE_SECONDS = 0.1  # without a new version for this long, the trainer is not racing ahead
+_ROUNDS = 16  # of questions at most, while it is open whether a publisher has restarted
+_REMEDY = (
+    "make a new Publisher on every rank, and a new Subscriber with their tickets. To let one rank "
+    "restart alone, have all call publish(version=step)"
+)
 
 
 class Replaced(Exception):
@@ -48,6 +54,7 @@ class Link:
         self.offer: Message | None = None  # its answer
         self.is_early = False  # it has said that the version is still to come
         self.at = 0  # its newest version, when it last answered
+        self.bounds = Bounds(self.source)
         self.is_released = True
         self.heard_at = self.asked_at = 0.0
         self.round_trip = math.inf
@@ -88,6 +95,8 @@ class Sources:
         self._serials = itertools.count(1)
         self._tended_at = 0.0
         self._is_replaced = False
+        self._count_alike = len(self.links) == 1  # it is settled that their numbers agree
+        self._has_news = False  # about that
         self.contact: bytes | None = None  # with which others reach us, if we relay
 
     def hear(self, sender: Address) -> None:
@@ -99,6 +108,10 @@ class Sources:
         if not (link := self._by_mailbox.get(sender.mailbox)):
             return
         kind = message["kind"]
+        if "ages" in message and not self._count_alike:
+            link.bounds.add(message)
+            if message.get("serial") == link.serial:
+                link.bounds.counted, self._has_news = message["counted"], True
         if kind == "closed":
             link.is_closed = True
         elif kind == "heard":
@@ -143,6 +156,7 @@ class Sources:
 
     def _send(self, link: Link, request: Message) -> bool:
         fields = {
+            "sent": time.monotonic(),
             "plan": link.key,
             "deltas": link.wants_deltas(),
             "grid": max(link.grids, default=-1),
@@ -171,12 +185,42 @@ class Sources:
             for message in self._inbox.take(wait=not is_connecting):
                 self.on_message(*message)
             self.tend(at_once=is_connecting)
+            while self._has_news and all(link.offer or link.is_early for link in self.links):
+                self._has_news = False
+                self._check_counts(deadline)
             if deadline.left_us() or all(link.offer for link in waiting):
                 continue
             if not (silent := [link for link in waiting if not link.offer and not link.is_early]):
                 raise self._not_published(version)
             if not answers.left_us():
                 raise TimeoutError(f"no answer has come in time from {_names(silent)}")
+
+    def _check_counts(self, deadline: Deadline) -> None:
+        bounds = [link.bounds for link in self.links]
+        for rounds_left in range(_ROUNDS, -1, -1):
+            if (found := restarted(bounds, surely=True)).any():
+                old, new = (_names(self._chosen(each)) for each in found.nonzero())
+                raise StateError(
+                    f"{new} began to count versions later than {old}, as after a restart, so one "
+                    f"number would mix steps: {_REMEDY}"
+                )
+            if not rounds_left or not (doubt := restarted(bounds, surely=False)).any():
+                return
+            self._ask_ages(self._chosen(np.argwhere(doubt)), deadline)
+
+    def _chosen(self, numbers: NDArray[np.intp]) -> list[Link]:
+        return [self.links[number] for number in np.unique(numbers)]
+
+    def _ask_ages(self, links: list[Link], deadline: Deadline) -> None:
+        now, answers = time.monotonic(), Deadline(_ANSWER_SECONDS)
+        for link in links:
+            self._mailbox.send(link.address, "alive", sent=time.monotonic())
+        while silent := [link for link in links if link.bounds.answered < now]:
+            if not deadline.left_us() and not answers.left_us():
+                raise TimeoutError(f"no answer has come in time from {_names(silent)}")
+            for message in self._inbox.take():
+                self.on_message(*message)
+            self.tend()
 
     def _not_published(self, version: int) -> TimeoutError:
         versions = sorted({link.at for link in self.links}, reverse=True)
@@ -189,8 +233,7 @@ class Sources:
         )
         return TimeoutError(
             f"version {version} was not published by all ranks in time: {ranks}. Each rank must "
-            "call publish() for each version. If one has restarted, make a new Publisher on every "
-            "rank, and a new Subscriber with their tickets"
+            f"call publish() for each version. If one has restarted, {_REMEDY}"
         )
 
     def hold(
@@ -224,6 +267,7 @@ class Sources:
             aim(latest + lead)
             self._ask(behind, latest + lead, base)
             self._collect(deadline, latest + lead, is_a_guess=lead > 0)
+        self._count_alike = True
         offers = [link.offer for link in self.links if link.offer]
         for link, offer in zip(self.links, offers, strict=True):
             if offer["digests"].shape != link.parts.piece.shape:

@@ -129,10 +129,10 @@ class Store:
         return self._history
 
     def publish(self, version: int) -> None:
-        copy = self.current
+        copy, base = self.current, self.current.version
         cells = self._cells = self._cells or self._boxes(self._grid)
         cells.rows["delta_length"] = 0
-        follows = self.keeps_deltas and copy.version == version - 1 > 0
+        follows = self.keeps_deltas and 0 < base < version
         history = self._history_for(cells) if follows else None
         if self._history and not history:
             self._history.forget()
@@ -140,7 +140,7 @@ class Store:
         copy.version = 0
         copy.digests, lengths = cells.update(self._device, copy.buffer.address)
         if history:
-            history.keep(version, self._grid, cells, lengths)
+            history.keep(base, version, self._grid, cells, lengths)
         copy.version = version
         self._retired.sweep()
 
@@ -154,8 +154,7 @@ class Store:
         fields: Message = {"version": copy.version, "digests": digests, "blob": buffer.blob}
         fields |= {"address": buffer.address, "region": buffer.region}
         if base and self._history:
-            versions = range(base + 1, copy.version + 1)
-            fields |= self._history.describe(key, parts, versions, known_grid)
+            fields |= self._history.describe(key, parts, base, copy.version, known_grid)
         return fields
 
     def close(self) -> None:

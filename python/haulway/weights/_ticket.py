@@ -43,10 +43,13 @@ class Source(NamedTuple):
     mailbox: int
     on_gpu: bool
     table: Table
+    published: int  # how many versions, when the ticket was made
+    is_repeat: bool  # the publisher had made a ticket before
 
 
 def write(sources: Sequence[Source]) -> bytes:
     fields: _mailbox.Message = {"name": sources[0].name, "blob": sources[0].blob}
+    fields |= {"published": sources[0].published, "is_repeat": sources[0].is_repeat}
     fields["sources"] = [[source.mailbox, source.on_gpu] for source in sources]
     fields |= {f"table{n}": source.table.to_bytes() for n, source in enumerate(sources)}
     return _MAGIC + _FORMAT + _mailbox.encode(fields)
@@ -59,8 +62,10 @@ def _read_one(ticket: bytes, number: int) -> list[Source]:
         raise VersionError(f"ticket {number} has a format that this release does not know")
     try:
         fields = _mailbox.decode(ticket[len(_MAGIC + _FORMAT) :])
+        name, blob = fields["name"], fields["blob"]
+        moment = int(fields["published"]), bool(fields["is_repeat"])
         return [
-            Source(fields["name"], fields["blob"], mailbox, on_gpu, Table.from_bytes(table))
+            Source(name, blob, mailbox, on_gpu, Table.from_bytes(table), *moment)
             for n, (mailbox, on_gpu) in enumerate(fields["sources"])
             for table in [fields[f"table{n}"]]
         ]

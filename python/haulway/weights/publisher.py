@@ -1,6 +1,7 @@
 """One trainer rank's side."""
 
 import collections
+import operator
 import threading
 from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
@@ -99,6 +100,8 @@ class Publisher:
         self._lock = threading.Lock()
         self._servers: list[Server] = []
         self.version = 0  # the last that publish() has returned
+        self._published = 0  # how many versions
+        self._has_made_ticket = False
         self._whereabouts = Whereabouts(tensors)
         groups = _by_device(_shards.pieces(self._whereabouts.tensors), dtype)
         try:
@@ -119,12 +122,12 @@ class Publisher:
         """What subscribers need of this rank. It is a secret: its holder can read these weights."""
         self._check_open()
         name, blob = self._agent.name, self._agent.blob([], after=False)
+        moment = self._published, self._has_made_ticket
+        self._has_made_ticket = True
         return _ticket.write(
             [
-                _ticket.Source(
-                    name, blob, each.mailbox.address, each.store.ordinal >= 0, each.store.table
-                )
-                for each in self._servers
+                _ticket.Source(name, blob, mailbox, store.ordinal >= 0, store.table, *moment)
+                for mailbox, store in ((each.mailbox.address, each.store) for each in self._servers)
             ]
         )
 
@@ -146,22 +149,41 @@ class Publisher:
             store.bind(groups[store.ordinal][0])
         self._whereabouts = now
 
-    def publish(self, tensors: Any = None) -> int:
+    def _checked(self, version: int) -> int:
+        try:
+            number = operator.index(version)
+        except TypeError:
+            number = 0
+        if number < 1:
+            raise InvalidError(f"a version is an integer from 1 on, not {version!r}")
+        if number <= self.version:
+            raise InvalidError(
+                f"version {number} is not above the last, {self.version}: to go back, make a new "
+                "Publisher on every rank"
+            )
+        return number
+
+    def publish(self, tensors: Any = None, *, version: int | None = None) -> int:
         """Makes the tensors' values the next version, and returns its number: 1, 2 and so on.
 
         Every rank calls it once for each version. It follows the current CUDA stream, and waits for
-        no subscriber. When it returns, the tensors may change. `tensors` takes the place of the
-        earlier ones, if the same pieces now lie in other memory.
+        no subscriber. When it returns, the tensors may change.
+
+        tensors: take the place of the earlier ones, if the same pieces now lie in other memory.
+        version: its number, such as the training step: the same on all ranks, and above the last.
+                 With it, the other ranks can keep their publishers when one restarts.
         """
         with self._lock:
             self._check_open()
+            number = self.version + 1 if version is None else self._checked(version)
             now = Whereabouts(self._whereabouts.given if tensors is None else tensors)
             if tensors is not None or now.first_moved(self._whereabouts) is not None:
                 self._rebind(now)
             for server in self._servers:
-                server.publish(self.version + 1)
-            self.version += 1
-            return self.version
+                server.publish(number, is_given=version is not None)
+            self.version = number
+            self._published += 1
+            return number
 
     def close(self) -> None:
         """Fails the pulls that still run, frees the copy and lets go of the tensors."""
