@@ -95,6 +95,7 @@ class HaulwayTrainerWeightTransferEngine(TrainerWeightTransferEngine[HaulwayTrai
         super().__init__(client=client, source=source, is_sender=info.is_sender)
         self.clients: list[VLLMWeightSyncClient] = []  # of the servers that get each update
         self._info = info
+        self._version = 0  # counts failed calls too, since publish() may fail on one rank only
         is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
         self._ranks = torch.distributed.get_world_size(info.group) if is_distributed else 1
         if not 0 <= info.rank < self._ranks:
@@ -187,7 +188,8 @@ class HaulwayTrainerWeightTransferEngine(TrainerWeightTransferEngine[HaulwayTrai
 
     def send_weights(self) -> None:
         """Publishes the source as the next version, and returns once each server runs that."""
-        version = self._on_each_rank(lambda: self._publisher.publish(self._tensors()))[0]
+        self._version = version = self._version + 1
+        self._on_each_rank(lambda: self._publisher.publish(self._tensors(), version=version))
         info = {"version": version, "timeout": self._info.timeout}
         self._on_each_rank(
             lambda: self._tell(
