@@ -6,7 +6,7 @@
 
 #define BATCH HW_MIB
 #define MOST_PIPES 32
-/* As in stage_initiator.c. */
+/* As in stage_pick.c. */
 #define LEAST_SHARE (2 * HW_MIB)
 #define QUEUE 2048
 

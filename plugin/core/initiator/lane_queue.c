@@ -15,6 +15,7 @@
 #include "plugin/core/initiator/layers.h"
 #include "plugin/core/initiator/remap_check.h"
 #include "plugin/core/initiator/stage_initiator.h"
+#include "plugin/core/initiator/stage_pick.h"
 #include "plugin/engine/cut.h"
 
 /* A paced batch takes about this long, and a direct lane has two of them. */
