@@ -270,7 +270,7 @@ void hw_tcp_conn_idle(struct hw_conn *core)
 
 int hw_tcp_conn_close(struct hw_conn *core)
 {
-    hw_tcp_streams_close(core->priv, true);
+    hw_tcp_streams_close(core->priv, 0);
     return HAUL_OK;
 }
 

@@ -97,16 +97,16 @@ static int send_count(struct tcp_conn *conn, unsigned count)
     return hw_conn_send(conn->core, &(struct hw_msg){message, sizeof(message)});
 }
 
-void hw_tcp_streams_close(struct tcp_conn *conn, bool all)
+void hw_tcp_streams_close(struct tcp_conn *conn, unsigned kept)
 {
-    for (unsigned i = all ? 0 : 1; i < conn->stream_count; i++) {
+    for (unsigned i = kept; i < conn->stream_count; i++) {
         hw_tcp_reconnect_reset(&conn->streams[i]);
         hw_tcp_stream_detach(&conn->streams[i]);
         hw_tcp_stream_trim(&conn->streams[i]);
     }
     if (!conn->streams)
         return;
-    conn->stream_count = 1;
+    conn->stream_count = kept ? kept : 1;
     release_surplus(conn);
 }
 
@@ -116,8 +116,8 @@ int hw_tcp_spares_message(struct tcp_conn *conn, struct hw_reader *in)
     bool initiator = conn->core->initiator;
     unsigned count = in->left == 1 ? (unsigned)hw_get_int(in, 1) : 0;
 
-    if (!initiator && count == 1) {
-        hw_tcp_streams_close(conn, false);
+    if (!initiator && count && count < conn->stream_count) {
+        hw_tcp_streams_close(conn, count);
         return HAUL_OK;
     }
     if (count < conn->stream_count || count > (initiator ? spares->asked : conn->max_streams))
@@ -150,6 +150,12 @@ static int ask(struct tcp_conn *conn, unsigned wanted)
     return send_count(conn, spares->asked);
 }
 
+/* An idle connection keeps a stream for each NIC, so that the next transfer starts on all. */
+static unsigned idle_streams(const struct tcp_conn *conn)
+{
+    return conn->rail_count ? conn->rail_count : 1;
+}
+
 void hw_tcp_spares_step(struct tcp_conn *conn)
 {
     struct tcp_spares *spares = &conn->spares;
@@ -162,8 +168,8 @@ void hw_tcp_spares_step(struct tcp_conn *conn)
         status = ask(conn, wanted);
     } else if (spares->close_at && hw_now() >= spares->close_at) {
         spares->close_at = 0;
-        hw_tcp_streams_close(conn, false);
-        status = send_count(conn, 1);
+        hw_tcp_streams_close(conn, idle_streams(conn));
+        status = send_count(conn, conn->stream_count);
     }
     if (status)
         hw_conn_fail(conn->core, status);
@@ -175,7 +181,7 @@ void hw_tcp_spares_idle(struct tcp_conn *conn)
     int64_t wait = (int64_t)hw_min(IDLE_ROUND_TRIPS * lane->round_trip_ns, MAX_IDLE_WAIT);
 
     lane->pipes_wanted = 0;
-    if (conn->stream_count > 1 && !conn->spares.close_at)
+    if (conn->stream_count > idle_streams(conn) && !conn->spares.close_at)
         conn->spares.close_at = hw_now() + (wait < MIN_IDLE_WAIT ? 0 : wait);
 }
 

@@ -316,8 +316,8 @@ int hw_tcp_report_receive(struct tcp_conn *conn, struct hw_reader *in);
 
 /* Takes one more of the connection's streams into use, as yet without a socket. */
 void hw_tcp_streams_add(struct tcp_conn *conn);
-/* Closes the spare streams and releases their descriptors. With `all`, closes the first too. */
-void hw_tcp_streams_close(struct tcp_conn *conn, bool all);
+/* Closes all streams but the first `kept`, and releases their descriptors. */
+void hw_tcp_streams_close(struct tcp_conn *conn, unsigned kept);
 /*
  * Handles the initiator's request for streams, or the target's answer. Returns HAUL_OK, or HAUL_EIO
  * if the message is malformed.
