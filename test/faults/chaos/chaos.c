@@ -153,6 +153,27 @@ static void sample(struct run *run, unsigned number, int64_t elapsed)
         printf("\n");
 }
 
+/*
+ * Waits until the members have made their connections, which under a sanitizer takes a large part
+ * of a run. The wait is bounded, so a leak still shows afterwards.
+ */
+static void await_connections(const struct run *run)
+{
+    int64_t before = 0;
+
+    for (int round = 0; round < 8; round++) {
+        int64_t descriptors = 0;
+
+        t_deadline(60);
+        t_sleep(500 * MS * t_config.scale);
+        for (size_t e = 0; e < T_COUNT(elders); e++)
+            descriptors += usage_of(run->members[elders[e]]->pid).descriptors;
+        if (descriptors <= before)
+            return;
+        before = descriptors;
+    }
+}
+
 /* Peers come and go, so the figures swing. A leak lifts the late lows above the early highs. */
 static void check_flat(const struct run *run, size_t elder, size_t field, int64_t slack,
                        const char *what)
@@ -209,6 +230,7 @@ T_CASE(chaos)
         start_relay(run);
     for (unsigned i = 0; i < MEMBERS; i++)
         start(run, i);
+    await_connections(run);
 
     int64_t began = t_now();
 
