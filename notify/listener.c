@@ -192,10 +192,12 @@ static void accept_some(struct nt_listener *listener, int port, nt_conn_request_
         struct client *oldest = TAILQ_FIRST(&listener->clients);
         bool full = fd >= 0 && listener->client_count >= MAX_PENDING;
 
+        /* NOLINTBEGIN(clang-analyzer-unix.Malloc): it misses that TAILQ_REMOVE moves the head */
         if (oldest && (full || (out_of_fds && hw_now() - oldest->since > 100 * HW_MS)))
             drop(listener, oldest);
         else if (out_of_fds)
             pause_ports(listener);
+        /* NOLINTEND(clang-analyzer-unix.Malloc) */
         if (fd < 0)
             return;
 

@@ -66,7 +66,7 @@ Status translate(int status, const char *what) noexcept
     return status == HAUL_PENDING ? Status::pending : Status::ok;
 }
 
-Status retry_while_busy(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
+static int wait_for(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
 {
     int status = stop(handle);
 
@@ -77,10 +77,17 @@ Status retry_while_busy(int (*stop)(uint64_t), uint64_t handle, const char *what
         std::this_thread::sleep_for(std::chrono::milliseconds(1));
         status = stop(handle);
     }
+    return status;
+}
+
+Status retry_while_busy(int (*stop)(uint64_t), uint64_t handle, const char *what) noexcept
+{
+    int status = wait_for(stop, handle, what);
+
     /* The peer lacks notifications. That is said once, and the next call finishes. */
     if (status == HAUL_ELOST) {
         fail(Status::peer_gone, what, api->last_error());
-        return retry_while_busy(stop, handle, what);
+        status = wait_for(stop, handle, what);
     }
     /* A stale handle, as in a forked child, has nothing left to stop. */
     return status == HAUL_ESTALE ? Status::ok : translate(status, what);
