@@ -1,6 +1,6 @@
 /*
  * Moves a stream's bytes in records: all of a sealed stream's, and those that a plain one
- * compresses. They are compressed or encrypted straight from their own memory. Coming in, each
+ * compresses. Long pieces are compressed or encrypted straight from their memory. Coming in, each
  * record is opened into the half's buffer, and none of it leaves there before it has verified.
  *
  * A plain stream's other bytes go in runs. A run is a head that says how many bytes follow as they
@@ -9,8 +9,12 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "plugin/base/copy.h"
 #include "tcp_backend/tcp.h"
 
+/* The cipher would wait for each shorter piece to come from memory, while a gather prefetches. */
+#define LONG_PIECE (32 * HW_KIB)
+#define GATHER_PIECES 32
 #define WHOLE_RECORD (NT_RECORD_MAX + NT_RECORD_EXTRA)
 /* Each run costs the receiver a system call, and compression can begin only at a run's end. */
 #define MIN_RUN (256 * HW_KIB)
@@ -53,9 +57,18 @@ static size_t compress(struct tcp_half *half, const struct iovec *pieces, size_t
 
 static void gather(const struct iovec *pieces, size_t length, uint8_t *to)
 {
-    for (size_t part; length; pieces++, length -= part, to += part) {
-        part = pieces->iov_len < length ? pieces->iov_len : length;
-        memcpy(to, pieces->iov_base, part);
+    while (length) {
+        struct hw_piece batch[GATHER_PIECES];
+        size_t count = 0;
+
+        for (; length && count < GATHER_PIECES; pieces++) {
+            size_t part = hw_min(pieces->iov_len, length);
+
+            batch[count++] = (struct hw_piece){(uintptr_t)to, (uintptr_t)pieces->iov_base, part};
+            to += part;
+            length -= part;
+        }
+        hw_copy(batch, count, HW_COPY_CACHED);
     }
 }
 
@@ -67,16 +80,21 @@ static void put_record(struct tcp_half *half, const struct iovec *pieces, size_t
     bool compressed = coded.iov_len;
     size_t size = compressed ? coded.iov_len : length;
 
+    bool is_scattered = pieces->iov_len < hw_min(length, LONG_PIECE);
+    bool gathers = !compressed && (!half->stream->conn->sealed || is_scattered);
+
     half->position += length;
+    coded.iov_len = size;
+    if (gathers)
+        gather(pieces, length, coded.iov_base);
     if (half->stream->conn->sealed) {
-        if (nt_seal_put_as(&half->seal, compressed ? &coded : pieces, size, compressed, record))
+        if (nt_seal_put_as(&half->seal, compressed || gathers ? &coded : pieces, size, compressed,
+                           record))
             half->error = ENOMEM;
         half->wire_tail += size + NT_RECORD_EXTRA;
         return;
     }
     nt_record_put_head(record, (struct nt_record_head){size, compressed});
-    if (!compressed)
-        gather(pieces, length, coded.iov_base);
     half->wire_tail += NT_RECORD_HEAD + size;
 }
 
