@@ -105,7 +105,8 @@ def idle_share() -> float:
         with timed(seconds):
             await asyncio.sleep(1)
         waits.cancel()
-        await asyncio.wait([waits])
+        with contextlib.suppress(asyncio.CancelledError):
+            await waits
         return seconds[0]
 
     with frozen_peer() as (peer, near, far):
