@@ -246,7 +246,8 @@ static bool uses_a_rail(const struct tcp_conn *conn)
 
 /*
  * An idle connection will close its spare streams. It also closes each socket that had fallen back
- * to the link's path, if a rail works again. Rails that have failed get another try.
+ * to the link's path, so that failed rails get another try. The first stream's socket stays until a
+ * rail works again.
  */
 void hw_tcp_conn_idle(struct hw_conn *core)
 {
@@ -257,7 +258,7 @@ void hw_tcp_conn_idle(struct hw_conn *core)
         if (core->initiator) {
             hw_tcp_reconnect_reset(stream);
             stream->lane.wanted = false;
-            if (rail_works && !stream->rail)
+            if (conn->rail_count && !stream->rail && (rail_works || stream != conn->streams))
                 hw_tcp_stream_detach(stream);
         }
         hw_tcp_stream_trim(stream);
