@@ -64,7 +64,8 @@ class Matches(unittest.TestCase):
             haulway.NotFoundError,
         )
         for wanted, held, error, words in (
-            ({"a.w": top}, [{"m.a.w": top}], missing, "named 'a.w'; the nearest name is 'm.a.w'"),
+            ({"a.w": top}, [{"a.w2": top}], missing, "named 'a.w'; the nearest name is 'a.w2'"),
+            ({"a.w": top}, [{"m.a.w": top}], missing, "named 'a.w'. .* names start with 'm.'"),
             ({"v": noise(1), "w": top}, [], missing, "named 'v', or 1 more"),
             ({"w": noise(8, 6)}, [{"w": top}], missing, r"holds \[4:8, 0:6\] of 'w'"),
             ({"w": noise(3, 6)}, [{"w": top}], invalid, r"'w' of sender 0 is \[0:4, 0:6\] of"),
