@@ -62,7 +62,7 @@ static void gather(const struct iovec *pieces, size_t length, uint8_t *to)
         size_t count = 0;
 
         for (; length && count < GATHER_PIECES; pieces++) {
-            size_t part = hw_min(pieces->iov_len, length);
+            size_t part = pieces->iov_len < length ? pieces->iov_len : length;
 
             batch[count++] = (struct hw_piece){(uintptr_t)to, (uintptr_t)pieces->iov_base, part};
             to += part;
