@@ -48,6 +48,9 @@ PyObject *hp_undo_new(PyObject *undo)
 
     if (!made)
         return PyErr_NoMemory();
+    /* The result of an inner call is being passed on to the next caller. */
+    if (PyCapsule_CheckExact(undo))
+        undo = ((struct undo *)PyCapsule_GetPointer(undo, NULL))->call;
     *made = (struct undo){undo, frame, instruction_of(frame)};
 
     PyObject *capsule = PyCapsule_New(made, NULL, destroy);

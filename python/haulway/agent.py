@@ -43,6 +43,7 @@ _ATTEMPT_US = 5_000_000
 _EVENTS_AT_ONCE = 16
 
 
+@undoing  # Python 3.10 also runs signal handlers when a Python function has just returned
 def _opened(thing: Opened, *arguments: Any) -> Opened:
     try:
         thing._open(*arguments)
@@ -192,6 +193,7 @@ class Agent(Endpoint):
         memory = _memory.Memory(layout, _memory.kept_in_place(keep), read_only, kind, None)
         return self._register(_regions.Local([memory], False, name), after)
 
+    @undoing
     def _register(self, memory: _regions.Local, after: Any) -> View:
         view = View(self, memory, memory.layout)
         view._undo = memory.close
