@@ -121,7 +121,9 @@ def describe_class(module: Module, node: ast.ClassDef) -> Iterator[str]:
     yield from prose(node)
     if fields := [line for line in fields if not line.startswith("_")]:
         yield code(*fields)
-    for method in definitions(node.body):
+    bases = [module.find(ast.unparse(base)) for base in node.bases]
+    inherited = [each for base in bases if base for each in base[1].body]
+    for method in definitions(node.body + inherited):
         if isinstance(method, Function):
             yield f"#### {node.name}.{method.name}"
             yield code(signature(method.name, method))

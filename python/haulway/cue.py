@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from . import _arguments, _memory
 from ._arguments import Seconds
+from ._closable import Closable
 from ._endpoint import Endpoint
 from ._library import binding
 from ._waiting import Deadline, Stopping
@@ -19,28 +20,22 @@ if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def _close(handles: list[int], timeout: Seconds = None) -> None:
-    for handle in handles:
-        Deadline(timeout).insist(binding.cue_close, handle)
-
-
-class Cue:
+class Cue(Closable):
     """Lets a CUDA stream or graph start a transfer, and wait for one, layer by layer.
 
-    It comes from Agent.cue(), and lives until it or its agent is closed.
+    It comes from Agent.cue(), and lives until it or its agent is closed. Holds that are queued
+    then still store their status, so the agent keeps that tensor alive.
 
     Capture release() and hold() once. Then, before each replay, begin a round on the stream of that
     replay with write(), read(), post() or expect().
     """
 
-    __slots__ = ("_agent", "_handles", "_undo", "layers")
+    __slots__ = ("layers",)
 
     def __init__(self, agent: Endpoint, layers: int) -> None:
         if not _arguments.unsigned(layers, "the number of layers", 32):
             raise InvalidError("a cue has at least one layer")
-        self._agent = agent
-        self._handles: list[int] = []  # its handle, once it is open
-        self._undo: Any = functools.partial(_close, self._handles)
+        super().__init__(agent, binding.cue_close)
         self.layers = layers
 
     def _open(self, status: Any, timeout: Seconds) -> None:
@@ -52,11 +47,6 @@ class Cue:
         binding.open_cue(self._agent, self._handles, layout.address, self.layers, timeout_us)
         # A queued hold may write the status after the cue is closed or dropped.
         self._agent._cue_statuses[layout.address] = memory.keep
-
-    @property
-    def _handle(self) -> int:
-        self._agent._check()
-        return self._handles[0]
 
     def __repr__(self) -> str:
         return f"<haulway.Cue of {self.layers} layers>"
@@ -147,20 +137,3 @@ class Cue:
         """Fails the rounds that have not ended, and so lets their streams go on."""
         with Stopping(self._agent):
             Deadline(timeout).insist(binding.cue_cancel, self._handles[0])
-
-    def close(self, timeout: Seconds = None) -> None:
-        """Cancels the cue, and frees it. No graph that uses it may be replayed afterwards.
-
-        Holds that are queued still store their status, so the agent keeps that tensor alive.
-        """
-        with Stopping(self._agent):
-            _close(self._handles, timeout)
-
-    def __enter__(self) -> "Cue":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error:
-            _close(self._handles)
-        else:
-            self.close()

@@ -8,10 +8,11 @@ import numpy as np
 
 from . import _arguments
 from ._arguments import Seconds
+from ._closable import Closable
 from ._endpoint import Endpoint
 from ._library import binding
 from ._regions import Owner
-from ._waiting import Deadline, Stopping
+from ._waiting import Deadline
 from .errors import Error, InvalidError, TimeoutError
 from .peer import Peer
 from .view import View
@@ -41,12 +42,7 @@ def _span(view: View, owner: Owner) -> tuple[int, int, int]:
     return view.address, view.nbytes, owner.region_id(view.address)
 
 
-def _close(handles: list[int], timeout: Seconds = None) -> None:
-    for handle in handles:
-        Deadline(timeout).insist(binding.team_close, handle)
-
-
-class Team:
+class Team(Closable):
     """Peers and memory that the program's own kernels can put to and signal.
 
     It comes from Agent.team(), and lives until it or its agent is closed.
@@ -54,15 +50,13 @@ class Team:
     Kernels name a peer by its position in `peers`, and a place by a span's position and an offset.
     """
 
-    __slots__ = ("_agent", "_handles", "_undo", "peers")
+    __slots__ = ("peers",)
 
     def __init__(self, agent: Endpoint, peers: Sequence[Peer]) -> None:
         for peer in peers:
             if not isinstance(peer, Peer):
                 raise InvalidError(f"expected a Peer, not {type(peer).__name__}")
-        self._agent = agent
-        self._handles: list[int] = []  # its handle, once it is open
-        self._undo: Any = functools.partial(_close, self._handles)
+        super().__init__(agent, binding.team_close)
         self.peers = tuple(peers)
 
     def _open(
@@ -89,11 +83,6 @@ class Team:
             0 if timeout is None else max(1, _arguments.microseconds(timeout)),
         )
 
-    @property
-    def _handle(self) -> int:
-        self._agent._check()
-        return self._handles[0]
-
     def __repr__(self) -> str:
         return f"<haulway.Team of {len(self.peers)} peers>"
 
@@ -119,17 +108,3 @@ class Team:
             raise InvalidError(f"{peer!r} is not in the team")
         place = self.peers.index(peer), _arguments.unsigned(span, "the span", 32)
         return TeamInfo(*binding.team_info(self._handle, *place))
-
-    def close(self, timeout: Seconds = None) -> None:
-        """Fails the calls of kernels that still run. No kernel may be launched with it later."""
-        with Stopping(self._agent):
-            _close(self._handles, timeout)
-
-    def __enter__(self) -> "Team":
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if error:
-            _close(self._handles)
-        else:
-            self.close()
