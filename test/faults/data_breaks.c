@@ -26,24 +26,6 @@ static struct scene start(size_t size, const char *options)
     return s;
 }
 
-/* This many signals have come, and no notification that was not yet taken. */
-static STEP(expect_only)
-{
-    CHECK_EQ(t_counter(me->agent, me->counter, 0), arg);
-    EXPECT_NO_EVENT(me->agent, 0);
-    return 0;
-}
-
-static void write_round(struct scene s, int round)
-{
-    ASK(s.writer, fill, round);
-    CHECK_POSTED(ASK(s.writer, post, 0));
-    ASK(s.target, expect_done, 0);
-    ASK(s.target, expect_filled, round);
-    ASK(s.writer, expect_end, HAUL_OK);
-    ASK(s.target, expect_only, round);
-}
-
 static void move_through_breaks(size_t size, uint64_t lifetime)
 {
     struct scene s = start(size, "");
@@ -52,10 +34,8 @@ static void move_through_breaks(size_t size, uint64_t lifetime)
     relay_cut_data(s.relay, RELAY_BY_BOTH);
     for (int round = 1; s.relay->data_breaks < 20; round++) {
         s.relay->data_seen = round % 2 ? RELAY_BY_BOTH : RELAY_BY_CLIENT;
-        write_round(s, round);
-        ASK(s.target, fill, -round);
-        ASK(s.writer, move_whole, HAUL_READ);
-        ASK(s.writer, expect_filled, -round);
+        write_round(s.writer, s.target, round);
+        read_round(s.writer, s.target, round);
     }
     CHECK_EQ(s.relay->breaks, 0);
     side_end(s.target);
@@ -81,7 +61,7 @@ T_CASE(break_while_idle_costs_under_a_second)
 
         int64_t begun = t_now();
 
-        write_round(s, 1 + (int)seen);
+        write_round(s.writer, s.target, 1 + (int)seen);
         CHECK_THAT(t_now() - begun < SECOND * t_config.scale, "break %d cost %lld ms", seen,
                    (long long)((t_now() - begun) / MS));
     }

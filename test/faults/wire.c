@@ -42,23 +42,6 @@ static bool shows_token(const struct relay *relay, struct t_blob blob)
     return is_on_tape(relay, (const char *)blob.data + BLOB_TOKEN, 16);
 }
 
-static void write_round(struct scene s, int round)
-{
-    ASK(s.writer, fill, round);
-    CHECK_POSTED(ASK(s.writer, post, 0));
-    ASK(s.target, expect_done, 0);
-    ASK(s.target, expect_filled, round);
-    ASK(s.writer, expect_end, HAUL_OK);
-    CHECK_EQ(t_counter(s.target->agent, s.target->counter, 0), round);
-}
-
-static void read_round(struct scene s, int round)
-{
-    ASK(s.target, fill, -round);
-    ASK(s.writer, move_whole, HAUL_READ);
-    ASK(s.writer, expect_filled, -round);
-}
-
 static void connect_for_writes(struct scene s)
 {
     side_load(s.writer, s.target);
@@ -74,11 +57,11 @@ static void check_what_shows(const char *writers, const char *targets, bool payl
         t_context("\"%s\" to \"%s\", %zu bytes", writers, targets, size);
         connect_for_writes(s);
         CHECK_EQ(t_xfer_info(s.writer->xfer).encryption, HAUL_ENCRYPTION_UNKNOWN);
-        write_round(s, 1);
+        write_round(s.writer, s.target, 1);
         CHECK_EQ(t_xfer_info(s.writer->xfer).encryption,
                  payload_shows ? HAUL_ENCRYPTION_OFF : HAUL_ENCRYPTION_ON);
         CHECK_EQ(is_on_tape(s.relay, t_at(s.writer->buf, 4 * KIB), 16), payload_shows);
-        read_round(s, 1);
+        read_round(s.writer, s.target, 1);
         CHECK_EQ(is_on_tape(s.relay, t_at(s.writer->buf, 4 * KIB), 16), payload_shows);
         CHECK_OK(haul->notify(s.writer->peer, NOTE, strlen(NOTE)));
         EXPECT_MESSAGE(s.target->agent, NOTE);
@@ -132,7 +115,7 @@ T_CASE(wire_with_a_flip_anywhere_in_a_first_transfer)
         t_context("a flip at byte %lld", (long long)at);
         s.relay->damage_after = at;
         connect_for_writes(s);
-        write_round(s, ++round);
+        write_round(s.writer, s.target, ++round);
         CHECK_OK(haul->xfer_release(s.writer->xfer));
         insist(s.writer, call_remove, 0);
     }
@@ -170,8 +153,8 @@ static void move_through_damage(size_t size, uint64_t gap, const char *options)
     for (int round = 1; damages[RELAY_FLIP] < 4 || damages[RELAY_REPEAT] < 4 ||
                         !damages[RELAY_DELAY] || !damages[RELAY_DROP];
          round++) {
-        write_round(s, round);
-        read_round(s, round);
+        write_round(s.writer, s.target, round);
+        read_round(s.writer, s.target, round);
         /* Lost bytes leave a connection silent, and each silence in a row gets a longer timeout. */
         if (damages[RELAY_DROP])
             s.relay->damage_kinds &= ~(1u << RELAY_DROP);
@@ -195,7 +178,7 @@ T_CASE(wire_with_damage_under_notifications)
     char *message = t_alloc(3 * KIB);
 
     connect_for_writes(s);
-    write_round(s, 1);
+    write_round(s.writer, s.target, 1);
     s.relay->damage_kinds = 1 << RELAY_FLIP | 1 << RELAY_REPEAT;
     s.relay->damage_gap = 64 * KIB;
     s.relay->damage_after = 0;
@@ -218,7 +201,7 @@ T_CASE(wire_that_swallows_part_of_the_last_notification)
     char *message = t_alloc(3 * KIB);
 
     connect_for_writes(s);
-    write_round(s, 1);
+    write_round(s.writer, s.target, 1);
     linger();
     s.relay->damage_kinds = 1 << RELAY_DROP;
     s.relay->damage_after = KIB;
@@ -266,7 +249,7 @@ T_CASE(wire_replayed_does_nothing)
     struct scene s = start(SMALL, "", "");
 
     connect_for_writes(s);
-    write_round(s, 1);
+    write_round(s.writer, s.target, 1);
     ASK(s.writer, say_done, 0);
     ASK(s.target, expect_done, 0);
     ASK(s.target, fill, CANARY + 100);
@@ -275,6 +258,6 @@ T_CASE(wire_replayed_does_nothing)
     linger();
     ASK(s.target, expect_filled, CANARY + 100);
     EXPECT_NO_EVENT(s.target->agent, 0);
-    write_round(s, 2);
+    write_round(s.writer, s.target, 2);
     CHECK_EQ(s.relay->breaks + s.relay->data_breaks, 0);
 }

@@ -187,6 +187,13 @@ STEP(expect_no_event)
     return 0;
 }
 
+STEP(expect_only)
+{
+    CHECK_EQ(t_counter(me->agent, me->counter, 0), arg);
+    EXPECT_NO_EVENT(me->agent, 0);
+    return 0;
+}
+
 STEP(say_done)
 {
     CHECK_OK(haul->notify(me->peer, "done", 4));
@@ -228,6 +235,23 @@ void expect_working(struct side *initiator, struct side *target)
     ASK(initiator, move_whole, HAUL_READ);
     ASK(initiator, expect_filled, target->card.seed);
     ASK(initiator, fill, initiator->card.seed);
+}
+
+void write_round(struct side *writer, struct side *target, int round)
+{
+    ASK(writer, fill, round);
+    CHECK_POSTED(ASK(writer, post, 0));
+    ASK(target, expect_done, 0);
+    ASK(target, expect_filled, round);
+    ASK(writer, expect_end, HAUL_OK);
+    ASK(target, expect_only, round);
+}
+
+void read_round(struct side *reader, struct side *target, int round)
+{
+    ASK(target, fill, -round);
+    ASK(reader, move_whole, HAUL_READ);
+    ASK(reader, expect_filled, -round);
 }
 
 void linger(void)

@@ -52,6 +52,8 @@ STEP(unmap);
 STEP(expect_unannounced);
 /* Waits for this notification's event, dropping those of other types. Returns its peer. */
 STEP(expect_done);
+/* Checks that this many signals have come, and that no event is waiting. */
+STEP(expect_only);
 /* Sends "done" by itself. */
 STEP(say_done);
 /* Checks that no event is waiting. */
@@ -63,6 +65,13 @@ STEP(become_nobody);
 void start_endless(struct side *initiator, struct side *target, uint32_t op);
 /* Checks that `initiator` can write to `target` and read from it. Both end as they started. */
 void expect_working(struct side *initiator, struct side *target);
+/*
+ * Posts the writer's prepared write for the `round`th time, with that seed's bytes. Checks that
+ * they arrive, and its signal and its notification exactly once.
+ */
+void write_round(struct side *writer, struct side *target, int round);
+/* Reads the target's whole buffer, filled from the seed -`round`, and checks it. */
+void read_round(struct side *reader, struct side *target, int round);
 /* Long enough for a write that was wrongly left running to land. */
 void linger(void);
 /* Waits for an event of this type, and drops the others. Notifications must not be among them. */
