@@ -131,13 +131,19 @@ int local_pipe_message(struct hw_lane *lane, const struct hw_msg *message)
     return HAUL_OK;
 }
 
+/* Spans end on cache lines, so that the two ends do not work on one line at once. */
+static size_t rest_of_span(const struct hw_ring *ring)
+{
+    return SPAN_SIZE - ring->position % HW_CACHE_LINE;
+}
+
 /* No byte goes in before the target has the ring, so that after a refusal none is lost. */
 void *local_pipe_reserve(struct hw_lane *lane, size_t *length)
 {
     struct local_pipe *pipe = pipe_of(lane);
 
     if (pipe->mapping && !pipe->offered)
-        return hw_ring_reserve(&pipe->out, SPAN_SIZE, length);
+        return hw_ring_reserve(&pipe->out, rest_of_span(&pipe->out), length);
     if (!pipe->mapping && lane->conn->initiator && !lane->refused)
         offer(pipe);
     *length = 0;
@@ -155,7 +161,7 @@ const void *local_pipe_peek(struct hw_lane *lane, size_t *length)
     struct local_pipe *pipe = pipe_of(lane);
 
     *length = 0;
-    return pipe->mapping ? hw_ring_peek(&pipe->in, SPAN_SIZE, length) : NULL;
+    return pipe->mapping ? hw_ring_peek(&pipe->in, rest_of_span(&pipe->in), length) : NULL;
 }
 
 void local_pipe_consume(struct hw_lane *lane, size_t length)

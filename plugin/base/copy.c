@@ -3,23 +3,11 @@
 
 #include <string.h>
 
-#include "plugin/base/util.h"
+#include "plugin/base/copy_line.h"
 
-/* Sanitizers see memmove(), but no streaming store and not every vector access. */
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-#define SANITIZED
-#elif defined(__has_feature)
-#if __has_feature(address_sanitizer) || __has_feature(thread_sanitizer)
-#define SANITIZED
-#endif
-#endif
-
-#define LINE UINT64_C(64)
 #define PAGE UINT64_C(4096)
 /* How far prefetches run ahead of the copy: about what one core can have in flight. */
 #define AHEAD UINT64_C(1024)
-
-#define INLINE static inline __attribute__((always_inline))
 
 /*
  * Prefetches the first bytes of the pieces ahead, since hardware cannot guess where a piece starts.
@@ -29,13 +17,6 @@ struct prefetcher {
     const struct hw_piece *end;
     uint64_t lead; /* bytes from the copy's position to `next` */
 };
-
-/* The partial lines at a piece's ends need ordinary stores, which is too dear for a short one. */
-INLINE bool streams(const struct hw_piece *piece, enum hw_copy_mode mode)
-{
-    return mode == HW_COPY_STREAMING &&
-           (piece->length >= AHEAD || (piece->length && !((piece->to | piece->length) % LINE)));
-}
 
 INLINE void prefetch_start(const struct hw_piece *piece, enum hw_copy_mode mode)
 {
@@ -80,26 +61,7 @@ void hw_copy_portable(const struct hw_piece *pieces, size_t count)
     }
 }
 
-#if defined(__x86_64__) && !defined(SANITIZED)
-
-#include <immintrin.h>
-
-/* Every CPU with AVX2 runs PREFETCHW, the oldest as a no-op. */
-#define AVX2 __attribute__((target("avx2,prfchw")))
-
-AVX2 INLINE void copy_line(char *to, const char *from, bool stream)
-{
-    __m256i low = _mm256_loadu_si256((const __m256i *)from);
-    __m256i high = _mm256_loadu_si256((const __m256i *)from + 1);
-
-    if (stream) {
-        _mm256_stream_si256((__m256i *)to, low);
-        _mm256_stream_si256((__m256i *)to + 1, high);
-    } else {
-        _mm256_storeu_si256((__m256i *)to, low);
-        _mm256_storeu_si256((__m256i *)to + 1, high);
-    }
-}
+#ifdef AVX2
 
 /* Intel's prefetcher follows one stream in each page, so several pages at once go faster. */
 AVX2 INLINE void copy_pages(char *to, const char *from, uint64_t pages, bool stream)

@@ -1,11 +1,13 @@
-/* hw_copy() against memcpy(), over sizes, alignments and modes. */
+/* hw_copy() and hw_copy_strided() against memcpy(), over sizes, alignments and modes. */
 #include <sys/mman.h>
 
-#include "plugin/base/copy.h"
+#include "plugin/base/copy_strided.h"
+#include "plugin/base/util.h"
 #include "test/support/support.h"
 
 #define SPAN (256 * KIB)
 #define MARGIN 192
+#define RUN_ROOM (32 * KIB)
 
 enum way { PORTABLE, CACHED, STREAMING, WAYS };
 
@@ -98,6 +100,47 @@ T_CASE(random_lists)
             memcpy(model + place, from + source, length);
         }
         copy(round % WAYS, pieces, count);
+        CHECK_THAT(!memcmp(to, model, SPAN), "round %u differs from memcpy()", round);
+    }
+}
+
+/* Returns a run whose rows go to the first RUN_ROOM bytes. Some come from the very end of SPAN. */
+static struct hw_strided random_run(uint64_t *state, uint64_t length, uint64_t mask)
+{
+    struct hw_strided run = {.first.length = length, .from_step = t_random(state) % 4096};
+
+    run.to_step = length + (t_random(state) % 2 * (t_random(state) % 2048) & mask);
+    run.count = hw_min(1 + t_random(state) % 40, RUN_ROOM / run.to_step);
+    run.first.to = t_random(state) % (RUN_ROOM - run.count * run.to_step + 1) & mask;
+    run.first.from =
+        hw_min(t_random(state) % SPAN, SPAN - (run.count - 1) * run.from_step - length);
+    return run;
+}
+
+T_CASE(random_runs_of_rows)
+{
+    uint8_t *from = fenced(1);
+    uint8_t *to = fenced(2);
+    uint8_t *model = fenced(2);
+    uint64_t state = t_config.seed;
+    struct hw_strided runs[SPAN / RUN_ROOM];
+
+    for (unsigned round = 0; round < 3000; round++) {
+        size_t count = t_random(&state) % (T_COUNT(runs) + 1);
+        uint64_t mask = round & 2 ? ~UINT64_C(63) : ~UINT64_C(0);
+
+        for (struct hw_strided *run = runs; run < runs + count; run++) {
+            uint64_t length = t_random(&state) % (6144u >> t_random(&state) % 8) & mask;
+
+            *run = random_run(&state, hw_max(length, 1), mask);
+            run->first.to += (size_t)(run - runs) * RUN_ROOM;
+            for (uint64_t i = 0; i < run->count; i++)
+                memcpy(model + run->first.to + i * run->to_step,
+                       from + run->first.from + i * run->from_step, run->first.length);
+            run->first.to += (uintptr_t)to;
+            run->first.from += (uintptr_t)from;
+        }
+        hw_copy_strided(runs, count, round & 1 ? HW_COPY_STREAMING : HW_COPY_CACHED);
         CHECK_THAT(!memcmp(to, model, SPAN), "round %u differs from memcpy()", round);
     }
 }
