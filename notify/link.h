@@ -70,6 +70,8 @@ struct nt_link {
     struct nt_fifo in_fds;
     struct nt_fifo in_records; /* TCP: the start of a record */
     int64_t partial_ns;        /* for how long `in_records` has not grown */
+    size_t peeked;             /* TCP: bytes that we have, and that the socket still holds too */
+    bool is_lively;            /* TCP: bytes have come since the link was last armed */
     bool warned_of_damage;
     struct nt_frame current; /* handed out, and still at the front of `in` */
     bool has_current;

@@ -32,6 +32,7 @@ static int go_up(struct nt_link *link, int *fd, struct nt_seals *seals, uint64_t
         nt_seals_move(&link->seals, seals);
     nt_fifo_free(&link->out_records);
     nt_fifo_free(&link->in_records);
+    link->peeked = 0;
     link->reconnects += resumes;
     link->transport = link->shared ? &nt_shm_transport : &nt_tcp_transport;
     link->peer_pid = credentials.pid;
@@ -144,6 +145,7 @@ void nt_link_close(struct nt_link *link)
 {
     hw_set_error("the connection was closed here");
     nt_link_fail(link, HAUL_ELOST);
+    nt_tcp_drop_peeked(link);
 
     pthread_mutex_lock(&link->lock);
     hw_fd_close(&link->fd);
@@ -160,7 +162,7 @@ void nt_link_close(struct nt_link *link)
     nt_fifo_free(&link->in);
     nt_fifo_free(&link->in_records);
     link->has_current = link->ack_due = link->armed = link->readable = false;
-    link->received = link->acknowledged = 0;
+    link->received = link->acknowledged = link->peeked = 0;
     link->hung_up_at = 0;
     nt_link_reset_silence(link);
 }

@@ -119,6 +119,7 @@ void nt_link_reconnect(struct nt_link *link)
 {
     pthread_mutex_lock(&link->lock);
     nt_socket_reset(link->self->epoll_fd, &link->fd);
+    link->peeked = 0;
     link->state = NT_CONNECTING;
     pthread_mutex_unlock(&link->lock);
 

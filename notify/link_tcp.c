@@ -125,8 +125,34 @@ static void on_damage(struct nt_link *link)
     nt_link_reconnect(link);
 }
 
+bool nt_tcp_drop_peeked(struct nt_link *link)
+{
+    uint8_t unused[READ_SIZE];
+
+    while (link->peeked) {
+        ssize_t got = recv(link->fd, unused, link->peeked, MSG_TRUNC);
+
+        if (got <= 0) {
+            note_break(link, got);
+            return false;
+        }
+        link->peeked -= (size_t)got;
+    }
+    return true;
+}
+
+/*
+ * When frames go one way only, the kernel sends TCP's acknowledgement from within the recv() that
+ * empties the socket, which delays the frame by several microseconds. So while frames follow each
+ * other closely, this only peeks, and the next poll empties the socket.
+ */
 static bool tcp_fill(struct nt_link *link)
 {
+    if (!nt_tcp_drop_peeked(link)) {
+        nt_link_reconnect(link);
+        return false;
+    }
+
     /* A long frame is read in ever longer pieces. */
     size_t want = hw_min(READ_SIZE + nt_fifo_length(&link->in), MAX_IO);
     uint8_t *room = nt_fifo_room(&link->in_records, want);
@@ -136,7 +162,8 @@ static bool tcp_fill(struct nt_link *link)
         return false;
     }
 
-    ssize_t got = recv(link->fd, room, want, 0);
+    bool peeks = link->is_lively && want == READ_SIZE;
+    ssize_t got = recv(link->fd, room, want, peeks ? MSG_PEEK : 0);
 
     if (got <= 0) {
         note_break(link, got);
@@ -146,6 +173,8 @@ static bool tcp_fill(struct nt_link *link)
     }
     link->in_records.tail += (size_t)got;
     link->partial_ns = 0;
+    link->peeked = peeks ? (size_t)got : 0;
+    link->is_lively = true;
 
     int status = open_records(link);
 
@@ -188,6 +217,9 @@ static bool tcp_arm(struct nt_link *link)
 {
     bool blocked = atomic_load(&link->backlog);
 
+    link->is_lively = false;
+    if (!nt_tcp_drop_peeked(link))
+        return false;
     if (blocked == link->watching_room)
         return true;
     link->watching_room = blocked;

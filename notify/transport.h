@@ -53,6 +53,11 @@ int nt_shm_queue_fds(struct nt_link *link, const int *fds, unsigned count);
  * `link->lock`. Returns false if we never queued that many.
  */
 bool nt_tcp_release(struct nt_link *link, uint64_t position);
+/*
+ * Removes the `peeked` bytes from the socket, which would otherwise stay readable, and be reset
+ * when it is closed. Returns false if some are left, since the connection has broken.
+ */
+bool nt_tcp_drop_peeked(struct nt_link *link);
 /* Resets the TCP connection, and starts to get a new one, on which the stream will resume. */
 void nt_link_reconnect(struct nt_link *link);
 /*
