@@ -30,6 +30,28 @@ T_PAIR(event_waits_time_out_and_wake)
     CHECK_OK(haul->xfer_wait(xfer, HAUL_FOREVER));
 }
 
+/* Only a poll that follows the last event closely may skip the progress loop. */
+T_PAIR(event_poll_after_a_pause_makes_progress)
+{
+    struct t_link link = t_link(t_other, 4096, 0, t_initiator ? NULL : "progress_thread=off");
+    const struct haul_event *event;
+
+    for (int round = 0; round < 3; round++) {
+        if (t_initiator)
+            CHECK_OK(haul->notify(link.peer, "next", 4));
+        if (!t_initiator && !round)
+            EXPECT_MESSAGE(link.agent, "next");
+        t_barrier(t_other);
+        if (!t_initiator && round) {
+            t_sleep(QUIET);
+            CHECK_OK(haul->event_next(link.agent, 0, &event));
+            CHECK_STR(event->message, "next");
+            haul->event_free(event);
+        }
+        t_barrier(t_other);
+    }
+}
+
 /* Both ends sleep in every round, with pauses that make a wake-up race with going to sleep. */
 T_PAIR(event_no_wake_up_is_lost)
 {

@@ -11,6 +11,8 @@
 #include "plugin/core/state/notification.h"
 #include "plugin/core/state/wake.h"
 
+#define RECENT_PASS (20 * HW_US)
+
 /* The program gets the event: its sender is owed credit, and a failure counts as seen. */
 static void hand_over(struct hw_event *event)
 {
@@ -54,9 +56,25 @@ static struct hw_event *next(struct hw_agent *agent, bool for_callback, int64_t 
     return taker.event;
 }
 
+/*
+ * A program that takes all events ends with a poll that finds none. If the loop has only just made
+ * a pass, another would find little, and delay the program's answer to those events.
+ */
+static bool ends_a_drain(struct hw_agent *agent, int64_t timeout_ns)
+{
+    struct hw_events *events = &agent->events;
+
+    if (!atomic_load_explicit(&events->emptied, memory_order_relaxed))
+        return false;
+    atomic_store_explicit(&events->emptied, false, memory_order_relaxed);
+    return !timeout_ns && !events->ready && hw_now() - agent->loop.passed_at < RECENT_PASS;
+}
+
 int hw_events_next(struct hw_agent *agent, int64_t timeout_ns, struct hw_event **event)
 {
-    *event = next(agent, false, timeout_ns);
+    *event = ends_a_drain(agent, timeout_ns) ? NULL : next(agent, false, timeout_ns);
+    if (*event && !agent->events.ready)
+        atomic_store_explicit(&agent->events.emptied, true, memory_order_relaxed);
     if (*event)
         return HAUL_OK;
     if (agent->closing)

@@ -28,7 +28,8 @@ struct hw_event {
 struct hw_events {
     pthread_mutex_t lock;
     STAILQ_HEAD(, hw_event) queue;
-    atomic_bool ready; /* the queue is not empty */
+    atomic_bool ready;   /* the queue is not empty */
+    atomic_bool emptied; /* the last call of event_next() took the last event */
     bool stopped;
     struct hw_mailbox *_Atomic mailboxes; /* a list that only grows */
     int fd; /* the descriptor of event_fd(); -1 until the program asks for it */
