@@ -177,6 +177,22 @@ cdef class Agent:
             status = api.mark_wait(self._handle, mark, timeout_us)
         return check(status) == HAUL_OK
 
+    cdef object make_event(self, const haul_event *event):
+        """It fills the fields in itself, since a frozen dataclass's constructor takes 2 us."""
+        made = object.__new__(self._event_class)
+        PyObject_GenericSetAttr(made, "__dict__", {
+            "type": self._event_types[event.type],
+            "message": (<const char *>event.message)[: event.message_length],
+            "peer_name": text(event.peer_name),
+            "peer_id": event.peer_id,
+            "error": error_for(event.status, text(event.reason)) if event.status < 0 else None,
+            "tag": event.user_data,
+            "lease": event.lease,
+            "_peer_handle": event.peer,
+            "_find_peer": self._peer_for,
+        })
+        return made
+
     cdef object take(self, int64_t timeout_us):
         cdef const haul_event *event = NULL
         cdef int status
@@ -186,16 +202,7 @@ cdef class Agent:
             return None
         try:
             PyErr_CheckSignals()
-            made = self._make_event(
-                event.type,
-                (<const char *>event.message)[: event.message_length],
-                text(event.peer_name),
-                event.peer_id,
-                error_for(event.status, text(event.reason)) if event.status < 0 else None,
-                event.user_data,
-                event.lease,
-                event.peer,
-            )
+            made = self.make_event(event)
             if <unsigned long>PyThread_get_thread_ident() == main_thread:
                 undo = hp_undo_new(partial(self._give_back, <uintptr_t>event))
                 PyObject_GenericSetAttr(made, "_undo", undo)

@@ -359,10 +359,9 @@ class Agent(Endpoint):
         def next_event(self, timeout: Seconds = None) -> Event | None:
             """Takes the oldest event. Returns None if none came within `timeout`."""
 
+    # For the binding
     _us = staticmethod(_arguments.microseconds)
-
-    def _make_event(self, kind: int, *fields: Any) -> Event:
-        return Event(EventType(kind), *fields, self._peer_for)  # type: ignore[call-arg]
+    _event_class, _event_types = Event, {kind.value: kind for kind in EventType}
 
     def fileno(self) -> int:
         """Returns a descriptor that is readable while an event waits. Do not read or close it."""

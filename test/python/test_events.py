@@ -1,5 +1,6 @@
 """Notifications, signals, fences, peers and diagnostics."""
 
+import dataclasses
 import logging
 import queue
 import select
@@ -21,6 +22,7 @@ class Events(Case):
         self.assert_same(theirs, mine)
         self.assertEqual((event.type, event.message), (EventType.NOTIFICATION, b"done\0"))
         self.assertEqual((event.peer_name, event.peer_id), ("a", self.a.id))
+        self.assertEqual(dataclasses.replace(event), event)  # it has all of the class's fields
         self.assertTrue(event.peer.is_visitor)
         event.peer.notify("é")
         self.assertTrue(select.select([self.a], [], [], 5)[0])

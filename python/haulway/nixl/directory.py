@@ -242,12 +242,13 @@ class Directory:
 
     def notify(self, name: str | bytes, message: bytes) -> None:
         """NIXL has no "try again", so a full window becomes a wait, and at last an error."""
-        contact, deadline = self.find(name), time.monotonic() + _NOTIFY_SECONDS
-        with translated:
+        contact, deadline = self.find(name), 0.0
+        try:
             while True:
                 try:
                     return contact.peer.notify(message, after=False)
                 except errors.AgainError:
+                    deadline = deadline or time.monotonic() + _NOTIFY_SECONDS
                     if time.monotonic() > deadline:
                         raise
                     time.sleep(0.0001)
@@ -256,3 +257,6 @@ class Directory:
                     # For the next one. Queueing this one would hide the loss from the caller.
                     contact.reconnect()
                     raise
+        except errors.Error:
+            with translated:  # entered only now, since that takes a third of a notification's time
+                raise

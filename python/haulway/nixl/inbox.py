@@ -1,8 +1,8 @@
 """The notifications that an agent has heard and its program has not taken."""
 
-import itertools
 import threading
 from collections.abc import Callable
+from itertools import islice, repeat, takewhile
 from typing import Any
 
 from .. import errors
@@ -15,6 +15,7 @@ Notifications = dict[str, list[bytes]]
 _MOST_EVENTS = 1 << 16
 # A thread that collects in the background stops here, so that the senders' windows fill.
 _FULL_BYTES, _EVENT_BYTES = 32 << 20, 256
+_NOTIFICATION = EventType.NOTIFICATION
 
 
 def notification(message: Any) -> bytes:
@@ -35,7 +36,7 @@ class Inbox:
     """
 
     def __init__(self, agent: Agent, intercept: Callable[[Event], bool]) -> None:
-        self._next_event = agent.next_event
+        self._polls = map(agent.next_event, repeat(0))
         self._intercept = intercept
         self._lock = threading.RLock()
         self._unsorted: list[Any] = []
@@ -49,32 +50,35 @@ class Inbox:
     def collect(self) -> None:
         """Takes in the agent's events, and never waits for one."""
         with self._lock:
-            polls = map(self._next_event, itertools.repeat(0, _MOST_EVENTS))
-            try:
-                # Python runs no signal handler between these iterators and the list.
-                self._unsorted.extend(itertools.takewhile(bool, polls))
-            except errors.Error as error:
-                raise translate(error) from error
-            if self._unsorted:
-                kept = [
-                    event
-                    for event in self._unsorted
-                    if event.type == EventType.NOTIFICATION and not self._intercept(event)
-                ]
-                self._held_bytes += sum(_EVENT_BYTES + len(event.message) for event in kept)
-                end = len(self._held)
-                self._held[end:], self._unsorted = kept, []
+            self._collect()
+
+    def _collect(self) -> None:
+        try:
+            # Python runs no signal handler between these iterators and the list.
+            self._unsorted.extend(islice(takewhile(bool, self._polls), _MOST_EVENTS))
+        except errors.Error as error:
+            raise translate(error) from error
+        if not self._unsorted:
+            return
+        kept, size = [], 0
+        for event in self._unsorted:
+            if event.type is _NOTIFICATION and not self._intercept(event):
+                kept.append(event)
+                size += _EVENT_BYTES + len(event.message)
+        self._held_bytes += size
+        end = len(self._held)
+        self._held[end:], self._unsorted = kept, []
 
     def take(self, known: Notifications) -> Notifications:
         """`known` followed by what is new, by sender. It does not change `known`."""
         taken: list[Event] = []
         try:
             with self._lock:
-                self.collect()
+                self._collect()
+                if not self._held:
+                    return known
                 taken, self._held, self._held_bytes = self._held, [], 0
-            if not taken:
-                return known
-            merged = {sender: list(messages) for sender, messages in known.items()}
+            merged = {sender: list(messages) for sender, messages in known.items()} if known else {}
             for event in taken:
                 merged.setdefault(event.peer_name, []).append(event.message)
             return merged
