@@ -8,7 +8,6 @@ are merged into the output file, and their table is printed. plot_links.py draws
 """
 
 import argparse
-import json
 import signal
 import statistics
 import sys
@@ -19,7 +18,8 @@ from pathlib import Path
 
 import shaping
 from contenders import Setup, Workers
-from race import describe_machine, save, shape_flag
+from race import shape_flag
+from results import Output
 from settings import Setting, link_settings
 from shaping import Link
 from work import CASES, LINK_CONTENDERS, CannotRun, Record
@@ -129,21 +129,18 @@ def print_table(results: list[Record]) -> None:
 def main() -> None:
     flags = parse_flags()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # removes the namespaces
-    machine = describe_machine()
-    earlier = json.loads(flags.output.read_text())["results"] if flags.output.exists() else []
-    results = {tuple(result[part] for part in KEY): result for result in earlier}
+    output = Output(flags.output, KEY)
     bad_bytes = 0
     for link in flags.link:
         try:
             for result in run_link(link, flags):
-                key = tuple(result[part] for part in KEY)
-                results[key] = result
+                output.add(result)
                 bad_bytes += result.get("bad_bytes", 0)
-                save(flags.output, machine, results)
+                key = (result[part] for part in KEY)
                 print(*key, "->", result.get("cannot_run") or result["each_gbps"], flush=True)
         except CannotRun as error:
             sys.exit(f"cannot set up the link {link.name}: {error}")
-    print_table(list(results.values()))
+    print_table(output.records)
     if bad_bytes:
         sys.exit(f"{bad_bytes} bytes arrived wrong")
 

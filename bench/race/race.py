@@ -7,11 +7,6 @@ plot.py present them.
 """
 
 import argparse
-import importlib.metadata
-import json
-import os
-import platform
-import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -20,6 +15,7 @@ from pathlib import Path
 
 import network
 from contenders import Bench, Setup, Workers
+from results import Output
 from settings import settings
 from work import CASES, CONTENDERS, CannotRun, Case, Record, Shape
 
@@ -48,22 +44,6 @@ def parse_flags() -> argparse.Namespace:
     add("--patience", type=float, default=120, help="seconds until a cell is given up (120)")
     add("--no-namespaces", action="store_true", help="run what can stay on loopback, without root")
     return parser.parse_args()
-
-
-def describe_machine() -> Record:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
-    cards = "".join(f.read_text() for f in Path("/proc/driver/nvidia/gpus").glob("*/information"))
-    return {
-        "cpu": model[1] if model else platform.machine(),
-        "cores": len(os.sched_getaffinity(0)),
-        "gpus": re.findall(r"Model:\s*(.*)", cards),
-        "linux": platform.release().partition("-")[0],
-        "wheels": {
-            wheel.name: wheel.version
-            for wheel in importlib.metadata.distributions()
-            if re.match("nixl.cu|mooncake", wheel.name)
-        },
-    }
 
 
 def run_contender(
@@ -102,12 +82,6 @@ def run_case(case: Case, flags: argparse.Namespace) -> Iterator[Record]:
                 yield from (label | r for r in refusals(cells, error))
 
 
-def save(path: Path, machine: Record, results: dict[tuple[str, ...], Record]) -> None:
-    """One result a line, so that a new run makes a readable difference."""
-    lines = ",\n".join(json.dumps(result) for result in results.values())
-    path.write_text(f'{{"machine": {json.dumps(machine)},\n"results": [\n{lines}\n]}}\n')
-
-
 def show(result: Record) -> None:
     outcome = result.get("cannot_run") or (
         f"a request {result.get('request_us', '-')} us, a copy {result.get('copy_us', '-')} us, "
@@ -119,19 +93,13 @@ def show(result: Record) -> None:
 def main() -> None:
     flags = parse_flags()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # removes the namespaces
-    machine = describe_machine()
-    earlier = json.loads(flags.output.read_text())["results"] if flags.output.exists() else []
-    results = {tuple(result[part] for part in KEY): result for result in earlier}
+    output = Output(flags.output, KEY)
     bad_bytes = 0
     for name in flags.case:
         try:
             for result in run_case(CASES[name], flags):
-                for figure, value in result.items():
-                    result[figure] = float(f"{value:.4g}") if isinstance(value, float) else value
-                results[tuple(result[part] for part in KEY)] = result
+                show(output.add(result))
                 bad_bytes += result.get("bad_bytes", 0)
-                save(flags.output, machine, results)
-                show(result)
         except CannotRun as error:
             sys.exit(f"cannot set up the case {name}: {error}")
     if bad_bytes:

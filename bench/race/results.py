@@ -1,10 +1,56 @@
-"""Reads what race.py wrote."""
+"""Writes and reads the files of results."""
 
+import importlib.metadata
 import json
+import os
+import platform
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from work import CASES, CONTENDERS, Case, Record, Shape
+
+
+def describe_machine() -> Record:
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    cards = "".join(f.read_text() for f in Path("/proc/driver/nvidia/gpus").glob("*/information"))
+    return {
+        "cpu": model[1] if model else platform.machine(),
+        "cores": len(os.sched_getaffinity(0)),
+        "gpus": re.findall(r"Model:\s*(.*)", cards),
+        "linux": platform.release().partition("-")[0],
+        "wheels": {
+            wheel.name: wheel.version
+            for wheel in importlib.metadata.distributions()
+            if re.match("nixl.cu|mooncake", wheel.name)
+        },
+    }
+
+
+class Output:
+    """A file of results that a run adds to. A result replaces the one that has the same `key`."""
+
+    def __init__(self, path: Path, key: tuple[str, ...]) -> None:
+        self.path, self.key, self.machine = path, key, describe_machine()
+        earlier = json.loads(path.read_text())["results"] if path.exists() else []
+        self._by_key = {self._key_of(record): record for record in earlier}
+
+    def _key_of(self, record: Record) -> tuple[str, ...]:
+        return tuple(record[part] for part in self.key)
+
+    @property
+    def records(self) -> list[Record]:
+        return list(self._by_key.values())
+
+    def add(self, record: Record) -> Record:
+        """Saves the record with its figures rounded, and returns it so. Each takes one line, so
+        that a new run makes a readable difference."""
+        record = {k: float(f"{v:.4g}") if isinstance(v, float) else v for k, v in record.items()}
+        self._by_key[self._key_of(record)] = record
+        lines = ",\n".join(map(json.dumps, self.records))
+        machine = json.dumps(self.machine)
+        self.path.write_text(f'{{"machine": {machine},\n"results": [\n{lines}\n]}}\n')
+        return record
 
 
 @dataclass
