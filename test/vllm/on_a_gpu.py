@@ -6,7 +6,6 @@ each. HAUL_TEST_LOGS names a folder in which to keep their logs. The names of pa
 as arguments start only those.
 """
 
-import importlib.metadata
 import importlib.util
 import os
 import random
@@ -19,7 +18,7 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from servers import Client, services, until
+from servers import Client, register_plugin, services, until
 
 LAYERS, HEADS, VALUES, PAGE, LENGTH = 4, 8, 128, 16, 2000
 BYTES_PER_TOKEN = LAYERS * 2 * HEADS * VALUES * 2
@@ -45,17 +44,6 @@ PAIRS = {
     "PushAndSleep": ("push", ["--enable-sleep-mode", *FIXED_SIZE], ["--enable-sleep-mode"]),
 }
 servers, proxies, shown = {}, {}, {}
-
-
-def register_plugin(folder):
-    """A build folder on PYTHONPATH lacks the entry point that pip installs."""
-    if not importlib.metadata.entry_points(group="vllm.general_plugins", name="haulway"):
-        (info := folder / "haulway-0.dist-info").mkdir()
-        (info / "METADATA").write_text("Name: haulway\nVersion: 0\n")
-        (info / "entry_points.txt").write_text(
-            "[vllm.general_plugins]\nhaulway = haulway.vllm:register\n"
-        )
-        os.environ["PYTHONPATH"] = f"{folder}:{os.environ.get('PYTHONPATH', '')}"
 
 
 def has_had_its_turn(server):

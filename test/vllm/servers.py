@@ -1,6 +1,8 @@
 """The requests that a prefill/decode proxy makes of vLLM, and the example's way to start it."""
 
+import importlib.metadata
 import json
+import os
 import sys
 import time
 from pathlib import Path
@@ -16,6 +18,17 @@ def until(condition, what, seconds=60):
         assert time.monotonic() < deadline, f"waited in vain until {what}"
         time.sleep(0.05)
     return result
+
+
+def register_plugin(folder):
+    """A build folder on PYTHONPATH lacks the entry point that pip installs."""
+    if not importlib.metadata.entry_points(group="vllm.general_plugins", name="haulway"):
+        (info := folder / "haulway-0.dist-info").mkdir()
+        (info / "METADATA").write_text("Name: haulway\nVersion: 0\n")
+        (info / "entry_points.txt").write_text(
+            "[vllm.general_plugins]\nhaulway = haulway.vllm:register\n"
+        )
+        os.environ["PYTHONPATH"] = f"{folder}:{os.environ.get('PYTHONPATH', '')}"
 
 
 class Client:
