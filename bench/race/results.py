@@ -5,9 +5,11 @@ import json
 import os
 import platform
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+import vllm_cases
 from work import CASES, CONTENDERS, Case, Record, Shape
 
 
@@ -22,7 +24,7 @@ def describe_machine() -> Record:
         "wheels": {
             wheel.name: wheel.version
             for wheel in importlib.metadata.distributions()
-            if re.match("nixl.cu|mooncake", wheel.name)
+            if re.match("nixl.cu|mooncake|vllm", wheel.name)
         },
     }
 
@@ -96,6 +98,14 @@ def load(paths: list[Path]) -> list[Results]:
             if records := [record for record in data["results"] if record["case"] == name]:
                 found.append(Results(case, data["machine"], records))
     return found
+
+
+def load_vllm(paths: list[Path]) -> Iterator[tuple[vllm_cases.Case, Record, list[Record]]]:
+    """Each case of vllm_race.py, with its machine and its results."""
+    for data in (json.loads(path.read_text()) for path in paths):
+        for name, case in vllm_cases.CASES.items():
+            if records := [record for record in data["results"] if record["case"] == name]:
+                yield case, data["machine"], records
 
 
 def size_text(size: float) -> str:

@@ -1,11 +1,13 @@
 #!/usr/bin/env python3
-"""Prints the results of race.py as Markdown."""
+"""Prints the results of race.py and vllm_race.py as Markdown."""
 
 import argparse
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from results import Results, load
+import vllm_cases
+from results import Results, load, load_vllm, size_text
+from vllm_figures import FIGURES
 from work import CONTENDERS, SMALL, Record, Shape
 
 OPS = "write", "read"
@@ -120,23 +122,52 @@ def notes(results: Results) -> str:
     return "\n".join(dict.fromkeys(lines))
 
 
-def section(results: Results) -> Iterator[str]:
-    machine = results.machine
+def introduction(title: str, machine: Record) -> Iterator[str]:
     parts = [f"{machine['cores']} cores of {machine['cpu']}", *machine["gpus"]]
     parts += [f"{name} {version}" for name, version in sorted(machine["wheels"].items())]
-    yield f"### {results.case.title}"
+    yield f"### {title}"
     yield f"{'; '.join(parts)}."
+
+
+def section(results: Results) -> Iterator[str]:
+    yield from introduction(results.case.title, results.machine)
     yield from requests(results)
     yield from reposts(results)
     yield from backend_ratios(results)
     yield notes(results)
 
 
+def percentiles(record: Record, figure: str) -> str:
+    """A p99 needs a hundred samples, and a pair that failed a check has no figures."""
+    if record["faults"] or not (samples := record.get(f"{figure}_samples")):
+        return "-"
+    percents = (50, 99) if samples >= 100 else (50,)
+    return " / ".join(number(record[f"{figure}_p{percent}_ms"]) for percent in percents)
+
+
+def vllm_section(case: vllm_cases.Case, machine: Record, records: list[Record]) -> Iterator[str]:
+    names = [f"{vllm_cases.CONTENDERS[r['contender']]}: {r['setting']}" for r in records]
+    yield from introduction(case.title, machine)
+    rows = ([title, *(percentiles(r, key) for r in records)] for key, title in FIGURES.items())
+    yield table(["ms, p50 / p99", *names], rows)
+    lines = []
+    for name, r in zip(names, records, strict=True):
+        lines += [f"- {name} failed: {fault}." for fault in r["faults"]]
+        if "first_token_samples" in r:
+            lines.append(
+                f"- {name} took {r['path']}, with {r['loopback_share']:.0%} of the bytes on "
+                f"loopback. {r['first_token_samples']} prompts of {size_text(r['bytes'])}, "
+                f"{number(r['rate'])} a second, beside {r['between_tokens_samples']} tokens."
+            )
+    yield "\n".join(lines)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("results", type=Path, nargs="+")
-    cases = load(parser.parse_args().results)
-    print("\n\n".join(part for results in cases for part in section(results) if part))
+    paths = parser.parse_args().results
+    sections = [*map(section, load(paths)), *(vllm_section(*case) for case in load_vllm(paths))]
+    print("\n\n".join(part for parts in sections for part in parts if part))
 
 
 if __name__ == "__main__":

@@ -48,6 +48,44 @@ class Check(unittest.TestCase):
             self.assertEqual(destination.bad_bytes(shape, False), 2 * shape.blocks)
 
 
+class VllmFigures(unittest.TestCase):
+    def test_each_call_counts_for_its_transfers(self):
+        from vllm_figures import transfers
+
+        calls = [
+            (0, 1, [], [], []),  # nothing is under way
+            (10, 14, ["a"], [], []),
+            (20, 28, ["b"], [], []),
+            (30, 32, [], ["a"], []),
+            (33, 36, [], [], ["a"]),
+            (40, 45, [], ["b"], []),
+            (50, 51, ["never ends"], [], []),
+        ]
+        self.assertEqual(transfers(calls), ([22, 25], [4 + 1 + 3, 8 + 1 + 5]))
+
+    def test_a_percentile_is_one_of_the_samples(self):
+        from vllm_figures import percentile
+
+        values = range(200, 0, -1)
+        self.assertEqual([percentile(values, p) for p in (50, 99, 100)], [100, 198, 200])
+        self.assertEqual(percentile([7], 50), 7)
+
+    def test_the_path_is_that_of_the_gpus_memory(self):
+        from vllm_figures import path_in
+
+        def table(peer, title, path):
+            return f"| a {peer} cfg#1 |\n| {title} |\n| 0..8 | short | x |\n| 9..inf | {path} |\n"
+
+        gpu = "remote memory read by ucp_get* into cuda/GPU0 from cuda/dev[0]"
+        log = table("intra-node", gpu, "zero-copy | cuda_ipc/cuda")
+        log += table("self", gpu, "zero-copy | cuda_copy/cuda")
+        log += table("intra-node", "remote memory read by ucp_get* from host", "copy | tcp/lo")
+        self.assertEqual(path_in(log, "read"), "zero-copy over cuda_ipc/cuda")
+        self.assertEqual(path_in(log, "write"), "no path that it logged")
+        log = 'haulway: info: transfers to "a" take tcp/staged; not local: it is off\n'
+        self.assertEqual(path_in(log, "read"), "tcp/staged")
+
+
 class Race(unittest.TestCase):
     def setUp(self):
         folder = tempfile.TemporaryDirectory()
@@ -92,6 +130,23 @@ class Race(unittest.TestCase):
         table = script("table.py", self.output).stdout
         self.assertIn("| 6.00 | 2.00 | wrong bytes |", table)
         self.assertIn("| best of each cell | 3.00 / - |", table)
+
+    def test_a_pair_of_servers_that_failed_a_check_has_no_figures(self):
+        from vllm_figures import summary
+
+        seconds = [n / 1000 for n in range(1, 101)]
+        run = {"case": "vllm-tcp", "setting": "pull", "path": "tcp", "bytes": 1 << 27, "rate": 8}
+        run |= {"loopback_share": 1} | summary({"first_token": seconds, "between_tokens": [0.007]})
+        results = [
+            run | {"contender": "haulway", "faults": []},
+            run | {"contender": "nixl-ucx", "faults": ["a transfer failed"]},
+        ]
+        machine = {"cpu": "a CPU", "cores": 2, "gpus": [], "wheels": {}}
+        self.output.write_text(json.dumps({"machine": machine, "results": results}))
+        table = script("table.py", self.output).stdout
+        self.assertIn("| time to the first token | 50.0 / 99.0 | - |", table)
+        self.assertIn("| the others' time between tokens | 7.00 | - |", table)  # too few for a p99
+        self.assertIn("NIXL + UCX: pull failed: a transfer failed.", table)
 
     def test_a_bad_link_is_named(self):
         for link in "4gb", "50", "flow=1gbit":
