@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Measures copies between a GPU and another process's memory, and what a model feels of them.
 
-usage: gpu_guest.py [pcie | model | launches | odd | suspend]...
+usage: gpu_guest.py [pcie | model | launches | odd | suspend]... [shared | pinned | malloc]...
 
+The last three choose the peer's memory for pcie and model: mem_alloc(), pinned or pageable.
 It needs PyTorch and the package haulway. Every byte that a timed transfer moves is checked first.
 """
 
@@ -23,7 +24,9 @@ import haulway
 
 MIB = 1 << 20
 BYTES = 1024 * MIB  # of a transfer; each pool has twice as many
-HOST_KINDS = "shared", "pinned", "malloc"
+# For each kind of host memory, as shares of their limits: a transfer's speed beside a model, that
+# of both directions together, and the model's speed.
+TARGETS = {"shared": (0.8, None, 0.85), "pinned": (0.8, 0.85, 0.85), "malloc": (None, None, 0.85)}
 
 
 class Owner:
@@ -35,7 +38,7 @@ class Owner:
     def offer(self, kind: str, block: int, size: int) -> bytes:
         if kind == "shared":
             memory = torch.from_numpy(haulway.empty((size,), np.uint8))
-        elif kind in HOST_KINDS:
+        elif kind in TARGETS:
             memory = torch.zeros(size, dtype=torch.uint8, pin_memory=kind == "pinned")
         else:
             memory = torch.zeros(size + 8 * (kind == "odd"), dtype=torch.uint8, device="cuda")
@@ -85,7 +88,7 @@ class Rig:
     """This process's agent, and an owner in another."""
 
     def __init__(self, **environment: str) -> None:
-        context = multiprocessing.get_context("spawn")
+        context = multiprocessing.get_context("spawn" if torch.cuda.is_initialized() else "fork")
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, environment), daemon=True)
         self.process.start()
@@ -159,25 +162,40 @@ def copy_speed(*pairs: tuple[torch.Tensor, torch.Tensor]) -> float:
     return speed(move, len(pairs) * BYTES)
 
 
-def pcie(rig: Rig, beside: dict[str, Model]) -> None:
+def figure(name: str, share: float, target: float | None) -> str:
+    if target is None:
+        return f"{name} {share:.0%}"
+    return f"{name} {share:.0%} ({'meets' if share >= target else 'MISSES'} {target:.0%})"
+
+
+def rate(name: str, value: float, limit: float, target: float | None = None) -> str:
+    return figure(f"{name} {value:.1f} of {limit:.1f} GB/s,", value / limit, target)
+
+
+def pcie(rig: Rig, kinds: list[str], beside: dict[str, Model]) -> None:
+    """Each limit is a contiguous copy to or from pinned memory, with no model beside it."""
     gpu = torch.empty((2, BYTES), dtype=torch.uint8, device="cuda")
     host = torch.empty((2, BYTES), dtype=torch.uint8, pin_memory=True)
     out, back = (host[0], gpu[0]), (gpu[1], host[1])
-    print(f"contiguous copies: write {copy_speed(out):.1f}, read {copy_speed(back):.1f}", end="")
-    print(f", both {copy_speed(out, back):.1f} GB/s")
-    for kind in HOST_KINDS:
+    limits = {"write": copy_speed(out), "read": copy_speed(back)}
+    both_limit = copy_speed(out, back)
+    for kind in kinds:
+        speed_target, both_target, model_target = TARGETS[kind]
         rig.open(kind, 8192)
         for block in 65536, 8192:
-            write, read = rig.transfers(block)
-            line = f"{kind} {block}: write {speed(together(write)):.1f}"
-            line += f", read {speed(together(read)):.1f}"
-            print(f"{line}, both {speed(together(write, read), 2 * BYTES):.1f}, {write.info.path}")
+            transfers = dict(zip(limits, rig.transfers(block), strict=True))
+            print(f"{kind}, blocks of {block} bytes, {transfers['write'].info.path}")
+            for op, transfer in transfers.items():
+                print("  alone:", rate(op, speed(together(transfer)), limits[op]))
+            both = speed(together(*transfers.values()), 2 * BYTES)
+            print("  alone:", rate("both ways", both, both_limit, both_target))
             for name, model in beside.items():
-                alone, line = model.run(lambda: None)[0], f"    beside {name}:"
-                for transfer in write, read:
+                alone = model.run(lambda: None)[0]
+                for op, transfer in transfers.items():
                     slowed, seconds, count = model.run(together(transfer))
-                    line += f" {count * BYTES / seconds / 1e9:.1f}, model {alone / slowed:.0%};"
-                print(line, flush=True)
+                    moved = rate(op, count * BYTES / seconds / 1e9, limits[op], speed_target)
+                    kept = figure("the model keeps", alone / slowed, model_target)
+                    print(f"  beside {name}: {moved}; {kept}", flush=True)
         rig.ask("withdraw")
 
 
@@ -252,18 +270,20 @@ def suspension() -> None:
 
 
 def main() -> None:
-    steps = sys.argv[1:] or ["model", "launches", "odd", "suspend"]
+    kinds = [word for word in sys.argv[1:] if word in TARGETS] or list(TARGETS)
+    steps = [word for word in sys.argv[1:] if word not in TARGETS]
+    steps = steps or ["model", "launches", "odd", "suspend"]
     if not set(steps) <= {"pcie", "model", "launches", "odd", "suspend"}:
         sys.exit(__doc__)
-    print(torch.cuda.get_device_name())
     # Without its cache, PyTorch gives cudaMalloc() the very size that it is asked for.
     rig = Rig(PYTORCH_NO_CUDA_MEMORY_CACHING="1")
+    print(torch.cuda.get_device_name())
     if "launches" in steps:
         launches(rig)
     if "model" in steps:
-        pcie(rig, {"matrix products": Model(4096), "decoding": Model(8)})
+        pcie(rig, kinds, {"matrix products": Model(4096), "decoding": Model(8)})
     elif "pcie" in steps:
-        pcie(rig, {})
+        pcie(rig, kinds, {})
     if "odd" in steps:
         odd_size(rig, "odd")
         odd_size(rig, "even")
