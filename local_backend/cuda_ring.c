@@ -16,11 +16,13 @@
 
 /* A slot is long enough to be worth waking the copy threads, and waiting for a model's kernel. */
 #define HOST_STAGING_SIZE (64 * HW_MIB)
+#define HOST_SLOTS 2
 /*
  * The staging buffer on a GPU is large, because a GPU takes 150 us to switch between two processes,
  * in which it could have copied 200 MB.
  */
 #define STAGING_SIZE (512 * HW_MIB)
+#define SLOTS 4 /* two for each direction of PCIe */
 
 enum message_type { OFFER = LOCAL_PIPE_MESSAGE + 1, TAKEN, DROP, REFUSE };
 
@@ -170,7 +172,7 @@ static int slot_get(struct hw_lane *lane, unsigned slot, int device, int peer_de
                      : hw_fail(HAUL_EIO, "the peer has offered no staging buffer");
     if (!status)
         status = map_staging(ring, device, address);
-    *address += slot * (lane->staging_size / HW_STAGING_SLOTS);
+    *address += slot * lane->slot_size;
     if (status < 0 && lane->conn->initiator)
         refuse(ring);
     else if (status < 0)
@@ -228,7 +230,7 @@ static int take_offer(struct cuda_ring *ring, struct hw_reader *in, const struct
         return status;
     if (ring->staging.share.size || share.kind == HW_GPU_SHARE_FABRIC ||
         (share.kind == HW_GPU_SHARE_HOST) != is_host(ring) ||
-        share.size < ring->pipe.lane.staging_size)
+        share.size < ring->pipe.lane.slots * ring->pipe.lane.slot_size)
         return hw_fail(HAUL_EIO, "the peer offered a staging buffer that does not fit");
     ring->staging = (struct cuda_memory){share, cuda_probes_find(&ring->probes, &share)};
     if (share.kind == HW_GPU_SHARE_CHUNKS || share.kind == HW_GPU_SHARE_HOST)
@@ -308,7 +310,8 @@ static int ring_open(struct hw_conn *conn, struct hw_lane **lane)
         .name = "cuda-ring",
         .pairs = CUDA_TO_CUDA | CUDA_TO_HOST,
         .flags = HW_LANE_LOSSLESS | HW_LANE_NEEDS_PINNED,
-        .staging_size = STAGING_SIZE,
+        .slots = SLOTS,
+        .slot_size = STAGING_SIZE / SLOTS,
         /* Between cuda-ipc and the lanes through host memory, at any size. */
         .fixed_ns = 400,
         .segment_ns = 10,
@@ -326,7 +329,8 @@ static int host_open(struct hw_conn *conn, struct hw_lane **lane)
         .name = "cuda-host",
         .pairs = CUDA_TO_CUDA | CUDA_TO_HOST | HOST_TO_CUDA,
         .flags = HW_LANE_LOSSLESS | HW_LANE_HOST_STAGING,
-        .staging_size = HOST_STAGING_SIZE,
+        .slots = HOST_SLOTS,
+        .slot_size = HOST_STAGING_SIZE / HOST_SLOTS,
         /* Small transfers keep to the ring, and so need no staging buffer. */
         .fixed_ns = 70000,
         .segment_ns = 25,

@@ -28,7 +28,7 @@ static int copy_slice(struct local_job *job, struct hw_cursor slice)
 
 static void run_next(struct local_slot_copies *copies)
 {
-    for (unsigned i = 0; i < HW_STAGING_SLOTS && !copies->running; i++) {
+    for (unsigned i = 0; i < HW_MAX_SLOTS && !copies->running; i++) {
         struct local_slot_copy *copy = &copies->slots[i];
 
         if (copy->status != HAUL_PENDING)
@@ -84,6 +84,6 @@ int local_slot_copy_poll(struct local_slot_copies *copies, unsigned slot)
 
 void local_slot_copies_trim(struct local_slot_copies *copies)
 {
-    for (unsigned i = 0; i < HW_STAGING_SLOTS; i++)
+    for (unsigned i = 0; i < HW_MAX_SLOTS; i++)
         hw_array_free(&copies->slots[i].segs);
 }

@@ -19,7 +19,7 @@ struct local_slot_copy {
  * is free as early as possible.
  */
 struct local_slot_copies {
-    struct local_slot_copy slots[HW_STAGING_SLOTS];
+    struct local_slot_copy slots[HW_MAX_SLOTS];
     struct local_slot_copy *running;
 };
 

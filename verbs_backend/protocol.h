@@ -46,6 +46,7 @@ enum hv_immediate {
 #define HV_STOPPED_RECORD                                                                          \
     (5 * HV_SIGNAL_SLOTS + 16) /* bytes that say what had arrived                                  \
                                 */
+#define HV_STAGING_SLOTS 2
 #define HV_STAGING_SLOT_SIZE (UINT64_C(8) << 20)
 #define HV_CHUNK_ALIGN 64
 #define HV_MIN_RING 16384

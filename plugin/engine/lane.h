@@ -21,7 +21,7 @@ struct hw_lane;
 #define HW_PAIR(local, remote) (1u << (((local)-1) * 2 + ((remote)-1)))
 #define HW_ALL_PAIRS 0xfu
 
-#define HW_STAGING_SLOTS 2 /* a pipe's staging buffer holds this many payloads at once */
+#define HW_MAX_SLOTS 4 /* the most payloads that a pipe's staging buffer holds at once */
 
 enum hw_lane_flags {
     /* Direct lane: it applies hw_batch.signal itself. */
@@ -218,7 +218,7 @@ struct hw_pipe_ops {
 };
 
 /*
- * A pipe's staging buffer, which has HW_STAGING_SLOTS slots of equal size. Core gathers a payload
+ * A pipe's staging buffer, which is divided into slots of equal size. Core gathers a payload
  * into a slot at one end and scatters it from that slot at the other, so only requests go through
  * the pipe's streams. Either both ends map the same memory, or each has its own and carry() moves
  * the bytes between the two. The lane may free the buffer in conn_idle().
@@ -259,7 +259,8 @@ struct hw_lane {
     unsigned depth;      /* direct: how many batches it takes at once */
     uint64_t max_batch_bytes;    /* direct */
     uint64_t max_batch_segments; /* direct */
-    uint64_t staging_size;       /* pipe: the bytes of its staging buffer, or 0 */
+    unsigned slots;              /* pipe: how many its staging buffer has, or 0 */
+    uint64_t slot_size;          /* pipe: the bytes of each */
     /*
      * Pipe: the next in a chain of equal pipes, of which only the first is in hw_conn.lanes. Core
      * spreads batches over them. The engine may append to the chain outside the pipe's operations,

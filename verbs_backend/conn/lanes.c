@@ -64,7 +64,8 @@ void hv_conn_ready(struct hv_conn *conn, const struct hv_pair *first)
         .pipe = &hv_pipe_ops,
         .staging = &hv_staging_ops,
         .pairs = HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA),
-        .staging_size = HW_STAGING_SLOTS * HV_STAGING_SLOT_SIZE,
+        .slots = HV_STAGING_SLOTS,
+        .slot_size = HV_STAGING_SLOT_SIZE,
     };
     if (first)
         set_costs(conn, first);

@@ -70,7 +70,7 @@ struct hv_rdma {
     TAILQ_HEAD(, hv_slice) free_slices;
     unsigned free_slice_count;
     bool changed; /* something happened that may let a job go on */
-    struct hv_job job_pool[HV_DEPTH + HW_STAGING_SLOTS];
+    struct hv_job job_pool[HV_DEPTH + HV_STAGING_SLOTS];
     struct hv_slice slice_pool[2 * HV_DEPTH];
 };
 

@@ -250,7 +250,7 @@ int hv_gpu_staging_message(struct hv_conn *conn, enum hv_message type, struct hw
     unsigned index = hw_get_int(in, 1);
     uint32_t value = hw_get_int(in, 4);
 
-    if (in->bad || index >= HW_STAGING_SLOTS || conn->core->initiator != (type == HV_STAGING_GRANT))
+    if (in->bad || index >= HV_STAGING_SLOTS || conn->core->initiator != (type == HV_STAGING_GRANT))
         return hv_malformed("message about a staging buffer");
 
     struct hv_staging_slot *slot = &conn->gpu_staging.slots[index];
@@ -300,7 +300,7 @@ int64_t hv_gpu_staging_due(const struct hv_conn *conn)
     const struct hv_gpu_staging *staging = &conn->gpu_staging;
     uint64_t due = staging->refused_until ? staging->refused_until : INT64_MAX;
 
-    for (unsigned index = 0; conn->core->initiator && index < HW_STAGING_SLOTS; index++) {
+    for (unsigned index = 0; conn->core->initiator && index < HV_STAGING_SLOTS; index++) {
         const struct hv_staging_slot *slot = &staging->slots[index];
 
         if (hv_has(staging->active, index))
@@ -311,6 +311,6 @@ int64_t hv_gpu_staging_due(const struct hv_conn *conn)
 
 void hv_gpu_staging_free(struct hv_conn *conn)
 {
-    for (unsigned index = 0; index < HW_STAGING_SLOTS; index++)
+    for (unsigned index = 0; index < HV_STAGING_SLOTS; index++)
         release(conn, &conn->gpu_staging.slots[index]);
 }

@@ -39,7 +39,7 @@ struct hv_staging_slot {
 };
 
 struct hv_gpu_staging {
-    struct hv_staging_slot slots[HW_STAGING_SLOTS];
+    struct hv_staging_slot slots[HV_STAGING_SLOTS];
     unsigned active;       /* a bit for each slot that needs hv_gpu_staging_progress() */
     int64_t refused_until; /* 0 if the lane is not refused, or is for good */
     char why[2 * HV_REASON_SIZE];

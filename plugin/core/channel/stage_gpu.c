@@ -26,9 +26,9 @@ int hw_bounce_get(struct hw_stage *stage, struct hw_bounce *bounce, int device, 
     if (!status && device < 0)
         bounce->copier = lane;
     else if (!status)
-        status = hw_gpu_packer_get(device, lane->staging_size ? 0 : pinned_size(bytes),
-                                   &bounce->packer, &pinned);
-    if (!lane->staging_size)
+        status = hw_gpu_packer_get(device, lane->slots ? 0 : pinned_size(bytes), &bounce->packer,
+                                   &pinned);
+    if (!lane->slots)
         bounce->span.address = (uintptr_t)pinned;
     bounce->span.length = bytes;
     return status;

@@ -248,7 +248,7 @@ struct hw_stage {
 /* Returns whether the stage's lane has a staging buffer. */
 static inline bool hw_stage_has_slots(const struct hw_stage *stage)
 {
-    return stage->io.lane->staging_size;
+    return stage->io.lane->slots;
 }
 
 #endif

@@ -79,7 +79,7 @@ static bool offer(struct hw_lane_queue *lane_queue, enum hw_priority priority, b
 
     *next = (struct next_batch){part, NULL, lane->max_batch_bytes, lane->max_batch_segments};
     if (lane_queue->stage) {
-        next->stage = hw_stage_pick(lane_queue->stage, part->plan.bytes, room);
+        next->stage = hw_stage_pick(lane_queue->stage, part, room);
         if (next->stage)
             hw_stage_limits(next->stage, &part->plan, &next->max_bytes, &next->max_segments);
         return next->stage;

@@ -53,6 +53,8 @@ void hw_stage_post(struct hw_stage *stage, struct hw_inflight *inflight)
     if (hw_stage_has_slots(stage)) {
         job->slot = (unsigned)__builtin_ctz(~end->slots);
         end->slots |= 1u << job->slot;
+        end->write_slots &= ~(1u << job->slot);
+        end->write_slots |= (unsigned)inflight->batch.write << job->slot;
     }
     if (crosses_network(stage))
         job->stamp = hw_window_send(&end->first->window, job->load, hw_now());

@@ -4,6 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/channel/stage_pages.h"
 #include "plugin/core/initiator/stage_state.h"
+#include "plugin/core/initiator/xfer.h"
 
 /* For large parts: each pipe that the engine asks for adds this much, and all pipes share the sum.
  */
@@ -25,10 +26,10 @@ void hw_stage_limits(const struct hw_stage *stage, const struct hw_plan *plan, u
 {
     bool gpu =
         plan->local[0]->memory == HAUL_MEMORY_CUDA || plan->remote[0]->memory == HAUL_MEMORY_CUDA;
-    uint64_t staging_size = stage->io.lane->staging_size;
+    const struct hw_lane *lane = stage->io.lane;
 
-    *max_bytes = staging_size ? staging_size / HW_STAGING_SLOTS : gpu ? GPU_BYTES : HOST_BYTES;
-    *max_segments = staging_size ? SLOT_SEGMENTS : gpu ? GPU_SEGMENTS : HOST_SEGMENTS;
+    *max_bytes = lane->slots ? lane->slot_size : gpu ? GPU_BYTES : HOST_BYTES;
+    *max_segments = lane->slots ? SLOT_SEGMENTS : gpu ? GPU_SEGMENTS : HOST_SEGMENTS;
     if (hw_pages_suit(plan)) {
         uint64_t length = plan->rows ? plan->rows->length : plan->segs[0].length;
 
@@ -96,14 +97,29 @@ static void want_pipes(struct initiator_end *first)
         lane->wanted |= lane->standby;
 }
 
-struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_room room)
+/*
+ * Two slots keep PCIe busy in one direction. So a transfer to or from the peer's host memory takes
+ * no more, and leaves the others to the opposite direction.
+ */
+static bool has_slot(const struct initiator_end *end, const struct hw_part *part)
+{
+    unsigned writes = (unsigned)__builtin_popcount(end->slots & end->write_slots);
+
+    if (end->count == end->stage.io.lane->slots)
+        return false;
+    return part->plan.remote[0]->memory != HAUL_MEMORY_HOST ||
+           (part->xfer->write ? writes : end->count - writes) < 2;
+}
+
+struct hw_stage *hw_stage_pick(struct hw_stage *first, const struct hw_part *part,
+                               enum hw_room room)
 {
     struct initiator_end *end = (struct initiator_end *)first;
-    bool is_small = bytes < SPREAD_BYTES;
+    bool is_small = part->plan.bytes < SPREAD_BYTES;
     struct hw_stage *best;
 
     if (hw_stage_has_slots(first))
-        return end->count < HW_STAGING_SLOTS ? first : NULL;
+        return has_slot(end, part) ? first : NULL;
     if (is_small && room != HW_ROOM_SPARE &&
         has_room(first, room, MAX_LOAD, pipes_in_use(first, &best)))
         return first;

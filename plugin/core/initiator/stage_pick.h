@@ -20,10 +20,11 @@ enum hw_room {
 };
 
 /*
- * Returns the stage of that chain which is to get the next batch of a part of `bytes`, or NULL if
+ * Returns the stage of that chain which is to get the next batch of that part, or NULL if
  * all are full. The caller holds the session's lock.
  */
-struct hw_stage *hw_stage_pick(struct hw_stage *first, uint64_t bytes, enum hw_room room);
+struct hw_stage *hw_stage_pick(struct hw_stage *first, const struct hw_part *part,
+                               enum hw_room room);
 
 /*
  * Updates the path's rate and round trip from a batch that the target has carried out. `stage` is

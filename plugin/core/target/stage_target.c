@@ -14,9 +14,8 @@
 #include "plugin/core/target/finish.h"
 #include "plugin/gpu/gpu.h"
 
-/* Requests that are under way at once: one arrives while the GPU or the pipe works on the others.
- */
-#define JOBS 3
+/* Requests that are under way at once: one for each slot of a staging buffer. */
+#define JOBS HW_MAX_SLOTS
 /* The status of a request that was carried out before the pipe restarted. Its answer is good. */
 #define REPEATED HAUL_PENDING
 
@@ -91,12 +90,11 @@ static bool is_paged(const struct job *job)
 
 static bool request_is_sound(const struct hw_stage *stage, const struct hw_request *request)
 {
-    uint64_t staging_size = stage->io.lane->staging_size;
+    const struct hw_lane *lane = stage->io.lane;
 
     return (request->op == HAUL_WRITE || request->op == HAUL_READ) && request->bytes &&
-           request->bytes <=
-               (staging_size ? staging_size / HW_STAGING_SLOTS : HW_STAGE_MAX_PAYLOAD) &&
-           request->range_count <= HW_STAGE_MAX_RANGES && request->slot < HW_STAGING_SLOTS &&
+           request->bytes <= (lane->slots ? lane->slot_size : HW_STAGE_MAX_PAYLOAD) &&
+           request->range_count <= HW_STAGE_MAX_RANGES && request->slot < hw_max(lane->slots, 1) &&
            request->finish_length <= HW_STAGE_MAX_FINISH;
 }
 
