@@ -21,12 +21,17 @@ SECONDS = 0.25
 
 
 class Model:
-    """Products for about SECONDS, as a graph, so that the CPU is free to post while they run."""
+    """Products for about SECONDS, as a graph, so that the CPU is free to post while they run.
+
+    They have a stream of their own, since a transfer waits for the current one.
+    """
 
     def __init__(self, rows: int) -> None:
         self.weights = torch.randn((16384, 8192), dtype=torch.bfloat16, device="cuda")
         self.tokens = torch.randn((rows, 8192), dtype=torch.bfloat16, device="cuda")
         torch.nn.functional.linear(self.tokens, self.weights)
+        self.stream = torch.cuda.Stream()
+        torch.cuda.synchronize()
         self.capture(20)
         self.capture(round(20 * SECONDS / self.run(lambda: None)[0]))
 
@@ -40,9 +45,10 @@ class Model:
     def run(self, move: Callable[[], None]) -> tuple[float, float, int]:
         """Repeats `move` until the model is done. Gives the seconds of each, and the moves."""
         begun, done = (torch.cuda.Event(enable_timing=True) for _ in range(2))
-        begun.record()
-        self.graph.replay()
-        done.record()
+        with torch.cuda.stream(self.stream):
+            begun.record()
+            self.graph.replay()
+            done.record()
         seconds, count = repeat(move, done.query)
         return begun.elapsed_time(done) / 1e3, seconds, count
 
