@@ -51,6 +51,8 @@ static int start_memcpys(struct hw_gpu_job *job)
     struct hw_seg seg;
     size_t count = 0;
 
+    if (!job->started && job->traits & HW_GPU_SMALL_PAGES)
+        job->sorted = hw_gpu_sort_for_engines(&job->cursor, job->batch->segments);
     while (count < STEP_MEMCPYS && hw_cursor_next(&job->cursor, UINT64_MAX, &seg))
         pieces[count++] = piece_of(job, &seg);
     return hw_gpu_memcpy(&job->config, pieces, count);
@@ -258,7 +260,7 @@ static int start_copies(struct hw_gpu_job *job, struct hw_gpu_step *step)
         return start_other_layers(job, cached);
     if (most_entries(batch) <= HW_GPU_FEW)
         return start_few(job);
-    if (job->traits & HW_GPU_SMALL_PAGES)
+    if (job->traits & HW_GPU_SMALL_PAGES && !job->sorted)
         job->sorted = hw_gpu_sort(&job->cursor, batch->segments);
 
     int status = hw_gpu_pages_suit(&job->cursor, batch->segments) ? start_pages(job, step)
@@ -310,7 +312,9 @@ static int finish(struct hw_gpu_job *job)
 
     if (job->cursor.left)
         note(job, hw_fail(HAUL_ECANCELED, "the transfer was stopped"));
-    if (!job->status && job->desc && cache && !*cache)
+    /* A range of the sorted plan means nothing to a later job. */
+    if (!job->status && job->desc && cache && !*cache &&
+        job->desc->range.plan == job->batch->cursor.plan)
         *cache = job->desc;
     else
         hw_gpu_desc_free(job->desc);

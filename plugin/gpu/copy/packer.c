@@ -3,12 +3,14 @@
 
 #include "plugin/gpu/copy/launch.h"
 #include "plugin/gpu/copy/pages.h"
+#include "plugin/gpu/copy/sort.h"
 #include "plugin/gpu/gpu.h"
 #include "plugin/gpu/memory/buffer.h"
 
 /* Up to so many pieces cross PCIe faster on a copy engine, which also takes no SM. */
 #define ENGINE_PIECES 2
 #define PIECES 256
+#define SORTED_PIECES 16384
 
 struct hw_gpu_packer {
     struct hw_gpu_device *device;
@@ -130,6 +132,25 @@ static int start_memcpys(const struct hw_gpu_launch_config *config, struct hw_gp
     return status;
 }
 
+/* Like start_memcpys(), but in the order of the scattered host memory: see sort.h. */
+static int start_sorted_memcpys(const struct hw_gpu_launch_config *config,
+                                struct hw_gpu_pack_op *op)
+{
+    size_t most = hw_min(op->count, SORTED_PIECES);
+    struct hw_piece *pieces = malloc(2 * most * sizeof(*pieces));
+    int status = HAUL_OK;
+    size_t count;
+
+    if (!pieces)
+        return start_memcpys(config, op);
+    while (!status && (count = op->next(op, pieces, most))) {
+        hw_gpu_sort_pieces(pieces + most, pieces, count, op->gather);
+        status = hw_gpu_memcpy(config, pieces + most, count);
+    }
+    free(pieces);
+    return status;
+}
+
 static enum hw_gpu_direction direction_of(const struct hw_gpu_packer *packer,
                                           const struct hw_gpu_pack_op *op)
 {
@@ -154,7 +175,10 @@ int hw_gpu_packer_start(struct hw_gpu_packer *packer, struct hw_gpu_pack_op *op)
 
     struct hw_gpu_launch_config config = hw_gpu_launch_config_for(packer->device, &attrs);
 
-    status = few || config.engines ? start_memcpys(&config, op) : launch(packer, &config, op);
+    if (config.engines && op->host_scattered)
+        status = start_sorted_memcpys(&config, op);
+    else
+        status = few || config.engines ? start_memcpys(&config, op) : launch(packer, &config, op);
     status = hw_gpu_finish_launch(packer->done, config.stream, status);
     hw_gpu_exit(&scope);
     return status;

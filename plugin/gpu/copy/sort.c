@@ -11,6 +11,8 @@
 #define MIN_GROUPS 4
 #define MIN_SEGMENTS 4096
 #define MAX_BLOCK (32 * HW_KIB)
+#define MIN_ENGINE_SEGMENTS 256
+#define MAX_ENGINE_BLOCK (512 * HW_KIB)
 
 static size_t group_of(uint64_t address)
 {
@@ -96,4 +98,25 @@ struct hw_plan *hw_gpu_sort(struct hw_cursor *at, uint64_t segments)
     if (hw_gpu_pages_suit(at, segments) && hw_cursor_has_whole_layers(at))
         return sort_pages(at);
     return plan->rows ? NULL : sort_segments(at);
+}
+
+struct hw_plan *hw_gpu_sort_for_engines(struct hw_cursor *at, uint64_t segments)
+{
+    if (segments < MIN_ENGINE_SEGMENTS || at->left / segments > MAX_ENGINE_BLOCK)
+        return NULL;
+    if (hw_gpu_pages_suit(at, segments) && hw_cursor_has_whole_layers(at))
+        return sort_pages(at);
+    return at->plan->rows ? NULL : sort_segments(at);
+}
+
+void hw_gpu_sort_pieces(struct hw_piece *out, const struct hw_piece *in, size_t count,
+                        bool by_source)
+{
+    uint32_t groups[GROUPS] = {0};
+
+    for (size_t i = 0; i < count; i++)
+        groups[group_of(by_source ? in[i].from : in[i].to)]++;
+    lay_out(groups);
+    for (size_t i = 0; i < count; i++)
+        out[groups[group_of(by_source ? in[i].from : in[i].to)]++] = in[i];
 }
