@@ -11,6 +11,7 @@
 #include "local_backend/cuda_lanes.h"
 #include "local_backend/pipe.h"
 #include "local_backend/slot_copy.h"
+#include "local_backend/state.h"
 #include "plugin/base/sys.h"
 #include "plugin/gpu/memory/buffer.h"
 
@@ -298,6 +299,7 @@ static int open_as(struct hw_conn *conn, struct hw_lane model, struct hw_lane **
     ring->pipe.lane.conn = conn;
     ring->pipe.lane.pipe = &ops;
     ring->pipe.lane.staging = &staging_ops;
+    ring->pipe.lane.copiers = 1 + local_engine_of(conn)->threads.queue.max_threads;
     ring->fd = -1;
     cuda_busy_poll_init(&ring->busy_poll, conn);
     *lane = &ring->pipe.lane;

@@ -26,17 +26,12 @@ static int copy_slice(struct local_job *job, struct hw_cursor slice)
     return HAUL_OK;
 }
 
-static void run_next(struct local_slot_copies *copies)
+static void submit(struct local_slot_copy *copy)
 {
-    for (unsigned i = 0; i < HW_MAX_SLOTS && !copies->running; i++) {
-        struct local_slot_copy *copy = &copies->slots[i];
-
-        if (copy->status != HAUL_PENDING)
-            continue;
-        copies->running = copy;
+    if (!copy->submitted)
         local_threads_submit(threads_of(copy), &copy->job,
                              (unsigned)(copy->plan.bytes / SLICE_BYTES / 2));
-    }
+    copy->submitted = true;
 }
 
 int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn, unsigned slot,
@@ -64,21 +59,31 @@ int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn
     copy->job =
         (struct local_job){copy_slice, conn, SLICE_BYTES, SLICE_SEGMENTS, hw_cursor_start(plan)};
     copy->status = plan->bytes ? HAUL_PENDING : HAUL_OK;
-    run_next(copies);
+    copy->submitted = false;
+    if (plan->bytes)
+        copies->pending[copies->pending_count++] = copy;
+    if (copies->pending_count == 1)
+        submit(copies->pending[0]);
     return HAUL_OK;
 }
 
 int local_slot_copy_poll(struct local_slot_copies *copies, unsigned slot)
 {
-    struct local_slot_copy *copy = copies->running;
+    unsigned kept = 0;
+    bool helped = false;
 
-    if (copy) {
-        local_threads_help(threads_of(copy), &copy->job);
-        copy->status = local_threads_status(threads_of(copy), &copy->job);
-        if (copy->status != HAUL_PENDING)
-            copies->running = NULL;
-        run_next(copies);
+    for (unsigned i = 0; i < copies->pending_count; i++) {
+        struct local_slot_copy *copy = copies->pending[i];
+
+        if (!helped) {
+            submit(copy);
+            helped = local_threads_help(threads_of(copy), &copy->job);
+            copy->status = local_threads_status(threads_of(copy), &copy->job);
+        }
+        if (copy->status == HAUL_PENDING)
+            copies->pending[kept++] = copy;
     }
+    copies->pending_count = kept;
     return copies->slots[slot].status;
 }
 

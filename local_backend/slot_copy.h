@@ -12,15 +12,17 @@ struct local_slot_copy {
     struct hw_array segs;
     enum hw_copy_mode mode;
     int status;
+    bool submitted; /* the copy threads have it */
 };
 
 /*
- * The copies of one staging buffer; it starts as zeros. Only one runs at a time, so that its slot
- * is free as early as possible.
+ * The copies of one staging buffer; it starts as zeros. A copy starts when the earlier ones have no
+ * slice left to hand out, so that their slots are free as early as possible.
  */
 struct local_slot_copies {
     struct local_slot_copy slots[HW_MAX_SLOTS];
-    struct local_slot_copy *running;
+    struct local_slot_copy *pending[HW_MAX_SLOTS]; /* the oldest first */
+    unsigned pending_count;
 };
 
 /*
@@ -31,8 +33,9 @@ int local_slot_copy_start(struct local_slot_copies *copies, struct hw_conn *conn
                           struct hw_gpu_pack_op *op);
 
 /*
- * Implements hw_staging_ops.copy_poll(): copies one slice of the running copy. The caller holds the
- * connection's lock. Returns HAUL_PENDING until the copy for `slot` has ended, then its status.
+ * Implements hw_staging_ops.copy_poll(): copies one slice of the oldest copy that has any. The
+ * caller holds the connection's lock. Returns HAUL_PENDING until the copy for `slot` has ended,
+ * then its status.
  */
 int local_slot_copy_poll(struct local_slot_copies *copies, unsigned slot);
 

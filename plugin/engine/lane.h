@@ -238,8 +238,8 @@ struct hw_staging_ops {
     /* Initiator; only with carry(). Core no longer needs a slot for which it has called get(). */
     void (*put)(struct hw_lane *lane, unsigned slot);
     /*
-     * Only with HW_LANE_HOST_STAGING, for an end whose `device` is -1. Starts the CPU on the gather
-     * or scatter that a GPU would otherwise do.
+     * Only with `copiers`. Starts the CPU on a gather or scatter whose buffer is host memory: a
+     * slot with HW_LANE_HOST_STAGING, or else one of core's. `slot` is below HW_MAX_SLOTS.
      */
     int (*copy_start)(struct hw_lane *lane, unsigned slot, struct hw_gpu_pack_op *op);
     /* Advances the copy that copy_start() began. Returns HAUL_PENDING until it has finished. */
@@ -260,6 +260,7 @@ struct hw_lane {
     uint64_t max_batch_bytes;    /* direct */
     uint64_t max_batch_segments; /* direct */
     unsigned slots;              /* pipe: how many its staging buffer has, or 0 */
+    unsigned copiers;            /* pipe: how many threads copy for copy_start(), or 0 */
     uint64_t slot_size;          /* pipe: the bytes of each */
     /*
      * Pipe: the next in a chain of equal pipes, of which only the first is in hw_conn.lanes. Core

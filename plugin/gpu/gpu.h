@@ -65,6 +65,11 @@ void hw_gpu_describe(const struct hw_facts *facts);
  */
 #define HW_SM_AUTO (HAUL_SM_UNLIMITED - 1)
 
+/* From this length on, copy engines fill a link, and the CPU keeps up with feeding them. */
+#define HW_GPU_ENGINE_BLOCK (32 * HW_KIB)
+/* A thread copies this much in the time that it needs to hand a block to a copy engine. */
+#define HW_GPU_MIN_ENGINE_BLOCK (4 * HW_KIB)
+
 /*
  * Returns the SM budget of a copy for which both agents have one: the smaller, unless it is
  * HW_SM_AUTO.

@@ -1,8 +1,10 @@
 /* Copies between GPU memory and each kind of host memory. */
 #include "test/gpu/helpers.h"
 
-/* Each half is more than a staging buffer's two slots, and than a piece of pinning. */
+/* Each half is more than the staging buffer in host memory, and than a piece of pinning. */
 #define SIZE (132 * MIB)
+#define STEP 100003 /* a prime above every count of blocks */
+#define RING "local/cuda-ring"
 
 T_PAIR(host_shared_is_written_directly)
 {
@@ -32,8 +34,142 @@ T_PAIR(host_shared_from_an_odd_offset)
 T_PAIR(host_pinned_is_copied_by_its_owner)
 {
     g_enter();
-    g_exchange(t_initiator ? t_buf(T_CUDA, SIZE, G_SEED) : g_pinned(SIZE, G_SEED),
-               "local/cuda-ring", "mem_alloc()");
+    g_exchange(t_initiator ? t_buf(T_CUDA, SIZE, G_SEED) : g_pinned(SIZE, G_SEED), RING,
+               "mem_alloc()");
+}
+
+/* `count` blocks that cover a stretch of both buffers, out of order. */
+static haul_xfer_t prepare_shuffled(const struct t_link *link, uint32_t op, size_t offset,
+                                    size_t length, size_t count)
+{
+    struct haul_block *blocks = t_alloc(count * sizeof(*blocks));
+
+    for (size_t i = 0; i < count; i++) {
+        size_t at = offset + i * STEP % count * length;
+
+        blocks[i] = (struct haul_block){link->buf->address + at, link->remote + at, length};
+    }
+    return t_prepare(link->peer, op, blocks, count);
+}
+
+/* Writes the first half and reads the second, at once. Returns the target's widest kernel. */
+static unsigned exchange_shuffled(struct t_buf *buf, size_t length, const char *options,
+                                  const char *path)
+{
+    struct t_link link = g_link(buf, options);
+    size_t count = buf->size / 2 / length;
+    size_t half = count * length;
+
+    if (g_simulated())
+        g_sim_count("sim_widest_launch");
+    t_barrier(t_other);
+    if (t_initiator) {
+        haul_xfer_t write = prepare_shuffled(&link, HAUL_WRITE, 0, length, count);
+
+        CHECK_POSTED(haul->xfer_post(write, NULL));
+        g_run(prepare_shuffled(&link, HAUL_READ, half, length, count), path);
+        CHECK_OK(haul->xfer_wait(write, t_timeout()));
+    }
+    t_barrier(t_other);
+    CHECK_BYTES(buf, 0, half, T_INITIATOR_SEED, 0);
+    CHECK_BYTES(buf, half, half, T_TARGET_SEED, half);
+    CHECK_BYTES(buf, 2 * half, buf->size - 2 * half, G_SEED, 2 * half);
+    return g_simulated() && !t_initiator ? g_sim_count("sim_widest_launch") : 0;
+}
+
+static struct t_buf *gpu_or_pinned(size_t size)
+{
+    g_enter();
+    return t_initiator ? t_buf(T_CUDA, size, G_SEED) : g_pinned(size, G_SEED);
+}
+
+/* Each half fills the relay's four chunks, and a part of a fifth. */
+T_PAIR(host_pinned_takes_small_blocks_without_a_kernel)
+{
+    CHECK_EQ(exchange_shuffled(gpu_or_pinned(SIZE), 8200, "local_copy_threads=3", RING), 0);
+}
+
+T_PAIR(host_pinned_takes_large_blocks_without_a_kernel)
+{
+    CHECK_EQ(exchange_shuffled(gpu_or_pinned(SIZE), 65544, NULL, RING), 0);
+}
+
+T_PAIR(host_pinned_needs_no_copy_threads)
+{
+    CHECK_EQ(exchange_shuffled(gpu_or_pinned(24 * MIB), 1000, "local_copy_threads=0", RING), 0);
+    CHECK_EQ(exchange_shuffled(gpu_or_pinned(24 * MIB), 8200, "local_copy_threads=0", RING), 0);
+}
+
+T_PAIR(host_pinned_takes_a_kernel_with_a_budget)
+{
+    CHECK_EQ(exchange_shuffled(gpu_or_pinned(24 * MIB), 8200, "sm_budget=5", RING),
+             g_simulated() && !t_initiator ? 5 : 0);
+}
+
+/* They are spread over enough memory to be sorted. */
+T_PAIR(host_shared_takes_large_blocks_both_ways)
+{
+    exchange_shuffled(t_buf(t_initiator ? T_CUDA : T_SHARED, 200 * MIB, G_SEED), 32776, NULL,
+                      "local/cuda-ipc");
+}
+
+static void progress_until_the_first_block(const struct t_link *link)
+{
+    const volatile uint64_t *word = t_at(link->buf, 0);
+    uint64_t before = *word;
+
+    t_barrier(t_other);
+    for (int64_t end = t_now() + t_timeout(); *word == before; CHECK(t_now() < end))
+        haul->agent_progress(link->agent);
+}
+
+/* A write of five chunks is under way when its target stalls, or else deregisters the region. */
+static void interrupt_small_blocks(bool stall)
+{
+    enum { LENGTH = 8000, COUNT = 10000, STRIDE = 8192, CANARY = 77 };
+    const char *options = !t_initiator ? "progress_thread=off local_copy_threads=2"
+                          : stall      ? "timeout=1s"
+                                       : NULL;
+    struct t_link link =
+        t_link_buf(t_other, gpu_or_pinned((size_t)COUNT * STRIDE), T_ONE_WAY, options);
+    size_t last = (size_t)(COUNT - 1) * STRIDE;
+
+    if (t_initiator) {
+        struct haul_block *blocks = t_alloc(COUNT * sizeof(*blocks));
+
+        for (size_t i = 0; i < COUNT; i++)
+            blocks[i] = (struct haul_block){link.buf->address + i * STRIDE,
+                                            link.remote + i * STRIDE, LENGTH};
+        t_barrier(t_other);
+        CHECK_STATUS(t_run(t_prepare(link.peer, HAUL_WRITE, blocks, COUNT), NULL),
+                     stall ? HAUL_ELOST : HAUL_EREVOKED);
+        t_barrier(t_other);
+        return;
+    }
+    progress_until_the_first_block(&link);
+    if (stall) {
+        t_barrier(t_other);
+        for (int64_t end = t_now() + 200000; t_now() < end;)
+            haul->agent_progress(link.agent);
+        CHECK_BYTES(link.buf, last, LENGTH, T_TARGET_SEED, last);
+        return;
+    }
+    CHECK_OK(haul->region_deregister(link.region));
+    t_fill(link.buf, CANARY);
+    while (!t_ready(t_other))
+        haul->agent_progress(link.agent);
+    t_barrier(t_other);
+    CHECK_FILLED(link.buf, CANARY);
+}
+
+T_PAIR(host_pinned_gets_no_byte_after_its_deregistration)
+{
+    interrupt_small_blocks(false);
+}
+
+T_PAIR(host_pinned_gets_no_new_chunk_after_a_stall)
+{
+    interrupt_small_blocks(true);
 }
 
 T_PAIR(host_pageable_passes_through_a_pinned_staging_buffer)

@@ -47,7 +47,7 @@ static size_t next_pieces(struct hw_gpu_pack_op *op, struct hw_piece *pieces, si
     return hw_iov_iter_pieces(&pairing->iter, &pairing->buffer, op->gather, pieces, most);
 }
 
-static int start_packer(const struct hw_bounce *bounce)
+static int start_packer(struct hw_bounce *bounce)
 {
     const struct hw_iov_iter *iter = &bounce->iter;
     struct pairing pairing = {.op = {.next = next_pieces,
@@ -65,6 +65,7 @@ static int start_packer(const struct hw_bounce *bounce)
                                                                       &pairing.op)
                                 : hw_gpu_packer_start(bounce->packer, &pairing.op);
 
+    bounce->iter = pairing.iter;
     return status ? status : HAUL_PENDING;
 }
 

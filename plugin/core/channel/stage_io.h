@@ -177,7 +177,7 @@ void hw_io_end(struct hw_io *io);
  */
 struct hw_bounce {
     struct hw_gpu_packer *packer;
-    /* In place of the packer, for host memory and a staging buffer in host memory. */
+    /* If set, it copies in place of the packer: both the memory and the buffer are host memory. */
     struct hw_lane *copier;
     bool host_staging;
     bool pinned; /* the caller sets it: the GPU copies for host memory */
@@ -193,7 +193,7 @@ struct hw_bounce {
     unsigned slot;
     bool gather;
     bool carrying;
-    struct hw_iov_iter iter;
+    struct hw_iov_iter iter; /* once the copier has started: the memory after its share */
     uint32_t sm_budget;
 };
 

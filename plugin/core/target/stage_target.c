@@ -12,6 +12,7 @@
 #include "plugin/core/state/wake.h"
 #include "plugin/core/target/access.h"
 #include "plugin/core/target/finish.h"
+#include "plugin/core/target/relay.h"
 #include "plugin/gpu/gpu.h"
 
 /* Requests that are under way at once: one for each slot of a staging buffer. */
@@ -49,6 +50,7 @@ struct job {
     size_t padding;
     int device; /* the GPU that copies its regions, or -1 */
     struct hw_bounce bounce;
+    struct hw_relay_payload relayed;
     struct hw_iov_iter iter;
     struct hw_pending_signal pending;
     int status; /* after a failure, a write's bytes are dropped and a read's are zeros */
@@ -62,6 +64,7 @@ struct target_end {
     unsigned count; /* how many have arrived whole; the job after those is arriving */
     /* The serials whose finish was carried out, each at its remainder. NULL until one has come. */
     uint32_t *done_serials;
+    struct hw_relay relay;
 };
 
 static void fail(struct job *job, int status)
@@ -262,6 +265,21 @@ static bool get_bounce(struct target_end *end, struct job *job)
     return true;
 }
 
+static void start_copy(struct target_end *end, struct job *job)
+{
+    struct hw_stage *stage = &end->stage;
+    uint32_t budget =
+        hw_gpu_combined_budget(job->request.sm_budget, stage->session->agent->config.sm_budget);
+
+    if (job->device >= 0 && job->bounce.pinned && budget == HW_SM_AUTO) {
+        job->relayed = (struct hw_relay_payload){named_memory(job), job->bounce.span, job->device,
+                                                 is_write(job)};
+        if (hw_relay_start(&end->relay, stage, &job->relayed))
+            return;
+    }
+    fail(job, hw_bounce_start(stage, &job->bounce, named_memory(job), !is_write(job), budget));
+}
+
 static bool get_payload(struct target_end *end, struct job *job)
 {
     struct hw_stage *stage = &end->stage;
@@ -276,12 +294,8 @@ static bool get_payload(struct target_end *end, struct job *job)
         hw_target_of(stage->session)->has_zcopy |= stage->io.in.zcopy_iter != NULL;
         return false;
     }
-    if (!job->status && needs_bounce(end, job)) {
-        uint32_t budget =
-            hw_gpu_combined_budget(job->request.sm_budget, stage->session->agent->config.sm_budget);
-
-        fail(job, hw_bounce_start(stage, &job->bounce, named_memory(job), !is_write(job), budget));
-    }
+    if (!job->status && needs_bounce(end, job))
+        start_copy(end, job);
     return true;
 }
 
@@ -363,9 +377,11 @@ size_t hw_stage_list_finishes(const struct hw_stage *stage, uint32_t serials[HW_
     return count;
 }
 
-static bool poll_gpu(struct target_end *end, struct job *job)
+/* With `stop`, it waits only for the copies that have begun. */
+static bool poll_gpu(struct target_end *end, struct job *job, bool stop)
 {
-    int status = hw_bounce_poll(&end->stage, &job->bounce);
+    int status = job->relayed.running ? hw_relay_poll(&end->relay, &end->stage, &job->relayed, stop)
+                                      : hw_bounce_poll(&end->stage, &job->bounce);
 
     fail(job, status);
     return status != HAUL_PENDING;
@@ -378,7 +394,7 @@ static bool answer(struct target_end *end, struct job *job)
 
     switch (job->phase) {
     case WAIT_GPU:
-        if (!poll_gpu(end, job))
+        if (!poll_gpu(end, job, false))
             return false;
         if (job->status || !carries_payload(end, job, false))
             job->phase = PUT_PAYLOAD; /* the caller steps on to CONCLUDE */
@@ -477,7 +493,7 @@ bool hw_stage_drop_revoked(struct hw_stage *stage)
                 continue;
             fail(job, HAUL_EREVOKED);
             hw_io_cancel_zcopy(&stage->io, &job->iter);
-            clear &= poll_gpu(end, job);
+            clear &= poll_gpu(end, job, true);
             hw_session_schedule(stage->session);
         }
     }
@@ -508,12 +524,13 @@ static bool target_is_busy(const struct hw_stage *stage)
 static bool target_stop(struct hw_stage *stage)
 {
     struct target_end *end = (struct target_end *)stage;
+    bool stopped = true;
 
     for (int i = 0; i < JOBS; i++)
-        poll_gpu(end, &end->jobs[i]);
+        stopped &= poll_gpu(end, &end->jobs[i], true);
     if (end->jobs[end->first].pending.signal && !carry_out_finish(end, &end->jobs[end->first]))
         return false;
-    return !stage->running;
+    return stopped;
 }
 
 static bool target_restart(struct hw_stage *stage)

@@ -7,36 +7,25 @@
 
 #include "plugin/gpu/gpu.h"
 
-/* From this length on, copy engines fill a link, and the CPU keeps up with feeding them. */
-#define ENGINE_BLOCK (32 * HW_KIB)
-/* From this length on, they also fill PCIe in both directions at once, or the far faster NVLink. */
+/* From this length on, copy engines fill the far faster NVLink.
+ */
 #define LARGE_ENGINE_BLOCK HW_MIB
 /* An SM moves about 50 GB/s within a GPU and, by an estimate, half of that over NVLink. */
 #define WIDE_BLOCKS 16
 
-static bool goes_both_ways(const struct hw_gpu_launch_config *config)
-{
-    int opposite = config->direction == HW_GPU_TO_HOST ? HW_GPU_FROM_HOST : HW_GPU_TO_HOST;
-
-    return hw_cuda.StreamQuery(config->device->streams[HW_GPU_STREAM_DIRECT + opposite]) ==
-           CUDA_ERROR_NOT_READY;
-}
-
 static void set_default_budget(struct hw_gpu_launch_config *config,
                                const struct hw_gpu_copy_attrs *attrs)
 {
-    uint64_t engine_block = ENGINE_BLOCK;
+    uint64_t engine_block = HW_GPU_ENGINE_BLOCK;
 
     if (config->direction == HW_GPU_TO_PEER) {
         config->blocks = WIDE_BLOCKS;
         engine_block = LARGE_ENGINE_BLOCK;
     } else if (attrs->for_peer) {
         config->blocks = WIDE_BLOCKS;
-    } else if (goes_both_ways(config)) {
-        config->blocks = 4;
-        engine_block = LARGE_ENGINE_BLOCK;
+        engine_block = HW_GPU_MIN_ENGINE_BLOCK;
     } else if (config->direction == HW_GPU_FROM_HOST) {
-        config->blocks = 3;
+        config->blocks = 4;
     } else {
         config->blocks = 2;
         config->threads = 768;
