@@ -47,6 +47,7 @@ struct hw_plan {
     uint64_t local_stride;
     uint64_t remote_stride;
     bool mergeable;    /* paged, and some neighbouring pages are adjacent on both sides */
+    bool pages_pinned; /* a GPU can read both arrays of page numbers, which are adjacent */
     uint64_t segments; /* how many a cursor yields */
     uint64_t bytes;
     const struct hw_extent **local;

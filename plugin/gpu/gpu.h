@@ -314,9 +314,18 @@ int hw_gpu_allocate(int device, uint64_t length, uint64_t *address);
  */
 int hw_gpu_free(uint64_t address);
 
-/* ---- memory/rdma.c ---- */
-
 struct hw_gpu_buffer;
+
+/*
+ * Takes `size` bytes of pinned memory from a GPU's pool, and keeps that GPU open until they are
+ * returned. `*buffer` must be NULL. Returns their address, or NULL if there are none.
+ */
+void *hw_gpu_pinned_get(int device, uint64_t size, struct hw_gpu_buffer **buffer);
+
+/* Returns memory from hw_gpu_pinned_get() to the pool. Ignores NULL. */
+void hw_gpu_pinned_put(struct hw_gpu_buffer *buffer);
+
+/* ---- memory/rdma.c ---- */
 
 /*
  * Takes `size` bytes of pooled GPU memory for a NIC to register, and stores their address.

@@ -1,4 +1,4 @@
-/* The kernels that copy, change counters and serve cues. None touches a byte outside its blocks. */
+/* The kernels that copy, sort, count and serve cues. None touches a byte outside its blocks. */
 #include "plugin/gpu/kernel.h"
 
 #include "plugin/gpu/cue_words.h"
@@ -202,6 +202,70 @@ extern "C" __global__ void __launch_bounds__(HW_GPU_TILE_THREADS)
 {
     copy_tile(args.tiles.layer_vectors,
               [&](uint32_t vector) { return hw_gpu_short_vector_at(&args, blockIdx.y, vector); });
+}
+
+/*
+ * Reserves room for the thread block's pages in each group, and replaces their count in `ours` by
+ * the position of the first. A group may lie anywhere, so a thread's groups follow each other.
+ */
+static __device__ __forceinline__ void reserve(hw_gpu_sort_counts *counts, uint32_t *ours)
+{
+    constexpr uint32_t EACH = HW_GPU_SORT_GROUPS / HW_GPU_SORT_THREADS;
+    __shared__ uint32_t sums[HW_GPU_SORT_THREADS];
+    uint32_t offsets[EACH];
+    uint32_t sum = 0;
+    uint32_t start = 0;
+
+#pragma unroll
+    for (uint32_t k = 0; k < EACH; k++) {
+        uint32_t group = threadIdx.x + k * HW_GPU_SORT_THREADS;
+
+        offsets[k] = sum + (ours[group] ? atomicAdd(&counts->placed[group], ours[group]) : 0);
+        sum += counts->pages[group];
+    }
+    sums[threadIdx.x] = sum;
+    __syncthreads();
+    for (uint32_t thread = 0; thread < threadIdx.x; thread++)
+        start += sums[thread];
+#pragma unroll
+    for (uint32_t k = 0; k < EACH; k++)
+        ours[threadIdx.x + k * HW_GPU_SORT_THREADS] = start + offsets[k];
+    __syncthreads();
+}
+
+/* Each thread block takes one stretch of the pages, and counts them in shared memory. */
+extern "C" __global__ void __launch_bounds__(HW_GPU_SORT_THREADS)
+    haulway_sort(const hw_gpu_sort_args args)
+{
+    __shared__ uint32_t ours[HW_GPU_SORT_GROUPS];
+    const uint32_t *__restrict__ local = args.in;
+    const uint32_t *__restrict__ remote = args.in + args.count;
+    uint32_t share = (args.count - 1) / gridDim.x + 1;
+    uint32_t first = blockIdx.x * share + threadIdx.x;
+    uint32_t end = min((blockIdx.x + 1) * share, args.count);
+
+    for (uint32_t group = threadIdx.x; group < HW_GPU_SORT_GROUPS; group += HW_GPU_SORT_THREADS)
+        ours[group] = 0;
+    __syncthreads();
+#pragma unroll 8
+    for (uint32_t i = first; i < end; i += HW_GPU_SORT_THREADS)
+        atomicAdd(&ours[hw_gpu_sort_group(__ldg(remote + i) * args.stride)], 1);
+    __syncthreads();
+    if (!args.places) {
+        for (uint32_t group = threadIdx.x; group < HW_GPU_SORT_GROUPS; group += HW_GPU_SORT_THREADS)
+            if (ours[group])
+                atomicAdd(&args.counts->pages[group], ours[group]);
+        return;
+    }
+    reserve(args.counts, ours);
+#pragma unroll 8
+    for (uint32_t i = first; i < end; i += HW_GPU_SORT_THREADS) {
+        uint32_t page = __ldg(remote + i);
+        uint32_t position = atomicAdd(&ours[hw_gpu_sort_group(page * args.stride)], 1);
+
+        args.out[position] = __ldg(local + i);
+        args.out[args.count + position] = page;
+    }
 }
 
 extern "C" __global__ void haulway_counter(hw_gpu_counter_args args)

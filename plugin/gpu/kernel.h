@@ -23,6 +23,7 @@
 #define HW_GPU_SHORT_KERNEL "haulway_copy_short"
 #define HW_GPU_TILE_KERNEL "haulway_copy_tiles"
 #define HW_GPU_SHORT_TILE_KERNEL "haulway_copy_tiles_short"
+#define HW_GPU_SORT_KERNEL "haulway_sort"
 #define HW_GPU_COUNTER_KERNEL "haulway_counter"
 
 #define HW_GPU_MAX_THREADS 1024
@@ -34,6 +35,9 @@
 #define HW_GPU_TILE_DEPTH 2 /* vectors for each of those threads */
 #define HW_GPU_TILE (HW_GPU_TILE_THREADS * HW_GPU_TILE_DEPTH)
 #define HW_GPU_MAX_ENTRY (UINT32_C(1) << 31)
+#define HW_GPU_SORT_THREADS 256
+#define HW_GPU_SORT_GROUPS 4096
+#define HW_GPU_SORT_SPAN (UINT64_C(16) << 20) /* the bytes of addresses in one group */
 
 /* One block of a list, or the bases of one layer. */
 struct hw_gpu_entry {
@@ -116,6 +120,22 @@ struct hw_gpu_row {
     uint32_t length; /* may be 0 */
 };
 
+/* For each group of a sort. All are 0 before its first pass. */
+struct hw_gpu_sort_counts {
+    uint32_t pages[HW_GPU_SORT_GROUPS];
+    uint32_t placed[HW_GPU_SORT_GROUPS];
+};
+
+/* One pass of a counting sort of pairs of page numbers, by the group of the remote one. */
+struct hw_gpu_sort_args {
+    const uint32_t *in; /* `count` local numbers, and then the remote ones */
+    uint32_t *out;      /* likewise */
+    struct hw_gpu_sort_counts *counts;
+    uint64_t stride; /* of the remote pages */
+    uint32_t count;
+    uint32_t places; /* 0 in the first pass, which only counts */
+};
+
 enum hw_gpu_counter_op { HW_GPU_COUNTER_READ, HW_GPU_COUNTER_SET, HW_GPU_COUNTER_ADD };
 
 struct hw_gpu_counter_args {
@@ -123,6 +143,12 @@ struct hw_gpu_counter_args {
     uint64_t operand; /* for a read, the address that gets the value */
     uint32_t op;
 };
+
+/* Returns the group into which a sort puts an address. */
+HW_GPU_INLINE uint32_t hw_gpu_sort_group(uint64_t address)
+{
+    return (uint32_t)(address / HW_GPU_SORT_SPAN % HW_GPU_SORT_GROUPS);
+}
 
 /* Returns the most bytes that one row of the copy has. */
 HW_GPU_INLINE uint32_t hw_gpu_row_bytes(const struct hw_gpu_copy *copy)

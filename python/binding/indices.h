@@ -1,6 +1,6 @@
 /*
- * The loops over page numbers and descriptors that would be too slow in Python. They run without
- * the GIL, and use nothing of the library but its public header.
+ * The loops over page numbers and descriptors that would be too slow in Python. None needs the
+ * GIL. They reach the library only through its public header, and have threads of their own.
  *
  * An array of indices has entries of `width` bytes: 4 for int32, or 8 for int64.
  */
@@ -10,6 +10,8 @@
 #include <stdbool.h>
 
 #include <haulway.h>
+
+#include "plugin/base/parallel.h"
 
 /* Reading indices takes most of a request's time, and the widest vectors halve it. */
 #ifdef __x86_64__
@@ -30,8 +32,10 @@ static inline uint64_t hp_index_at(struct hp_indices indices, uint64_t i)
                                          : ((const int64_t *)indices.values)[i]);
 }
 
-/* The position of the first page number that is not from 0 to `last`, or -1. */
-int hp_check_pages(const void *values, int count, int width, int last);
+extern struct hw_parallel hp_threads;
+
+/* Copies `count` indices to `pages`. Returns whether all are from 0 to `last`. */
+bool hp_pack_pages(uint32_t *pages, struct hp_indices indices, uint64_t count, int last);
 
 /* Evenly spaced blocks of one length in one region: entries `first` on of a descriptor list. */
 struct hp_run {
@@ -97,14 +101,29 @@ static inline const struct hp_run *hp_run_of(const struct hp_selection *side, ui
     return NULL;
 }
 
-/* Whether the indices of both sides, in rows of `pages`, are their first row plus a constant. */
-bool hp_rows_repeat(const struct hp_request *request, uint64_t pages);
+/* Finds out whether a request's indices, in rows of `pages`, are their first row plus a constant.
+ */
+struct hp_comparison {
+    const struct hp_request *request;
+    uint64_t pages;
+    uint64_t first;      /* the entry at which the first piece begins */
+    bool is_shared;      /* threads are at it */
+    atomic_bool differs; /* the caller may set it too, to give up */
+};
+
+/* Compares a sample. If that repeats, it returns true, and threads may go on with the rest. */
+bool hp_rows_begin(struct hp_comparison *comparison, const struct hp_request *request,
+                   uint64_t pages);
+
+/* Ends a comparison that has begun. Returns whether all rows repeat. */
+bool hp_rows_end(struct hp_comparison *comparison);
 
 /*
- * Fills in the paged fields of `params` if the request's indices are layers x pages. Returns the
- * memory that those fields point into, to be freed, or NULL if the request has no such form.
+ * Prepares the request in the paged form, and stores xfer_prepare()'s status. Returns false if its
+ * indices are not layers x pages.
  */
-void *hp_describe_paged(const struct hp_request *request, struct haul_xfer_params *params);
+bool hp_prepare_paged(const struct haul_api *api, haul_peer_t peer, struct hp_request *request,
+                      int *status);
 
 /* Prepares the request, paged where it can be. Returns xfer_prepare()'s status, unless `fault` is
  * set. */

@@ -7,12 +7,13 @@
  * is compared before a length is accepted, so the result names exactly the blocks of the list.
  */
 #include <stdlib.h>
-#include <string.h>
 
 #include "python/binding/indices.h"
 
 /* Preparing a layer costs about as much as preparing this many pages. */
 #define LAYER_COST 32
+/* With more layers, a wrong guess would cost too much to prepare it before it is confirmed. */
+#define MOST_EARLY_LAYERS 1024
 /* No number up to HAUL_MAX_BLOCKS has more divisors. */
 #define MOST_DIVISORS 1024
 
@@ -30,13 +31,8 @@ HP_VECTORIZED static bool take_pages(struct hp_indices indices, uint64_t count, 
     uint32_t low = UINT32_MAX;
     uint32_t high = 0;
 
-    if (hp_check_pages(indices.values, (int)count, (int)indices.width, INT32_MAX) >= 0)
+    if (!hp_pack_pages(pages, indices, count, INT32_MAX))
         return false;
-    if (indices.width == 4)
-        memcpy(pages, indices.values, count * sizeof(*pages));
-    else
-        for (uint64_t i = 0; i < count; i++)
-            pages[i] = (uint32_t)((const uint64_t *)indices.values)[i];
     for (uint64_t i = 0; i < count; i++) {
         low = pages[i] < low ? pages[i] : low;
         high = pages[i] > high ? pages[i] : high;
@@ -79,32 +75,61 @@ static bool describe_side(const struct hp_selection *side, uint64_t layers, stru
     return true;
 }
 
-static void *try_rows(const struct hp_request *request, uint64_t pages,
+/* Fills in the paged fields. Returns the memory that they point into, to be freed, or NULL. */
+static void *describe(const struct hp_request *request, uint64_t pages,
                       struct haul_xfer_params *params)
 {
     uint64_t layers = request->count / pages;
-    struct haul_pages sides[2] = {{.page_count = pages}, {.page_count = pages}};
-    uint64_t block_length = 0;
-
-    for (int i = 0; i < 2; i++)
-        if (!may_repeat(request->sides[i].indices, pages, request->count))
-            return NULL;
-
+    struct haul_pages *sides[2] = {&params->local, &params->remote};
     uint64_t *bases = malloc(2 * (layers * sizeof(uint64_t) + pages * sizeof(uint32_t)));
-    bool fits = bases;
 
-    for (int i = 0; fits && i < 2; i++)
-        fits = describe_side(&request->sides[i], layers, &sides[i], bases + i * layers,
-                             (uint32_t *)(bases + 2 * layers) + i * pages, &block_length);
-    if (!fits || !hp_rows_repeat(request, pages)) {
-        free(bases);
-        return NULL;
-    }
     params->layer_count = layers;
-    params->block_length = block_length;
-    params->local = sides[0];
-    params->remote = sides[1];
+    for (int i = 0; bases && i < 2; i++) {
+        sides[i]->page_count = pages;
+        if (!describe_side(&request->sides[i], layers, sides[i], bases + i * layers,
+                           (uint32_t *)(bases + 2 * layers) + i * pages, &params->block_length)) {
+            free(bases);
+            return NULL;
+        }
+    }
     return bases;
+}
+
+static bool try_rows(const struct haul_api *api, haul_peer_t peer, struct hp_request *request,
+                     uint64_t pages, int *status)
+{
+    struct haul_xfer_params params = {.size = sizeof(params), .op = (uint32_t)request->op};
+    struct hp_comparison comparison;
+    haul_xfer_t xfer = 0;
+
+    if (!may_repeat(request->sides[0].indices, pages, request->count) ||
+        !may_repeat(request->sides[1].indices, pages, request->count) ||
+        !hp_rows_begin(&comparison, request, pages))
+        return false;
+
+    void *memory = describe(request, pages, &params);
+    /* Preparing moves nothing, so it need not wait for the threads that compare. */
+    bool early = memory && comparison.is_shared && params.layer_count <= MOST_EARLY_LAYERS;
+
+    if (!memory)
+        comparison.differs = true;
+    if (early)
+        *status = api->xfer_prepare(peer, &params, &xfer);
+
+    bool repeats = hp_rows_end(&comparison);
+
+    if (repeats && !early)
+        *status = api->xfer_prepare(peer, &params, &xfer);
+    free(memory);
+    if (!repeats) {
+        if (xfer)
+            api->xfer_release(xfer);
+        return false;
+    }
+    request->xfer = xfer;
+    request->layers = params.layer_count;
+    request->bytes = request->count * params.block_length;
+    return true;
 }
 
 struct candidate {
@@ -120,15 +145,15 @@ static int by_cost(const void *a, const void *b)
     return (left > right) - (left < right);
 }
 
-void *hp_describe_paged(const struct hp_request *request, struct haul_xfer_params *params)
+bool hp_prepare_paged(const struct haul_api *api, haul_peer_t peer, struct hp_request *request,
+                      int *status)
 {
     struct candidate candidates[MOST_DIVISORS];
     uint32_t count = (uint32_t)request->count;
     size_t found = 0;
-    void *memory = NULL;
 
     if (request->count > HAUL_MAX_BLOCKS)
-        return NULL;
+        return false;
     for (uint32_t small = 1; small * small <= count; small++) {
         uint32_t large = count / small;
 
@@ -140,7 +165,8 @@ void *hp_describe_paged(const struct hp_request *request, struct haul_xfer_param
             candidates[found++] = (struct candidate){small, small + (uint64_t)LAYER_COST * large};
     }
     qsort(candidates, found, sizeof(*candidates), by_cost);
-    for (size_t i = 0; i < found && !memory; i++)
-        memory = try_rows(request, candidates[i].pages, params);
-    return memory;
+    for (size_t i = 0; i < found; i++)
+        if (try_rows(api, peer, request, candidates[i].pages, status))
+            return true;
+    return false;
 }

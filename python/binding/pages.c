@@ -1,34 +1,64 @@
-/* Checks the page numbers of a view. */
+/* Checks an array of page numbers and copies it as uint32, in one pass. */
 #include "python/binding/indices.h"
 
+#define PIECE (HW_PARALLEL_PIECE / sizeof(uint32_t))
+
 /* Each says whether all are in range: a bad one makes itself or `last` minus it negative. */
-HP_VECTORIZED static bool all_narrow_fit(const uint32_t *values, int count, uint32_t last)
+HP_VECTORIZED static bool copy_narrow(uint32_t *restrict pages, const uint32_t *values,
+                                      uint64_t count, uint32_t last)
 {
     uint32_t signs = 0;
 
-    for (int i = 0; i < count; i++)
-        signs |= values[i] | (last - values[i]);
+    for (uint64_t i = 0; i < count; i++) {
+        uint32_t value = values[i];
+
+        signs |= value | (last - value);
+        pages[i] = value;
+    }
     return !(signs >> 31);
 }
 
-HP_VECTORIZED static bool all_wide_fit(const uint64_t *values, int count, uint64_t last)
+HP_VECTORIZED static bool copy_wide(uint32_t *restrict pages, const uint64_t *values,
+                                    uint64_t count, uint64_t last)
 {
     uint64_t signs = 0;
 
-    for (int i = 0; i < count; i++)
-        signs |= values[i] | (last - values[i]);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t value = values[i];
+
+        signs |= value | (last - value);
+        pages[i] = (uint32_t)value;
+    }
     return !(signs >> 63);
 }
 
-int hp_check_pages(const void *values, int count, int width, int last)
-{
-    const struct hp_indices pages = {values, (uint64_t)width};
+struct packing {
+    uint32_t *pages;
+    struct hp_indices indices;
+    uint64_t count;
+    int last;
+    atomic_bool failed;
+};
 
-    if (width == 4 ? all_narrow_fit(values, count, (uint32_t)last)
-                   : all_wide_fit(values, count, (uint64_t)last))
-        return -1;
-    for (int i = 0; i < count; i++)
-        if (last < 0 || hp_index_at(pages, (uint64_t)i) > (uint64_t)last)
-            return i;
-    return -1;
+static void pack_piece(void *arg, uint32_t piece)
+{
+    struct packing *packing = arg;
+    uint64_t first = piece * PIECE;
+    uint64_t count = packing->count - first < PIECE ? packing->count - first : PIECE;
+    const uint32_t *narrow = packing->indices.values;
+    const uint64_t *wide = packing->indices.values;
+    uint32_t *pages = packing->pages + first;
+
+    if (packing->indices.width == 4
+            ? !copy_narrow(pages, narrow + first, count, (uint32_t)packing->last)
+            : !copy_wide(pages, wide + first, count, (uint64_t)packing->last))
+        packing->failed = true;
+}
+
+bool hp_pack_pages(uint32_t *pages, struct hp_indices indices, uint64_t count, int last)
+{
+    struct packing packing = {pages, indices, count, last};
+
+    hw_parallel_run(&hp_threads, (uint32_t)((count + PIECE - 1) / PIECE), pack_piece, &packing);
+    return !packing.failed;
 }

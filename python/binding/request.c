@@ -38,19 +38,17 @@ static enum hp_fault fill_list(struct hp_request *request, struct haul_block *bl
 int hp_prepare_request(const struct haul_api *api, haul_peer_t peer, struct hp_request *request)
 {
     struct haul_xfer_params params = {.size = sizeof(params), .op = (uint32_t)request->op};
-    void *memory = hp_describe_paged(request, &params);
+    void *memory = NULL;
+    int status;
 
-    if (memory) {
-        request->layers = params.layer_count;
-        request->bytes = request->count * params.block_length;
-    } else if (request->count) {
+    if (hp_prepare_paged(api, peer, request, &status))
+        return status;
+    if (request->count) {
         params.blocks = memory = malloc(request->count * sizeof(struct haul_block));
         params.block_count = request->count;
         request->fault = memory ? fill_list(request, memory) : HP_NO_MEMORY;
     }
-
-    int status = request->fault ? HAUL_EINVAL : api->xfer_prepare(peer, &params, &request->xfer);
-
+    status = request->fault ? HAUL_EINVAL : api->xfer_prepare(peer, &params, &request->xfer);
     free(memory);
     return status;
 }

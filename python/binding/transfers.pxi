@@ -16,7 +16,7 @@ cdef extern from "python/binding/indices.h" nogil:
     struct hp_request:
         hp_selection *sides
         uint64_t count, op, xfer, bytes, layers, fault, position
-    int hp_check_pages(const void *, int, int, int)
+    bint hp_pack_pages(uint32_t *, hp_indices, uint64_t, int)
     uint64_t hp_find_runs(const hp_descriptor *, const uint64_t *, uint64_t, hp_run *)
     int hp_prepare_request(const haul_api *, uint64_t, hp_request *)
 
@@ -55,8 +55,7 @@ cpdef bytes pack_pages(numbers, Py_ssize_t size):
     and if one is not below `size`."""
     cdef int last = min(size - 1, LAST_PAGE)
     cdef ArrayInterface *array
-    cdef uint32_t *pages
-    cdef Py_ssize_t i, count
+    cdef Py_ssize_t count
     if type(numbers) is list:
         return pages_of_list(numbers, last)
     if type(numbers) is not ndarray:
@@ -70,15 +69,10 @@ cpdef bytes pack_pages(numbers, Py_ssize_t size):
         return None
     if count > 1 and array.strides[0] != array.itemsize:
         return None
-    if hp_check_pages(array.data, count, array.itemsize, last) >= 0:
-        return None
-    if array.itemsize == 4:
-        return array.data[: 4 * count]
     packed = room_for(4 * count)
-    pages = <uint32_t *>chars(packed)
-    for i in range(count):
-        pages[i] = (<uint64_t *>array.data)[i]
-    return packed
+    if hp_pack_pages(<uint32_t *>chars(packed), hp_indices(array.data, array.itemsize), count, last):
+        return packed
+    return None
 
 
 cdef class View:

@@ -82,6 +82,29 @@ T_PAIR(paged_merges_runs_of_pages)
     }
 }
 
+/* The numbers are scanned in pieces, and the one bad page may lie in any. */
+T_PAIR(paged_long_list_is_checked_to_its_end)
+{
+    enum { COUNT = 100001 };
+    static const uint32_t places[] = {0, 8191, 8192, COUNT - 1};
+    struct t_link link = t_link(t_other, COUNT, 0, NULL);
+    uint32_t *pages[2] = {t_alloc(COUNT * sizeof(uint32_t)), t_alloc(COUNT * sizeof(uint32_t))};
+    haul_xfer_t xfer;
+
+    for (size_t i = 0; t_initiator && i < 2 * T_COUNT(places); i++) {
+        pages[i % 2][places[i / 2]] = COUNT;
+        CHECK_EQ(
+            haul->xfer_prepare(link.peer,
+                               XFER_PARAMS(.op = HAUL_WRITE, .layer_count = 1, .block_length = 1,
+                                           .local = {&link.buf->address, pages[0], COUNT},
+                                           .remote = {&link.remote, pages[1], COUNT}),
+                               &xfer),
+            HAUL_ERANGE);
+        pages[i % 2][places[i / 2]] = 0;
+    }
+    t_barrier(t_other);
+}
+
 T_PAIR(paged_repost_with_a_region_for_each_layer)
 {
     enum { LAYERS = 6, PAGE = 4096 };

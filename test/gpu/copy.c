@@ -142,6 +142,18 @@ T_PAIR(copy_short_aligned_pages)
     t_barrier(t_other);
 }
 
+/* So many page numbers are prepared in pinned memory, and uploaded from there. */
+T_PAIR(copy_a_long_list_of_pages)
+{
+    struct t_link link = begin(NULL);
+
+    if (t_initiator) {
+        check_pages_at(&link, 32, 48, 32769, 0, 1);
+        check_pages(&link, 7, 9, 32768);
+    }
+    t_barrier(t_other);
+}
+
 /* Each is read twice without a budget, so the launches are those of a first post and a repost. */
 T_PAIR(copy_by_tiles)
 {

@@ -50,6 +50,47 @@ T_PAIR(memory_of_an_odd_size_gets_every_block)
         CHECK_BYTES(link.buf, far[i] * STRIDE, LENGTH, 6, i * LENGTH);
 }
 
+/* Each budget writes the same pages to their places, and reads them back into the second half. */
+T_PAIR(memory_of_an_odd_size_has_a_long_list_sorted_by_the_gpu)
+{
+    enum { COUNT = 40009, LENGTH = 48, STRIDE = 2000 };
+    static const uint32_t budgets[] = {HAUL_SM_UNLIMITED, 3};
+    struct t_link link =
+        g_link(t_buf(T_CUDA, t_initiator ? 4 * MIB : COUNT * STRIDE + 8, t_initiator), NULL);
+    uint32_t *near = t_alloc(COUNT * sizeof(*near)), *far = t_alloc(COUNT * sizeof(*far));
+
+    for (uint32_t i = 0; i < COUNT; i++) {
+        near[i] = i;
+        far[i] = i * 1931 % COUNT;
+    }
+    for (size_t turn = 0; t_initiator && turn < 2 * T_COUNT(budgets); turn++) {
+        bool reads = turn % 2;
+        uint64_t base = link.buf->address + reads * 2 * MIB;
+        struct haul_xfer_params params = {.size = sizeof(params),
+                                          .op = reads ? HAUL_READ : HAUL_WRITE,
+                                          .flags = HAUL_XFER_SM_BUDGET,
+                                          .sm_budget = budgets[turn / 2],
+                                          .layer_count = 1,
+                                          .block_length = LENGTH,
+                                          .local = {&base, near, COUNT},
+                                          .remote = {&link.remote, far, COUNT, STRIDE}};
+        haul_xfer_t xfer;
+
+        if (!reads)
+            t_fill(link.buf, 5 + turn / 2);
+        CHECK_OK(haul->xfer_prepare(link.peer, &params, &xfer));
+        g_run(xfer, IPC);
+        g_run(xfer, IPC);
+        if (reads)
+            CHECK_BYTES(link.buf, 2 * MIB, COUNT * LENGTH, 5 + turn / 2, 0);
+        if (g_simulated())
+            CHECK_EQ(g_sim_count("sim_sort_launches"), 2);
+    }
+    t_barrier(t_other);
+    for (size_t i = 0; !t_initiator && i < COUNT; i += 401)
+        CHECK_BYTES(link.buf, far[i] * STRIDE, LENGTH, 6, i * LENGTH);
+}
+
 T_PAIR(memory_virtual_is_mapped)
 {
     g_enter();

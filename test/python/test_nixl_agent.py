@@ -100,7 +100,7 @@ class Requests(Case):
         )
         order = np.random.default_rng(1).permutation(pages)
         mine = np.add.outer(np.arange(layers) * pages, order).ravel()
-        for changed in None, 5 * pages + 7, len(mine) - 2:
+        for changed in None, pages + 1024, 2 * pages + 1023, 5 * pages + 7, len(mine) - 2:
             theirs = mine.copy()
             if changed:
                 theirs[changed] = theirs[changed - 1]

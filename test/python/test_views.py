@@ -100,6 +100,24 @@ class Selection(Case):
         self.peer.read(near, far).wait()
         self.assert_same(mine[2:], theirs[2:])
 
+    def test_long_arrays_of_pages_are_read_to_the_last_number(self):
+        """They are taken in pieces, and on a large machine by several threads."""
+        count = 200_003
+        mine, theirs = np.zeros(count + 1, np.int32), noise(count + 1)
+        near, far = self.a.register(mine), self.share(theirs)
+        for dtype in np.int32, np.int64:
+            pages = np.arange(1, count + 1, dtype=dtype)
+            self.assertEqual(self.peer.prepare("read", near[pages], far[pages]).info.segments, 1)
+            for at in 0, 16383, 16384, count - 1:
+                bad = pages.copy()
+                bad[at] = count + 1
+                with self.assertRaisesRegex(haulway.RangeError, f"at position {at},"):
+                    far[bad]
+            pages[[8191, count - 1]] = count, 8192
+            mine[:] = 0
+            self.assertEqual(self.peer.read(near[pages], far[pages]).wait().info.segments, 4)
+            self.assert_same(mine[1:], theirs[1:])
+
     def test_an_empty_view_still_notifies(self):
         near, far = self.a.register(noise(2, 4, 8)), self.share(noise(2, 4, 8))
         for key in (slice(None), []), slice(0, 0):

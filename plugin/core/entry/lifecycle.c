@@ -149,6 +149,7 @@ static void free_agent(struct hw_object *object)
 {
     struct hw_agent *agent = (struct hw_agent *)object;
 
+    hw_parallel_stop(&agent->page_threads);
     hw_loop_close(agent);
     hw_fd_close(&agent->events.fd);
     hw_mailboxes_free(&agent->events);

@@ -50,18 +50,19 @@ static int fetch_from_gpu(int device, void *out, uint64_t from, uint64_t bytes)
     return status;
 }
 
-int hw_fetch_pages(uint32_t *out, const uint32_t *pages, uint64_t count)
+/* Leaves numbers that are in host memory where they are. Others go to `out`, as does `*pages`. */
+static int bring_to_host(const uint32_t **pages, uint32_t *out, uint64_t count)
 {
     uint64_t bytes = count * sizeof(*out);
     struct hw_gpu_location location = {.device = -1};
-    int status = pages ? hw_gpu_locate((uintptr_t)pages, bytes, &location) : HAUL_OK;
+    int status = *pages ? hw_gpu_locate((uintptr_t)*pages, bytes, &location) : HAUL_OK;
 
     if (!status && location.device >= 0)
-        status = fetch_from_gpu(location.device, out, (uintptr_t)pages, bytes);
-    else if (!status && pages)
-        memcpy(out, pages, bytes);
-    for (uint32_t i = 0; !pages && i < count; i++)
+        status = fetch_from_gpu(location.device, out, (uintptr_t)*pages, bytes);
+    for (uint32_t i = 0; !*pages && i < count; i++)
         out[i] = i;
+    if (!*pages || location.device >= 0)
+        *pages = out;
     return status ? hw_fail(status, "its page numbers: %s", hw_error()) : HAUL_OK;
 }
 
@@ -101,7 +102,7 @@ INLINE struct hw_page_stats extend(struct hw_page_stats so_far, const uint32_t *
     return so_far;
 }
 
-INLINE struct hw_page_stats stats(const uint32_t *local, const uint32_t *remote, uint64_t count)
+INLINE struct hw_page_stats stats_of(const uint32_t *local, const uint32_t *remote, uint64_t count)
 {
     struct hw_page_stats first = {{local[0], remote[0]}, {local[0], remote[0]}, 0};
     uint64_t whole = (count - 1) & ~(GROUP - 1);
@@ -114,15 +115,77 @@ INLINE struct hw_page_stats stats(const uint32_t *local, const uint32_t *remote,
 __attribute__((target("avx2"))) static struct hw_page_stats
 scan_avx2(const uint32_t *local, const uint32_t *remote, uint64_t count)
 {
-    return stats(local, remote, count);
+    return stats_of(local, remote, count);
 }
 #endif
 
-struct hw_page_stats hw_scan_pages(const uint32_t *local, const uint32_t *remote, uint64_t count)
+static struct hw_page_stats scan(const uint32_t *local, const uint32_t *remote, uint64_t count)
 {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx2"))
         return scan_avx2(local, remote, count);
 #endif
-    return stats(local, remote, count);
+    return stats_of(local, remote, count);
+}
+
+#define PIECE (HW_PARALLEL_PIECE / (2 * sizeof(uint32_t)))
+
+struct taking {
+    const uint32_t *from[2];
+    uint32_t *to[2];
+    uint64_t count;
+    struct hw_page_stats *stats; /* so far; pieces change it atomically */
+};
+
+static void settle(uint32_t *bound, uint32_t value, bool is_lowest)
+{
+    uint32_t seen = __atomic_load_n(bound, __ATOMIC_RELAXED);
+
+    while (is_lowest ? value < seen : value > seen)
+        if (__atomic_compare_exchange_n(bound, &seen, value, true, __ATOMIC_RELAXED,
+                                        __ATOMIC_RELAXED))
+            return;
+}
+
+static bool follows(const uint32_t *pages, uint64_t i)
+{
+    return i && pages[i] && pages[i] - pages[i - 1] == 1;
+}
+
+/* It scans the copy, which is in the CPU's cache, and which the program cannot change. */
+static void take_piece(void *arg, uint32_t piece)
+{
+    const struct taking *taking = arg;
+    uint64_t first = piece * PIECE;
+    uint64_t count = hw_min(PIECE, taking->count - first);
+
+    for (int side = 0; side < 2; side++)
+        if (taking->to[side] != taking->from[side])
+            memcpy(taking->to[side] + first, taking->from[side] + first, count * sizeof(uint32_t));
+
+    struct hw_page_stats found = scan(taking->to[0] + first, taking->to[1] + first, count);
+
+    found.joins += follows(taking->from[0], first) && follows(taking->from[1], first);
+    for (int side = 0; side < 2; side++) {
+        settle(&taking->stats->lowest[side], found.lowest[side], true);
+        settle(&taking->stats->highest[side], found.highest[side], false);
+    }
+    if (found.joins)
+        __atomic_fetch_add(&taking->stats->joins, found.joins, __ATOMIC_RELAXED);
+}
+
+int hw_take_pages(struct hw_parallel *threads, uint32_t *out, const uint32_t *const sides[2],
+                  uint64_t count, bool on_host, struct hw_page_stats *stats)
+{
+    struct taking taking = {{sides[0], sides[1]}, {out, out + count}, count, stats};
+
+    for (int side = 0; side < 2 && !on_host; side++) {
+        int status = bring_to_host(&taking.from[side], taking.to[side], count);
+
+        if (status)
+            return status;
+    }
+    *stats = (struct hw_page_stats){.lowest = {UINT32_MAX, UINT32_MAX}};
+    hw_parallel_run(threads, (uint32_t)((count + PIECE - 1) / PIECE), take_piece, &taking);
+    return HAUL_OK;
 }

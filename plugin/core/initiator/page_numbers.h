@@ -6,6 +6,8 @@
 
 #include <stdint.h>
 
+#include "plugin/base/parallel.h"
+
 struct hw_page_stats {
     uint32_t lowest[2]; /* of the local and of the remote numbers */
     uint32_t highest[2];
@@ -13,12 +15,11 @@ struct hw_page_stats {
 };
 
 /*
- * Copies `count` page numbers from host or GPU memory, or for NULL `pages` stores 0, 1, 2 and so
- * on. It waits for the GPU's copy. Returns HAUL_OK or an error.
+ * Copies both sides' `count` page numbers to `out`, the local ones first, and finds their
+ * statistics. `count` is at least 1. Unless `on_host` is set, a side may be in GPU memory, whose
+ * copy it waits for, or be NULL for 0, 1, 2 and so on. Returns HAUL_OK or an error.
  */
-int hw_fetch_pages(uint32_t *out, const uint32_t *pages, uint64_t count);
-
-/* Returns the statistics of `count` pairs of page numbers. `count` is at least 1. */
-struct hw_page_stats hw_scan_pages(const uint32_t *local, const uint32_t *remote, uint64_t count);
+int hw_take_pages(struct hw_parallel *threads, uint32_t *out, const uint32_t *const sides[2],
+                  uint64_t count, bool on_host, struct hw_page_stats *stats);
 
 #endif

@@ -3,6 +3,7 @@
 
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/plan_overlap.h"
+#include "plugin/gpu/gpu.h"
 
 static struct hw_plan finish_part(struct part_builder *part_builder)
 {
@@ -90,6 +91,7 @@ void hw_plan_free(struct hw_xfer *xfer)
     free_parts(xfer);
     for (struct hw_paging *next; xfer->pagings; xfer->pagings = next) {
         next = xfer->pagings->next;
+        hw_gpu_pinned_put(xfer->pagings->pinned);
         free(xfer->pagings);
     }
     xfer->bytes = 0;

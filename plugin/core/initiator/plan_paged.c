@@ -8,6 +8,10 @@
 #include "plugin/core/initiator/page_numbers.h"
 #include "plugin/core/initiator/plan_builder.h"
 #include "plugin/core/initiator/plan_rows.h"
+#include "plugin/gpu/gpu.h"
+
+/* From this many pages on, a post would notice the time that it takes to copy their numbers. */
+#define PINNED_PAGES 32768
 
 /* The span of a layer that one side's pages cover. */
 struct cover {
@@ -22,7 +26,7 @@ struct layout {
     struct hw_paging *paging;
     uint64_t block_bytes; /* in all rows of a block */
     struct cover covers[2];
-    uint32_t joins;
+    struct hw_page_stats stats;
 };
 
 /* False if the pages wrap around. */
@@ -57,18 +61,15 @@ static uint64_t stride_of(const struct haul_group *group, int side)
 
 static int find_covers(struct layout *layout)
 {
-    const uint32_t *pages = layout->paging->pages;
-    uint64_t count = layout->group->local.page_count;
-    struct hw_page_stats stats = hw_scan_pages(pages, pages + count, count);
+    const struct hw_page_stats *stats = &layout->stats;
 
-    layout->joins = stats.joins;
     for (int side = LOCAL; side <= REMOTE; side++) {
         const char *name = side ? "remote" : "local";
         uint64_t span;
 
         if (!hw_rows_span(&layout->paging->rows, side == REMOTE, &span))
             return hw_fail(HAUL_ERANGE, "the %s strides of its dimensions wrap around", name);
-        if (!find_cover(stats.lowest[side], stats.highest[side], stride_of(layout->group, side),
+        if (!find_cover(stats->lowest[side], stats->highest[side], stride_of(layout->group, side),
                         span, &layout->covers[side]))
             return hw_fail(HAUL_ERANGE,
                            "page %" PRIu64 ": its %s index times the stride wraps around",
@@ -117,6 +118,7 @@ static void finish_plan(struct hw_plan *plan, const struct layout *layout)
 
     plan->local_pages = paging->pages;
     plan->remote_pages = paging->pages + count;
+    plan->pages_pinned = paging->pinned;
     plan->page_count = count;
     plan->local_stride = stride_of(layout->group, LOCAL);
     plan->remote_stride = stride_of(layout->group, REMOTE);
@@ -128,37 +130,56 @@ static void finish_plan(struct hw_plan *plan, const struct layout *layout)
         plan->segments = plan->bytes / paging->rows.length;
     } else {
         plan->mergeable =
-            layout->joins && plan->local_stride == length && plan->remote_stride == length;
-        plan->segments = plan->seg_count * (plan->mergeable ? count - layout->joins : count);
+            layout->stats.joins && plan->local_stride == length && plan->remote_stride == length;
+        plan->segments = plan->seg_count * (plan->mergeable ? count - layout->stats.joins : count);
     }
+}
+
+/* Returns the GPU that holds the group's first local layer, or -1. */
+static int gpu_of(const struct hw_xfer *xfer, const struct haul_group *group)
+{
+    struct hw_region_ref *ref =
+        hw_region_table_by_range(&xfer->session->agent->regions, group->local.bases[0], 1, false);
+    int device = ref ? ref->extent.device : -1;
+
+    hw_region_ref_put(ref);
+    return device;
+}
+
+/* A long list for a GPU goes straight to pinned memory, where a kernel reads it. */
+static struct hw_paging *new_paging(const struct hw_xfer *xfer, const struct haul_group *group)
+{
+    uint64_t size = 2 * group->local.page_count * sizeof(uint32_t);
+    int device = group->local.page_count < PINNED_PAGES ? -1 : gpu_of(xfer, group);
+    struct hw_gpu_buffer *pinned = NULL;
+    uint32_t *pages = device < 0 ? NULL : hw_gpu_pinned_get(device, size, &pinned);
+    struct hw_paging *paging = malloc(sizeof(*paging) + (pages ? 0 : size));
+
+    if (!paging) {
+        hw_gpu_pinned_put(pinned);
+        return NULL;
+    }
+    paging->pages = pages ? pages : (uint32_t *)(paging + 1);
+    paging->pinned = pinned;
+    return paging;
 }
 
 /* Gives the transfer its own copy of the group's dimensions and page numbers. */
 static int copy_paging(struct hw_xfer *xfer, struct layout *layout, bool pages_on_host)
 {
     const struct haul_group *group = layout->group;
-    uint64_t count = group->local.page_count;
-    struct hw_paging *paging = malloc(sizeof(*paging) + 2 * count * sizeof(*paging->pages));
+    struct hw_paging *paging = new_paging(xfer, group);
 
     if (!paging)
         return hw_no_memory("a transfer's pages");
     paging->next = xfer->pagings;
     xfer->pagings = layout->paging = paging;
     paging->rows = hw_rows_of_group(group, xfer->write);
-    for (int side = LOCAL; side <= REMOTE; side++) {
-        const uint32_t *pages = side == LOCAL ? group->local.pages : group->remote.pages;
-        int status = HAUL_OK;
-
-        if (paging->rows.dim_count)
-            paging->side_rows[side] = hw_rows_of_side(&paging->rows, side == REMOTE);
-        if (pages_on_host)
-            memcpy(paging->pages + side * count, pages, count * sizeof(*pages));
-        else
-            status = hw_fetch_pages(paging->pages + side * count, pages, count);
-        if (status)
-            return status;
-    }
-    return HAUL_OK;
+    for (int side = LOCAL; side <= REMOTE && paging->rows.dim_count; side++)
+        paging->side_rows[side] = hw_rows_of_side(&paging->rows, side == REMOTE);
+    return hw_take_pages(&xfer->session->agent->page_threads, paging->pages,
+                         (const uint32_t *[]){group->local.pages, group->remote.pages},
+                         group->local.page_count, pages_on_host, &layout->stats);
 }
 
 static int check_counts(const struct haul_group *group)

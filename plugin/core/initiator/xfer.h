@@ -35,7 +35,8 @@ struct hw_paging {
     struct hw_paging *next;
     struct hw_rows rows;
     struct hw_rows side_rows[2];
-    uint32_t pages[]; /* the local numbers, then the remote ones */
+    uint32_t *pages;              /* the local numbers, then the remote ones */
+    struct hw_gpu_buffer *pinned; /* holds them; or NULL if they follow this struct */
 };
 
 /* The segments of one group that go from one kind of memory to one other, and so over one lane. */

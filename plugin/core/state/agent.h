@@ -21,6 +21,7 @@
 #define HW_STATE_AGENT_H
 
 #include "plugin/base/handle.h"
+#include "plugin/base/parallel.h"
 #include "plugin/core/state/counter.h"
 #include "plugin/core/state/delayed.h"
 #include "plugin/core/state/lease.h"
@@ -60,6 +61,9 @@ struct hw_agent {
     atomic_uint deregistering;  /* regions that have left the table, but not yet the engines */
     atomic_uint closed_regions; /* that are neither active nor completely deregistered */
     struct hw_remaps remaps;
+    /* See initiator/premap.h. */
+    atomic_int premap_gpu; /* 1 + the GPU of its regions; 0 without any, or negative for several */
+    atomic_uint premap_peers;
 
     pthread_mutex_t destroy_lock;
     struct nt_listener *listener; /* under the loop's pass lock */
@@ -70,6 +74,7 @@ struct hw_agent {
     struct hw_counter_waiters counter_waiters;
     struct hw_delayed delayed;
     struct hw_watchdog watchdog;
+    struct hw_parallel page_threads;
     struct hw_metrics_file *metrics_file; /* NULL unless the option metrics_dir is set */
     struct hw_loop loop;
 };

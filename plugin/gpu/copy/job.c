@@ -19,6 +19,8 @@
 
 #define SLICE_ENTRIES 16384
 #define STEP_MEMCPYS 256
+/* PCIe is fastest when the GPU reads whole lines of this size. */
+#define ALIGNMENT 128
 
 struct hw_gpu_desc {
     struct hw_cursor range;
@@ -167,8 +169,52 @@ static void fill_pages(struct hw_gpu_job *job, struct hw_gpu_copy *copy,
     fill_bases(job, entries, copy->entry_count);
 }
 
+/*
+ * For a plan whose page numbers are pinned, so that the CPU need not touch them. The descriptor has
+ * the layers' bases, the counts for a sort, the page numbers, and those that the sort has ordered.
+ */
+static int start_pinned_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
+{
+    const struct hw_cursor *at = &job->cursor;
+    const struct hw_plan *plan = at->plan;
+    bool write = job->batch->write;
+    bool sorts = job->traits & HW_GPU_SMALL_PAGES && hw_gpu_sorts_itself(at, job->batch->segments);
+    uint64_t bases = hw_round_up(hw_cursor_layers(at) * sizeof(struct hw_gpu_entry), ALIGNMENT);
+    uint64_t head = bases + sorts * sizeof(struct hw_gpu_sort_counts);
+    uint64_t numbers = 2 * plan->page_count * sizeof(uint32_t);
+    int status = begin_desc(job, head + (1 + sorts) * numbers, plan->segs[0].length);
+
+    if (!status)
+        status = hw_gpu_buffer_fit(job->device, HW_GPU_PINNED, head, &step->upload);
+    if (status)
+        return status;
+
+    struct hw_gpu_copy *copy = &job->desc->copy;
+    uint64_t base = job->desc->buffer->address;
+    uint32_t *pages = hw_pointer(base + head + sorts * numbers);
+    struct hw_gpu_side local = {pages, plan->local_stride};
+    struct hw_gpu_side remote = {pages + plan->page_count, plan->remote_stride};
+    struct hw_piece pieces[] = {{base, step->upload->address, head},
+                                {base + head, (uintptr_t)plan->local_pages, numbers}};
+    struct hw_gpu_sort_args sort = {hw_pointer(base + head), pages, hw_pointer(base + bases),
+                                    plan->remote_stride, (uint32_t)plan->page_count};
+
+    copy->tiles = hw_gpu_tiles_of(job);
+    hw_gpu_pages_describe(copy, at, write ? remote : local, write ? local : remote);
+    hw_gpu_pages_cut(copy, at, plan->rows, write);
+    fill_bases(job, hw_pointer(step->upload->address), copy->entry_count);
+    memset(hw_pointer(step->upload->address + bases), 0, head - bases);
+    status = hw_gpu_upload_pieces(&job->config, pieces, HW_COUNT(pieces));
+    if (!status && sorts)
+        status = hw_gpu_launch_sort(&job->config, sort);
+    return status ? status : launch(job, copy);
+}
+
 static int start_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
 {
+    if (job->cursor.plan->pages_pinned)
+        return start_pinned_pages(job, step);
+
     uint64_t length = job->cursor.plan->segs[0].length;
     uint64_t size = hw_gpu_pages_size(&job->cursor);
     struct hw_gpu_tiles tiles = hw_gpu_tiles_of(job);

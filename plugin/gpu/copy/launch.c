@@ -9,6 +9,8 @@
 /* Small thread blocks fit in between a model's; a budget is spent best on the largest. */
 #define SMALL_BLOCK 256
 #define MEMCPY_BATCH 256
+/* The pages for one thread block of a sort. */
+#define SORT_SHARE 2048
 
 void hw_gpu_copy_init(struct hw_gpu_copy *copy, uint64_t mean_length)
 {
@@ -77,15 +79,35 @@ int hw_gpu_launch_short(const struct hw_gpu_launch_config *config,
     return launch(config->device->short_kernel, config, &copy->copy);
 }
 
-int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64_t from,
-                  uint64_t length)
+int hw_gpu_upload_pieces(const struct hw_gpu_launch_config *config, const struct hw_piece *pieces,
+                         size_t count)
 {
     struct hw_gpu_copy copy;
 
-    hw_gpu_copy_init(&copy, length);
-    for (uint64_t at = 0; at < length; at += HW_GPU_MAX_ENTRY)
-        hw_gpu_copy_add(&copy, copy.few, to + at, from + at, hw_min(length - at, HW_GPU_MAX_ENTRY));
+    hw_gpu_copy_init(&copy, pieces[count - 1].length);
+    for (const struct hw_piece *piece = pieces; piece < pieces + count; piece++)
+        for (uint64_t at = 0; at < piece->length; at += HW_GPU_MAX_ENTRY)
+            hw_gpu_copy_add(&copy, copy.few, piece->to + at, piece->from + at,
+                            hw_min(piece->length - at, HW_GPU_MAX_ENTRY));
     return hw_gpu_launch(config, &copy);
+}
+
+int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64_t from,
+                  uint64_t length)
+{
+    return hw_gpu_upload_pieces(config, &(struct hw_piece){to, from, length}, 1);
+}
+
+int hw_gpu_launch_sort(const struct hw_gpu_launch_config *config, struct hw_gpu_sort_args args)
+{
+    uint32_t blocks = (uint32_t)hw_min((args.count - 1) / SORT_SHARE + 1, config->blocks);
+    void *arguments[] = {&args};
+    int status = HAUL_OK;
+
+    for (args.places = 0; !status && args.places < 2; args.places++)
+        status = HW_CUDA(LaunchKernel, config->device->sort_kernel, blocks, 1, 1,
+                         HW_GPU_SORT_THREADS, 1, 1, 0, config->stream, arguments, NULL);
+    return status;
 }
 
 int hw_gpu_copy_small(struct hw_gpu_flag *flag, struct hw_piece piece)

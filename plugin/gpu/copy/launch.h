@@ -63,6 +63,16 @@ int hw_gpu_launch_short_tiles(const struct hw_gpu_launch_config *config,
 int hw_gpu_upload(const struct hw_gpu_launch_config *config, uint64_t to, uint64_t from,
                   uint64_t length);
 
+/* Does hw_gpu_upload() for a few blocks in one launch. The longest comes last. */
+int hw_gpu_upload_pieces(const struct hw_gpu_launch_config *config, const struct hw_piece *pieces,
+                         size_t count);
+
+/*
+ * Launches both passes of a sort. `config->blocks` must not be 0. The GPU's context must be current
+ * (see scope.h). Returns a status.
+ */
+int hw_gpu_launch_sort(const struct hw_gpu_launch_config *config, struct hw_gpu_sort_args args);
+
 /*
  * Queues the pieces as the driver's own copies, which use copy engines. The GPU's context must be
  * current (see scope.h). Returns a status.

@@ -25,30 +25,37 @@ static void write_pages(uint32_t *out, const uint32_t *pages, uint32_t count)
         out[i] = i;
 }
 
-void hw_gpu_pages_fill(struct hw_gpu_copy *copy, struct hw_gpu_entry *entries,
-                       const struct hw_cursor *at, struct hw_gpu_side to, struct hw_gpu_side from)
+void hw_gpu_pages_describe(struct hw_gpu_copy *copy, const struct hw_cursor *at,
+                           struct hw_gpu_side to, struct hw_gpu_side from)
 {
-    uint32_t layers = (uint32_t)hw_cursor_layers(at);
-    uint32_t count = (uint32_t)at->plan->page_count;
-    const uint32_t *on_device = (const uint32_t *)(copy->entries + layers);
-    uint32_t *pages = (uint32_t *)(entries + layers);
-
-    write_pages(pages, to.pages, count);
-    write_pages(pages + count, from.pages, count);
     copy->pages = (struct hw_gpu_pages){
-        .to = on_device,
-        .from = on_device + count,
+        .to = to.pages,
+        .from = from.pages,
         .to_stride = to.stride,
         .from_stride = from.stride,
         .block_length = at->plan->segs[0].length,
         .begin = at->offset,
         .end = at->offset + at->left,
-        .count = count,
+        .count = (uint32_t)at->plan->page_count,
         .first = (uint32_t)at->page,
     };
-    copy->entry_count = layers;
+    copy->entry_count = (uint32_t)hw_cursor_layers(at);
     copy->block_rows = hw_gpu_rows_in(copy, copy->pages.block_length);
     copy->row_count = copy->block_rows * (uint32_t)hw_cursor_blocks(at);
+}
+
+void hw_gpu_pages_fill(struct hw_gpu_copy *copy, struct hw_gpu_entry *entries,
+                       const struct hw_cursor *at, struct hw_gpu_side to, struct hw_gpu_side from)
+{
+    uint64_t layers = hw_cursor_layers(at);
+    uint32_t count = (uint32_t)at->plan->page_count;
+    uint32_t *pages = (uint32_t *)(entries + layers);
+
+    write_pages(pages, to.pages, count);
+    write_pages(pages + count, from.pages, count);
+    to.pages = (const uint32_t *)(copy->entries + layers);
+    from.pages = to.pages + count;
+    hw_gpu_pages_describe(copy, at, to, from);
 }
 
 void hw_gpu_pages_cut(struct hw_gpu_copy *copy, const struct hw_cursor *at,

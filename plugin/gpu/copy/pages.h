@@ -21,6 +21,13 @@ bool hw_gpu_pages_suit(const struct hw_cursor *at, uint64_t segments);
 uint64_t hw_gpu_pages_size(const struct hw_cursor *at);
 
 /*
+ * Fills in `copy` for a paged range, all but its `entries`. Both sides' `pages` are addresses on
+ * the GPU.
+ */
+void hw_gpu_pages_describe(struct hw_gpu_copy *copy, const struct hw_cursor *at,
+                           struct hw_gpu_side to, struct hw_gpu_side from);
+
+/*
  * Fills in `copy` for a paged range, and writes the two page arrays behind the layers' `entries`.
  * The caller fills in those entries with the bases, and uploads it all to `copy->entries`.
  */
@@ -28,7 +35,7 @@ void hw_gpu_pages_fill(struct hw_gpu_copy *copy, struct hw_gpu_entry *entries,
                        const struct hw_cursor *at, struct hw_gpu_side to, struct hw_gpu_side from);
 
 /*
- * Cuts each block of a copy from hw_gpu_pages_fill() into `rows`, which is one of the plan's three.
+ * Cuts each block of a paged copy into `rows`, which is one of the plan's three.
  * It does nothing if that is NULL. `to_remote` says that the remote strides are the destination's.
  */
 void hw_gpu_pages_cut(struct hw_gpu_copy *copy, const struct hw_cursor *at,

@@ -13,7 +13,7 @@
 /*
  * Points the cursor at a new plan with the same blocks, grouped by their remote addresses. Returns
  * that plan, for the caller to free(). Returns NULL, and leaves the cursor as it was, if sorting
- * would not help or there is no memory.
+ * would not help, is left to the GPU, or there is no memory.
  */
 struct hw_plan *hw_gpu_sort(struct hw_cursor *at, uint64_t segments);
 
@@ -26,5 +26,8 @@ struct hw_plan *hw_gpu_sort_for_engines(struct hw_cursor *at, uint64_t segments)
 /* Stores the pieces in `out`, grouped by their sources or else by their destinations. */
 void hw_gpu_sort_pieces(struct hw_piece *out, const struct hw_piece *in, size_t count,
                         bool by_source);
+
+/* Returns true if a range needs sorting, and hw_gpu_launch_sort() is to do that. */
+bool hw_gpu_sorts_itself(const struct hw_cursor *at, uint64_t segments);
 
 #endif

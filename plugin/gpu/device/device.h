@@ -47,6 +47,7 @@ struct hw_gpu_device {
     CUfunction short_kernel;
     CUfunction tile_kernel;
     CUfunction short_tile_kernel;
+    CUfunction sort_kernel;
     CUfunction counter_kernel;
     CUfunction cue_kernel;
     CUfunction weights_kernels[4]; /* in the order of enum haul_weights_op */
@@ -62,6 +63,7 @@ struct hw_gpu_device {
     struct hw_index imports_by_handle; /* open IPC handles */
     struct hw_index imports_by_address;
     struct hw_gpu_activity activity;
+    bool stocked; /* hw_gpu_buffers_stock() has run */
 
     pthread_mutex_t counter_lock; /* keeps what follows in the order of HW_GPU_STREAM_COUNTER */
     LIST_HEAD(, hw_gpu_watch) watches;

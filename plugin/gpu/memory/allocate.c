@@ -1,9 +1,10 @@
-/* GPU memory that the program asks for. Each allocation keeps its GPU open, as an agent does. */
+/* Memory that may outlast every agent. Each allocation keeps its GPU open, as an agent does. */
 #include <inttypes.h>
 #include <stdlib.h>
 
 #include "plugin/gpu/device/device.h"
 #include "plugin/gpu/gpu.h"
+#include "plugin/gpu/memory/buffer.h"
 
 /* With a multiple of this the driver takes large pages, and shares them with no other allocation.
  */
@@ -73,4 +74,23 @@ int hw_gpu_free(uint64_t address)
     free(found);
     hw_gpu_unref();
     return status;
+}
+
+void *hw_gpu_pinned_get(int ordinal, uint64_t size, struct hw_gpu_buffer **buffer)
+{
+    struct hw_gpu_device *device;
+
+    hw_gpu_ref();
+    if (!hw_gpu_device(ordinal, &device) && !hw_gpu_buffer_fit(device, HW_GPU_PINNED, size, buffer))
+        return hw_pointer((*buffer)->address);
+    hw_gpu_unref();
+    return NULL;
+}
+
+void hw_gpu_pinned_put(struct hw_gpu_buffer *buffer)
+{
+    if (!buffer)
+        return;
+    hw_gpu_buffer_put(&buffer);
+    hw_gpu_unref();
 }

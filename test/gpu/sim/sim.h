@@ -33,6 +33,8 @@ unsigned sim_widest_launch(void);
 unsigned sim_copy_launches(void);
 /* Since the last call: those of them that went by tiles. */
 unsigned sim_tile_launches(void);
+/* Since the last call: the passes of sorts, which do not count as copies. */
+unsigned sim_sort_launches(void);
 /* Since the last call: the calls that kept other threads out until a kernel had ended. */
 unsigned sim_stalls(void);
 /* How many pieces of another process's memory are mapped or pinned here. */

@@ -21,6 +21,7 @@ enum kind {
     SHORT_KERNEL,
     TILE_KERNEL,
     SHORT_TILE_KERNEL,
+    SORT_KERNEL,
     UPDATE_KERNEL, /* these four are in the order of enum haul_weights_op */
     APPLY_KERNEL,
     DIGEST_KERNEL,
@@ -49,6 +50,7 @@ struct operation {
     union {
         struct hw_gpu_short_copy args;
         struct hw_gpu_short_tiles packed;
+        struct hw_gpu_sort_args sort;
     };
     struct hw_gpu_counter_args counter;
     struct hw_gpu_cue_args cue;
@@ -68,12 +70,12 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t changed = PTHREAD_COND_INITIALIZER;
 static struct CUstream_st streams[MAX_STREAMS] = {{.taken = true}}; /* the first is stream NULL */
 static uint64_t unfinished;
-static atomic_uint widest_launch, copy_launches, tile_launches, stalls;
+static atomic_uint widest_launch, copy_launches, tile_launches, sort_launches, stalls;
 static unsigned used_queues;
 static const enum kind copy_kernel = COPY_KERNEL, short_kernel = SHORT_KERNEL,
                        tile_kernel = TILE_KERNEL, short_tile_kernel = SHORT_TILE_KERNEL,
                        counter_kernel = COUNTER_KERNEL, cue_kernel = CUE_KERNEL,
-                       spin_kernel = SPIN_KERNEL;
+                       sort_kernel = SORT_KERNEL, spin_kernel = SPIN_KERNEL;
 
 static const enum kind pass_kernels[] = {UPDATE_KERNEL, APPLY_KERNEL, DIGEST_KERNEL, CLEAR_KERNEL};
 
@@ -99,6 +101,29 @@ static void run_copy(struct hw_gpu_short_copy *args, bool is_short)
         struct hw_gpu_row row = is_short ? hw_gpu_short_row_at(args, i) : hw_gpu_row_at(copy, i);
 
         memmove(sim_reach(row.to), sim_reach(row.from), row.length);
+    }
+}
+
+static void run_sort(const struct hw_gpu_sort_args *args)
+{
+    const uint32_t *in = sim_reach((uintptr_t)args->in);
+    uint32_t *out = sim_reach((uintptr_t)args->out);
+    struct hw_gpu_sort_counts *counts = sim_reach((uintptr_t)args->counts);
+    uint32_t starts[HW_GPU_SORT_GROUPS] = {0};
+
+    for (uint32_t group = 1; group < HW_GPU_SORT_GROUPS; group++)
+        starts[group] = starts[group - 1] + counts->pages[group - 1];
+    for (uint32_t i = args->count; i--;) {
+        uint32_t group = hw_gpu_sort_group(in[args->count + i] * args->stride);
+
+        if (args->places) {
+            uint32_t position = starts[group] + counts->placed[group]++;
+
+            out[position] = in[i];
+            out[args->count + position] = in[args->count + i];
+        } else {
+            counts->pages[group]++;
+        }
     }
 }
 
@@ -224,6 +249,8 @@ static bool run_next(CUstream stream)
         run_copy(&op->args, op->kind == SHORT_KERNEL);
     else if (op->kind == TILE_KERNEL || op->kind == SHORT_TILE_KERNEL)
         run_tiles(op);
+    else if (op->kind == SORT_KERNEL)
+        run_sort(&op->sort);
     else if (is_pass(op->kind))
         sim_run_pass(op->kind - UPDATE_KERNEL + 1, &op->pass, op->to);
     else if (op->kind == COUNTER_KERNEL)
@@ -494,6 +521,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
                           : !strcmp(name, HW_GPU_SHORT_KERNEL)      ? &short_kernel
                           : !strcmp(name, HW_GPU_TILE_KERNEL)       ? &tile_kernel
                           : !strcmp(name, HW_GPU_SHORT_TILE_KERNEL) ? &short_tile_kernel
+                          : !strcmp(name, HW_GPU_SORT_KERNEL)       ? &sort_kernel
                           : !strcmp(name, HW_GPU_COUNTER_KERNEL)    ? &counter_kernel
                           : !strcmp(name, HW_GPU_CUE_KERNEL)        ? &cue_kernel
                           : !strcmp(name, HW_GPU_UPDATE_KERNEL)     ? &pass_kernels[0]
@@ -520,6 +548,10 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         memcpy(&op.value, *kernelParams, sizeof(op.value));
     } else if (op.kind == CUE_KERNEL) {
         memcpy(&op.cue, *kernelParams, sizeof(op.cue));
+    } else if (op.kind == SORT_KERNEL) {
+        memcpy(&op.sort, *kernelParams, sizeof(op.sort));
+        widest_launch = (unsigned)hw_max(widest_launch, gridDimX);
+        sort_launches++;
     } else if (is_pass(op.kind)) {
         op.to = gridDimX;
         memcpy(&op.pass, *kernelParams, sizeof(op.pass));
@@ -537,6 +569,11 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
         memcpy(&op.counter, *kernelParams, sizeof(op.counter));
     }
     return enqueue(hStream, op);
+}
+
+unsigned sim_sort_launches(void)
+{
+    return atomic_exchange(&sort_launches, 0);
 }
 
 unsigned sim_widest_launch(void)
