@@ -46,6 +46,11 @@ class Form(NamedTuple):
 
 
 def _bases(address: int, axes: list[Axis]) -> bytes:
+    # The usual cases go without NumPy, whose code is slow until the CPU has cached it.
+    if not axes:
+        return address.to_bytes(8, "little")
+    if len(axes) == 1 and not address and axes[0].has_layers() and axes[0].table is not None:
+        return axes[0].table.tobytes()
     bases = np.array([address], np.uint64)
     for axis in axes:
         bases = np.add.outer(bases, axis.offsets()).ravel()

@@ -76,12 +76,20 @@ class Owner:
     read_only: bool
     closed = False
     layers: list[tuple[int, int]]  # the address and id of each region
+    _of_layout = b"", b""  # the addresses of the layout's layers, and region_ids() of them
+
+    def note_layout(self, layout: Layout) -> None:
+        """Finds the regions of all layers now, so that the first request need not."""
+        if layout.layers and self.layers:
+            self._of_layout = layout.layers, self.region_ids(layout.layers)
 
     def region_ids(self, addresses: bytes) -> bytes:
         """The region for each of these uint64. Layers are equally long and close together, so
         where they overlap, the last that starts at or before an address will do."""
         if len(self.layers) == 1:
             return self.layers[0][1].to_bytes(8, "little") * (len(addresses) // 8)
+        if addresses == self._of_layout[0]:
+            return self._of_layout[1]
         starts, ids = np.array(sorted(self.layers), np.uint64).T
         found = np.searchsorted(starts, np.frombuffer(addresses, np.uint64), "right") - 1
         return bytes(ids[found].tobytes())
@@ -131,6 +139,7 @@ class Local(Owner, _streams.Written):
         if name is not None:
             described = _metadata(layout, self.layers if self.layout.layers else None)
         self._add(agent, first, name, described)
+        self.note_layout(self.layout)
         order.admit(agent, self, after if name is None else False)
 
     def _add(
@@ -202,6 +211,7 @@ class Remote(Owner):
         if whole and others is not None:
             self.layers += others
             self.layout = _stacked(self.layout, [start for start, _ in self.layers])
+            self.note_layout(self.layout)
         elif not (whole or self.layout.has_gaps() or 0 in self.layout.shape):
             self.layout = bytes_layout(region.address, region.length)
 
