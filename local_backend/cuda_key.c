@@ -85,14 +85,28 @@ int cuda_key_export(struct hw_lane *lane, const struct hw_extent *region, void *
     return HAUL_OK;
 }
 
+/* A key that a transfer waits for goes ahead of the early ones. */
+static void list(struct cuda_ipc *ipc, struct cuda_key *ours)
+{
+    struct cuda_key *next;
+
+    TAILQ_FOREACH(next, &ipc->mapping, in_list)
+        if (next->key->early && !ours->key->early)
+            break;
+    if (next)
+        TAILQ_INSERT_BEFORE(next, ours, in_list);
+    else
+        TAILQ_INSERT_TAIL(&ipc->mapping, ours, in_list);
+    ours->listed = true;
+}
+
 int cuda_key_map(struct hw_key *key, int device, uint64_t *shift, unsigned *traits)
 {
     struct cuda_key *ours = key->priv;
     int status = cuda_memory_map(&ours->memory, device, shift, traits);
 
     if (status == HAUL_PENDING && !ours->listed) {
-        TAILQ_INSERT_TAIL(&cuda_ipc_of(key->lane)->mapping, ours, in_list);
-        ours->listed = true;
+        list(cuda_ipc_of(key->lane), ours);
         hw_conn_wake(key->lane->conn);
     }
     return status;

@@ -60,6 +60,7 @@ struct hw_key {
     void *priv;          /* the lane's own state for this key */
     bool needs_flush;    /* set by key_import(): after a write, the target must flush */
     bool movable;        /* set by core: the owner can replace the memory behind it */
+    bool early;          /* set by core: it was asked for before any transfer needed it */
     const char *refused; /* set by the lane: why the key has turned out to be useless; or NULL */
 };
 

@@ -13,12 +13,13 @@ T_ROLE(leave_owner)
     g_enter();
 
     bool is_virtual = !strcmp(t_argument, "virtual");
-    struct t_link link = t_link(t_other, 4096, T_ONE_WAY, NULL);
+    struct t_link link = t_link_buf(t_other, t_buf(T_HOST, 4096, 0), T_ONE_WAY, NULL);
     struct t_buf *buf =
         is_virtual ? g_virtual(SIZE / CHUNK, G_DESCRIPTOR, 0) : t_buf(T_CUDA, SIZE, 0);
     haul_region_t region = t_region_at(link.agent, buf, 0, SIZE, 0, "cache");
+    struct t_blob blob = t_export(link.agent, NULL);
 
-    t_barrier(t_other);
+    t_send(t_other, blob.data, blob.length);
 
     enum way way = (enum way)t_receive_u64(t_other);
 
@@ -33,19 +34,41 @@ T_ROLE(leave_owner)
 struct owner {
     struct t_process *process;
     struct t_link link;
+    struct t_blob blob; /* lists the cache, which the link's does not */
 };
 
-/* Starts a peer, and maps its memory. */
-static struct owner meet(const char *memory, const char *options)
+static struct owner start_owner(const char *memory, const char *options)
 {
     struct owner owner = {t_spawn("leave_owner", memory)};
-    struct haul_region_info info = {sizeof(info)};
 
     owner.link = t_link(owner.process, 4096, T_ONE_WAY, options);
-    t_barrier(owner.process);
+    owner.blob = t_receive_blob(owner.process);
+    return owner;
+}
+
+/* Starts a peer, and maps its memory by a transfer. */
+static struct owner meet(const char *memory, const char *options)
+{
+    struct owner owner = start_owner(memory, options);
+    struct haul_region_info info = {sizeof(info)};
+
     CHECK_OK(haul->peer_lookup(owner.link.peer, "cache", t_timeout(), &info));
     owner.link.remote = info.address;
     g_run(t_prepare_one(&owner.link, HAUL_READ, 0, 0, 4096), "local/cuda-ipc");
+    return owner;
+}
+
+/* Starts a peer, and has its memory mapped by the load of a blob alone. */
+static struct owner meet_idly(const char *memory, const char *options)
+{
+    unsigned before = g_simulated() ? g_sim_count("sim_imports") : 0;
+    struct owner owner = start_owner(memory, options);
+
+    t_load(owner.link.agent, owner.blob);
+    if (g_simulated())
+        CHECK_SOON(g_sim_count("sim_imports") > before);
+    else
+        t_sleep(100000);
     return owner;
 }
 
@@ -104,7 +127,7 @@ static struct t_link stay(void)
     return link;
 }
 
-T_CASE(leave_in_any_way_frees_the_memory_by_default)
+static void leave_in_any_way(struct owner (*map)(const char *, const char *), const char *options)
 {
     stay();
 
@@ -115,7 +138,7 @@ T_CASE(leave_in_any_way_frees_the_memory_by_default)
     size_t before = free_bytes();
 
     for (int i = 0; i < count; i++)
-        owners[i] = meet(i % 2 ? "virtual" : "plain", NULL);
+        owners[i] = map(i % 2 ? "virtual" : "plain", options);
     CHECK(!has_let_go(before));
     for (int i = 0; i < count; i++) {
         model_step(model);
@@ -123,6 +146,16 @@ T_CASE(leave_in_any_way_frees_the_memory_by_default)
     }
     for (int64_t end = t_now() + LIMIT_US * t_config.scale; !has_let_go(before); model_step(model))
         CHECK(t_now() < end);
+}
+
+T_CASE(leave_in_any_way_frees_the_memory_by_default)
+{
+    leave_in_any_way(meet, NULL);
+}
+
+T_CASE(leave_in_any_way_frees_memory_that_was_never_used)
+{
+    leave_in_any_way(meet_idly, "gpu_unmap_after=100ms");
 }
 
 /* At any moment, some transfer waits for an event. */

@@ -5,6 +5,7 @@
 
 #include "plugin/base/error.h"
 #include "plugin/base/mapping.h"
+#include "plugin/core/initiator/premap.h"
 #include "plugin/core/progress/revocation.h"
 #include "plugin/core/target/publish.h"
 #include "plugin/gpu/gpu.h"
@@ -175,6 +176,7 @@ int hw_region_register(struct hw_agent *agent, const struct haul_region_params *
 
     if (!status) {
         hw_publish_region(agent, region);
+        hw_premap_on_register(agent, &extent);
         *handle = region->object.handle;
     }
     if (region)

@@ -95,13 +95,20 @@ static void close_key(struct cached_key *cached)
     free(cached);
 }
 
+static bool is_worth_asking_again(const struct cached_key *cached, int64_t posted_at)
+{
+    if (cached->key.early)
+        return cached->status < 0;
+    return (cached->status == HAUL_ERESOURCE || cached->status == HAUL_EDENIED) &&
+           posted_at > cached->resolved_at + ASK_AGAIN_AFTER;
+}
+
 int hw_keys_get(struct hw_lane_queue *lane_queue, const struct hw_extent *region, int64_t posted_at,
                 struct hw_key **key)
 {
     struct cached_key *cached = find(lane_queue, region->id);
 
-    if (cached && (cached->status == HAUL_ERESOURCE || cached->status == HAUL_EDENIED) &&
-        posted_at > cached->resolved_at + ASK_AGAIN_AFTER) {
+    if (cached && is_worth_asking_again(cached, posted_at)) {
         close_key(cached);
         cached = NULL;
     }
@@ -113,6 +120,22 @@ int hw_keys_get(struct hw_lane_queue *lane_queue, const struct hw_extent *region
         return hw_fail(HAUL_ENOPATH, "%s", cached->key.refused);
     *key = &cached->key;
     return cached->status;
+}
+
+bool hw_keys_ask_early(struct hw_lane_queue *lane_queue, const struct hw_extent *region)
+{
+    struct cached_key *cached = find(lane_queue, region->id) ? NULL : ask(lane_queue, region);
+
+    if (cached)
+        cached->key.early = true;
+    return cached;
+}
+
+bool hw_keys_is_pending(const struct hw_lane_queue *lane_queue, uint64_t id)
+{
+    const struct cached_key *cached = find(lane_queue, id);
+
+    return cached && cached->status == HAUL_PENDING;
 }
 
 void hw_keys_await(struct hw_key *key, struct hw_xfer *xfer)
@@ -136,8 +159,8 @@ static void import(struct hw_lane_queue *lane_queue, struct cached_key *cached,
 /*
  * The target refuses all keys after its peer_revoke(), and those of a suspended region. That ends,
  * so the refusal is not remembered: the transfers that waited fail, and later ones ask again. But
- * an answer does not say which request it belongs to. If it may belong to an abandoned one, the
- * transfers that waited ask again instead of failing.
+ * an answer does not say which request it belongs to. If it may belong to an abandoned one, or
+ * to one from before their posts, the transfers that waited ask again instead of failing.
  */
 static void on_access_revoked(struct hw_session *session, struct cached_key *cached,
                               const char *reason)
@@ -146,7 +169,7 @@ static void on_access_revoked(struct hw_session *session, struct cached_key *cac
 
     if (channel->abandoned_asks)
         channel->abandoned_asks--;
-    else
+    else if (!cached->key.early)
         hw_uses_abort(session, cached->key.region->id,
                       hw_fail(HAUL_EREVOKED, "peer \"%s\": %s", session->name, reason));
     cached->status = HAUL_EREVOKED;

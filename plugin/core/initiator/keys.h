@@ -16,6 +16,15 @@ int hw_keys_get(struct hw_lane_queue *lane_queue, const struct hw_extent *region
                 struct hw_key **key);
 
 /*
+ * Asks for a key that no transfer needs yet. If that fails, the first that does asks again. The
+ * caller holds the session's lock. Returns false if it was asked for before, or there is no memory.
+ */
+bool hw_keys_ask_early(struct hw_lane_queue *lane_queue, const struct hw_extent *region);
+
+/* Returns whether the key for that region is on its way. The caller holds the session's lock. */
+bool hw_keys_is_pending(const struct hw_lane_queue *lane_queue, uint64_t id);
+
+/*
  * Parks a transfer until that pending key is usable, refused or closed. The caller holds the
  * session's lock.
  */

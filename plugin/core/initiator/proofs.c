@@ -1,6 +1,7 @@
 /* Loads a blob into a session, and shows its proofs to the peer. */
 #include "plugin/core/initiator/proofs.h"
 
+#include "plugin/core/initiator/premap.h"
 #include "plugin/core/initiator/subscribe.h"
 #include "plugin/core/state/wake.h"
 
@@ -93,6 +94,8 @@ static int load_some(struct hw_session *session, struct hw_blob *blob, uint32_t 
                 add(session, blob->scope, &record.extent, blob->proofs + i * HW_PROOF_SIZE, &frame);
         if (!status)
             status = hw_subscribe_add(session, &record);
+        if (!status)
+            hw_premap_add(session, &record.extent);
     }
     send_frame(session, &frame);
     return status;
@@ -105,7 +108,8 @@ int hw_proofs_load(struct hw_session *session, struct hw_blob *blob)
     for (uint32_t first = 0; !status && (!first || first < blob->region_count); first += AT_ONCE) {
         hw_session_lock(session);
         status = load_some(session, blob, first);
-        if (hw_initiator_of(session)->proofs_unacked || session->link.state == NT_DOWN)
+        if (hw_initiator_of(session)->proofs_unacked || hw_initiator_of(session)->premap.left ||
+            session->link.state == NT_DOWN)
             hw_session_unlock_and_schedule(session);
         else
             hw_session_unlock(session);

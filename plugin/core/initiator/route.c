@@ -244,19 +244,24 @@ static const char *why_host_memory_is_excluded(const struct hw_plan *plan,
     return NULL;
 }
 
+static bool is_disabled(const struct hw_config *config, const struct hw_lane *lane)
+{
+    char path[64];
+
+    if (!config->disable[0])
+        return false;
+    snprintf(path, sizeof(path), "%s/%s", lane->conn->engine->ops->name, lane->name);
+    return hw_list_has(config->disable, path);
+}
+
 /* Why the options, the flags or the kind of memory rule the lane out; or NULL. */
 static const char *why_excluded(const struct hw_part *part, const struct hw_lane *lane)
 {
     const struct hw_config *config = &part->xfer->session->agent->config;
     bool one_sided = part->xfer->flags & HAUL_XFER_ONE_SIDED;
 
-    if (config->disable[0]) {
-        char path[64];
-
-        snprintf(path, sizeof(path), "%s/%s", lane->conn->engine->ops->name, lane->name);
-        if (hw_list_has(config->disable, path))
-            return "the option disable names it";
-    }
+    if (is_disabled(config, lane))
+        return "the option disable names it";
     if (lane->pipe && one_sided)
         return "the transfer is one-sided";
     if (lane->pipe && config->staging == HW_STAGING_OFF)
@@ -512,4 +517,27 @@ int hw_route(struct hw_xfer *xfer, bool may_wait)
         status = HAUL_PENDING; /* its request could overtake a proof on the link */
     xfer->routed_once |= !status;
     return status;
+}
+
+int hw_route_between_gpus(struct hw_session *session, int device, int64_t since,
+                          struct hw_lane_queue **lane_queue)
+{
+    const struct hw_config *config = &session->agent->config;
+    const struct hw_extent local = {.memory = HAUL_MEMORY_CUDA, .device = device};
+    struct hw_channel *channel = NULL;
+    int status = HAUL_ENOPATH;
+
+    for (int engine = 0; engine < HW_ENGINES && status < 0; engine++)
+        if (hw_engine_list[engine]->same_host_only && session->agent->engines[engine].allowed &&
+            config->staging != HW_STAGING_ALWAYS)
+            status = get_channel(session, engine, since, true, &channel);
+    for (unsigned i = 0; !status && channel && i < channel->conn.lane_count; i++) {
+        struct hw_lane *lane = channel->lane_queues[i].lane;
+
+        *lane_queue = &channel->lane_queues[i];
+        if (lane->direct && lane->pairs & HW_PAIR(HAUL_MEMORY_CUDA, HAUL_MEMORY_CUDA) &&
+            !lane->refused && !is_disabled(config, lane))
+            return lane->direct->check_local(lane, &local, NULL);
+    }
+    return status ? status : HAUL_ENOPATH;
 }

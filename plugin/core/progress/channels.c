@@ -270,11 +270,19 @@ int64_t hw_channels_arm(struct hw_session *session)
     return (int64_t)next_timeout;
 }
 
+/* No deadline runs while only premap.h wants the channel, since an idle peer may be paused. */
+static bool is_needed(const struct hw_channel *channel)
+{
+    return !channel->conn.initiator || !channel->conn.engine->ops->same_host_only ||
+           hw_initiator_touches_memory(channel->session);
+}
+
 static bool is_busy(const struct hw_channel *channel)
 {
-    if (channel->state != HW_CHANNEL_READY || !TAILQ_EMPTY(&channel->inflights) ||
-        hw_keys_importing(channel))
+    if (channel->state > HW_CHANNEL_READY || !TAILQ_EMPTY(&channel->inflights))
         return true;
+    if (channel->state == HW_CHANNEL_OPENING || hw_keys_importing(channel))
+        return is_needed(channel);
     for (unsigned i = 0; i < channel->conn.lane_count; i++) {
         const struct hw_lane_queue *lane_queue = &channel->lane_queues[i];
 

@@ -4,6 +4,7 @@
 #include "plugin/base/error.h"
 #include "plugin/core/initiator/drain.h"
 #include "plugin/core/initiator/order.h"
+#include "plugin/core/initiator/premap.h"
 #include "plugin/core/initiator/team_access.h"
 #include "plugin/core/progress/channels.h"
 #include "plugin/core/progress/dispatch.h"
@@ -70,10 +71,12 @@ static void begin_stopping(struct hw_session *session)
         session->agent->dropping_peers++;
         session->dropped = true;
     }
-    if (session->is_initiator)
+    if (session->is_initiator) {
         hw_order_on_link_down(session);
-    else
+        hw_premap_stop(session);
+    } else {
         hw_host_guard_close(session);
+    }
     hw_channels_close(session);
     hw_peer_table_report_loss(session);
     /*
@@ -170,6 +173,8 @@ static inline bool step(struct hw_session *session, bool may_wait)
             worked |= hw_team_access_progress(session);
         if (!STAILQ_EMPTY(&hw_initiator_of(session)->draining))
             worked |= hw_drain_step(session);
+        if (hw_initiator_of(session)->premap.left && may_wait)
+            worked |= hw_premap_step(session);
         /* A stream's release wakes nobody, so waiting for one counts as work. */
         worked |=
             !TAILQ_EMPTY(&hw_initiator_of(session)->awaiting_cue) && session->agent->config.spin_ns;

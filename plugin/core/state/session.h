@@ -58,6 +58,16 @@ struct hw_draining {
     bool of_lease; /* it is the start of a struct hw_grant, and `node` is in `grants` */
 };
 
+/* The regions of loaded blobs that are still to be mapped; see initiator/premap.h. */
+struct hw_premap {
+    unsigned left;    /* how many more may be looked at; 0 if there is nothing to do */
+    uint64_t after;   /* their ids are above this one */
+    uint64_t last;    /* and up to this one */
+    uint64_t awaited; /* the id of the region whose key was asked for last */
+    int64_t loaded_at;
+    bool has_place; /* it counts in hw_agent.premap_peers */
+};
+
 struct hw_initiator {
     struct hw_region_table regions;   /* the peer's; the table has a lock of its own */
     _Atomic(struct hw_xfer *) posted; /* a lock-free stack of posts that are not yet active */
@@ -88,6 +98,7 @@ struct hw_initiator {
     struct hw_refusal refusals[HW_ENGINES];
     int64_t urgent_at; /* when an urgent transfer was last posted, or 0 if that is long ago */
     struct hw_latencies latencies;
+    struct hw_premap premap;
 
     uint32_t epoch; /* of the last revocation that has arrived */
     /* Revocations that transfers still hold up: in the order of their arrival, and by region. */

@@ -182,6 +182,18 @@ void hw_gpu_buffer_put(struct hw_gpu_buffer **buffer)
     }
 }
 
+void hw_gpu_buffers_stock(struct hw_gpu_device *device)
+{
+    for (int place = HW_GPU_ON_DEVICE; place <= HW_GPU_PINNED && !device->stocked; place++) {
+        struct hw_gpu_buffer *buffer = NULL;
+
+        for (uint64_t size = MIN_SIZE; size <= MAX_DRIVER_SIZE; size *= 2)
+            hw_gpu_buffer_fit(device, place, size, &buffer);
+        hw_gpu_buffer_put(&buffer);
+    }
+    device->stocked = true;
+}
+
 void hw_gpu_buffers_free(struct hw_gpu_device *device)
 {
     struct hw_gpu_buffer *next;

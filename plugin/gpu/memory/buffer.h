@@ -37,6 +37,12 @@ void hw_gpu_buffer_put(struct hw_gpu_buffer **buffer);
 /* Frees a buffer that is not in the pool, at once. That stalls the GPU. Needs no lock. */
 void hw_gpu_buffer_free(struct hw_gpu_buffer *buffer);
 
+/*
+ * Puts a small buffer of each size and place into the pool, once, so that a first copy need not
+ * allocate. Only the worker calls it. A failure is left for that copy to meet.
+ */
+void hw_gpu_buffers_stock(struct hw_gpu_device *device);
+
 /* Frees the pooled buffers of a device that is closing, and that no other thread uses. */
 void hw_gpu_buffers_free(struct hw_gpu_device *device);
 

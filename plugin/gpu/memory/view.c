@@ -202,6 +202,8 @@ static void run_map(struct hw_gpu_task *task)
         status = test_peer_probe(view);
         if (!status)
             status = map[view->share.kind](view);
+        if (!status)
+            hw_gpu_buffers_stock(view->device);
         hw_gpu_exit(&scope);
     }
     while (view->chunk_count)
