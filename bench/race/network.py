@@ -75,8 +75,8 @@ def bring_up(ends: tuple[Host, Host]) -> None:
 
 
 @contextmanager
-def hosts(network: bool, isolated: bool) -> Iterator[tuple[Host, Host]]:
-    """The initiator's and the target's."""
+def hosts(network: bool, isolated: bool, congestion: str = "") -> Iterator[tuple[Host, Host]]:
+    """The initiator's and the target's. `congestion` replaces the kernel's choice between them."""
     if not isolated:
         if network:
             raise CannotRun("this case needs namespaces")
@@ -91,4 +91,6 @@ def hosts(network: bool, isolated: bool) -> Iterator[tuple[Host, Host]]:
         first, second = ends = two_hosts(stack)
         ip(f"-n {first.namespace} link add race type veth peer name race netns {second.namespace}")
         bring_up(ends)
+        for end, other in (ends, ends[::-1]) if congestion else ():
+            ip(f"-n {end.namespace} route add {other.address} dev race congctl {congestion}")
         yield ends

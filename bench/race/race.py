@@ -42,6 +42,7 @@ def parse_flags() -> argparse.Namespace:
     add("--seconds", type=float, default=0.4, help="measuring time for each figure (0.4)")
     add("--rounds", type=int, default=3, help="the fewest rounds for a peer's figure (3)")
     add("--patience", type=float, default=120, help="seconds until a cell is given up (120)")
+    add("--congestion", default="", metavar="NAME", help="TCP's congestion control, such as cubic")
     add("--no-namespaces", action="store_true", help="run what can stay on loopback, without root")
     return parser.parse_args()
 
@@ -71,7 +72,7 @@ def run_case(case: Case, flags: argparse.Namespace) -> Iterator[Record]:
     shapes = flags.shape or case.default_shapes()
     cells = list(product(flags.op, shapes))
     size = 2 * max(shape.total for shape in shapes)
-    with network.hosts(case.network, not flags.no_namespaces) as ends:
+    with network.hosts(case.network, not flags.no_namespaces, flags.congestion) as ends:
         limits = flags.seconds, flags.rounds, flags.patience
         setup = Setup(case, *ends, flags.build.resolve(), size, *limits)
         for contender in flags.contender:
