@@ -28,9 +28,9 @@ _Static_assert(CODER_MAX_BLOCK == WHOLE_RECORD - NT_RECORD_EXTRA, "a record hold
 
 static size_t room_for_record(const struct tcp_half *half, uint64_t wanted)
 {
-    size_t length = hw_min(wanted, NT_RECORD_MAX);
+    size_t length = hw_min(wanted, TCP_RECORD_SIZE);
 
-    return half->error || half->wire_tail + length + NT_RECORD_EXTRA > TCP_WIRE_SIZE ? 0 : length;
+    return half->error || half->wire_tail + length + NT_RECORD_EXTRA > TCP_SEND_SIZE ? 0 : length;
 }
 
 /* Returns the size of the compressed bytes at `contents`, or 0 if they go as they are. */
@@ -142,13 +142,12 @@ static size_t send_some(struct tcp_half *half)
         return hw_tcp_move_plain(half);
 
     size_t length = half->wire_tail - half->wire_head;
-    int flags = MSG_NOSIGNAL | (half->zcopy && half->zcopy->left ? MSG_MORE : 0);
 
     if (half->error || !length)
         return 0;
 
     size_t sent = hw_tcp_account(
-        half, send(half->stream->fd, half->wire + half->wire_head, length, flags), length);
+        half, send(half->stream->fd, half->wire + half->wire_head, length, MSG_NOSIGNAL), length);
 
     half->wire_head += sent;
     return sent;
@@ -199,7 +198,7 @@ static size_t receive(struct tcp_half *half, size_t length)
     struct tcp_stream *stream = half->stream;
     size_t have = half->wire_tail - half->wire_head;
     uint64_t due = hw_max(length, half->zcopy ? half->zcopy->left : 0);
-    uint64_t awaited = due + (due / NT_RECORD_MAX + 1) * NT_RECORD_EXTRA;
+    uint64_t awaited = due + (due / TCP_RECORD_SIZE + 1) * NT_RECORD_EXTRA;
 
     if (!have || half->wire_head > TCP_WIRE_SIZE / 2) {
         memmove(half->wire, half->wire + half->wire_head, have);

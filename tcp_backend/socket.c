@@ -7,7 +7,7 @@
 #include "tcp_backend/tcp.h"
 
 /* For one call, so that neither a lock nor a cancellation is held up for long. */
-#define MAX_CALL (512 * HW_KIB)
+#define MAX_RECEIVE (512 * HW_KIB)
 #define PIECES 32
 
 size_t hw_tcp_account(struct tcp_half *half, ssize_t result, size_t offered)
@@ -51,7 +51,8 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
     struct msghdr message = {.msg_iov = pieces};
     size_t head = half->wire_tail - half->wire_head;
     size_t buffered = hw_min(half->tail - half->head, half->run_left);
-    size_t most = hw_min(half->run_left, MAX_CALL);
+    bool sends = half == &half->stream->out;
+    size_t most = hw_min(half->run_left, sends ? TCP_BUFFER_SIZE : MAX_RECEIVE);
     size_t offered = buffered;
     int fd = half->stream->fd;
 
@@ -60,8 +61,7 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
     if (buffered)
         pieces[message.msg_iovlen++] = (struct iovec){half->buffer + half->head, buffered};
     for (size_t i = 0; zcopy && i < zcopy->count && offered < most; i++) {
-        size_t length =
-            hw_min(hw_min(zcopy->pieces[i].iov_len, MAX_CALL), half->run_left - offered);
+        size_t length = hw_min(zcopy->pieces[i].iov_len, most - offered);
 
         if (message.msg_iovlen == IOV_MAX)
             break;
@@ -69,10 +69,9 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
         offered += length;
     }
 
-    bool sends = half == &half->stream->out;
-    int flags = MSG_NOSIGNAL | (zcopy && offered < buffered + zcopy->left ? MSG_MORE : 0);
-    size_t moved = hw_tcp_account(
-        half, sends ? sendmsg(fd, &message, flags) : recvmsg(fd, &message, 0), head + offered);
+    size_t moved =
+        hw_tcp_account(half, sends ? sendmsg(fd, &message, MSG_NOSIGNAL) : recvmsg(fd, &message, 0),
+                       head + offered);
     size_t of_run = moved - hw_min(moved, head);
 
     half->wire_head += moved - of_run;

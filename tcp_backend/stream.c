@@ -12,6 +12,8 @@
 
 /* A shorter zero-copy operation finishes before a thread would have woken up. */
 #define THREAD_BYTES (128 * HW_KIB)
+/* More would hold the connection's lock for too long. */
+#define SENDS_PER_STEP 3
 
 void hw_tcp_stream_end_zcopy(struct tcp_half *half)
 {
@@ -107,6 +109,15 @@ unsigned hw_tcp_stream_events(const struct tcp_stream *stream)
     return (is_waiting(&stream->in) ? POLLIN : 0) | (is_waiting(&stream->out) ? POLLOUT : 0);
 }
 
+static bool send_several(struct tcp_half *out)
+{
+    size_t sent = 0;
+
+    for (int i = 0; i < SENDS_PER_STEP && wants_socket(out) && !out->blocked; i++)
+        sent += hw_tcp_send(out);
+    return sent;
+}
+
 static bool step_half(struct tcp_half *half)
 {
     struct tcp_engine *tcp = half->stream->conn->tcp;
@@ -117,7 +128,9 @@ static bool step_half(struct tcp_half *half)
     if (half->zcopy && half->zcopy->left >= THREAD_BYTES && tcp->zcopies > 1 &&
         hw_tcp_threads_take(&tcp->threads, half))
         return true;
-    if (half->zcopy || half == &half->stream->out)
+    if (half == &half->stream->out)
+        return send_several(half);
+    if (half->zcopy)
         return tcp_move(half);
     return hw_tcp_stream_buffer(half) && tcp_fill(half);
 }

@@ -26,9 +26,19 @@
 #include "tcp_backend/messages.h"
 #include "tcp_backend/rails.h"
 
-/* The kernel's packets hold a little under 64 KiB, so 256 KiB would leave a tiny fifth one. */
-#define TCP_BUFFER_SIZE (240 * HW_KIB)
-/* For the records of one system call: a request's head, and 512 KiB of its payload. */
+/*
+ * The kernel's packets hold a little under 64 KiB, depending on the MTU. A record fits one, so that
+ * a send leaves no tiny packet at its end.
+ */
+#define TCP_RECORD_SIZE (60 * HW_KIB)
+/*
+ * One send is three packets, with room for a request's head. After a longer burst, a socket that
+ * paces itself, as under BBR, sets a timer for each packet. In a virtual machine that halves the
+ * speed.
+ */
+#define TCP_BUFFER_SIZE (3 * TCP_RECORD_SIZE)
+#define TCP_SEND_SIZE (TCP_BUFFER_SIZE + 3 * HW_KIB)
+/* For the records of one receive: a request's head, and 512 KiB of its payload. */
 #define TCP_WIRE_SIZE (8 * (NT_RECORD_MAX + NT_RECORD_EXTRA) + 8 * HW_KIB)
 /* After a large payload, a read takes little more than the next request's head. */
 #define TCP_FIRST_READ (4 * HW_KIB)
