@@ -20,8 +20,13 @@ cdef void add_metric(const haul_metric *metric, void *file) noexcept nogil:
             0, <unsigned long long>metric.bound_ns, 0)
 
 
-def collect(uint64_t agent, bytes blob, bint metrics):
-    """The fields of all facts of a blob or an agent, or of all its metrics, one after another."""
+cdef void add_total(const haul_metric *metric, void *file) noexcept nogil:
+    if metric.value and not metric.peer[0] and not metric.priority[0]:
+        add_metric(metric, file)
+
+
+def collect(uint64_t agent, bytes blob, bint metrics, bint only_totals=False):
+    """The fields of all facts of a blob or an agent, or of its metrics, one after another."""
     cdef const char *data = chars(blob)
     cdef size_t size = len(blob or b""), length = 0
     cdef char *fields = NULL
@@ -33,7 +38,7 @@ def collect(uint64_t agent, bytes blob, bint metrics):
         if data:
             status = api.blob_describe(data, size, add_fact, file)
         elif metrics:
-            status = api.metrics(agent, add_metric, file)
+            status = api.metrics(agent, add_total if only_totals else add_metric, file)
         else:
             status = api.describe(agent, add_fact, file)
         failed = fclose(file)

@@ -36,8 +36,9 @@ def facts_of(agent: int, blob: bytes | None = None) -> list[Fact]:
     return [Fact(*fields[i : i + 4]) for i in range(0, len(fields), 4)]
 
 
-def metrics_of(agent: int) -> list[Metric]:
-    fields = iter(binding.collect(agent, None, True))
+def metrics_of(agent: int, only_totals: bool = False) -> list[Metric]:
+    """The totals are the engines' and rails' counters that are not zero: a few among over 100."""
+    fields = iter(binding.collect(agent, None, True, only_totals))
     return [
         Metric(name, engine, rail, peer, int(value), priority, int(bound))
         for name, engine, rail, peer, value, priority, bound in zip(*[fields] * 7, strict=True)

@@ -217,6 +217,9 @@ class Diagnostics(Case):
         self.assertEqual(moved() - before, 4000)
         line = f'haulway_peer_bytes_total{{agent="a",peer="b"}} {moved()}\n'
         self.assertIn(line, self.a.metrics_text())
+        totals = [m for m in self.a.metrics() if m.value and not m.peer and not m.priority]
+        self.assertIn(moved(), [m.value for m in totals])
+        self.assertEqual(haulway.diagnostics.metrics_of(self.a._handle, only_totals=True), totals)
 
     def test_metrics_of_compression(self):
         self.pair(engine="tcp", compression=True)

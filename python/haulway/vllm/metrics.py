@@ -11,6 +11,7 @@ from vllm.distributed.kv_transfer.kv_connector.v1.nixl.stats import (
 )
 
 from ..agent import Agent
+from ..diagnostics import metrics_of
 
 _KEY = "haulway"
 _LATENCY_BUCKETS = tuple(2**power / 1e6 for power in range(6, 25))  # 64 us to 17 s
@@ -33,10 +34,9 @@ class Increases:
         self._reported: dict[tuple[str, str, str], int] = {}
 
     def add_to(self, data: dict[str, Any]) -> None:
-        for metric in self.agent.metrics():
+        """This holds the worker after each transfer, so it asks for no more than it reports."""
+        for metric in metrics_of(self.agent._handle, only_totals=True):
             key = metric.name, metric.engine, metric.rail
-            if metric.peer or metric.priority:
-                continue
             if (increase := metric.value - self._reported.get(key, 0)) > 0:
                 data[_KEY].append((*key, increase))
                 self._reported[key] = metric.value
