@@ -43,7 +43,7 @@ CASES = {
     case.name: case
     for case in (
         Case("vllm-host", "vLLM, two servers on one host", 4096, 16, 4),
-        Case("vllm-tcp", "vLLM, two servers over loopback TCP", 1024, 8, 2),
+        Case("vllm-tcp", "vLLM, two servers over loopback TCP", 1024, 10, 2),
     )
 }
 
@@ -55,25 +55,34 @@ def with_vllm(setting: Setting, block_size: int, mode: str) -> Setting:
     return replace(setting, name=name, options=options)
 
 
+def ucx(name: str, environment: dict[str, str], threads: int) -> Setting:
+    """vLLM's default leaves a batch of under 1,024 descriptors to one thread. Without error
+    handling UCX no longer notices a dead peer, which Haulway always does."""
+    parameters = {"split_batch_size": 32, "ucx_error_handling_mode": "none"}
+    return Setting(name, environment, {"num_threads": threads, "ucx_backend_params": parameters})
+
+
 def on_one_host(contender: str) -> list[Setting]:
-    setting = Setting("default")
-    if contender == "nixl-ucx":
-        setting = next(replace(s, options={}) for s in ucx_on_one_gpu() if s.name == "ipc-sgl")
+    """Blocks of 64 tokens are vLLM's default. Longer ones are fewer, which suits NIXL."""
+    if contender == "haulway":
+        default = Setting("default")
+        pulls = [with_vllm(default, size, "pull") for size in (64, 256)]
+        return [*pulls, *losers(with_vllm(default, 64, "push"))]
+    ipc, sgl = (setting.environment for setting in ucx_on_one_gpu()[:2])
     return [
-        with_vllm(setting, 64, "pull"),
-        *losers(with_vllm(setting, 64, "push"), with_vllm(setting, 256, "pull")),
+        *(with_vllm(ucx("4-threads", ipc, 4), size, "pull") for size in (64, 256)),
+        with_vllm(Setting("sgl", sgl), 64, "push"),  # UCX takes whole lists only to write
+        *losers(with_vllm(Setting("default", ipc), 64, "pull")),
     ]
 
 
 def over_tcp(contender: str) -> list[Setting]:
     if contender == "haulway":
-        setting = Setting("default", {"HAULWAY_ENGINE": "tcp", "HAULWAY_NOTIFY": "tcp"})
-    else:
-        segments = {"UCX_TCP_TX_SEG_SIZE": "512k", "UCX_TCP_RX_SEG_SIZE": "512k"}
-        parameters = {"ucx_error_handling_mode": "none", "split_batch_size": 32}
-        options = {"num_threads": 4, "ucx_backend_params": parameters}
-        setting = Setting("4-threads", {"UCX_TLS": "tcp,cuda_copy"} | segments, options)
-    return [with_vllm(setting, 64, "pull"), *losers(with_vllm(setting, 64, "push"))]
+        default = Setting("default", {"HAULWAY_ENGINE": "tcp", "HAULWAY_NOTIFY": "tcp"})
+        return [with_vllm(default, 64, "pull"), *losers(with_vllm(default, 64, "push"))]
+    segments = {"UCX_TCP_TX_SEG_SIZE": "512k", "UCX_TCP_RX_SEG_SIZE": "512k"}
+    tuned = ucx("4-threads", {"UCX_TLS": "tcp,cuda_copy"} | segments, 4)
+    return [with_vllm(tuned, 64, "push"), *losers(with_vllm(tuned, 64, "pull"))]
 
 
 def settings(contender: str, case: Case) -> list[Setting]:

@@ -2,7 +2,7 @@
 """Races HaulwayConnector and NixlConnector between real vLLM servers, on one host and over TCP.
 
 Run it with a Python that has vLLM and NIXL. Each contender and setting gets a prefill and a decode
-server. All start at once on the first GPU, where each takes up to 6 GB, and then the pairs take
+server. All start at once on the first GPU, where each takes up to 7 GB, and then the pairs take
 turns. With a vLLM for CPUs the model is tiny. The results are merged into the output file after
 each turn, and table.py presents them.
 """
