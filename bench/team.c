@@ -80,7 +80,7 @@ T_CASE(direct_round_trip)
     }
 }
 
-static void time_put_and_flush(size_t length, bool pinned)
+static void time_put_and_flush(size_t length, bool pinned, unsigned blocks, unsigned threads)
 {
     const size_t size = length * MAX_SAMPLES;
     struct t_link links[2];
@@ -89,22 +89,27 @@ static void time_put_and_flush(size_t length, bool pinned)
 
     struct team team = team_of_link(&links[0], TEAM());
     struct job job = {team.device, .outcome = outcome_new(), .length = length,
-                      .count = MAX_SAMPLES};
+                      .count = MAX_SAMPLES / blocks};
 
     CHECK_OK(haul->team_arm(team.handle));
-    run_job("put_and_flush", 1, 1, &job, g_stream());
+    run_job("put_and_flush", blocks, threads, &job, g_stream());
     CHECK_FILLED(links[1].buf, 1);
     CHECK_OK(haul->team_close(team.handle));
-    printf("a queued put of %zu bytes from %s to host memory, and its flush: %.2f us\n", length,
-           pinned ? "pinned" : "GPU", median_us(job.outcome->samples, MAX_SAMPLES));
+    printf("a queued put of %zu bytes from %s to host memory, and its flush, by %u x %u threads: "
+           "%.2f us\n",
+           length, pinned ? "pinned" : "GPU", blocks, threads,
+           median_us(job.outcome->samples, MAX_SAMPLES));
 }
 
 T_CASE(queue_round_trip)
 {
     begin();
-    time_put_and_flush(64, false);
-    time_put_and_flush(7 * KIB, true);
-    time_put_and_flush(7 * KIB, false);
+    time_put_and_flush(64, false, 1, 1);
+    time_put_and_flush(7 * KIB, true, 1, 1);
+    time_put_and_flush(7 * KIB, false, 1, 128);
+    time_put_and_flush(7 * KIB, false, 1, 32);
+    time_put_and_flush(7 * KIB, false, 1, 1);
+    time_put_and_flush(7 * KIB, false, 32, 128);
 }
 
 static void time_flood(enum t_memory to)

@@ -27,6 +27,7 @@
 #define HAUL_SPAN_HOST (UINT64_C(1) << 56)   /* it is host memory */
 #define HAUL_SPAN_NEAR (UINT64_C(1) << 57)   /* it is on the kernels' own GPU */
 #define HAUL_SPAN_ATOMIC (UINT64_C(1) << 58) /* kernels may change its counters themselves */
+#define HAUL_SPAN_LARGE (UINT64_C(1) << 59)  /* queued puts to it may use the large payloads */
 
 struct haul_device_span {
     uint64_t address; /* as kernels reach it; 0 if it is not mapped */
@@ -70,9 +71,16 @@ struct haul_device_command {
 #define HAUL_COMMAND_LAP (UINT64_C(1) << 63)
 #define HAUL_COMMAND_PAYLOAD 128 /* bytes that each slot has for HAUL_COMMAND_PUT_COPIED */
 
+/*
+ * A longer HAUL_COMMAND_PUT_COPIED with ticket t has its bytes in the peer's large payload
+ * t % HAUL_LARGE_PAYLOADS. The large payloads of all peers follow the last slot's payload.
+ */
+#define HAUL_LARGE_PAYLOADS 8
+#define HAUL_LARGE_PAYLOAD 16384 /* bytes */
+
 enum haul_command_kind {
     HAUL_COMMAND_PUT = 1,
-    HAUL_COMMAND_PUT_COPIED = 2, /* to host memory, from the slot's payload */
+    HAUL_COMMAND_PUT_COPIED = 2, /* to host memory, from a payload */
     HAUL_COMMAND_ADD = 3,
     HAUL_COMMAND_SET = 4
 };
@@ -116,6 +124,8 @@ constexpr uint64_t EAGER_NS = 8000;
  * the GPU.
  */
 constexpr uint64_t REPORT_GAP_NS = 20000000;
+/* The most words that one thread copies into a large payload. */
+constexpr uint32_t PAYLOAD_WORDS = 64;
 
 /* Returns the GPU's clock, in nanoseconds. */
 HAUL_INLINE uint64_t now()
@@ -338,6 +348,21 @@ HAUL_INLINE int await_done(const haul_device_team &team, uint32_t peer, int64_t 
     return status;
 }
 
+/*
+ * Returns whether the commands before that ticket are done, without waiting. `done` is an earlier
+ * value of the peer's word.
+ */
+HAUL_INLINE bool is_done(const haul_device_team &team, uint32_t peer, int64_t ticket, uint64_t done)
+{
+    uint64_t *asking = &team.peers[peer].asking;
+
+    if ((int64_t)done < ticket && !atomicExch((unsigned long long *)asking, 1)) {
+        done = ask(team, peer);
+        atomicExch((unsigned long long *)asking, 0);
+    }
+    return (int64_t)done >= ticket;
+}
+
 /* The threads of a warp that want as many tickets of one peer take them with one addition. */
 HAUL_INLINE uint64_t take_tickets(haul_device_peer *peer, uint32_t count)
 {
@@ -373,12 +398,49 @@ struct request {
     uint64_t value;
 };
 
-/* Queues the put, the signal or both. `source` is the bytes to copy into the slot, or 0. */
-HAUL_INLINE int enqueue(const haul_device_team &team, const request &r, bool puts, uint64_t source)
+/*
+ * Returns whether a queued put should travel in a large payload. The library would have to launch a
+ * copy out of GPU memory, which takes longer than it takes these threads to copy a few words each.
+ */
+template <haul_scope scope>
+HAUL_INLINE bool suits_large_payload(const request &r, haul_device_span to, haul_device_span from)
 {
-    const uint32_t count = puts + r.signals;
-    const uint64_t ticket = take_tickets(&team.peers[r.peer], count);
-    const int status = await_done(team, r.peer, (int64_t)(ticket + count - team.depth));
+    const uint64_t source = from.address + r.from.offset;
+    const uint32_t word = source % 16 == 0 ? 16 : source % 4 == 0 ? 4 : 1;
+
+    return to.traits & HAUL_SPAN_LARGE && !(from.traits & HAUL_SPAN_HOST) &&
+           r.length > HAUL_COMMAND_PAYLOAD && r.length <= HAUL_LARGE_PAYLOAD &&
+           r.length <= size<scope>() * word * PAYLOAD_WORDS;
+}
+
+/*
+ * Returns the address of the large payload of the first thread's ticket to all threads, or 0 if an
+ * earlier command may still be using it. Nobody waits for one: when so many commands are ahead, one
+ * launch of the library's copies the bytes of them all.
+ */
+template <haul_scope scope>
+HAUL_INLINE uint64_t find_large_payload(const haul_device_team &team, uint32_t peer,
+                                        uint64_t ticket, uint64_t done)
+{
+    const bool is_free =
+        rank<scope>() == 0 && is_done(team, peer, (int64_t)ticket + 1 - HAUL_LARGE_PAYLOADS, done);
+    const int nth = -agree<scope>(is_free ? -1 - (int)(ticket % HAUL_LARGE_PAYLOADS) : 0);
+
+    return !nth ? 0
+                : (uint64_t)team.payloads + team.peer_count * team.depth * HAUL_COMMAND_PAYLOAD +
+                      (peer * HAUL_LARGE_PAYLOADS + nth - 1) * (uint64_t)HAUL_LARGE_PAYLOAD;
+}
+
+/*
+ * Queues the put, the signal or both, from `ticket` on. `source` is the bytes to copy into the
+ * slot, or 0. With `in_large`, they are in the ticket's large payload.
+ */
+HAUL_INLINE int enqueue(const haul_device_team &team, const request &r, uint64_t ticket, bool puts,
+                        uint64_t source, bool in_large)
+{
+    const int status =
+        in_large ? HAUL_OK
+                 : await_done(team, r.peer, (int64_t)(ticket + puts + r.signals - team.depth));
 
     if (status) {
         /* The queue now has a hole, which nothing can pass. */
@@ -393,7 +455,7 @@ HAUL_INLINE int enqueue(const haul_device_team &team, const request &r, bool put
     fence(false);
     if (puts)
         store_command(team, r.peer, ticket,
-                      (source ? HAUL_COMMAND_PUT_COPIED : HAUL_COMMAND_PUT) |
+                      (source || in_large ? HAUL_COMMAND_PUT_COPIED : HAUL_COMMAND_PUT) |
                           (uint64_t)r.to.span << 8 | (uint64_t)r.from.span << 32,
                       r.to.offset, r.from.offset, r.length);
     if (r.signals)
@@ -462,9 +524,20 @@ template <haul_scope scope> HAUL_INLINE int send(const haul_device_team &team, c
     const bool may_store = !(r.flags & HAUL_PUT_QUEUE);
     const bool stores = r.length && may_store && to.address;
     const bool queues = r.length && !stores;
+    uint64_t target = stores ? to.address + r.to.offset : 0, ticket = 0;
 
-    if (stores) {
-        copy<scope>(to.address + r.to.offset, from.address + r.from.offset, r.length);
+    if (queues) {
+        const bool large = suits_large_payload<scope>(r, to, from);
+
+        if (leads && large)
+            done = peek(&peer->done);
+        if (leads)
+            ticket = take_tickets(peer, 1 + r.signals);
+        if (large)
+            target = find_large_payload<scope>(team, r.peer, ticket, done);
+    }
+    if (target) {
+        copy<scope>(target, from.address + r.from.offset, r.length);
         meet<scope>();
     }
     if (leads) {
@@ -475,7 +548,8 @@ template <haul_scope scope> HAUL_INLINE int send(const haul_device_team &team, c
         if (queues || (r.signals && !direct)) {
             bool copied = queues && to.traits & HAUL_SPAN_HOST && r.length <= HAUL_COMMAND_PAYLOAD;
 
-            status = enqueue(team, r, queues, copied ? from.address + r.from.offset : 0);
+            status = enqueue(team, r, queues ? ticket : take_tickets(peer, 1), queues,
+                             copied ? from.address + r.from.offset : 0, queues && target);
             if (status)
                 fence(false);
         } else {

@@ -114,6 +114,94 @@ T_PAIR(kernel_signal_follows_queued_puts)
     put_in_each_scope(0, true);
 }
 
+static unsigned kind_of_command(const struct team *team, uint64_t ticket)
+{
+    return team->device.commands[ticket % team->device.depth].words[0] & 0xff;
+}
+
+static void need_large_payloads(void)
+{
+    if (t_config.local != T_CUDA || t_config.remote == T_CUDA)
+        t_skip("it needs puts from GPU memory to host memory");
+}
+
+/*
+ * Each scope makes a put of each kind of alignment, several times round the large payloads. A lone
+ * block always finds its payload free, and many blocks compete for them.
+ */
+T_PAIR(kernel_puts_carry_their_bytes)
+{
+    static const struct {
+        unsigned blocks, threads;
+        size_t length;
+    } shapes[] = {{1, 1, 144},
+                  {1, 32, 7 * KIB},
+                  {1, 32, 1004},
+                  {1, 96, 1001},
+                  {1, 128, HAUL_LARGE_PAYLOAD},
+                  {8, 32, 7 * KIB},
+                  {24, 128, 1024}};
+
+    need_large_payloads();
+
+    struct t_link link = link_up(NULL);
+
+    kernels_load();
+    for (size_t i = 0; i < T_COUNT(shapes); i++) {
+        const size_t count = 3 * (size_t)HAUL_LARGE_PAYLOADS;
+        const size_t end = shapes[i].blocks * count * shapes[i].length;
+
+        t_context("shape %zu", i);
+        if (t_initiator) {
+            struct team team = team_of_link(&link, TEAM());
+            struct job job = job_for(&link, &team);
+
+            job.length = shapes[i].length;
+            job.count = count;
+            CHECK_OK(haul->team_arm(team.handle));
+            run_job("put_and_flush", shapes[i].blocks, shapes[i].threads, &job);
+            CHECK_EQ(job.outcome->status, HAUL_OK);
+            for (size_t n = 0; shapes[i].blocks == 1 && n < count; n++)
+                CHECK_EQ(kind_of_command(&team, n), HAUL_COMMAND_PUT_COPIED);
+            CHECK_OK(haul->team_close(team.handle));
+        }
+        t_barrier(t_other);
+        if (!t_initiator) {
+            CHECK_BYTES(link.buf, 0, end, T_INITIATOR_SEED, 0);
+            CHECK_BYTES(link.buf, end, COUNTER - end, T_TARGET_SEED, end);
+            t_fill(link.buf, T_TARGET_SEED);
+        }
+        t_barrier(t_other);
+    }
+}
+
+/* Nobody empties the queue, and yet it takes as many puts as it has slots. */
+T_PAIR(kernel_waits_for_no_large_payload)
+{
+    enum { DEPTH = 64, LENGTH = 256 };
+
+    need_large_payloads();
+
+    struct t_link link = link_up(NULL);
+
+    kernels_load();
+    if (t_initiator) {
+        struct team team = team_of_link(&link, TEAM(.queue_depth = DEPTH));
+        struct job job = job_for(&link, &team);
+
+        job.length = LENGTH;
+        job.count = DEPTH;
+        run_job("flood", 1, DEPTH, &job);
+        CHECK_EQ(job.outcome->status, HAUL_OK);
+        for (size_t n = 0; n < DEPTH; n++)
+            CHECK_EQ(kind_of_command(&team, n),
+                     n < HAUL_LARGE_PAYLOADS ? HAUL_COMMAND_PUT_COPIED : HAUL_COMMAND_PUT);
+        CHECK_OK(haul->team_disarm(team.handle, t_timeout()));
+    }
+    t_barrier(t_other);
+    CHECK_BYTES(link.buf, 0, (size_t)DEPTH * LENGTH, T_INITIATOR_SEED, 0);
+}
+
 T_PAIR(kernel_rally_between_processes)
 {
     need_gpu_memory(true);

@@ -136,18 +136,33 @@ KERNEL(rally)
     }
 }
 
-KERNEL(put_and_flush)
+/* Each block times `count` queued puts, each with its flush. */
+template <haul_scope scope> static __device__ void put_and_flush(const job &j)
 {
-    for (uint64_t n = 0; n < j.count; n++) {
+    for (uint64_t n = blockIdx.x * j.count; n < (blockIdx.x + 1) * j.count; n++) {
         const haul_place place = {0, n * j.length};
         const int64_t start = now();
 
-        if (!note(j, haul_put<HAUL_THREAD>(j.team, 0, place, place, j.length, HAUL_PUT_QUEUE)) ||
-            !note(j, haul_flush<HAUL_THREAD>(j.team, 0)))
+        if (!note(j, haul_put<scope>(j.team, 0, place, place, j.length, HAUL_PUT_QUEUE)) ||
+            !note(j, haul_flush<scope>(j.team, 0)))
             return;
-        j.outcome->samples[n % MAX_SAMPLES] = now() - start;
-        __threadfence_system();
+        if (!threadIdx.x) {
+            j.outcome->samples[n % MAX_SAMPLES] = now() - start;
+            __threadfence_system();
+        }
+        __syncthreads();
     }
+}
+
+/* The block's size chooses the scope. */
+KERNEL(put_and_flush)
+{
+    if (blockDim.x == 1)
+        put_and_flush<HAUL_THREAD>(j);
+    else if (blockDim.x == 32)
+        put_and_flush<HAUL_WARP>(j);
+    else
+        put_and_flush<HAUL_BLOCK>(j);
 }
 
 /* Queues `count` puts, a power of two, in an order in which no two are neighbours. */

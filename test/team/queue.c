@@ -128,7 +128,7 @@ T_PAIR(queue_checks_each_command)
         {{{HAUL_COMMAND_PUT, INT64_MAX, 0, INT64_MAX}}, HAUL_ERANGE, "remote span 0"},
         {{{HAUL_COMMAND_PUT | 1 << 8, 0, 0, 1}}, HAUL_ERANGE, "remote span 1"},
         {{{HAUL_COMMAND_PUT | UINT64_C(1) << 32, 0, 0, 1}}, HAUL_ERANGE, "local span 1"},
-        {{{HAUL_COMMAND_PUT_COPIED, 0, 0, HAUL_COMMAND_PAYLOAD + 1}}, HAUL_ERANGE, "local span"},
+        {{{HAUL_COMMAND_PUT_COPIED, 0, 0, HAUL_LARGE_PAYLOAD + 1}}, HAUL_ERANGE, "local span"},
         {{{HAUL_COMMAND_ADD, SIZE, 1}}, HAUL_ERANGE, "remote span 0"},
         {{{HAUL_COMMAND_ADD, 4, 1}}, HAUL_EINVAL, "aligned"},
         {{{77}}, HAUL_EINVAL, "kind 77"},
@@ -148,6 +148,44 @@ T_PAIR(queue_checks_each_command)
     }
     t_barrier(t_other);
     CHECK_FILLED(link.buf, t_initiator ? T_INITIATOR_SEED : T_TARGET_SEED);
+}
+
+/* The second of two peers gets the puts. Only the payloads have their bytes. */
+T_PAIR(queue_takes_large_payloads_from_gpu_to_host_memory)
+{
+    enum { LARGE_PUTS = 3 * HAUL_LARGE_PAYLOADS, SEED = 5 };
+    const size_t size = (size_t)LARGE_PUTS * HAUL_LARGE_PAYLOAD;
+    const bool has_them = t_config.local == T_CUDA && t_config.remote != T_CUDA;
+    struct t_link link = t_link(t_other, size, T_ONE_WAY, NULL);
+
+    if (t_initiator) {
+        const haul_peer_t peers[] = {link.peer, link.peer};
+        const struct haul_span local = {link.buf->address, size};
+        const struct haul_span remotes[] = {{link.remote, size}, {link.remote, size}};
+        struct team team =
+            team_open(link.agent, TEAM(HAUL_TEAM_HOST, peers, 2, &local, 1, remotes, 1));
+        const struct haul_team_info info = team_info(&team, 1);
+        const bool by_nic = !strcmp(info.path, "verbs/rdma") || !strcmp(info.path, "ucx/rma");
+        uint8_t *bytes = t_alloc(HAUL_LARGE_PAYLOAD);
+
+        CHECK_EQ(!!(team.device.remotes[1].traits & HAUL_SPAN_LARGE), has_them && !by_nic);
+        CHECK_EQ(!(team.device.locals->traits & HAUL_SPAN_HOST), t_config.local == T_CUDA);
+        CHECK_OK(haul->team_arm(team.handle));
+        for (size_t at = 0; has_them && at < size; at += HAUL_LARGE_PAYLOAD) {
+            t_pattern(bytes, HAUL_LARGE_PAYLOAD, SEED, at);
+            CHECK_OK(cpu_put(&team, 1, at, 0, HAUL_LARGE_PAYLOAD, bytes));
+        }
+        CHECK_OK(cpu_flush(&team, 1));
+        CHECK_OK(cpu_command(&team, 1,
+                             (struct haul_device_command){
+                                 {HAUL_COMMAND_PUT_COPIED, 0, 0,
+                                  (has_them ? HAUL_LARGE_PAYLOAD : HAUL_COMMAND_PAYLOAD) + 1}},
+                             NULL));
+        CHECK_EQ(cpu_flush(&team, 1), HAUL_ERANGE);
+    }
+    t_barrier(t_other);
+    if (!t_initiator)
+        CHECK_FILLED(link.buf, has_them ? SEED : T_TARGET_SEED);
 }
 
 enum stop { DEREGISTER, REVOKE, DEREGISTER_SOURCE, REMOVE };
@@ -391,6 +429,8 @@ T_CASE(team_layout_is_the_released_one)
     CHECK_EQ(sizeof(struct haul_device_report), 128);
     CHECK_EQ(offsetof(struct haul_device_report, gave_up), 64);
     CHECK_EQ(sizeof(struct haul_device_command), 32);
+    CHECK_EQ(HAUL_LARGE_PAYLOADS, 8);
+    CHECK_EQ(HAUL_LARGE_PAYLOAD, 16384);
     CHECK_EQ(offsetof(struct haul_team_params, regions), 72);
     CHECK_EQ(sizeof(struct haul_team_info), 1676);
     CHECK_EQ(sizeof(struct haul_cue_params), 32);

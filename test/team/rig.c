@@ -63,8 +63,18 @@ int cpu_command(const struct team *team, uint32_t peer, struct haul_device_comma
     status = await_done(team, peer, (int64_t)(ticket + 1 - device->depth));
     if (status)
         return status;
-    if (payload)
+    if (payload && command.words[3] > HAUL_COMMAND_PAYLOAD) {
+        uint8_t *large =
+            device->payloads + device->peer_count * device->depth * HAUL_COMMAND_PAYLOAD;
+        uint64_t index = (uint64_t)peer * HAUL_LARGE_PAYLOADS + ticket % HAUL_LARGE_PAYLOADS;
+
+        status = await_done(team, peer, (int64_t)(ticket + 1 - HAUL_LARGE_PAYLOADS));
+        if (status)
+            return status;
+        memcpy(large + index * HAUL_LARGE_PAYLOAD, payload, command.words[3]);
+    } else if (payload) {
         memcpy(device->payloads + slot * HAUL_COMMAND_PAYLOAD, payload, command.words[3]);
+    }
     /* In an order that changes, since a GPU promises none. */
     for (uint64_t i = ticket; i < ticket + 4; i++)
         __atomic_store_n(&device->commands[slot].words[i % 4],

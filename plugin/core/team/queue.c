@@ -75,6 +75,10 @@ static int take_put(const struct hw_team *team, const struct hw_member *member,
     if (put->kind == HAUL_COMMAND_PUT_COPIED && put->length <= HAUL_COMMAND_PAYLOAD)
         block->local =
             member->payloads + (member->taken & (handle->depth - 1)) * HAUL_COMMAND_PAYLOAD;
+    else if (put->kind == HAUL_COMMAND_PUT_COPIED && put->length <= HAUL_LARGE_PAYLOAD &&
+             member->large_payloads)
+        block->local =
+            member->large_payloads + member->taken % HAUL_LARGE_PAYLOADS * HAUL_LARGE_PAYLOAD;
     else if (put->kind != HAUL_COMMAND_PUT || !locate(team->spans, handle->local_count, put->local,
                                                       put->from, put->length, &block->local))
         return out_of_range(member, "local", put->local, put->from, put->length);

@@ -17,6 +17,8 @@
 #define MAX_DEPTH 65536
 /* A span's path is that which a put of this size would take. */
 #define PROBE_BYTES (64 * HW_KIB)
+/* Of one peer. */
+#define LARGE_PAYLOAD_BYTES ((size_t)HAUL_LARGE_PAYLOADS * HAUL_LARGE_PAYLOAD)
 
 static size_t span_count(const struct haul_device_team *handle)
 {
@@ -149,18 +151,28 @@ static int find_member(struct hw_team *team, uint32_t index, haul_peer_t peer, c
     return HAUL_OK;
 }
 
+static bool has_host_span(const struct hw_team *team)
+{
+    for (size_t i = team->handle.local_count; i < span_count(&team->handle); i++)
+        if (team->regions[i + 1] && team->regions[i + 1]->memory == HAUL_MEMORY_HOST)
+            return true;
+    return false;
+}
+
 /*
  * Lays out the team's memory. The GPU's part has the peers and then the spans. The host's has the
- * reports, the commands and the payloads.
+ * reports, the commands, the payloads, and with `large` the large payloads.
  */
-static int lay_out(struct hw_team *team, int device)
+static int lay_out(struct hw_team *team, int device, bool large)
 {
     struct haul_device_team *handle = &team->handle;
     const size_t slots = handle->peer_count * handle->depth;
     const size_t gpu_size =
         handle->peer_count * sizeof(*handle->peers) + span_count(handle) * sizeof(*handle->locals);
+    const size_t payload_size =
+        slots * HAUL_COMMAND_PAYLOAD + (large ? handle->peer_count * LARGE_PAYLOAD_BYTES : 0);
     const size_t host_size = handle->peer_count * sizeof(*handle->reports) +
-                             slots * (sizeof(*handle->commands) + HAUL_COMMAND_PAYLOAD);
+                             slots * sizeof(*handle->commands) + payload_size;
     const size_t size = hw_round_up(host_size + gpu_size, HW_CACHE_LINE);
 
     if (device >= 0) {
@@ -178,11 +190,12 @@ static int lay_out(struct hw_team *team, int device)
     }
     handle->commands = (void *)(handle->reports + handle->peer_count);
     handle->payloads = (void *)(handle->commands + slots);
+    team->large_payloads = large ? handle->payloads + slots * HAUL_COMMAND_PAYLOAD : NULL;
     handle->locals = (void *)(handle->peers + handle->peer_count);
     handle->remotes = handle->locals + handle->local_count;
 
-    int status = hw_region_register_hidden(team->agent, handle->payloads,
-                                           slots * HAUL_COMMAND_PAYLOAD, &team->payload_region);
+    int status = hw_region_register_hidden(team->agent, handle->payloads, payload_size,
+                                           &team->payload_region);
 
     if (!status)
         team->regions[handle->local_count] =
@@ -204,6 +217,8 @@ static int begin_access(struct hw_team *team, uint32_t index)
     member->report = &handle->reports[index];
     member->commands = &handle->commands[index * handle->depth];
     member->payloads = (uintptr_t)&handle->payloads[index * handle->depth * HAUL_COMMAND_PAYLOAD];
+    if (team->large_payloads)
+        member->large_payloads = (uintptr_t)&team->large_payloads[index * LARGE_PAYLOAD_BYTES];
     member->access.report = &member->report->status;
     hw_session_lock(member->access.session);
     status = hw_team_access_begin(&member->access);
@@ -252,6 +267,19 @@ static bool try_to_map(void *arg)
     return attempt->status != HAUL_PENDING;
 }
 
+/* Returns whether the probe's path is one-sided over a NIC, which reads the source where it lies.
+ */
+static bool nic_reads_source(struct hw_session *session, const struct hw_xfer *probe)
+{
+    hw_session_lock(session);
+
+    const struct hw_lane_queue *queue = probe->parts->lane_queue;
+    const bool reads = queue && queue->lane->direct && !queue->lane->direct->key_map;
+
+    hw_session_unlock(session);
+    return reads;
+}
+
 static int finish_probe(struct hw_team *team, struct hw_member *member, uint32_t span,
                         struct hw_xfer *probe, struct haul_device_span *out)
 {
@@ -268,6 +296,8 @@ static int finish_probe(struct hw_team *team, struct hw_member *member, uint32_t
     if (!path->name || !path->why)
         return hw_no_memory("a team");
     out->traits = member->spans[span].length | (on_host ? HAUL_SPAN_HOST : 0);
+    if (on_host && member->large_payloads && !nic_reads_source(member->access.session, probe))
+        out->traits |= HAUL_SPAN_LARGE;
     if (!team->sync_buffer)
         return HAUL_OK;
 
@@ -320,7 +350,10 @@ static int fill_spans(struct hw_team *team, uint32_t source)
     char cause[HW_ERROR_SIZE];
 
     for (uint32_t i = 0; !status && i < handle->local_count; i++)
-        table[i] = (struct haul_device_span){team->spans[i].address, team->spans[i].length};
+        table[i] = (struct haul_device_span){
+            team->spans[i].address,
+            team->spans[i].length |
+                (team->regions[i]->memory == HAUL_MEMORY_HOST ? HAUL_SPAN_HOST : 0)};
     if (!status && team->sync_buffer)
         status = hw_gpu_sync_buffer_write(team->sync_buffer,
                                           (uintptr_t)handle->locals - team->sync_buffer->on_gpu,
@@ -347,7 +380,8 @@ int hw_team_set_up(struct hw_team *team, const struct haul_team_params *params)
         if ((status = find_member(team, i, params->peers[i], params->regions)))
             hw_set_error("peer %u: %s", i, hw_error());
     if (!status)
-        status = lay_out(team, team->for_kernels ? device : -1);
+        status = lay_out(team, team->for_kernels ? device : -1,
+                         team->regions[source]->memory != HAUL_MEMORY_HOST && has_host_span(team));
     for (uint32_t i = 0; !status && i < team->handle.peer_count; i++)
         status = begin_access(team, i);
     /* A deregistration that began before the team's accesses has not seen them. */

@@ -46,6 +46,7 @@ struct hw_member {
     struct haul_device_report *report;
     const struct haul_device_command *commands;
     uint64_t payloads;
+    uint64_t large_payloads; /* or 0 */
 
     /* For the team's thread. */
     uint64_t taken; /* the next ticket to read */
@@ -63,6 +64,7 @@ struct hw_team {
     struct haul_xfer_params xfer_params;    /* all but the blocks */
     struct hw_gpu_sync_buffer *sync_buffer; /* for kernels; else it has `memory` */
     void *memory;
+    uint8_t *large_payloads;          /* NULL unless puts can go from GPU to host memory */
     struct hw_region *payload_region; /* no peer and no call of the program can find it */
     /* The next three arrays have the local entries, and then those of each peer. */
     struct haul_span *spans;
