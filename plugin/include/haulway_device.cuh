@@ -218,6 +218,30 @@ template <haul_scope scope> HAUL_INLINE int agree(int status)
     return -agreed;
 }
 
+/* Loads a word of a put's source, past the L1 cache. */
+HAUL_INLINE unsigned load_source(const unsigned *word)
+{
+    return __ldcg(word);
+}
+
+/* Loads a vector of a put's source. The L2 cache evicts it first, and keeps what the peer reads. */
+HAUL_INLINE uint4 load_source(const uint4 *vector)
+{
+#if __CUDA_ARCH__ >= 800 && __CUDACC_VER_MAJOR__ >= 12
+    uint64_t policy;
+    uint4 value;
+
+    asm("createpolicy.fractional.L2::evict_first.b64 %0;" : "=l"(policy));
+    asm volatile("ld.global.cg.L2::cache_hint.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
+                 : "=r"(value.x), "=r"(value.y), "=r"(value.z), "=r"(value.w)
+                 : "l"(vector), "l"(policy)
+                 : "memory");
+    return value;
+#else
+    return __ldcg(vector);
+#endif
+}
+
 /* Returns how many bytes it has copied. Several loads go out before the first store. */
 template <haul_scope scope, typename Word>
 HAUL_INLINE uint64_t copy_words(uint64_t to, uint64_t from, uint64_t length)
@@ -234,7 +258,7 @@ HAUL_INLINE uint64_t copy_words(uint64_t to, uint64_t from, uint64_t length)
 #pragma unroll
         for (uint32_t k = 0; k < depth; k++)
             if (k * step < left)
-                words[k] = __ldcg((const Word *)from + i + k * step);
+                words[k] = load_source((const Word *)from + i + k * step);
 #pragma unroll
         for (uint32_t k = 0; k < depth; k++)
             if (k * step < left)
