@@ -45,7 +45,7 @@ static long count_wrong(const Input &input, bool with_experts, const Result &res
         for (int choice = token * TOP_K; choice < (token + 1) * TOP_K; choice++) {
             const int expert = input.gating.experts[choice], rank = expert / RANK_EXPERTS;
 
-            if (result.lost[rank] && result.left_out[token] >> rank & 1)
+            if (result.lost[rank] && result.left_out[token] >> choice % TOP_K & 1)
                 continue;
             for (int i = 0; i < VALUES; i++) {
                 __nv_bfloat16 value = input.tokens[token].values[i];

@@ -1,38 +1,20 @@
 /*
- * The exchange: count, dispatch, the experts, combine. blockIdx.z is the rank, and in dispatch and
- * combine blockIdx.x is the channel. A peer that fails is noted in Result::lost and left out.
+ * The exchange: count, dispatch, the experts, combine. blockIdx.z is the rank. A block of dispatch
+ * or combine serves one channel, and for each of its tokens first sends and then receives. Rows for
+ * a rank's own experts need no ring.
  */
 #ifndef MOE_KERNELS_CUH
 #define MOE_KERNELS_CUH
 
-#include <stddef.h>
+#include "rings.cuh"
 
-#include "layout.h"
-
-constexpr int THREADS = 32 * BATCH;
+constexpr int DISPATCH_THREADS = 64;
+constexpr int COMBINE_THREADS = 256;
+constexpr int CHANNELS_PER_SM = 4; /* of one rank each */
 constexpr int ROW_VECTORS = sizeof(Row) / sizeof(uint4);
 
-static_assert(BATCH == RANKS, "combine has a warp for each rank");
-
-/* Where a part of our own box lies in a box. */
-template <typename Box> static __device__ haul_place place_of(const Box *box, const void *part)
-{
-    return {0, (uint64_t)((const char *)part - (const char *)box)};
-}
-
-/* Records a peer's first failure. Returns whether `status` is HAUL_OK. */
-static __device__ bool went_well(const Rank &rank, int peer, int status)
-{
-    if (status)
-        atomicCAS(&rank.state->result.lost[peer], HAUL_OK, status);
-    return !status;
-}
-
-/* Returns whether a call for that peer has failed. */
-static __device__ bool is_lost(const Rank &rank, int peer)
-{
-    return __ldcg(&rank.state->result.lost[peer]);
-}
+/* In dispatch and combine, a thread minds choice threadIdx.x % TOP_K of a token. */
+static_assert(RANKS * TOP_K == 32, "a warp has a thread for each choice of each rank");
 
 /* Counts first: all ranks learn all routings, and so where each row will go. */
 __global__ void __launch_bounds__(CHOICES) count(const __grid_constant__ Ranks ranks)
@@ -45,6 +27,9 @@ __global__ void __launch_bounds__(CHOICES) count(const __grid_constant__ Ranks r
     const uint16_t expert = rank.state->gating.experts[i];
     Routing *ours = &rank.outbox->routings[round % 2];
 
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion(); /* dispatch may begin to send */
+#endif
     if (i < EXPERTS)
         counts[i] = 0;
     __syncthreads();
@@ -92,144 +77,115 @@ __global__ void __launch_bounds__(CHOICES) count(const __grid_constant__ Ranks r
         rank.state->round = round;
 }
 
-/* The rows of this channel that go from one rank's tokens to another's experts, in ring order. */
-struct List {
-    int length;
-    uint16_t rows[CHOICES]; /* at the tokens' rank, in Outbox::tokens; else in Outbox::rows */
-};
-
-/* Lists this channel's rows that go to the peer, or without `our_tokens` that come from it. */
-static __device__ void make_list(const Rank &rank, int peer, bool our_tokens, List *list)
+/* Returns a bit for each of the TOP_K threads that mind one token's choices. The whole warp votes.
+ */
+static __device__ uint32_t vote(bool yes)
 {
-    const int parity = rank.state->round % 2;
-    const Routing *routing =
-        our_tokens ? &rank.outbox->routings[parity] : &rank.inbox->routings[peer][parity];
-
-    if (threadIdx.x < 32) {
-        const int choices = __any_sync(~0u, is_lost(rank, peer)) ? 0 : CHOICES / gridDim.x;
-        int length = 0;
-
-        for (int i = threadIdx.x; i < choices; i += 32) {
-            int token = i / TOP_K * gridDim.x + blockIdx.x;
-            Choice choice = routing->choices[token * TOP_K + i % TOP_K];
-            bool goes = choice.expert / RANK_EXPERTS == (our_tokens ? peer : rank.me);
-            uint32_t going = __ballot_sync(~0u, goes);
-            const uint32_t *first = &rank.state->first_row[choice.expert % RANK_EXPERTS * RANKS];
-
-            if (goes)
-                list->rows[length + __popc(going & ((1u << threadIdx.x) - 1))] =
-                    our_tokens ? token : first[peer] + choice.place;
-            length += __popc(going);
-        }
-        list->length = length;
-    }
-    __syncthreads();
+    return __ballot_sync(~0u, yes) >> (threadIdx.x % 32 / TOP_K * TOP_K) & ((1u << TOP_K) - 1);
 }
 
-/* Puts the rows into our ring at the peer: waits for its head, and then moves its tail. */
-static __device__ void send(const Rank &rank, int peer, const Row *rows, const List &list)
+/* Returns how many of those votes are for choices before this thread's. */
+static __device__ int votes_before(uint32_t votes)
 {
-    const int channel = blockIdx.x, warp = threadIdx.x / 32;
-    const uint32_t flags = rank.put_flags[peer];
-    uint64_t sent = rank.state->sent[peer][channel];
-    bool well = true;
-
-    for (int first = 0; well && first < list.length; first += BATCH) {
-        const int batch = min(BATCH, list.length - first);
-        const uint64_t nth = sent + warp;
-        int status = HAUL_OK;
-
-        if (warp < batch && nth >= SLOTS)
-            status = haul_wait<HAUL_WARP>(rank.team, peer, &rank.inbox->heads[peer][channel].value,
-                                          nth + 1 - SLOTS);
-        if (warp < batch && !status)
-            status = haul_put<HAUL_WARP>(
-                rank.team, peer,
-                place_of(rank.inbox, &rank.inbox->rings[rank.me][channel][nth % SLOTS]),
-                place_of(rank.outbox, &rows[list.rows[first + warp]]), sizeof(Row), flags);
-        well = __syncthreads_and(went_well(rank, peer, status));
-        if (well && !threadIdx.x)
-            went_well(
-                rank, peer,
-                haul_signal<HAUL_THREAD>(rank.team, peer,
-                                         place_of(rank.inbox, &rank.inbox->tails[rank.me][channel]),
-                                         batch, flags));
-        sent += batch;
-    }
-    if (!threadIdx.x && list.length)
-        rank.state->sent[peer][channel] = sent;
+    return __popc(votes & ((1u << threadIdx.x % TOP_K) - 1));
 }
 
-/* Waits until this block's tail from `peer` has reached `tail`. A whole warp calls it. */
-static __device__ bool await_tail(const Rank &rank, int peer, uint64_t tail)
+/* Returns whether this thread's choice of our token is an expert of the peer's. */
+static __device__ bool goes_to(const Rank &rank, int peer, int token)
 {
-    return went_well(
-        rank, peer,
-        haul_wait<HAUL_WARP>(rank.team, peer, &rank.inbox->tails[peer][blockIdx.x].value, tail));
+    return rank.state->gating.experts[token * TOP_K + threadIdx.x % TOP_K] / RANK_EXPERTS == peer;
 }
 
-/* Tells `peer` that this block has taken `rows` more rows. A whole warp calls it. */
-static __device__ void move_head(const Rank &rank, int peer, int rows)
+/* Returns this thread's choice of the peer's token as an index of Outbox::rows, or -1 if not ours.
+ */
+static __device__ int row_of(const Rank &rank, int peer, int token)
 {
+    const Routing *routing = &rank.inbox->routings[peer][rank.state->round % 2];
+    const Choice choice = routing->choices[token * TOP_K + threadIdx.x % TOP_K];
+
+    if (choice.expert / RANK_EXPERTS != rank.me)
+        return -1;
+    return rank.state->first_row[choice.expert % RANK_EXPERTS * RANKS + peer] + choice.place;
+}
+
+/* Sends our token to the peer once, however many of its experts are there. */
+static __device__ void send_token(const Rank &rank, int peer, int token)
+{
+    const uint64_t nth = rank.state->sent[peer][blockIdx.x];
+    const bool goes = vote(goes_to(rank, peer, token));
+
+    if (__syncthreads_or(is_lost(rank, peer)) || !goes || !await_room<HAUL_BLOCK>(rank, peer, nth))
+        return;
     went_well(rank, peer,
-              haul_signal<HAUL_WARP>(rank.team, peer,
-                                     place_of(rank.inbox, &rank.inbox->heads[rank.me][blockIdx.x]),
-                                     rows, rank.put_flags[peer]));
+              haul_put_signal<HAUL_BLOCK>(rank.team, peer,
+                                          place_of(rank.inbox, slot(rank, rank.me, nth)),
+                                          place_of(rank.outbox, &rank.outbox->tokens[token]),
+                                          sizeof(Row), our_tail(rank), 1, rank.put_flags[peer]));
+    if (!threadIdx.x)
+        rank.state->sent[peer][blockIdx.x] = nth + 1;
 }
 
-/* Copies one row. All threads of a warp call it. */
-static __device__ void copy_row(Row *to, const Row *from)
+/* Reads a token once, and stores it in the `row` of each thread that has one. */
+static __device__ void spread(const Rank &rank, const Row *token, bool in_ring, int row)
 {
     constexpr int DEPTH = 7;
+    const uint32_t choices = vote(row >= 0);
 
-    static_assert(ROW_VECTORS % (32 * DEPTH) == 0, "a row is whole passes of a warp");
+    static_assert(ROW_VECTORS % (DEPTH * DISPATCH_THREADS) == 0, "a row is whole passes");
 #pragma unroll 1
-    for (int i = threadIdx.x % 32; i < ROW_VECTORS; i += 32 * DEPTH) {
+    for (int i = threadIdx.x; i < ROW_VECTORS; i += DEPTH * DISPATCH_THREADS) {
+        const uint4 *from = (const uint4 *)token + i;
         uint4 vectors[DEPTH];
 
-        for (int k = 0; k < DEPTH; k++)
-            vectors[k] = __ldcs((const uint4 *)from + i + 32 * k);
-        for (int k = 0; k < DEPTH; k++)
-            __stcs((uint4 *)to + i + 32 * k, vectors[k]);
+        for (int d = 0; d < DEPTH; d++)
+            vectors[d] = __ldcs(from + d * DISPATCH_THREADS);
+        for (uint32_t left = choices; left; left &= left - 1) {
+            uint4 *to = (uint4 *)&rank.outbox->rows[__shfl_sync(~0u, row, __ffs(left) - 1)] + i;
+
+            for (int d = 0; d < DEPTH; d++)
+                to[d * DISPATCH_THREADS] = vectors[d];
+        }
+        for (int d = 0; in_ring && d < DEPTH; d++)
+            discard(from + d * DISPATCH_THREADS);
     }
 }
 
-/* Takes the rows out of the peer's ring here, and lays them out for the experts. */
-static __device__ void receive(const Rank &rank, int peer, const List &list)
+/* Lays the peer's token out for those of our experts that it has chosen. */
+static __device__ void receive_token(const Rank &rank, int peer, int token)
 {
-    const int channel = blockIdx.x, warp = threadIdx.x / 32;
-    uint64_t taken = rank.state->taken[peer][channel];
-    bool well = true;
+    const uint64_t nth = rank.state->taken[peer][blockIdx.x];
+    const int row = row_of(rank, peer, token);
+    const bool in_ring = peer != rank.me;
 
-    for (int first = 0; well && first < list.length; first += BATCH) {
-        const int batch = min(BATCH, list.length - first);
-
-        well = warp >= batch || await_tail(rank, peer, taken + warp + 1);
-        if (well && warp < batch)
-            copy_row(&rank.outbox->rows[list.rows[first + warp]],
-                     &rank.inbox->rings[peer][channel][(taken + warp) % SLOTS]);
-        well = __syncthreads_and(well);
-        if (well && !warp)
-            move_head(rank, peer, batch);
-        taken += batch;
+    if (__syncthreads_or(is_lost(rank, peer)) || !vote(row >= 0))
+        return;
+    if (in_ring) {
+        if (threadIdx.x == DISPATCH_THREADS - 1)
+            move_head(rank, peer, nth);
+        if (!await_row<HAUL_BLOCK>(rank, peer, nth))
+            return;
+        if (!threadIdx.x)
+            rank.state->taken[peer][blockIdx.x] = nth + 1;
     }
-    if (!threadIdx.x && list.length)
-        rank.state->taken[peer][channel] = taken;
+    spread(rank, in_ring ? slot(rank, peer, nth) : &rank.outbox->tokens[token], in_ring, row);
 }
 
-/* A sender and a receiver for each peer. */
-__global__ void __launch_bounds__(THREADS, 2 * RANKS) dispatch(const __grid_constant__ Ranks ranks)
+/* blockIdx.y is the peer. Sending needs no counts, so it may overlap the kernel that makes them. */
+__global__ void __launch_bounds__(DISPATCH_THREADS, CHANNELS_PER_SM *RANKS)
+    dispatch(const __grid_constant__ Ranks ranks)
 {
-    __shared__ List list;
     const Rank &rank = ranks.at[blockIdx.z];
-    const int peer = blockIdx.y % RANKS;
-    const bool sends = blockIdx.y < RANKS;
+    const int peer = blockIdx.y;
 
-    make_list(rank, peer, sends, &list);
-    if (sends)
-        send(rank, peer, rank.outbox->tokens, list);
-    else
-        receive(rank, peer, list);
+    for (int token = blockIdx.x; token < TOKENS; token += gridDim.x) {
+        if (peer != rank.me)
+            send_token(rank, peer, token);
+#if __CUDA_ARCH__ >= 900
+        cudaGridDependencySynchronize();
+#endif
+        receive_token(rank, peer, token);
+        __syncthreads();
+    }
 }
 
 /* Runs one expert in each block, in place on the rows that were sent to it. */
@@ -244,8 +200,82 @@ __global__ void run_experts(const __grid_constant__ Ranks ranks)
                 run_expert(rank.me * RANK_EXPERTS + blockIdx.x, rank.outbox->rows[row].values[i]);
 }
 
+/* Sends our experts' rows for each peer's token back. The first warp lists them, and all put them.
+ */
+static __device__ void return_rows(const Rank &rank, int token)
+{
+    __shared__ struct {
+        int peer;
+        const Row *to, *from;
+    } list[RANKS * TOP_K];
+    __shared__ int length;
+    const int warp = threadIdx.x / 32, peer = threadIdx.x / TOP_K;
+    uint32_t going = 0;
+
+    if (!warp) {
+        const uint64_t sent = rank.state->sent[peer][blockIdx.x];
+        const int row = row_of(rank, peer, token);
+        const bool lost = is_lost(rank, peer), ours = row >= 0 && peer != rank.me;
+        const uint64_t nth = sent + votes_before(vote(ours));
+        const bool failed = vote(lost || (ours && !await_room<HAUL_THREAD>(rank, peer, nth)));
+        const uint32_t all = __ballot_sync(~0u, ours && !failed);
+
+        going = vote(ours && !failed);
+        if (ours && !failed)
+            list[__popc(all & ((1u << threadIdx.x) - 1))] = {peer, slot(rank, rank.me, nth),
+                                                             &rank.outbox->rows[row]};
+        if (!threadIdx.x)
+            length = __popc(all);
+        __syncwarp();
+        if (threadIdx.x % TOP_K == 0)
+            rank.state->sent[peer][blockIdx.x] = sent + __popc(going);
+    }
+    __syncthreads();
+    for (int i = warp; i < length; i += COMBINE_THREADS / 32)
+        went_well(rank, list[i].peer,
+                  haul_put<HAUL_WARP>(rank.team, list[i].peer, place_of(rank.inbox, list[i].to),
+                                      place_of(rank.outbox, list[i].from), sizeof(Row),
+                                      rank.put_flags[list[i].peer]));
+    __syncthreads();
+    if (going && threadIdx.x % TOP_K == 0)
+        went_well(rank, peer,
+                  haul_signal<HAUL_THREAD>(rank.team, peer, our_tail(rank), __popc(going),
+                                           rank.put_flags[peer]));
+}
+
+/* What one of a token's choices adds to its sum. */
+struct Term {
+    const Row *row; /* or NULL, if its rank is lost */
+    float weight;
+    bool in_ring;
+};
+
+/* Waits for the rows of our token, and lists them. One warp calls it. */
+static __device__ void await_terms(const Rank &rank, int token, Term *terms)
+{
+    const int peer = threadIdx.x % 32 / TOP_K, k = threadIdx.x % TOP_K;
+    const uint64_t taken = rank.state->taken[peer][blockIdx.x];
+    const bool comes = goes_to(rank, peer, token), in_ring = peer != rank.me;
+    const uint32_t coming = vote(comes && in_ring);
+    const uint64_t nth = taken + votes_before(coming);
+    const Row *row =
+        in_ring ? slot(rank, peer, nth) : &rank.outbox->rows[max(0, row_of(rank, peer, token))];
+    const float weight = rank.state->gating.weights[token * TOP_K + k];
+    const bool lost = is_lost(rank, peer);
+
+    __syncwarp();
+    if (coming && !k && !lost) {
+        move_head(rank, peer, taken);
+        rank.state->taken[peer][blockIdx.x] = taken + __popc(coming);
+    }
+    __syncwarp();
+    if (comes)
+        terms[k] = {!lost && (!in_ring || await_row<HAUL_THREAD>(rank, peer, nth)) ? row : nullptr,
+                    weight, in_ring};
+}
+
 /* Returns the weighted sum of TOP_K vectors, each of eight bfloat16 values. */
-static __device__ uint4 weigh_vectors(const uint4 (&vectors)[TOP_K], const float *weights)
+static __device__ uint4 weigh(const uint4 (&vectors)[TOP_K], const Term *terms)
 {
     __nv_bfloat162 pairs[4];
 
@@ -255,7 +285,8 @@ static __device__ uint4 weigh_vectors(const uint4 (&vectors)[TOP_K], const float
         for (int k = 0; k < TOP_K; k++) {
             float2 values = __bfloat1622float2(((const __nv_bfloat162 *)&vectors[k])[pair]);
 
-            sums = {fmaf(weights[k], values.x, sums.x), fmaf(weights[k], values.y, sums.y)};
+            sums = {fmaf(terms[k].weight, values.x, sums.x),
+                    fmaf(terms[k].weight, values.y, sums.y)};
         }
         pairs[pair] = __float22bfloat162_rn(sums);
     }
@@ -266,76 +297,44 @@ static __device__ uint4 weigh_vectors(const uint4 (&vectors)[TOP_K], const float
     return sums;
 }
 
-/* A row that is NULL is left out. */
-static __device__ void weigh(Row *out, const Row *const *rows, const float *weights)
+/* Sums our token's rows, straight from the rings. */
+static __device__ void sum_token(const Rank &rank, int token)
 {
-    constexpr int DEPTH = 2;
+    __shared__ Term terms[TOP_K];
+    Result *result = &rank.state->result;
 
+    /* The first warp is still signalling. */
+    if (threadIdx.x / 32 == 1)
+        await_terms(rank, token, terms);
+    __syncthreads();
 #pragma unroll 1
-    for (int first = threadIdx.x; first < ROW_VECTORS; first += DEPTH * THREADS) {
-        uint4 vectors[DEPTH][TOP_K] = {};
+    for (int i = threadIdx.x; i < ROW_VECTORS; i += COMBINE_THREADS) {
+        uint4 vectors[TOP_K] = {};
 
-        for (int d = 0, i = first; d < DEPTH; d++, i += THREADS)
-            for (int k = 0; k < TOP_K; k++)
-                if (rows[k] && i < ROW_VECTORS)
-                    vectors[d][k] = __ldcs((const uint4 *)rows[k] + i);
-        for (int d = 0, i = first; d < DEPTH; d++, i += THREADS)
-            if (i < ROW_VECTORS)
-                __stcs((uint4 *)out + i, weigh_vectors(vectors[d], weights));
+        for (int k = 0; k < TOP_K; k++)
+            if (terms[k].row)
+                vectors[k] = __ldcs((const uint4 *)terms[k].row + i);
+        __stcs((uint4 *)&result->tokens[token] + i, weigh(vectors, terms));
+        for (int k = 0; k < TOP_K; k++)
+            if (terms[k].row && terms[k].in_ring)
+                discard((const uint4 *)terms[k].row + i);
     }
+
+    const uint32_t left_out = vote(!terms[threadIdx.x % TOP_K].row);
+
+    if (!threadIdx.x)
+        result->left_out[token] = (uint8_t)left_out;
 }
 
-/* Sums each token's rows straight from the rings. Each warp minds one peer's ring. */
-static __device__ void sum_tokens(const Rank &rank)
+/* Each rank's experts answer for all ranks' tokens, with the offsets kept from dispatch. */
+__global__ void __launch_bounds__(COMBINE_THREADS, CHANNELS_PER_SM)
+    combine(const __grid_constant__ Ranks ranks)
 {
-    __shared__ const Row *rows[TOP_K];
-    __shared__ float weights[TOP_K];
-    __shared__ bool failed[RANKS];
-    const int channel = blockIdx.x, peer = threadIdx.x / 32, lane = threadIdx.x % 32;
-    const Gating &gating = rank.state->gating;
-    uint64_t taken = rank.state->taken[peer][channel];
-    bool well = !__any_sync(~0u, is_lost(rank, peer));
-
-    for (int token = channel; token < TOKENS; token += gridDim.x) {
-        const int choice = token * TOP_K + lane % TOP_K;
-        const bool comes = lane < TOP_K && gating.experts[choice] / RANK_EXPERTS == peer;
-        const float weight = gating.weights[choice];
-        const uint32_t coming = __ballot_sync(~0u, comes);
-        const uint64_t nth = taken + __popc(coming & ((1u << lane) - 1));
-
-        taken += __popc(coming);
-        well = well && await_tail(rank, peer, taken);
-        if (comes) {
-            rows[lane] = well ? &rank.inbox->rings[peer][channel][nth % SLOTS] : nullptr;
-            weights[lane] = weight;
-        }
-        failed[peer] = !well;
-        __syncthreads();
-        weigh(&rank.state->result.tokens[token], rows, weights);
-
-        const uint32_t left_out = __ballot_sync(~0u, lane < RANKS && failed[lane]);
-
-        if (!threadIdx.x)
-            rank.state->result.left_out[token] = (uint8_t)left_out;
-        __syncthreads();
-        if (well && coming)
-            move_head(rank, peer, __popc(coming));
-    }
-    if (!lane)
-        rank.state->taken[peer][channel] = taken;
-}
-
-/* A sender for each peer, and one block that sums. */
-__global__ void __launch_bounds__(THREADS, RANKS + 1) combine(const __grid_constant__ Ranks ranks)
-{
-    __shared__ List list;
     const Rank &rank = ranks.at[blockIdx.z];
 
-    if (blockIdx.y == RANKS) {
-        sum_tokens(rank);
-    } else {
-        make_list(rank, blockIdx.y, false, &list);
-        send(rank, blockIdx.y, rank.outbox->rows, list);
+    for (int token = blockIdx.x; token < TOKENS; token += gridDim.x) {
+        return_rows(rank, token);
+        sum_token(rank, token);
     }
 }
 

@@ -14,12 +14,12 @@ constexpr int EXPERTS = RANKS * RANK_EXPERTS;
 constexpr int CHOICES = TOKENS * TOP_K;
 
 /* Each pair of ranks has a ring for each channel. Token t travels in channel t % channels. */
-constexpr int MAX_CHANNELS = 32;
-constexpr int BATCH = 4; /* rows that a sender puts at once, one with each warp */
-/* A token is summed once all its rows are there, and the batch with the last must find room. */
-constexpr int SLOTS = TOP_K + BATCH;
+constexpr int MAX_CHANNELS = TOKENS;
+/* A token's slots are given back only while the next is awaited, so a ring must hold both. */
+constexpr int SLOTS = 2 * TOP_K;
 
-struct alignas(16) Row {
+/* It is whole cache lines. */
+struct alignas(128) Row {
     __nv_bfloat16 values[VALUES];
 };
 
@@ -33,7 +33,7 @@ struct alignas(4) Choice {
     uint16_t place;
 };
 
-/* What a rank tells all others before it sends a token. */
+/* What a rank tells all others about its tokens. */
 struct alignas(16) Routing {
     uint32_t counts[EXPERTS];
     Choice choices[CHOICES];
@@ -62,7 +62,7 @@ struct Gating {
 
 struct Result {
     Row tokens[TOKENS];
-    uint8_t left_out[TOKENS]; /* a bit for each rank whose experts are missing from the sum */
+    uint8_t left_out[TOKENS]; /* a bit for each choice that is missing from the sum */
     int lost[RANKS];          /* what each peer has failed with, or HAUL_OK */
 };
 

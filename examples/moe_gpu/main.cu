@@ -128,8 +128,8 @@ static void join_team(Rank *rank, Member *member)
 }
 
 /*
- * Blocks wait for each other, so all must fit on the GPU at once. An SM holds those of one channel
- * and rank. Queued puts may need the library's copy kernel, which must find free SMs.
+ * Blocks wait for each other, so all must fit on the GPU at once. Queued puts may need the
+ * library's copy kernel, which must find free SMs.
  */
 static int choose_channels()
 {
@@ -138,11 +138,26 @@ static int choose_channels()
     CUDA(cudaGetDevice(&device));
     CUDA(cudaDeviceGetAttribute(&sms, cudaDevAttrMultiProcessorCount, device));
 
-    int room = options.queued ? sms * 3 / 4 / (2 * RANKS) : sms;
+    int room = options.queued ? sms * 3 / 4 / RANKS : sms * CHANNELS_PER_SM;
 
     while (channels > 1 && channels * (options.processes ? 1 : RANKS) > room)
         channels /= 2;
     return channels;
+}
+
+/* From compute capability 9.0 on, it starts beside the kernel before it, and waits for that itself.
+ */
+static void launch_dispatch(const Ranks &ranks, dim3 blocks, cudaStream_t stream)
+{
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    cudaLaunchConfig_t config = {blocks, dim3(DISPATCH_THREADS), 0, stream, &early};
+    cudaFuncAttributes compiled;
+
+    CUDA(cudaFuncGetAttributes(&compiled, dispatch));
+    early.val.programmaticStreamSerializationAllowed = 1;
+    /* Graphs have such an edge from CUDA 12.3 on. */
+    config.numAttrs = compiled.ptxVersion >= 90 && CUDART_VERSION >= 12030;
+    CUDA(cudaLaunchKernelEx(&config, dispatch, ranks));
 }
 
 static cudaGraphExec_t capture(const Ranks &ranks, unsigned here, bool with_experts,
@@ -154,10 +169,10 @@ static cudaGraphExec_t capture(const Ranks &ranks, unsigned here, bool with_expe
 
     CUDA(cudaStreamBeginCapture(stream, cudaStreamCaptureModeThreadLocal));
     count<<<dim3(1, 1, here), CHOICES, 0, stream>>>(ranks);
-    dispatch<<<dim3(channels, 2 * RANKS, here), THREADS, 0, stream>>>(ranks);
+    launch_dispatch(ranks, dim3(channels, RANKS, here), stream);
     if (with_experts)
         run_experts<<<dim3(RANK_EXPERTS, 1, here), 1024, 0, stream>>>(ranks);
-    combine<<<dim3(channels, RANKS + 1, here), THREADS, 0, stream>>>(ranks);
+    combine<<<dim3(channels, 1, here), COMBINE_THREADS, 0, stream>>>(ranks);
     CUDA(cudaStreamEndCapture(stream, &graph));
     CUDA(cudaGraphInstantiateWithFlags(&runnable, graph, 0));
     CUDA(cudaGraphDestroy(graph));
