@@ -2,7 +2,7 @@
 #ifndef BENCH_FLAGS_H
 #define BENCH_FLAGS_H
 
-#include "bench/tool/pool.h"
+#include "tools/common/pool.h"
 #include "tools/common/tool.h"
 
 #define SWAP_HEADS 8

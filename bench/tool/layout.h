@@ -2,7 +2,7 @@
 #ifndef BENCH_LAYOUT_H
 #define BENCH_LAYOUT_H
 
-#include "bench/tool/pool.h"
+#include "tools/common/pool.h"
 
 /* Every layer uses the same pages. A list is one layer. */
 struct layout {

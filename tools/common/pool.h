@@ -1,6 +1,6 @@
 /* One allocation of any kind of memory. */
-#ifndef BENCH_POOL_H
-#define BENCH_POOL_H
+#ifndef TOOL_POOL_H
+#define TOOL_POOL_H
 
 #include <stdbool.h>
 #include <stdint.h>

@@ -1,5 +1,5 @@
 /* Allocates and frees a pool of any kind of memory. */
-#include "bench/tool/pool.h"
+#include "tools/common/pool.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

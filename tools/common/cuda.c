@@ -1,6 +1,6 @@
 /* GPU and pinned memory, through a driver that is loaded on first use. */
-#include "bench/tool/pool.h"
 #include "config.h"
+#include "tools/common/pool.h"
 #include "tools/common/tool.h"
 
 #if HAVE_CUDA
