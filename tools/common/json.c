@@ -1,4 +1,7 @@
-/* Writes any text as a JSON string. */
+/* Makes any text safe to print: as a JSON string, or for a terminal. */
+#include <stdlib.h>
+#include <string.h>
+
 #include "tools/common/tool.h"
 
 /* The length of the well-formed UTF-8 sequence of several bytes at `text`, or 0. */
@@ -21,13 +24,38 @@ static int sequence_length(const unsigned char *text)
     return length;
 }
 
+/* Whether a well-formed sequence is one of U+0080 to U+009F, which some terminals obey. */
+static bool is_wide_control(const unsigned char *text)
+{
+    return text[0] == 0xc2 && text[1] < 0xa0;
+}
+
+char *plain_text(const char *text)
+{
+    char *plain = calloc(strlen(text) + 1, sizeof("\\xNN")), *end = plain;
+
+    for (const unsigned char *at = (const unsigned char *)text; plain && *at;) {
+        int length = *at >= ' ' && *at < 0x7f ? 1 : sequence_length(at);
+
+        if (!length || is_wide_control(at)) {
+            end += sprintf(end, "\\x%02x", *at++);
+            continue;
+        }
+        end = mempcpy(end, at, length);
+        at += length;
+    }
+    return plain;
+}
+
 void json_string(FILE *file, const char *text)
 {
     fputc('"', file);
     for (const unsigned char *at = (const unsigned char *)text; *at;) {
         int length = sequence_length(at);
 
-        if (length)
+        if (length && is_wide_control(at))
+            fprintf(file, "\\u%04x", at[1]);
+        else if (length)
             fwrite(at, 1, length, file);
         else if (*at >= 0x80)
             fputs("\\ufffd", file);

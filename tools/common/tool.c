@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 const struct haul_api *haul;
+void (*last_words)(const char *message);
 
 /* One write, so that the lines of two processes do not mix. */
 __attribute__((format(printf, 1, 0))) static void complain(const char *format, va_list arguments)
@@ -17,8 +18,16 @@ __attribute__((format(printf, 1, 0))) static void complain(const char *format, v
     char text[2048];
 
     vsnprintf(text, sizeof(text), format, arguments);
+    if (last_words) {
+        last_words(text);
+        return;
+    }
+
+    char *plain = plain_text(text);
+
     fflush(stdout);
-    fprintf(stderr, "%s: %s\n", program_invocation_short_name, text);
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, plain ? plain : "out of memory");
+    free(plain);
 }
 
 void die(const char *format, ...)
@@ -51,7 +60,8 @@ void refuse_flag(int result, char **argv)
         refuse("unknown flag -%c", optopt);
     if (optopt)
         refuse("%s takes no value", argv[optind - 1]);
-    refuse("unknown flag %s", argv[optind - 1]);
+    /* Its value may be a key. */
+    refuse("unknown flag %.*s", (int)strcspn(argv[optind - 1], "="), argv[optind - 1]);
 }
 
 void die_of(int status, const char *doing)
@@ -92,10 +102,14 @@ void *reallocate(void *array, size_t count, size_t size)
 
 struct haul_option parse_option(char *text)
 {
-    char *equals = strchr(text, '=');
+    char *name = text + strspn(text, " ");
+    char *equals = name + strcspn(name, " :=");
 
-    if (!equals || equals == text)
-        refuse("--option wants KEY=VALUE, not '%s'", text);
+    equals += strspn(equals, " ");
+
+    /* The error does not repeat the text, which may be a mistyped key. */
+    if (*equals != '=' || equals == name)
+        refuse("--option wants KEY=VALUE, such as engine=tcp");
     *equals = 0;
     return (struct haul_option){text, equals + 1};
 }

@@ -11,6 +11,8 @@
 #define EXIT_USAGE 2
 
 extern const struct haul_api *haul;
+/* If it is set, it gets the message of die() and refuse() in place of stderr. */
+extern void (*last_words)(const char *message);
 
 /* Sets `haul`, from the library beside this program if there is one. Returns that file's name. */
 const char *load_library(void);
@@ -57,6 +59,11 @@ const char *option_value(const struct haul_option *options, size_t count, const 
 
 /* Prints a quoted string that is valid JSON whatever bytes `text` holds. */
 void json_string(FILE *file, const char *text);
+/*
+ * Returns a copy to be freed, in which control characters and bytes that are not UTF-8 are written
+ * as \xNN, so that it cannot drive a terminal. NULL if memory runs out.
+ */
+char *plain_text(const char *text);
 /* Dies if anything that was printed could not be written. */
 void flush_output(void);
 

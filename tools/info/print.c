@@ -1,6 +1,7 @@
 /* Prints facts in sections, as text for a terminal or as a JSON array. */
 #include "tools/info/print.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #define VALUE_COLUMN 22
@@ -17,13 +18,16 @@ static void print_json(const struct printer *printer, const char *const fields[4
     putchar('}');
 }
 
-/* A name from a blob must not drive the terminal. Returns the length printed. */
-static int print_plain(int indent, const char *text)
+int print_plain(int indent, const char *text)
 {
-    int length = printf("%*s", indent, "");
+    char *plain = plain_text(text);
 
-    for (const unsigned char *at = (const unsigned char *)text; *at; at++)
-        length += printf(*at < ' ' || *at == 0x7f ? "\\x%02x" : "%c", *at);
+    if (!plain)
+        die("out of memory");
+
+    int length = printf("%*s%s", indent, "", plain);
+
+    free(plain);
     return length;
 }
 

@@ -10,6 +10,8 @@ struct printer {
     char section[64], item[HAUL_MAX_NAME + 1]; /* the previous fact's */
 };
 
+/* Prints spaces, and then text that cannot drive the terminal. Returns the length printed. */
+int print_plain(int indent, const char *text);
 /* A haul_fact_fn, whose `arg` is the printer. */
 void print_fact(const char *section, const char *item, const char *key, const char *value,
                 void *arg);
