@@ -22,7 +22,7 @@ static void expect_report(const struct host *near, const struct host *far, bool 
     shell(
         "%s & server=$!; %s | jq -e 'debug | def f($i; $k): .[] | select(.item == $i and .key == "
         "$k).value; %s'; status=$?; %s $server; exit $status",
-        info_on(far, "--serve :7000"),
+        info_on(far, "--option devices=eth0 --serve :7000"),
         info_on(near, "--json --option devices=eth0,eth1 --option bind=:7001 --peer " FAR ":7000"),
         filter, connects ? "wait" : "kill");
 }
@@ -34,9 +34,12 @@ static void dead_rail_and_firewall(void)
     two_hosts(&near, &far);
     cable("eth1", near, "10.78.0.1", host_new(), "10.78.0.2");
     rule(near, "input", NEW_CONNECTION " reject with tcp reset");
-    expect_report(near, far, true,
-                  "[f(\"auto\", \"tcp on eth0\", \"tcp on eth1\", \"ucx\"; \"works\")] == "
-                  "[\"yes\", \"yes\", \"no\", \"no\"]");
+    expect_report(
+        near, far, true,
+        "[f(\"auto\", \"tcp on eth0\", \"tcp on eth1\", \"ucx\"; \"works\")] == "
+        "[\"yes\", \"yes\", \"no\", \"no\"] and "
+        "[f(\"tcp on eth1\", \"tcp to peer\\u0027s eth0\", \"ucx\", \"\"; \"result\")] == "
+        "[\"failed\", \"passed\", \"skipped\", \"failed\"]");
 }
 
 static void closed_port(void)
@@ -55,10 +58,12 @@ static void slow_link(void)
     two_hosts(&near, &far);
     for (int i = 0; i < 2; i++)
         on(i ? far : near, "tc qdisc add dev eth0 root tbf rate 40mbit burst 128k latency 200ms");
-    shell("%s & %s | jq -e 'debug | map(select(.item == \"auto\")) | from_entries | "
+    /* The server has a single port, which does for `auto` and not for its rail. */
+    shell("%s & %s | jq -e 'debug | select(any(.value == \"not reached\") and "
+          "any(.value | contains(\"bind=\"))) | map(select(.item == \"auto\")) | from_entries | "
           ".limit == \"network\" and (.round_trip_us | tonumber > 0) and "
           "all(.write_gbyte_per_s, .read_gbyte_per_s; tonumber | . > 0 and . < 0.006)' && wait $!",
-          info_on(far, "--serve :7000"),
+          info_on(far, "--option bind=:7001 --option devices=eth0 --serve :7000"),
           info_on(near, "--json --option engine=tcp --peer " FAR ":7000"));
 }
 

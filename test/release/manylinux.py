@@ -1,6 +1,7 @@
 """The wheel of scripts/build-wheel, installed in an environment that has only NumPy besides."""
 
 import importlib.metadata
+import json
 import re
 import ssl
 import subprocess
@@ -47,6 +48,30 @@ class Wheel(unittest.TestCase):
         self.assertEqual(engines, {"local", "tcp", "ucx", "verbs"})
         self.assertEqual([fact for fact in facts if "built without" in fact.value], [])
         self.assertIn(b".target sm_75", Path(haulway.get_library()).read_bytes())
+
+    def test_its_command_has_the_whole_acceptance_test(self):
+        program = WHEEL.locate_file("haulway/bin/haulway-info").read_bytes()
+        for part in b".entry info_watch", b".entry info_busy", b".version 7.8", b"libnvidia-ml":
+            self.assertIn(part, program)
+
+        # With an empty PATH, no compiler or other program can help it.
+        command = Path(sys.executable).with_name("haulway-info"), "--option", "engine=local,tcp"
+        bare = {"env": {"PATH": "", "CUDA_VISIBLE_DEVICES": ""}, "cwd": "/", "text": True}
+        serve = *command, "--serve", "127.0.0.1:0"
+        with subprocess.Popen(serve, stderr=subprocess.PIPE, **bare) as server:
+            try:
+                address = server.stderr.readline().split()[-1]
+                test = *command, "--json", "--peer", address
+                facts = json.loads(subprocess.check_output(test, timeout=60, **bare))
+                self.assertEqual(server.wait(10), 0)
+            finally:
+                server.kill()
+        revoked = {
+            (fact["section"], fact["item"])
+            for fact in facts
+            if (fact["key"], fact["value"]) == ("revocation", "passed")
+        }
+        self.assertLessEqual({("trial", "tcp"), ("peer_host", "host memory")}, revoked)
 
     def test_its_openssl_works_beside_that_of_python(self):
         ssl.create_default_context()

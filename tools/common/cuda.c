@@ -4,17 +4,13 @@
 #include "tools/common/tool.h"
 
 #if HAVE_CUDA
-#include <cuda.h>
 #include <dlfcn.h>
+
+#include "tools/common/driver.h"
 
 #define GPU_PAGE (UINT64_C(2) << 20)
 /* As PyTorch's expandable segments have it. */
 #define VMM_CHUNK (UINT64_C(20) << 20)
-
-/* cuda.h renames calls to their current versions, so the name is expanded before it is quoted. */
-#define QUOTE(name) #name
-#define DRIVER(name) ((__typeof__(name) *)symbol(QUOTE(name)))
-#define CALL(name, ...) check(DRIVER(name)(__VA_ARGS__), #name)
 
 static void *driver;
 static int current_gpu = -1;
@@ -22,7 +18,7 @@ static int current_gpu = -1;
 static __typeof__(cuMemcpyAsync) *copy_async;
 static __typeof__(cuStreamSynchronize) *synchronize;
 
-static void *symbol(const char *name)
+void *cuda_symbol(const char *name)
 {
     void *function = dlsym(driver, name);
 
@@ -31,7 +27,7 @@ static void *symbol(const char *name)
     return function;
 }
 
-static void check(CUresult result, const char *call)
+void cuda_check(CUresult result, const char *call)
 {
     const char *text = NULL;
 
@@ -41,7 +37,7 @@ static void check(CUresult result, const char *call)
     die("%s failed: %s", call, text ? text : "unknown error");
 }
 
-static void use(int gpu)
+void cuda_use(int gpu)
 {
     CUcontext context;
     CUdevice device;
@@ -92,7 +88,7 @@ void cuda_allocate(struct pool *pool)
 {
     CUdeviceptr base;
 
-    use(pool->gpu);
+    cuda_use(pool->gpu);
     if (pool->memory == MEMORY_PINNED) {
         CALL(cuMemHostAlloc, (void **)&pool->base, pool->size, CU_MEMHOSTALLOC_PORTABLE);
         return;
@@ -109,7 +105,7 @@ void cuda_free(const struct pool *pool)
 {
     CUdeviceptr base = (uintptr_t)pool->base;
 
-    use(pool->gpu);
+    cuda_use(pool->gpu);
     if (pool->memory == MEMORY_PINNED) {
         CALL(cuMemFreeHost, pool->base);
     } else if (pool->memory == MEMORY_CUDA) {
@@ -123,10 +119,10 @@ void cuda_free(const struct pool *pool)
 
 void cuda_copy(int gpu, void *to, const void *from, uint64_t length)
 {
-    use(gpu);
-    check(copy_async((uintptr_t)to, (uintptr_t)from, length, CU_STREAM_PER_THREAD),
-          "cuMemcpyAsync");
-    check(synchronize(CU_STREAM_PER_THREAD), "cuStreamSynchronize");
+    cuda_use(gpu);
+    cuda_check(copy_async((uintptr_t)to, (uintptr_t)from, length, CU_STREAM_PER_THREAD),
+               "cuMemcpyAsync");
+    cuda_check(synchronize(CU_STREAM_PER_THREAD), "cuStreamSynchronize");
 }
 
 #else

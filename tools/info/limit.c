@@ -1,11 +1,11 @@
-/* Tells whether the CPUs, the streams or the network limit a trial. */
+/* Tells whether the CPUs, the streams or the network limit a check. */
 #include "tools/info/limit.h"
 
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/info/agents.h"
-#include "tools/info/server.h"
+#include "tools/info/speed.h"
 
 #define MOST_STREAMS 32
 /* A rate is the CPUs' if it comes this near to what a machine does over loopback. */
@@ -15,7 +15,19 @@
 #define GAIN 1.3
 /* A stream with this much in flight is near the limit of a socket's window. */
 #define FULL_WINDOW 1e6
-#define MEASURE_US 30000000
+#define LEAST_SECONDS 2
+
+struct limit {
+    const char *name; /* one word, as the man page lists them */
+    const char *advice;
+};
+
+/* A measurement over TCP, with an agent of its own. */
+struct trial {
+    const char *address; /* NULL for loopback */
+    unsigned streams;    /* 0 leaves the option as it is */
+    double deadline;
+};
 
 static const struct limit
     copies = {"cpu", "the CPUs copy the bytes within this machine"},
@@ -31,72 +43,132 @@ static const struct limit
     network = {"network", "the CPUs could do more, and more streams gain nothing"},
     fabric = {"network", "no CPU touches the bytes, so it is the fabric or a NIC's PCIe link"};
 
-/* Returns 0 if the server does not say. */
-static double peer_loopback_gbps(const char *address)
+/* Opens a second agent of this process as the target, and keeps later ones on loopback. */
+static void aim_at_loopback(struct facts *order)
 {
-    const struct haul_event *event;
+    static struct target target;
+    struct haul_agent_info info = {sizeof(info)};
+    const struct haul_option options[] = {{"engine", "tcp"}, {"listen", "127.0.0.1:0"}};
     haul_agent_t agent;
-    haul_peer_t peer;
-    double gbps = 0;
 
-    if (agent_open(NULL, 0, &agent))
-        return 0;
+    option_drop("devices");
+    option_set("notify", "tcp");
+    option_set("bind", "127.0.0.1");
+    must(agent_open(options, COUNT(options), 0, &agent), "create an agent");
+    target_open(&target, agent, MEMORY_HOST, 0);
+    must(haul->agent_info(agent, &info), "find the port");
+    note(order, "address", "127.0.0.1:%u", info.listen_port);
+}
 
-    bool waits = !haul->peer_connect(agent, address, CONNECT_US, &peer) &&
-                 !haul->notify(peer, SERVER_MEASURE, strlen(SERVER_MEASURE));
+static void run_trial(const void *arg)
+{
+    const struct trial *trial = arg;
+    char count[16];
+    const struct haul_option options[] = {{"engine", "tcp"}, {"tcp_streams", count}};
+    struct facts order = {0};
+    struct target own;
+    haul_agent_t agent;
+    struct way way;
 
-    while (waits && !haul->event_next(agent, MEASURE_US, &event)) {
-        if (event->type == HAUL_EVENT_NOTIFICATION)
-            gbps = strtod(event->message, NULL);
-        waits = event->type != HAUL_EVENT_NOTIFICATION && event->type != HAUL_EVENT_PEER_LOST;
-        haul->event_free(event);
-    }
-    agent_close(agent);
+    options_for_a_worker("2s");
+    options_hide_warnings();
+    options_free_the_ports();
+    if (trial->address)
+        note(&order, "address", "%s", trial->address);
+    else
+        aim_at_loopback(&order);
+    snprintf(count, sizeof(count), "%u", trial->streams);
+    must(agent_open(options, trial->streams ? 2 : 1, 0, &agent), "create an agent");
+    target_open(&own, agent, MEMORY_HOST, 0);
+    if (way_open(&way, &own, &order))
+        speed_measure(&way, (trial->deadline - now()) * 0.6);
+    facts_free(&order);
+    parent_send(&way.found);
+}
+
+/* Returns 0 if it fails. */
+static double trial_gbps(struct trial trial)
+{
+    struct facts found = {0};
+    struct worker worker;
+
+    worker_start(&worker, run_trial, &trial);
+    worker_receive(&worker, trial.deadline, &found);
+    worker_stop(&worker);
+
+    double gbps = speed_best(&found);
+
+    facts_free(&found);
     return gbps;
 }
 
-static double gbps_with_streams(const char *address, unsigned count)
+double loopback_gbps(double deadline)
 {
-    char text[16];
-    const struct haul_option option = {"tcp_streams", text};
-    struct trial trial = {"tcp", .options = &option, .option_count = 1};
-
-    snprintf(text, sizeof(text), "%u", count);
-    trial_run(&trial, address);
-    return trial_gbps(&trial);
+    return trial_gbps((struct trial){.deadline = deadline});
 }
 
-static const struct limit *tcp_limit(const struct trial *trial, const char *address,
-                                     unsigned max_streams)
+/* Returns 0 if the server does not say. */
+static double peer_loopback_gbps(struct client *client, double deadline)
 {
-    double gbps = trial_gbps(trial);
+    struct facts answer = {0};
+
+    /* An answer that came too late would cost the link, and so the goodbye. */
+    if (deadline - now() < LEAST_SECONDS)
+        return 0;
+    client_send(client, "measure", (deadline - now()) / 2);
+    client_await(client, deadline, &answer);
+
+    double gbps = noted_figure(&answer, "gbps");
+
+    facts_free(&answer);
+    return gbps;
+}
+
+static const struct limit *tcp_limit(const struct check *check, struct client *client,
+                                     double deadline)
+{
+    unsigned long max_streams =
+        strtoul(facts_get(check->near, "engine", "tcp", "max_streams"), NULL, 10);
+    double gbps = speed_best(&check->found);
 
     if (gbps > SLOWER_THAN_A_CPU) {
-        double own = loopback_gbps();
-        double theirs = peer_loopback_gbps(address);
+        double own = loopback_gbps(deadline);
+        double theirs = own ? peer_loopback_gbps(client, deadline) : 0;
 
-        if (!own || !theirs)
+        if (!theirs)
             return NULL;
         if (gbps > CPU_SHARE * (own < theirs ? own : theirs))
             return GAIN * theirs < own ? &peer_cpu : &own_cpu;
     }
     /* The library has tried more streams itself, unless it was not allowed to. */
-    if (trial->streams < max_streams)
+    if (noted_number(&check->found, "streams") < max_streams)
         return &network;
-    if (max_streams < MOST_STREAMS)
-        return gbps_with_streams(address, MOST_STREAMS) > GAIN * gbps ? &streams : &network;
-    if (gbps < GAIN * gbps_with_streams(address, MOST_STREAMS / 2))
+
+    bool is_capped = max_streams < MOST_STREAMS;
+    double other = trial_gbps(
+        (struct trial){client->address, is_capped ? MOST_STREAMS : MOST_STREAMS / 2, deadline});
+
+    if (!other)
+        return NULL;
+    if (is_capped)
+        return other > GAIN * gbps ? &streams : &network;
+    if (gbps < GAIN * other)
         return &network;
-    return gbps * 1e3 * trial->round_trip_us / MOST_STREAMS > FULL_WINDOW ? &window : &flow;
+
+    double in_flight = gbps * 1e3 * noted_figure(&check->found, "round_trip_us");
+
+    return in_flight / MOST_STREAMS > FULL_WINDOW ? &window : &flow;
 }
 
-const struct limit *limit_find(const struct trial *trial, const char *address, unsigned max_streams)
+void limit_find(struct check *check, struct client *client, double deadline)
 {
-    const char *path = trial->info.path;
+    const char *path = noted(&check->found, "path");
+    const struct limit *limit = same(path, "tcp/staged")   ? tcp_limit(check, client, deadline)
+                                : starts(path, "local/")   ? &copies
+                                : same(path, "verbs/rdma") ? &fabric
+                                                           : NULL;
 
-    if (!strcmp(path, "tcp/staged"))
-        return tcp_limit(trial, address, max_streams);
-    if (!strncmp(path, "local/", strlen("local/")))
-        return &copies;
-    return strcmp(path, "verbs/rdma") == 0 ? &fabric : NULL;
+    note(&check->found, "limit", "%s", limit ? limit->name : "unknown");
+    if (limit)
+        note(&check->found, "advice", "%s", limit->advice);
 }

@@ -1,16 +1,14 @@
-/* Finds what limits a trial's rate, by comparing it with trials that differ in one thing. */
+/* Finds what limits a check's rate, by comparing it with measurements that differ in one thing. */
 #ifndef INFO_LIMIT_H
 #define INFO_LIMIT_H
 
-#include "tools/info/trial.h"
+#include "tools/info/client.h"
+#include "tools/info/plan.h"
 
-struct limit {
-    const char *name; /* one word, as the man page lists them */
-    const char *advice;
-};
-
-/* The trial has worked, and this process has no agent. Returns NULL if the limit cannot be told. */
-const struct limit *limit_find(const struct trial *trial, const char *address,
-                               unsigned max_streams);
+/* Notes `limit` and `advice` in a check whose speed is measured. Past the deadline it is unknown.
+ */
+void limit_find(struct check *check, struct client *client, double deadline);
+/* Returns the GB/s of the TCP engine between two agents of one process, or 0 if it fails. */
+double loopback_gbps(double deadline);
 
 #endif

@@ -1,4 +1,4 @@
-/* haulway-info: what the library finds on this machine, in a blob, or between two machines. */
+/* haulway-info: what the library finds on this machine or in a blob, and tests of machines. */
 #include <errno.h>
 #include <getopt.h>
 #include <stdlib.h>
@@ -6,9 +6,15 @@
 
 #include "config.h"
 #include "tools/info/agents.h"
+#include "tools/info/budget.h"
+#include "tools/info/host.h"
 #include "tools/info/peer.h"
 #include "tools/info/server.h"
 
+double test_seconds = DEFAULT_SECONDS;
+
+static bool local;
+static const char *seconds;
 static const char *blob_file;
 static const char *serve_address;
 static const char *peer_address;
@@ -16,19 +22,52 @@ static struct printer printer;
 
 static void print_usage(void)
 {
-    puts("Usage: haulway-info [--json] [--option KEY=VALUE]...\n"
-         "       haulway-info [--json] --blob FILE\n"
-         "       haulway-info [--json] [--option KEY=VALUE]... --serve|--peer HOST:PORT\n"
-         "Shows Haulway's options, engines, NICs, GPUs and NUMA nodes, and for each path that is\n"
-         "unavailable the reason and the remedy.\n"
-         "\n"
-         "  --option KEY=VALUE  set an option, as HAULWAY_<KEY> does; repeatable\n"
-         "  --blob FILE         decode a metadata blob, without its token; - reads stdin\n"
-         "  --serve HOST:PORT   wait for one test from another machine; :PORT for all interfaces\n"
-         "  --peer HOST:PORT    test each engine and rail against that server. Beyond loopback\n"
-         "                      both need the same HAULWAY_KEY\n"
-         "  --json              a JSON array of objects with section, item, key and value\n"
-         "  --help, --version");
+    puts(
+        "Usage: haulway-info [--json] [--option KEY=VALUE]...\n"
+        "       haulway-info [--json] --blob FILE\n"
+        "       haulway-info [--json] [--option KEY=VALUE]... [--seconds N] --local\n"
+        "       haulway-info [--json] [--option KEY=VALUE]... [--seconds N] --peer HOST:PORT\n"
+        "       haulway-info [--option KEY=VALUE]... --serve HOST:PORT\n"
+        "Shows Haulway's options, engines, NICs, GPUs and NUMA nodes, and for each path that is\n"
+        "unavailable the reason and the remedy. Or tests machines, and exits with 0 if they pass.\n"
+        "\n"
+        "  --option KEY=VALUE  set an option, as HAULWAY_<KEY> does; repeatable\n"
+        "  --blob FILE         decode a metadata blob, without its token; - reads stdin\n"
+        "  --local             test this machine: every pair of GPUs, and host memory\n"
+        "  --serve HOST:PORT   wait for one test from another machine; :PORT for all interfaces\n"
+        "  --peer HOST:PORT    test both machines, and each engine, rail and GPU between them.\n"
+        "                      Beyond loopback both need the same HAULWAY_KEY\n"
+        "  --seconds N         the time within which a test ends; 55 by default\n"
+        "  --json              a JSON array of objects with section, item, key and value\n"
+        "  --help, --version");
+}
+
+static void parse_seconds(const char *text)
+{
+    char *end;
+
+    test_seconds = strtod(text, &end);
+    if (!(test_seconds >= MIN_SECONDS && test_seconds <= MAX_SECONDS) || end[*end == 's'])
+        refuse("--seconds wants a number from %d to %d, not '%s'", MIN_SECONDS, MAX_SECONDS, text);
+}
+
+static void check_flags(int argc, char **argv)
+{
+    /* After "--option key= SECRET", the stray word is the secret. */
+    if (optind < argc && option_count())
+        refuse("unexpected argument; an option is one word, as in --option engine=tcp");
+    if (optind < argc)
+        refuse("unexpected argument '%s'; a blob is given with --blob", argv[optind]);
+    if (blob_file && (serve_address || peer_address || local))
+        refuse("--blob contacts nobody, so it takes no --serve, --peer or --local");
+    if (blob_file && option_count())
+        refuse("--option has no effect on --blob");
+    if (local && (serve_address || peer_address))
+        refuse("--local tests one machine; --peer does that too, for both");
+    if (seconds)
+        parse_seconds(seconds);
+    if (seconds && !local && !peer_address)
+        refuse("--seconds goes with --local or --peer; a server takes its client's");
 }
 
 static void parse_flags(int argc, char **argv)
@@ -38,6 +77,8 @@ static void parse_flags(int argc, char **argv)
         FLAG_BLOB,
         FLAG_SERVE,
         FLAG_PEER,
+        FLAG_LOCAL,
+        FLAG_SECONDS,
         FLAG_JSON,
         FLAG_HELP,
         FLAG_VERSION
@@ -46,6 +87,8 @@ static void parse_flags(int argc, char **argv)
                                           {"blob", required_argument, NULL, FLAG_BLOB},
                                           {"serve", required_argument, NULL, FLAG_SERVE},
                                           {"peer", required_argument, NULL, FLAG_PEER},
+                                          {"local", no_argument, NULL, FLAG_LOCAL},
+                                          {"seconds", required_argument, NULL, FLAG_SECONDS},
                                           {"json", no_argument, NULL, FLAG_JSON},
                                           {"help", no_argument, NULL, FLAG_HELP},
                                           {"version", no_argument, NULL, FLAG_VERSION},
@@ -67,6 +110,12 @@ static void parse_flags(int argc, char **argv)
                 refuse("give one --serve to one end, and one --peer to the other");
             *(flag == FLAG_SERVE ? &serve_address : &peer_address) = optarg;
             break;
+        case FLAG_LOCAL:
+            local = true;
+            break;
+        case FLAG_SECONDS:
+            seconds = optarg;
+            break;
         case FLAG_JSON:
             printer.json = true;
             break;
@@ -80,12 +129,7 @@ static void parse_flags(int argc, char **argv)
             refuse_flag(flag, argv);
         }
     }
-    if (optind < argc)
-        refuse("unexpected argument '%s'; a blob is given with --blob", argv[optind]);
-    if (blob_file && (serve_address || peer_address))
-        refuse("--blob contacts nobody, so it takes no --serve or --peer");
-    if (blob_file && option_count())
-        refuse("--option has no effect on --blob");
+    check_flags(argc, argv);
 }
 
 static char *read_blob(const char *name, size_t *length)
@@ -123,7 +167,7 @@ static void show_machine(const char *library)
 {
     haul_agent_t agent;
 
-    must(agent_open(NULL, 0, &agent), "create an agent with these options");
+    must(agent_open(NULL, 0, 0, &agent), "create an agent with these options");
     print_fact("library", "", "release", haul->release, &printer);
     print_fact("library", "", "file", library, &printer);
     must(haul->describe(agent, print_fact, &printer), "describe the machine");
@@ -139,6 +183,8 @@ int main(int argc, char **argv)
 
     if (peer_address)
         return test_peer(peer_address, &printer) ? EXIT_SUCCESS : EXIT_FAILURE;
+    if (local)
+        return test_host(&printer) ? EXIT_SUCCESS : EXIT_FAILURE;
     if (serve_address)
         serve(serve_address);
     else if (blob_file)

@@ -1,87 +1,166 @@
-/* Serves a test of two machines, and one of this machine alone. */
+/* Serves one test. A worker listens, and passes the client's requests to the first process. */
 #include "tools/info/server.h"
 
-#include <stdlib.h>
+#include <math.h>
 #include <string.h>
 
 #include "tools/info/agents.h"
-#include "tools/info/trial.h"
+#include "tools/info/budget.h"
+#include "tools/info/host.h"
+#include "tools/info/limit.h"
+#include "tools/info/schedule.h"
+#include "tools/info/survey.h"
+#include "tools/info/target.h"
+#include "tools/info/verdict.h"
+
+/* How much longer than its client's test a server waits for the goodbye. */
+#define EXTRA_SECONDS 3
 
 struct server {
-    haul_agent_t agent;
-    void *memory;
-    unsigned port;
+    struct survey survey;
+    struct plan plan;
+    double end;
 };
 
-static int server_open(struct server *server, const struct haul_option *options, size_t count)
+/* A request's `seconds`, kept within bounds whatever it says. */
+static double seconds_of(const struct facts *request, double least, double most)
+{
+    double seconds = noted_figure(request, "seconds");
+
+    return seconds > most ? most : seconds > least ? seconds : least;
+}
+
+/* In the listener: takes a request that is not a target's. */
+static void pass_on(haul_agent_t agent, const struct haul_event *event, struct facts *request,
+                    uint64_t *client)
+{
+    struct facts answer = {0};
+
+    if (!*client && same(noted(request, "do"), "start")) {
+        *client = event->peer_id;
+        test_seconds = seconds_of(request, MIN_SECONDS, MAX_SECONDS);
+    }
+    if (event->peer_id != *client) {
+        note(&answer, "refusal", "the server is in another test");
+    } else if (same(noted(request, "do"), "goodbye")) {
+        facts_notify(event->peer, &answer);
+        haul->agent_destroy(agent);
+        parent_send(request);
+        parent_receive();
+    } else {
+        parent_send(request);
+        answer = parent_receive();
+    }
+    facts_notify(event->peer, &answer);
+}
+
+static void listen_for_a_client(const void *address)
 {
     struct haul_agent_info info = {sizeof(info)};
-    haul_region_t region;
-    int status = agent_open(options, count, &server->agent);
+    struct facts message = {0};
+    struct target target;
+    haul_agent_t agent;
+    uint64_t client = 0;
 
-    if (status)
-        return status;
-    server->memory = allocate(TRIAL_BYTES, 1);
-
-    const struct haul_region_params params = {sizeof(params), 0, server->memory, TRIAL_BYTES,
-                                              TRIAL_REGION};
-
-    must(haul->region_register(server->agent, &params, &region), "register memory");
-    must(haul->agent_info(server->agent, &info), "find the port");
-    server->port = info.listen_port;
-    return HAUL_OK;
+    options_for_a_worker("10s");
+    must(agent_open(&(struct haul_option){"listen", address}, 1, HAUL_AGENT_PEER_EVENTS, &agent),
+         "serve");
+    target_open(&target, agent, MEMORY_HOST, 0);
+    must(haul->agent_info(agent, &info), "find the port");
+    note_number(&message, "port", info.listen_port);
+    parent_send(&message);
+    for (const struct haul_event *event;; haul->event_free(event)) {
+        must(haul->event_next(agent, HAUL_FOREVER, &event), "wait for the test");
+        if (event->type == HAUL_EVENT_PEER_LOST && event->peer_id == client)
+            die("the client went before the end of the test: %s", event->reason);
+        if (event->type != HAUL_EVENT_NOTIFICATION)
+            continue;
+        facts_unpack(&message, event->message, event->message_length);
+        if (!target_obey(&target, event->peer, &message))
+            pass_on(agent, event, &message, &client);
+        facts_free(&message);
+    }
 }
 
-static void server_close(struct server *server)
+static void start(struct server *server, struct facts *answer)
 {
-    agent_close(server->agent);
-    free(server->memory);
+    const struct facts *machine = &server->survey.machine;
+    double surveyed = now() + SURVEY_SHARE * test_seconds;
+
+    server->end = now() + test_seconds;
+    options_hide_warnings();
+    survey_start(&server->survey, surveyed);
+    survey_await(&server->survey, surveyed);
+    host_plan(&server->plan, machine, true);
+    FOR_EACH_FACT(at, machine) {
+        struct endpoint rail = {.engine = machine_rail(machine, at), .is_public = true};
+
+        snprintf(rail.rail, sizeof(rail.rail), "%s", at->item);
+        if (rail.engine)
+            plan_endpoint(&server->plan, rail, "%s", at->item);
+    }
+    plan_start(&server->plan, deadline_of(START_SHARE, server->end));
+    facts_append(answer, machine);
+    for (const struct endpoint *endpoint = server->plan.endpoints; endpoint;
+         endpoint = endpoint->next)
+        FOR_EACH_FACT(at, &endpoint->state)
+            if (endpoint->is_public)
+                facts_add("endpoint", endpoint->name, at->key, at->value, answer);
 }
 
-double loopback_gbps(void)
+static void obey(struct server *server, const struct facts *request, struct facts *answer)
 {
-    static const struct haul_option options[] = {{"notify", "tcp"}, {"bind", "127.0.0.1"},
-                                                 {"advertise", ""}, {"devices", ""},
-                                                 {"engine", "tcp"}, {"listen", "127.0.0.1:0"}};
-    struct trial trial = {"tcp", .options = options, .option_count = COUNT(options) - 1};
-    struct server server;
-    char address[32];
+    const char *action = noted(request, "do");
+    double deadline = now() + seconds_of(request, 0, server->end - now());
 
-    if (server_open(&server, options, COUNT(options)))
-        return 0;
-    snprintf(address, sizeof(address), "127.0.0.1:%u", server.port);
-    trial_run(&trial, address);
-    server_close(&server);
-    return trial_gbps(&trial);
-}
-
-/* Returns false when the test is over. */
-static bool obey(const struct haul_event *event)
-{
-    char text[32];
-
-    if (event->type != HAUL_EVENT_NOTIFICATION)
-        return true;
-    if (!strcmp(event->message, SERVER_MEASURE))
-        haul->notify(event->peer, text,
-                     (size_t)snprintf(text, sizeof(text), "%g", loopback_gbps()));
-    return strcmp(event->message, SERVER_GOODBYE) != 0;
+    if (same(action, "start") && isinf(server->end)) {
+        test_seconds = seconds_of(request, MIN_SECONDS, MAX_SECONDS);
+        start(server, answer);
+    } else if (same(action, "host")) {
+        schedule_run(&server->plan, HOST_SECTION, deadline);
+        verdicts_add(&server->plan, HOST_SECTION, answer);
+    } else if (same(action, "measure")) {
+        note_figure(answer, "gbps", loopback_gbps(deadline));
+    } else {
+        note(answer, "refusal", "the server does not know the request: is it another release?");
+    }
 }
 
 void serve(const char *address)
 {
     const char *colon = strrchr(address, ':');
-    const struct haul_event *event;
-    struct server server;
+    struct server server = {.end = INFINITY};
+    struct worker listener;
+    struct facts request = {0};
 
     if (!colon)
         refuse("'%s' is not HOST:PORT, such as 127.0.0.1:7000, or :7000 for all", address);
     option_follow(address);
-    must(server_open(&server, &(struct haul_option){"listen", address}, 1), "serve");
-    fprintf(stderr, "listening on %.*s:%u\n", (int)(colon - address), address, server.port);
-    for (bool goes_on = true; goes_on; haul->event_free(event)) {
-        must(haul->event_next(server.agent, HAUL_FOREVER, &event), "wait for the test");
-        goes_on = obey(event);
+    worker_start(&listener, listen_for_a_client, address);
+
+    enum reception reception = worker_receive(&listener, now() + test_seconds, &request);
+
+    if (reception != RECEIVED)
+        die("%s", reception == ENDED ? noted(&request, "reason")
+                                     : "cannot serve: a call of a NIC's driver hangs");
+    fprintf(stderr, "listening on %.*s:%s\n", (int)(colon - address), address,
+            noted(&request, "port"));
+    for (;;) {
+        struct facts answer = {0};
+
+        facts_free(&request);
+        reception = worker_receive(&listener, server.end + EXTRA_SECONDS, &request);
+        if (reception != RECEIVED)
+            die("%s", reception == ENDED ? noted(&request, "reason")
+                                         : "the client did not end its test in time");
+        if (same(noted(&request, "do"), "goodbye"))
+            break;
+        obey(&server, &request, &answer);
+        worker_send(&listener, &answer);
     }
-    server_close(&server);
+    facts_free(&request);
+    worker_stop(&listener);
+    plan_close(&server.plan);
+    survey_close(&server.survey);
+    workers_reap();
 }

@@ -1,14 +1,18 @@
-/* The far end of a test: an agent with memory that the trials write and read. */
+/*
+ * The far end of a test. Its first agent is the target of the checks on host memory, and also takes
+ * these requests from one client. It answers any other client with the note `refusal`.
+ *
+ *   do        within the request's `seconds`, the server
+ *   start     surveys its machine and starts its endpoints. It answers with the machine's facts,
+ *             and with each public endpoint's state in the section `endpoint`
+ *   host      runs the checks within its host, and answers with their results
+ *   measure   answers with `gbps`, which is loopback_gbps()
+ *   goodbye   exits
+ */
 #ifndef INFO_SERVER_H
 #define INFO_SERVER_H
 
-/* The notifications that a server obeys. It answers the second with loopback_gbps(), as text. */
-#define SERVER_GOODBYE "goodbye"
-#define SERVER_MEASURE "measure"
-
-/* Listens at that address, and returns when a test has ended. */
+/* Listens at that address, and returns when a test has ended. Dies if the client goes before. */
 void serve(const char *address);
-/* Returns the GB/s of the TCP engine between two agents of this process, or 0 if it fails. */
-double loopback_gbps(void);
 
 #endif

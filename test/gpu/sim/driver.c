@@ -11,9 +11,11 @@
 #include "plugin/gpu/device/driver.h"
 
 #define MAX_DEPTH 8
+#define MAX_GPUS 16
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int started_in;
+static char contexts[MAX_GPUS]; /* their addresses are the primary contexts */
 static _Thread_local CUcontext stack[MAX_DEPTH + 1];
 static _Thread_local unsigned depth;
 
@@ -46,13 +48,34 @@ CUcontext sim_context(void)
 
 CUcontext sim_primary(void)
 {
-    return (CUcontext)&started_in;
+    return (CUcontext)contexts;
+}
+
+int sim_device(void)
+{
+    return sim_context() ? (int)((char *)sim_context() - contexts) : 0;
+}
+
+int sim_gpus(void)
+{
+    const char *count = getenv("HAUL_TEST_GPUS");
+
+    return count ? (int)(strtoul(count, NULL, 10) % (MAX_GPUS + 1)) : 1;
+}
+
+void sim_hang_on(const char *name)
+{
+    while (sim_has_fault(name))
+        sleep(1);
 }
 
 CUresult cuInit(unsigned flags)
 {
     int nobody = 0;
 
+    sim_hang_on("hang-init");
+    if (sim_has_fault("not-ready"))
+        return CUDA_ERROR_SYSTEM_NOT_READY;
     atomic_compare_exchange_strong(&started_in, &nobody, getpid());
     return sim_started() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
@@ -71,16 +94,16 @@ CUresult cuGetErrorString(CUresult error, const char **pStr)
 
 CUresult cuDeviceGetCount(int *count)
 {
-    *count = 1;
+    *count = sim_gpus();
     return sim_started() ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
 }
 
 CUresult cuDeviceGet(CUdevice *device, int ordinal)
 {
-    *device = 0;
+    *device = ordinal;
     if (!sim_started())
         return CUDA_ERROR_NOT_INITIALIZED;
-    return ordinal ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
+    return ordinal < 0 || ordinal >= sim_gpus() ? CUDA_ERROR_INVALID_DEVICE : CUDA_SUCCESS;
 }
 
 CUresult cuDeviceGetName(char *name, int len, CUdevice dev)
@@ -108,7 +131,7 @@ CUresult cuDeviceGetP2PAttribute(int *value, CUdevice_P2PAttribute attrib, CUdev
 
 CUresult cuDeviceGetPCIBusId(char *pciBusId, int len, CUdevice dev)
 {
-    snprintf(pciBusId, (size_t)len, "0000:ff:1f.0");
+    snprintf(pciBusId, (size_t)len, "0000:%02x:1f.0", 0xff - dev);
     return CUDA_SUCCESS;
 }
 
@@ -118,12 +141,13 @@ CUresult cuDeviceGetUuid(CUuuid *uuid, CUdevice dev)
 
     *uuid = (CUuuid){0};
     snprintf(uuid->bytes, sizeof(uuid->bytes), "%s", name ? name : "simulated");
+    uuid->bytes[sizeof(uuid->bytes) - 1] = (char)dev;
     return CUDA_SUCCESS;
 }
 
 CUresult cuDevicePrimaryCtxRetain(CUcontext *pctx, CUdevice dev)
 {
-    *pctx = sim_primary();
+    *pctx = (CUcontext)&contexts[dev];
     return CUDA_SUCCESS;
 }
 
@@ -169,7 +193,7 @@ CUresult cuCtxGetCurrent(CUcontext *pctx)
 
 CUresult cuCtxGetDevice(CUdevice *device)
 {
-    *device = 0;
+    *device = sim_device();
     return sim_context() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
@@ -184,6 +208,12 @@ CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
     return CUDA_SUCCESS;
 }
 
+CUresult cuFlushGPUDirectRDMAWrites(CUflushGPUDirectRDMAWritesTarget target,
+                                    CUflushGPUDirectRDMAWritesScope scope)
+{
+    return sim_has_fault("no-flush") ? CUDA_ERROR_NOT_SUPPORTED : CUDA_SUCCESS;
+}
+
 static CUresult unsupported(void)
 {
     return CUDA_ERROR_NOT_SUPPORTED;
@@ -193,7 +223,6 @@ static CUresult unsupported(void)
 #undef cuDeviceTotalMem
 #define cuDeviceTotalMem unsupported
 #define cuCtxEnablePeerAccess unsupported
-#define cuFlushGPUDirectRDMAWrites unsupported
 #define cuMemGetHandleForAddressRange unsupported
 #define cuPointerSetAttribute unsupported
 

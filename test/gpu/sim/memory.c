@@ -31,6 +31,7 @@ struct area {
     uint64_t size;
     uint64_t serial;
     bool foreign;
+    int device;
     struct backing *backing; /* NULL if it cannot be exported */
     LIST_ENTRY(area) link;
 };
@@ -40,6 +41,7 @@ struct ipc_handle {
     int fd;
     uint64_t size;
     uint64_t serial;
+    int device;
 };
 
 static LIST_HEAD(, area) areas;
@@ -112,8 +114,12 @@ static CUresult add_area(enum kind kind, uint64_t base, size_t size, struct back
         free(area);
         return CUDA_ERROR_OUT_OF_MEMORY;
     }
-    *area = (struct area){kind, base, size, ++area_count,
-                          kind == IMPORTED || kind == REGISTERED || (backing && backing->imported)};
+    *area = (struct area){kind,
+                          base,
+                          size,
+                          ++area_count,
+                          kind == IMPORTED || kind == REGISTERED || (backing && backing->imported),
+                          sim_device()};
     if (kind == PLAIN || (backing && backing->handle_types)) {
         area->backing = backing;
         backing->users++;
@@ -236,6 +242,8 @@ CUresult cuPointerGetAttribute(void *data, CUpointer_attribute attribute, CUdevi
         *(unsigned *)data = area->kind >= PINNED ? CU_MEMORYTYPE_HOST : CU_MEMORYTYPE_DEVICE;
     else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_POINTER)
         *(CUdeviceptr *)data = sim_context() ? ptr : 0;
+    else if (attribute == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL)
+        *(int *)data = area->device;
     else if (attribute == CU_POINTER_ATTRIBUTE_BUFFER_ID)
         *(uint64_t *)data = area->serial;
     else if (attribute == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR)
@@ -268,7 +276,7 @@ CUresult cuIpcGetMemHandle(CUipcMemHandle *pHandle, CUdeviceptr dptr)
     if (!area || area->kind != PLAIN)
         return CUDA_ERROR_INVALID_VALUE;
 
-    struct ipc_handle ours = {getpid(), area->backing->fd, area->size, area->serial};
+    struct ipc_handle ours = {getpid(), area->backing->fd, area->size, area->serial, area->device};
 
     memset(pHandle, 0, sizeof(*pHandle));
     memcpy(pHandle, &ours, sizeof(ours));
@@ -284,7 +292,19 @@ CUresult cuIpcOpenMemHandle(CUdeviceptr *pdptr, CUipcMemHandle handle, unsigned 
     if (theirs.pid == getpid())
         return CUDA_ERROR_INVALID_CONTEXT;
     snprintf(path, sizeof(path), "/proc/%d/fd/%d", theirs.pid, theirs.fd);
-    return allocate(IMPORTED, pdptr, theirs.size, open(path, O_RDWR | O_CLOEXEC));
+    if (theirs.device != sim_device() && sim_has_fault("no-peer"))
+        return CUDA_ERROR_PEER_ACCESS_UNSUPPORTED;
+    if (sim_device() == 1)
+        sim_hang_on("hang-map");
+
+    CUresult result = allocate(IMPORTED, pdptr, theirs.size, open(path, O_RDWR | O_CLOEXEC));
+    size_t page = (size_t)getpagesize();
+
+    if (!result && theirs.size > page && sim_has_fault("wrong-bytes") &&
+        mmap(sim_reach(*pdptr + page), page, PROT_READ | PROT_WRITE, UNMAPPED | MAP_FIXED, -1, 0) ==
+            MAP_FAILED)
+        abort();
+    return result;
 }
 
 CUresult cuIpcCloseMemHandle(CUdeviceptr dptr)

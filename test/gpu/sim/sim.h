@@ -1,5 +1,5 @@
 /*
- * A stand-in for libcuda with one GPU, so that the logic around CUDA runs without one. It proves
+ * A stand-in for libcuda, so that the logic around CUDA runs without a GPU. It proves
  * nothing about a real driver. As there, streams run in the background, the CPU cannot touch GPU
  * memory, and a free waits for all streams while it keeps other threads out of the driver. There
  * are 8 hardware queues, and a module whose text names the kernel "spin" gives one that runs for
@@ -13,6 +13,15 @@
  *   mps          is an MPS client, with 2 hardware queues
  *   no-flush     needs RDMA writes flushed, and cannot do so
  *   full         has no room for virtual memory
+ *   no-peer      maps no cudaMalloc() memory of another GPU
+ *   wrong-bytes  maps such memory, but its second page leads nowhere
+ *   late-write   lets a kernel that is already running miss the first word of a write
+ *   hang-init    never returns from cuInit()
+ *   hang-map     never returns from mapping a peer's memory for GPU 1
+ *   not-ready    fails cuInit(), as without the fabric manager
+ *
+ * HAUL_TEST_GPUS is the number of GPUs, 1 by default. HAUL_TEST_GPU_LINK is what NVML says connects
+ * them: "pcie", "nvlink" between each two, or "nvswitch". Without it, NVML knows no link.
  *
  * HAUL_TEST_GPU_NAME is the UUID of the process's GPU. NVML knows two others, which no other
  * process sees: "nvlink", on whose memory additions are atomic, and "pcie".
@@ -39,6 +48,10 @@ unsigned sim_sort_launches(void);
 unsigned sim_stalls(void);
 /* How many pieces of another process's memory are mapped or pinned here. */
 unsigned sim_imports(void);
+/* Where the simulated GPU, or a simulated NIC, finds an address. */
+void *sim_reach(uint64_t address);
+/* Returns the number of GPUs. */
+int sim_gpus(void);
 /* Whether a kernel of the program runs. */
 bool sim_is_busy(void);
 #pragma GCC visibility pop
@@ -61,15 +74,24 @@ bool sim_started(void);
 bool sim_has_fault(const char *name);
 /* Returns the thread's current context, or NULL. */
 CUcontext sim_context(void);
-/* Returns the primary context. */
+/* Returns the primary context of GPU 0. */
 CUcontext sim_primary(void);
+/* Returns the GPU of the thread's current context. */
+int sim_device(void);
+/* Never returns, if HAUL_TEST_GPU_FAULT names this fault. */
+void sim_hang_on(const char *name);
 
-/* Where the simulated GPU finds an address. */
-void *sim_reach(uint64_t address);
 /* The driver's copies cannot leave one piece of registered memory for the next. */
 bool sim_can_copy(uint64_t address, uint64_t length);
 /* Waits for all streams. */
 void sim_drain(void);
+
+/* Returns whether that is the name of one of haulway-info's kernels. */
+bool sim_info_has(const char *name);
+/* Returns the state of a launch of one of those kernels, with these arguments. */
+void *sim_info_launch(const void *args);
+/* Lets that launch run for a moment. Returns true, and frees the state, once it has ended. */
+bool sim_info_step(void *state);
 
 struct hw_gpu_pass_args;
 

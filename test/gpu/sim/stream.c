@@ -31,6 +31,7 @@ enum kind {
     WRITE_VALUE,
     WRITE_WIDE_VALUE,
     SPIN_KERNEL,
+    INFO_KERNEL,
     WAIT_VALUE,
     WAIT_EVENT
 };
@@ -77,6 +78,7 @@ static const enum kind copy_kernel = COPY_KERNEL, short_kernel = SHORT_KERNEL,
                        counter_kernel = COUNTER_KERNEL, cue_kernel = CUE_KERNEL,
                        sort_kernel = SORT_KERNEL, spin_kernel = SPIN_KERNEL;
 
+static const enum kind info_kernel = INFO_KERNEL;
 static const enum kind pass_kernels[] = {UPDATE_KERNEL, APPLY_KERNEL, DIGEST_KERNEL, CLEAR_KERNEL};
 
 static bool is_pass(enum kind kind)
@@ -208,6 +210,8 @@ static bool is_ready(struct operation *op)
         return !is_spinning(2);
     if (op->kind == CUE_KERNEL)
         return !is_spinning(2) && try_cue(op);
+    if (op->kind == INFO_KERNEL)
+        return sim_info_step(hw_pointer(op->to));
     if (op->kind == WAIT_VALUE)
         return (int32_t)(*(_Atomic uint32_t *)sim_reach(op->to) - (uint32_t)op->value) >= 0;
     return op->kind != WAIT_EVENT || op->event.stream->done >= op->event.ticket;
@@ -529,6 +533,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
                           : !strcmp(name, HW_GPU_DIGEST_KERNEL)     ? &pass_kernels[2]
                           : !strcmp(name, HW_GPU_CLEAR_KERNEL)      ? &pass_kernels[3]
                           : !strcmp(name, "spin")                   ? &spin_kernel
+                          : sim_info_has(name)                      ? &info_kernel
                                                                     : NULL);
     return *hfunc ? CUDA_SUCCESS : CUDA_ERROR_NOT_FOUND;
 }
@@ -546,6 +551,8 @@ CUresult cuLaunchKernel(CUfunction f, unsigned gridDimX, unsigned gridDimY, unsi
     if (op.kind == SPIN_KERNEL) {
         op.from = gridDimX;
         memcpy(&op.value, *kernelParams, sizeof(op.value));
+    } else if (op.kind == INFO_KERNEL) {
+        op.to = (uintptr_t)sim_info_launch(*kernelParams);
     } else if (op.kind == CUE_KERNEL) {
         memcpy(&op.cue, *kernelParams, sizeof(op.cue));
     } else if (op.kind == SORT_KERNEL) {

@@ -203,6 +203,7 @@ static void take_time_to_pin(int nic)
 static struct ibv_mr *add_mr(struct ibv_pd *pd, uint64_t address, size_t length, unsigned access)
 {
     int gpu = sim_gpu_of(address);
+    uint64_t shift = sim_shift_of(address);
 
     sim_slow_call();
     if (length >= MIB && sim.nics[sim_nic_of(pd->context)].refuses_memory) {
@@ -217,8 +218,10 @@ static struct ibv_mr *add_mr(struct ibv_pd *pd, uint64_t address, size_t length,
     uint32_t number = sim_slot_take(sim_fabric->mr_slots, SIM_MRS);
     struct sim_mr *mr = &sim_fabric->mrs[number % SIM_MRS];
 
-    *mr = (struct sim_mr){
-        {pd->context, pd, (void *)address, length, 0, 2 * number, 2 * number + 1}, access, gpu};
+    *mr = (struct sim_mr){{pd->context, pd, (void *)address, length, 0, 2 * number, 2 * number + 1},
+                          access,
+                          gpu,
+                          shift};
     pd->handle++;
     sim_unlock();
     return &mr->ibv;

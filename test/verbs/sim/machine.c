@@ -80,6 +80,11 @@ int sim_gpu_of(uint64_t address)
     return location.device;
 }
 
+uint64_t sim_shift_of(uint64_t address)
+{
+    return 0;
+}
+
 void sim_copy_here(struct sim_place at, void *data, size_t length, bool to_place)
 {
     struct t_buf memory = {sim.real_gpu && at.gpu >= 0 ? T_CUDA : T_HOST, at.address, length};

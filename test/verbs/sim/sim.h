@@ -141,6 +141,7 @@ struct sim_mr {
     struct ibv_mr ibv;
     unsigned access;
     int gpu;
+    uint64_t shift; /* from its addresses to where the bytes lie in its process */
 };
 
 struct sim_cq {
@@ -233,6 +234,8 @@ int sim_post_send(struct ibv_qp *qp, struct ibv_send_wr *request, struct ibv_sen
 /* machine.c, or library.c */
 /* The GPU of that address in this process, or -1. */
 int sim_gpu_of(uint64_t address);
+/* Returns how far behind that address of this process its byte lies. */
+uint64_t sim_shift_of(uint64_t address);
 /* As sim_copy(), within this process. */
 void sim_copy_here(struct sim_place place, void *data, size_t length, bool to_place);
 /* Keeps a write that the GPU does not see yet. False if it would. */

@@ -121,7 +121,7 @@ static bool check_local(struct work *work, bool writes)
         SIM_CHECK(sge->length && mr && (!inlined || mr->gpu < 0));
         reaches &= (uintptr_t)mr->ibv.addr != sim.bad_address &&
                    !(mr->gpu >= 0 && sim.nics[qp->nic].misses_gpu);
-        work->locals[i] = (struct sim_place){sim_pid, mr->gpu, sge->addr};
+        work->locals[i] = (struct sim_place){sim_pid, mr->gpu, sge->addr + mr->shift};
         work->length += sge->length;
     }
     SIM_CHECK(work->length <= 512 * KIB &&
@@ -164,7 +164,8 @@ static enum ibv_wc_status run(struct sim_qp *qp, const struct ibv_send_wr *reque
 
     if (work.length && !mr)
         return IBV_WC_REM_ACCESS_ERR;
-    work.remote = (struct sim_place){sim_owner(peer), mr ? mr->gpu : -1, address};
+    work.remote =
+        (struct sim_place){sim_owner(peer), mr ? mr->gpu : -1, address + (mr ? mr->shift : 0)};
     work.relaxed = mr && mr->access & IBV_ACCESS_RELAXED_ORDERING;
     if (work.remote.gpu >= 0 && sim.nics[peer->nic].misses_gpu)
         return IBV_WC_REM_OP_ERR;
