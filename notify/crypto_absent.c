@@ -47,8 +47,8 @@ void nt_seal_end(struct nt_seal *seal)
 {
 }
 
-int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length, bool compressed,
-                   uint8_t *record)
+int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length,
+                   enum nt_contents contents, uint8_t *record)
 {
     return nt_crypto_check();
 }

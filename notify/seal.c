@@ -7,6 +7,8 @@
 #include "plugin/base/error.h"
 
 #define AES_KEY_SIZE 16
+/* Less costs too many calls, and more is too much for a core to prefetch at once. */
+#define COLD_PART (4 * HW_KIB)
 
 static int take_secret(struct nt_seal *seal, const uint8_t secret[NT_KEY_SIZE])
 {
@@ -62,24 +64,70 @@ static bool begin_record(struct nt_seal *seal, size_t length, bool compressed)
     return EVP_CipherInit_ex2(seal->cipher, NULL, NULL, nonce, seal->sends, NULL);
 }
 
-int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length, bool compressed,
-                   uint8_t *record)
+/* A position in a list of pieces. */
+struct place {
+    const struct iovec *piece;
+    size_t offset;
+};
+
+/* Takes up to `most` bytes of one piece. The list must have more. */
+static struct iovec take_part(struct place *at, size_t most)
 {
-    uint8_t *at = record + NT_RECORD_HEAD;
-    uint8_t *end = at + length;
+    for (; at->offset == at->piece->iov_len; at->offset = 0)
+        at->piece++;
+
+    struct iovec part = {(uint8_t *)at->piece->iov_base + at->offset,
+                         hw_min(at->piece->iov_len - at->offset, most)};
+
+    at->offset += part.iov_len;
+    return part;
+}
+
+static void prefetch(struct iovec part)
+{
+    for (size_t at = 0; at < part.iov_len; at += HW_CACHE_LINE)
+        __builtin_prefetch((uint8_t *)part.iov_base + at, 0, 2);
+}
+
+/* For cold bytes, each part is on its way from memory while the one before it is encrypted. */
+static bool encrypt_pieces(struct nt_seal *seal, const struct iovec *pieces, size_t length,
+                           bool cold, uint8_t *to)
+{
+    const size_t most = cold ? COLD_PART : length;
+    struct place at = {pieces};
+    struct iovec next = {0};
+    int written;
+
+    while (length) {
+        struct iovec part = next;
+
+        length -= part.iov_len;
+        /* What is left of the last piece begins the next record. */
+        if (length || at.offset < at.piece->iov_len)
+            next = take_part(&at, length ? hw_min(length, most) : most);
+        if (cold)
+            prefetch(next);
+        if (part.iov_len &&
+            !EVP_EncryptUpdate(seal->cipher, to, &written, part.iov_base, (int)part.iov_len))
+            return false;
+        to += part.iov_len;
+    }
+    return true;
+}
+
+int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length,
+                   enum nt_contents contents, uint8_t *record)
+{
+    const bool compressed = contents == NT_COMPRESSED;
+    uint8_t *end = record + NT_RECORD_HEAD + length;
     OSSL_PARAM tag[] = {OSSL_PARAM_octet_string(OSSL_CIPHER_PARAM_AEAD_TAG, end, NT_RECORD_TAG),
                         OSSL_PARAM_END};
-    bool good = begin_record(seal, length, compressed);
     int written;
 
     nt_record_put_head(record, (struct nt_record_head){length, compressed});
-    for (; good && at < end; pieces++) {
-        size_t part = hw_min(pieces->iov_len, (size_t)(end - at));
-
-        good = !part || EVP_EncryptUpdate(seal->cipher, at, &written, pieces->iov_base, (int)part);
-        at += part;
-    }
-    if (good && EVP_EncryptFinal_ex(seal->cipher, end, &written) &&
+    if (begin_record(seal, length, compressed) &&
+        encrypt_pieces(seal, pieces, length, contents == NT_COLD, record + NT_RECORD_HEAD) &&
+        EVP_EncryptFinal_ex(seal->cipher, end, &written) &&
         EVP_CIPHER_CTX_get_params(seal->cipher, tag))
         return HAUL_OK;
     return hw_fail(HAUL_ERESOURCE, "OpenSSL could not encrypt a record");

@@ -32,6 +32,13 @@ struct nt_record_head {
     bool compressed; /* only the TCP engine sets this */
 };
 
+/* What a record is made from. */
+enum nt_contents {
+    NT_CACHED,    /* bytes that the CPU has just written */
+    NT_COLD,      /* bytes that must come from memory first */
+    NT_COMPRESSED /* a compressed block, which the record's head then says */
+};
+
 struct nt_seal {
     struct evp_cipher_ctx_st *cipher; /* NULL unless it is in use */
     bool sends;
@@ -59,19 +66,19 @@ void nt_seal_end(struct nt_seal *seal);
  * writes `length` + NT_RECORD_EXTRA bytes at `record`. A single piece may be encrypted in place, if
  * it lies at `record` + NT_RECORD_HEAD. Returns HAUL_OK; after a failure, close the connection.
  */
-int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length, bool compressed,
-                   uint8_t *record);
+int nt_seal_put_as(struct nt_seal *seal, const struct iovec *pieces, size_t length,
+                   enum nt_contents contents, uint8_t *record);
 /*
  * Decrypts the next record, which has `length` bytes of contents, to `out`. Returns HAUL_OK, or
  * HAUL_EIO if it does not verify: `out` then holds garbage, and the connection must be closed.
  */
 int nt_seal_get(struct nt_seal *seal, const uint8_t *record, size_t length, uint8_t *out);
 
-/* Makes the next record, as nt_seal_put_as() does, from bytes that are not compressed. */
+/* Makes the next record, as nt_seal_put_as() does, from bytes that are NT_CACHED. */
 static inline int nt_seal_put(struct nt_seal *seal, const struct iovec *pieces, size_t length,
                               uint8_t *record)
 {
-    return nt_seal_put_as(seal, pieces, length, false, record);
+    return nt_seal_put_as(seal, pieces, length, NT_CACHED, record);
 }
 
 /*

@@ -12,8 +12,6 @@
 #include "plugin/base/copy.h"
 #include "tcp_backend/tcp.h"
 
-/* The cipher would wait for each shorter piece to come from memory, while a gather prefetches. */
-#define LONG_PIECE (32 * HW_KIB)
 #define GATHER_PIECES 32
 #define WHOLE_RECORD (NT_RECORD_MAX + NT_RECORD_EXTRA)
 /* Each run costs the receiver a system call, and compression can begin only at a run's end. */
@@ -72,7 +70,8 @@ static void gather(const struct iovec *pieces, size_t length, uint8_t *to)
     }
 }
 
-static void put_record(struct tcp_half *half, const struct iovec *pieces, size_t length)
+static void put_record(struct tcp_half *half, const struct iovec *pieces, size_t length,
+                       enum nt_contents contents)
 {
     uint8_t *record = half->wire + half->wire_tail;
     struct iovec coded = {record + NT_RECORD_HEAD,
@@ -80,20 +79,16 @@ static void put_record(struct tcp_half *half, const struct iovec *pieces, size_t
     bool compressed = coded.iov_len;
     size_t size = compressed ? coded.iov_len : length;
 
-    bool is_scattered = pieces->iov_len < hw_min(length, LONG_PIECE);
-    bool gathers = !compressed && (!half->stream->conn->sealed || is_scattered);
-
     half->position += length;
-    coded.iov_len = size;
-    if (gathers)
-        gather(pieces, length, coded.iov_base);
     if (half->stream->conn->sealed) {
-        if (nt_seal_put_as(&half->seal, compressed || gathers ? &coded : pieces, size, compressed,
-                           record))
+        if (nt_seal_put_as(&half->seal, compressed ? &coded : pieces, size,
+                           compressed ? NT_COMPRESSED : contents, record))
             half->error = ENOMEM;
         half->wire_tail += size + NT_RECORD_EXTRA;
         return;
     }
+    if (!compressed)
+        gather(pieces, length, coded.iov_base);
     nt_record_put_head(record, (struct nt_record_head){size, compressed});
     half->wire_tail += NT_RECORD_HEAD + size;
 }
@@ -105,13 +100,13 @@ static void put_records(struct tcp_half *half)
     size_t length;
 
     while ((length = room_for_record(half, half->tail - half->head))) {
-        put_record(half, &(struct iovec){half->buffer + half->head, length}, length);
+        put_record(half, &(struct iovec){half->buffer + half->head, length}, length, NT_CACHED);
         half->head += length;
     }
     if (half->head < half->tail)
         return;
     while (zcopy && (length = room_for_record(half, zcopy->left))) {
-        put_record(half, zcopy->pieces, length);
+        put_record(half, zcopy->pieces, length, NT_COLD);
         hw_zcopy_advance(zcopy, length);
     }
     tcp_rewind(half);

@@ -113,7 +113,8 @@ static void feed(int fd, const uint8_t *bytes, size_t length)
         if (!coded)
             memcpy(contents, bytes + done, part);
         nt_record_put_head(record, (struct nt_record_head){size, coded});
-        if (sealed && nt_seal_put_as(&seal, &(struct iovec){contents, size}, size, coded, record))
+        if (sealed && nt_seal_put_as(&seal, &(struct iovec){contents, size}, size,
+                                     coded ? NT_COMPRESSED : NT_CACHED, record))
             abort();
         feed_as_is(fd, record, size + (sealed ? NT_RECORD_EXTRA : NT_RECORD_HEAD));
     }

@@ -254,6 +254,32 @@ static void test_stored_records(void)
     nt_seals_end(&seals);
 }
 
+/* The pieces lie in reverse. The records end at each byte of the last two, and a little before. */
+static void test_cold_pieces_keep_their_order(void)
+{
+    static uint8_t bytes[20000], whole[sizeof(bytes)], opened[sizeof(bytes)];
+    static uint8_t record[sizeof(bytes) + NT_RECORD_EXTRA];
+    static const size_t lengths[] = {0, 1, 4096, 0, 0, 9001, 15, 4097};
+    struct iovec pieces[HW_COUNT(lengths)];
+    struct nt_seals seals = {{0}, {0}};
+    size_t total = 0;
+
+    for (size_t i = 0; i < sizeof(bytes); i++)
+        bytes[i] = (uint8_t)(i % 251);
+    for (size_t i = 0; i < HW_COUNT(lengths); total += lengths[i++]) {
+        pieces[i] = (struct iovec){bytes + sizeof(bytes) - total - lengths[i], lengths[i]};
+        memcpy(whole + total, pieces[i].iov_base, lengths[i]);
+    }
+    CHECK(!nt_seal_start(&seals.out, secret, true) && !nt_seal_start(&seals.in, secret, false));
+    for (size_t length = total - 4200; length <= total; length++) {
+        t_context("%zu bytes", length);
+        CHECK_EQ(nt_seal_put_as(&seals.out, pieces, length, NT_COLD, record), HAUL_OK);
+        CHECK_EQ(nt_seal_get(&seals.in, record, length, opened), HAUL_OK);
+        CHECK(!memcmp(opened, whole, length));
+    }
+    nt_seals_end(&seals);
+}
+
 /* After the first record: the second with each of its bits flipped, and the first again. */
 static void test_changed_records_do_not_verify(void)
 {
@@ -300,6 +326,7 @@ int main(void)
     test_clients_that_prove_nothing_get_no_further();
     test_replays_fail_at_both_ends();
     test_stored_records();
+    test_cold_pieces_keep_their_order();
     test_changed_records_do_not_verify();
     test_compressed_mark_is_authenticated();
     connect_to(NT_PORT_TCP);
