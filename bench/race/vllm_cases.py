@@ -37,13 +37,14 @@ class Case:
     tokens: int  # of each prompt
     rate: float  # the prompts that come in a second, on average
     cache_gib: int  # of each server
+    network: bool
 
 
 CASES = {
     case.name: case
     for case in (
-        Case("vllm-host", "vLLM, two servers on one host", 4096, 16, 4),
-        Case("vllm-tcp", "vLLM, two servers over loopback TCP", 1024, 10, 2),
+        Case("vllm-host", "vLLM, two servers on one host", 4096, 16, 4, False),
+        Case("vllm-tcp", "vLLM, two servers over loopback TCP", 1024, 10, 2, True),
     )
 }
 
@@ -86,4 +87,4 @@ def over_tcp(contender: str) -> list[Setting]:
 
 
 def settings(contender: str, case: Case) -> list[Setting]:
-    return over_tcp(contender) if case.name == "vllm-tcp" else on_one_host(contender)
+    return over_tcp(contender) if case.network else on_one_host(contender)

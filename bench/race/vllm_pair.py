@@ -60,6 +60,19 @@ def loopback_bytes() -> int:
     return next(int(words[1]) for words in lines if words[0] == "lo")
 
 
+@contextlib.contextmanager
+def half_of_the_cores(half: int) -> Iterator[None]:
+    """What starts meanwhile has the first or the second half, as if that were a host of its own.
+    Otherwise both ends would size their threads for all cores, and starve the API server."""
+    cores = sorted(os.sched_getaffinity(0))
+    middle = len(cores) // 2
+    os.sched_setaffinity(0, (cores[:middle], cores[middle:])[half] or cores)
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
 class Pair:
     def __init__(self, case: Case, contender: str, setting: Setting) -> None:
         self.case, self.contender, self.setting = case, contender, setting
@@ -86,14 +99,15 @@ class Pair:
             graphs += ["--kernel-config", json.dumps({"enable_jit_warmup": False})]
         nixl = "NixlPushConnector" if self.pushes else "NixlConnector"
         connector = "HaulwayConnector" if self.contender == "haulway" else nixl
-        for role, more in ("kv_producer", eager), ("kv_consumer", graphs):
+        for half, (role, more) in enumerate([("kv_producer", eager), ("kv_consumer", graphs)]):
             config = {
                 "kv_connector": connector,
                 "kv_role": role,
                 "kv_connector_extra_config": extra,
             }
             log = logs / f"{self.name}-{role}.log"
-            self.servers.append(services.Server(log, config, flags + more, **environment))
+            with half_of_the_cores(half) if self.case.network else contextlib.nullcontext():
+                self.servers.append(services.Server(log, config, flags + more, **environment))
         self.prefill, self.decode = (Client(server.url) for server in self.servers)
 
     def stop(self) -> None:
