@@ -11,6 +11,12 @@ from vllm_figures import FIGURES
 from work import CONTENDERS, SMALL, Record, Shape
 
 OPS = "write", "read"
+VLLM_FACTS = (
+    "the caches that were timed",
+    "first tokens equal to one server's",
+    "the others' tokens that were timed",
+    "the path, and the bytes on loopback",
+)
 
 
 def number(value: float) -> str:
@@ -145,21 +151,24 @@ def percentiles(record: Record, figure: str) -> str:
     return " / ".join(number(record[f"{figure}_p{percent}_ms"]) for percent in percents)
 
 
+def vllm_facts(record: Record) -> list[str]:
+    if "first_token_samples" not in record:
+        return ["-"] * len(VLLM_FACTS)
+    return [
+        f"{record['first_token_samples']} of {size_text(record['bytes'])}, {record['rate']:.0f}/s",
+        str(record["equal_tokens"]),
+        str(record["between_tokens_samples"]),
+        f"{record['path']}, {record['loopback_share']:.0%}",
+    ]
+
+
 def vllm_section(case: vllm_cases.Case, machine: Record, records: list[Record]) -> Iterator[str]:
-    names = [f"{vllm_cases.CONTENDERS[r['contender']]}: {r['setting']}" for r in records]
+    columns = {f"{vllm_cases.CONTENDERS[r['contender']]}: {r['setting']}": r for r in records}
+    rows = [[title, *(percentiles(r, key) for r in records)] for key, title in FIGURES.items()]
+    rows += map(list, zip(VLLM_FACTS, *map(vllm_facts, records), strict=True))
     yield from introduction(case.title, machine)
-    rows = ([title, *(percentiles(r, key) for r in records)] for key, title in FIGURES.items())
-    yield table(["ms, p50 / p99", *names], rows)
-    lines = []
-    for name, r in zip(names, records, strict=True):
-        lines += [f"- {name} failed: {fault}." for fault in r["faults"]]
-        if "first_token_samples" in r:
-            lines.append(
-                f"- {name} took {r['path']}, with {r['loopback_share']:.0%} of the bytes on "
-                f"loopback. {r['first_token_samples']} prompts of {size_text(r['bytes'])}, "
-                f"{number(r['rate'])} a second, beside {r['between_tokens_samples']} tokens."
-            )
-    yield "\n".join(lines)
+    yield table(["ms, p50 / p99", *columns], rows)
+    yield "\n".join(f"- {n} failed: {f}." for n, r in columns.items() for f in r["faults"])
 
 
 def main() -> None:

@@ -136,7 +136,8 @@ class Race(unittest.TestCase):
 
         seconds = [n / 1000 for n in range(1, 101)]
         run = {"case": "vllm-tcp", "setting": "pull", "path": "tcp", "bytes": 1 << 27, "rate": 8}
-        run |= {"loopback_share": 1} | summary({"first_token": seconds, "between_tokens": [0.007]})
+        run |= {"loopback_share": 1, "equal_tokens": 99}
+        run |= summary({"first_token": seconds, "between_tokens": [0.007]})
         results = [
             run | {"contender": "haulway", "faults": []},
             run | {"contender": "nixl-ucx", "faults": ["a transfer failed"]},
@@ -146,6 +147,7 @@ class Race(unittest.TestCase):
         table = script("table.py", self.output).stdout
         self.assertIn("| time to the first token | 50.0 / 99.0 | - |", table)
         self.assertIn("| the others' time between tokens | 7.00 | - |", table)  # too few for a p99
+        self.assertIn("| 100 of 128 MiB, 8/s |", table)
         self.assertIn("NIXL + UCX: pull failed: a transfer failed.", table)
 
     def test_a_bad_link_is_named(self):
