@@ -172,9 +172,9 @@ extern "C" __global__ void __launch_bounds__(HW_GPU_MAX_THREADS, 1)
  * Only the stores are streaming: on an H200, streaming loads make a long copy a tenth slower.
  */
 template <typename VectorAt>
-static __device__ __forceinline__ void copy_tile(uint32_t count, VectorAt vector_at)
+static __device__ __forceinline__ void copy_tile(uint32_t tile, uint32_t count, VectorAt vector_at)
 {
-    uint32_t first = blockIdx.x * HW_GPU_TILE + threadIdx.x;
+    uint32_t first = tile * HW_GPU_TILE + threadIdx.x;
     hw_gpu_row vectors[HW_GPU_TILE_DEPTH];
     uint4 data[HW_GPU_TILE_DEPTH];
 
@@ -193,14 +193,34 @@ static __device__ __forceinline__ void copy_tile(uint32_t count, VectorAt vector
 extern "C" __global__ void __launch_bounds__(HW_GPU_TILE_THREADS)
     haulway_copy_tiles(const __grid_constant__ hw_gpu_copy copy)
 {
-    copy_tile(copy.tiles.layer_vectors,
+    copy_tile(blockIdx.x, copy.tiles.layer_vectors,
               [&](uint32_t vector) { return hw_gpu_vector_at(&copy, blockIdx.y, vector); });
+}
+
+/* Each row of the grid begins with the fetchers. Those of the first share the two uploads. */
+extern "C" __global__ void __launch_bounds__(HW_GPU_TILE_THREADS)
+    haulway_copy_tiles_fetching(const __grid_constant__ hw_gpu_copy copy)
+{
+    if (blockIdx.x >= HW_GPU_FETCHERS) {
+        copy_tile(blockIdx.x - HW_GPU_FETCHERS, copy.tiles.layer_vectors,
+                  [&](uint32_t vector) { return hw_gpu_vector_at(&copy, blockIdx.y, vector); });
+        return;
+    }
+
+    const hw_gpu_entry &upload = copy.few[blockIdx.x % 2];
+    uint32_t count = blockIdx.y ? 0 : upload.length / VECTOR;
+
+#pragma unroll 1
+    for (uint32_t tile = blockIdx.x / 2; tile * HW_GPU_TILE < count; tile += HW_GPU_FETCHERS / 2)
+        copy_tile(tile, count, [&](uint32_t vector) {
+            return hw_gpu_row{upload.to + vector * VECTOR, upload.from + vector * VECTOR};
+        });
 }
 
 extern "C" __global__ void __launch_bounds__(HW_GPU_TILE_THREADS)
     haulway_copy_tiles_short(const __grid_constant__ hw_gpu_short_tiles args)
 {
-    copy_tile(args.tiles.layer_vectors,
+    copy_tile(blockIdx.x, args.tiles.layer_vectors,
               [&](uint32_t vector) { return hw_gpu_short_vector_at(&args, blockIdx.y, vector); });
 }
 
@@ -249,7 +269,7 @@ extern "C" __global__ void __launch_bounds__(HW_GPU_SORT_THREADS)
     __syncthreads();
 #pragma unroll 8
     for (uint32_t i = first; i < end; i += HW_GPU_SORT_THREADS)
-        atomicAdd(&ours[hw_gpu_sort_group(__ldg(remote + i) * args.stride)], 1);
+        atomicAdd(&ours[hw_gpu_sort_group(&args, __ldg(remote + i))], 1);
     __syncthreads();
     if (!args.places) {
         for (uint32_t group = threadIdx.x; group < HW_GPU_SORT_GROUPS; group += HW_GPU_SORT_THREADS)
@@ -261,7 +281,7 @@ extern "C" __global__ void __launch_bounds__(HW_GPU_SORT_THREADS)
 #pragma unroll 8
     for (uint32_t i = first; i < end; i += HW_GPU_SORT_THREADS) {
         uint32_t page = __ldg(remote + i);
-        uint32_t position = atomicAdd(&ours[hw_gpu_sort_group(page * args.stride)], 1);
+        uint32_t position = atomicAdd(&ours[hw_gpu_sort_group(&args, page)], 1);
 
         args.out[position] = __ldg(local + i);
         args.out[args.count + position] = page;

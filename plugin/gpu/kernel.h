@@ -23,6 +23,7 @@
 #define HW_GPU_SHORT_KERNEL "haulway_copy_short"
 #define HW_GPU_TILE_KERNEL "haulway_copy_tiles"
 #define HW_GPU_SHORT_TILE_KERNEL "haulway_copy_tiles_short"
+#define HW_GPU_FETCHING_KERNEL "haulway_copy_tiles_fetching"
 #define HW_GPU_SORT_KERNEL "haulway_sort"
 #define HW_GPU_COUNTER_KERNEL "haulway_counter"
 
@@ -34,10 +35,10 @@
 #define HW_GPU_TILE_THREADS 128
 #define HW_GPU_TILE_DEPTH 2 /* vectors for each of those threads */
 #define HW_GPU_TILE (HW_GPU_TILE_THREADS * HW_GPU_TILE_DEPTH)
+#define HW_GPU_FETCHERS 64 /* thread blocks that keep PCIe busy beside the tiles */
 #define HW_GPU_MAX_ENTRY (UINT32_C(1) << 31)
 #define HW_GPU_SORT_THREADS 256
 #define HW_GPU_SORT_GROUPS 4096
-#define HW_GPU_SORT_SPAN (UINT64_C(16) << 20) /* the bytes of addresses in one group */
 
 /* One block of a list, or the bases of one layer. */
 struct hw_gpu_entry {
@@ -144,10 +145,10 @@ struct hw_gpu_counter_args {
     uint32_t op;
 };
 
-/* Returns the group into which a sort puts an address. */
-HW_GPU_INLINE uint32_t hw_gpu_sort_group(uint64_t address)
+/* Returns the group of a remote page. Groups that span less than 4 MiB make the copy no faster. */
+HW_GPU_INLINE uint32_t hw_gpu_sort_group(const struct hw_gpu_sort_args *args, uint32_t page)
 {
-    return (uint32_t)(address / HW_GPU_SORT_SPAN % HW_GPU_SORT_GROUPS);
+    return (uint32_t)(page * args->stride >> 22) % HW_GPU_SORT_GROUPS;
 }
 
 /* Returns the most bytes that one row of the copy has. */

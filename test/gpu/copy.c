@@ -142,14 +142,39 @@ T_PAIR(copy_short_aligned_pages)
     t_barrier(t_other);
 }
 
-/* So many page numbers are prepared in pinned memory, and uploaded from there. */
+/* So many page numbers are prepared in pinned memory. The most are uploaded during the copy. */
 T_PAIR(copy_a_long_list_of_pages)
 {
+    enum { COUNT = 131075, LENGTH = 48 };
     struct t_link link = begin(NULL);
+    uint32_t *near = t_alloc(COUNT * sizeof(*near)), *far = t_alloc(COUNT * sizeof(*far));
+    uint64_t ours[] = {link.buf->address, link.buf->address + SIZE / 2};
+    uint64_t theirs[] = {link.remote, link.remote + SIZE / 2};
+    haul_xfer_t xfer;
 
+    for (uint32_t i = 0; i < COUNT; i++) {
+        near[i] = i * 1931 % COUNT;
+        far[i] = near[i] + 1;
+    }
     if (t_initiator) {
-        check_pages_at(&link, 32, 48, 32769, 0, 1);
         check_pages(&link, 7, 9, 32768);
+        CHECK_OK(
+            haul->xfer_prepare(link.peer,
+                               &(struct haul_xfer_params){.size = sizeof(struct haul_xfer_params),
+                                                          .op = HAUL_READ,
+                                                          .layer_count = 2,
+                                                          .block_length = LENGTH,
+                                                          .local = {ours, near, COUNT},
+                                                          .remote = {theirs, far, COUNT}},
+                               &xfer));
+    }
+    for (int post = 0; t_initiator && post < 2; post++) {
+        t_fill(link.buf, 9);
+        CHECK_OK(t_run(xfer, NULL));
+        for (size_t at = 0; at < SIZE; at += SIZE / 2) {
+            CHECK_BYTES(link.buf, at, COUNT * LENGTH, T_TARGET_SEED, at + LENGTH);
+            CHECK_BYTES(link.buf, at + COUNT * LENGTH, MIB, 9, at + COUNT * LENGTH);
+        }
     }
     t_barrier(t_other);
 }

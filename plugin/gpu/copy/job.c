@@ -11,6 +11,7 @@
 
 #include "plugin/base/util.h"
 #include "plugin/gpu/copy/launch.h"
+#include "plugin/gpu/copy/overlap.h"
 #include "plugin/gpu/copy/pages.h"
 #include "plugin/gpu/copy/sort.h"
 #include "plugin/gpu/copy/tiles.h"
@@ -204,6 +205,8 @@ static int start_pinned_pages(struct hw_gpu_job *job, struct hw_gpu_step *step)
     hw_gpu_pages_cut(copy, at, plan->rows, write);
     fill_bases(job, hw_pointer(step->upload->address), copy->entry_count);
     memset(hw_pointer(step->upload->address + bases), 0, head - bases);
+    if (!sorts && hw_gpu_overlap_suits(copy))
+        return hw_gpu_launch_overlapped(&job->config, copy, pieces[0], pieces[1]);
     status = hw_gpu_upload_pieces(&job->config, pieces, HW_COUNT(pieces));
     if (!status && sorts)
         status = hw_gpu_launch_sort(&job->config, sort);

@@ -73,6 +73,15 @@ int hw_gpu_launch(const struct hw_gpu_launch_config *config, const struct hw_gpu
     return launch(config->device->copy_kernel, config, copy);
 }
 
+int hw_gpu_launch_fetching(const struct hw_gpu_launch_config *config,
+                           const struct hw_gpu_copy *copy)
+{
+    struct hw_gpu_tiles wider = {.layer_vectors =
+                                     copy->tiles.layer_vectors + HW_GPU_FETCHERS * HW_GPU_TILE};
+
+    return launch_tiles(config->device->fetching_kernel, config, copy, &wider, copy->entry_count);
+}
+
 int hw_gpu_launch_short(const struct hw_gpu_launch_config *config,
                         const struct hw_gpu_short_copy *copy)
 {

@@ -42,6 +42,13 @@ static inline void hw_gpu_copy_add(struct hw_gpu_copy *copy, struct hw_gpu_entry
 int hw_gpu_launch(const struct hw_gpu_launch_config *config, const struct hw_gpu_copy *copy);
 
 /*
+ * Launches a copy by tiles that has `entries`, and that also uploads the two aligned blocks in its
+ * `few`. The GPU's context must be current (see scope.h). Returns a status.
+ */
+int hw_gpu_launch_fetching(const struct hw_gpu_launch_config *config,
+                           const struct hw_gpu_copy *copy);
+
+/*
  * Launches a paged copy whose whole description is in the kernel's arguments. The GPU's context
  * must be current (see scope.h). Returns a status.
  */

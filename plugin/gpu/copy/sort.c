@@ -6,11 +6,18 @@
 #include "plugin/base/util.h"
 #include "plugin/gpu/copy/pages.h"
 
+#define GROUP_SPAN (16 * HW_MIB)
+#define GROUPS 4096
 #define MIN_GROUPS 4
 #define MIN_SEGMENTS 4096
 #define MAX_BLOCK (32 * HW_KIB)
 #define MIN_ENGINE_SEGMENTS 256
 #define MAX_ENGINE_BLOCK (512 * HW_KIB)
+
+static size_t group_of(uint64_t address)
+{
+    return address / GROUP_SPAN % GROUPS;
+}
 
 /* Turns the groups' sizes into their first positions. False if so few have any that all is near. */
 static bool lay_out(uint32_t *groups)
@@ -18,7 +25,7 @@ static bool lay_out(uint32_t *groups)
     uint32_t position = 0;
     unsigned used = 0;
 
-    for (size_t i = 0; i < HW_GPU_SORT_GROUPS; i++) {
+    for (size_t i = 0; i < GROUPS; i++) {
         uint32_t size = groups[i];
 
         groups[i] = position;
@@ -32,10 +39,10 @@ static struct hw_plan *sort_pages(struct hw_cursor *at)
 {
     const struct hw_plan *old = at->plan;
     uint64_t count = old->page_count;
-    uint32_t groups[HW_GPU_SORT_GROUPS] = {0};
+    uint32_t groups[GROUPS] = {0};
 
     for (uint64_t i = 0; i < count; i++)
-        groups[hw_gpu_sort_group(old->remote_pages[i] * old->remote_stride)]++;
+        groups[group_of(old->remote_pages[i] * old->remote_stride)]++;
 
     struct hw_plan *plan =
         lay_out(groups) ? malloc(sizeof(*plan) + 2 * count * sizeof(uint32_t)) : NULL;
@@ -46,7 +53,7 @@ static struct hw_plan *sort_pages(struct hw_cursor *at)
     uint32_t *pages = (uint32_t *)(plan + 1);
 
     for (uint64_t i = 0; i < count; i++) {
-        uint32_t position = groups[hw_gpu_sort_group(old->remote_pages[i] * old->remote_stride)]++;
+        uint32_t position = groups[group_of(old->remote_pages[i] * old->remote_stride)]++;
 
         pages[position] = old->local_pages[i];
         pages[count + position] = old->remote_pages[i];
@@ -61,12 +68,12 @@ static struct hw_plan *sort_pages(struct hw_cursor *at)
 
 static struct hw_plan *sort_segments(struct hw_cursor *at)
 {
-    uint32_t groups[HW_GPU_SORT_GROUPS] = {0};
+    uint32_t groups[GROUPS] = {0};
     uint64_t count = 0;
     struct hw_seg seg;
 
     for (struct hw_cursor walk = *at; hw_cursor_next(&walk, UINT64_MAX, &seg); count++)
-        groups[hw_gpu_sort_group(seg.remote)]++;
+        groups[group_of(seg.remote)]++;
 
     struct hw_plan *plan = lay_out(groups) ? malloc(sizeof(*plan) + count * sizeof(seg)) : NULL;
 
@@ -77,7 +84,7 @@ static struct hw_plan *sort_segments(struct hw_cursor *at)
                              .segments = count,
                              .bytes = at->left};
     while (hw_cursor_next(at, UINT64_MAX, &seg))
-        plan->segs[groups[hw_gpu_sort_group(seg.remote)]++] = seg;
+        plan->segs[groups[group_of(seg.remote)]++] = seg;
     *at = hw_cursor_start(plan);
     return plan;
 }
@@ -119,11 +126,11 @@ struct hw_plan *hw_gpu_sort_for_engines(struct hw_cursor *at, uint64_t segments)
 void hw_gpu_sort_pieces(struct hw_piece *out, const struct hw_piece *in, size_t count,
                         bool by_source)
 {
-    uint32_t groups[HW_GPU_SORT_GROUPS] = {0};
+    uint32_t groups[GROUPS] = {0};
 
     for (size_t i = 0; i < count; i++)
-        groups[hw_gpu_sort_group(by_source ? in[i].from : in[i].to)]++;
+        groups[group_of(by_source ? in[i].from : in[i].to)]++;
     lay_out(groups);
     for (size_t i = 0; i < count; i++)
-        out[groups[hw_gpu_sort_group(by_source ? in[i].from : in[i].to)]++] = in[i];
+        out[groups[group_of(by_source ? in[i].from : in[i].to)]++] = in[i];
 }

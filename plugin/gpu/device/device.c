@@ -40,6 +40,7 @@ static int load_image(struct hw_gpu_device *device, const void *image)
         {&device->short_kernel, HW_GPU_SHORT_KERNEL},
         {&device->tile_kernel, HW_GPU_TILE_KERNEL},
         {&device->short_tile_kernel, HW_GPU_SHORT_TILE_KERNEL},
+        {&device->fetching_kernel, HW_GPU_FETCHING_KERNEL},
         {&device->sort_kernel, HW_GPU_SORT_KERNEL},
         {&device->counter_kernel, HW_GPU_COUNTER_KERNEL},
         {&device->cue_kernel, HW_GPU_CUE_KERNEL},

@@ -47,6 +47,7 @@ struct hw_gpu_device {
     CUfunction short_kernel;
     CUfunction tile_kernel;
     CUfunction short_tile_kernel;
+    CUfunction fetching_kernel;
     CUfunction sort_kernel;
     CUfunction counter_kernel;
     CUfunction cue_kernel;

@@ -21,6 +21,7 @@ enum kind {
     SHORT_KERNEL,
     TILE_KERNEL,
     SHORT_TILE_KERNEL,
+    FETCHING_KERNEL,
     SORT_KERNEL,
     UPDATE_KERNEL, /* these four are in the order of enum haul_weights_op */
     APPLY_KERNEL,
@@ -76,7 +77,8 @@ static unsigned used_queues;
 static const enum kind copy_kernel = COPY_KERNEL, short_kernel = SHORT_KERNEL,
                        tile_kernel = TILE_KERNEL, short_tile_kernel = SHORT_TILE_KERNEL,
                        counter_kernel = COUNTER_KERNEL, cue_kernel = CUE_KERNEL,
-                       sort_kernel = SORT_KERNEL, spin_kernel = SPIN_KERNEL;
+                       fetching_kernel = FETCHING_KERNEL, sort_kernel = SORT_KERNEL,
+                       spin_kernel = SPIN_KERNEL;
 
 static const enum kind info_kernel = INFO_KERNEL;
 static const enum kind pass_kernels[] = {UPDATE_KERNEL, APPLY_KERNEL, DIGEST_KERNEL, CLEAR_KERNEL};
@@ -116,7 +118,7 @@ static void run_sort(const struct hw_gpu_sort_args *args)
     for (uint32_t group = 1; group < HW_GPU_SORT_GROUPS; group++)
         starts[group] = starts[group - 1] + counts->pages[group - 1];
     for (uint32_t i = args->count; i--;) {
-        uint32_t group = hw_gpu_sort_group(in[args->count + i] * args->stride);
+        uint32_t group = hw_gpu_sort_group(args, in[args->count + i]);
 
         if (args->places) {
             uint32_t position = starts[group] + counts->placed[group]++;
@@ -146,6 +148,19 @@ static void run_tiles(struct operation *op)
                 abort();
             memcpy(sim_reach(row.to), sim_reach(row.from), HW_GPU_VECTOR);
         }
+    }
+}
+
+/* The uploads come last, since the tiles must not depend on them. */
+static void run_fetching(struct operation *op)
+{
+    op->to -= HW_GPU_FETCHERS;
+    run_tiles(op);
+    for (const struct hw_gpu_entry *upload = op->args.copy.few; upload < op->args.copy.few + 2;
+         upload++) {
+        if ((upload->to | upload->from | upload->length) % HW_GPU_VECTOR)
+            abort();
+        memcpy(sim_reach(upload->to), sim_reach(upload->from), upload->length);
     }
 }
 
@@ -253,6 +268,8 @@ static bool run_next(CUstream stream)
         run_copy(&op->args, op->kind == SHORT_KERNEL);
     else if (op->kind == TILE_KERNEL || op->kind == SHORT_TILE_KERNEL)
         run_tiles(op);
+    else if (op->kind == FETCHING_KERNEL)
+        run_fetching(op);
     else if (op->kind == SORT_KERNEL)
         run_sort(&op->sort);
     else if (is_pass(op->kind))
@@ -525,6 +542,7 @@ CUresult cuModuleGetFunction(CUfunction *hfunc, CUmodule hmod, const char *name)
                           : !strcmp(name, HW_GPU_SHORT_KERNEL)      ? &short_kernel
                           : !strcmp(name, HW_GPU_TILE_KERNEL)       ? &tile_kernel
                           : !strcmp(name, HW_GPU_SHORT_TILE_KERNEL) ? &short_tile_kernel
+                          : !strcmp(name, HW_GPU_FETCHING_KERNEL)   ? &fetching_kernel
                           : !strcmp(name, HW_GPU_SORT_KERNEL)       ? &sort_kernel
                           : !strcmp(name, HW_GPU_COUNTER_KERNEL)    ? &counter_kernel
                           : !strcmp(name, HW_GPU_CUE_KERNEL)        ? &cue_kernel
