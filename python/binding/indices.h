@@ -34,6 +34,23 @@ static inline uint64_t hp_index_at(struct hp_indices indices, uint64_t i)
 
 extern struct hw_parallel hp_threads;
 
+/* The loops take this many entries at a time, and call hp_prefetch() in between. */
+#define HP_BATCH 256
+
+/*
+ * Asks for the entries 4 KiB ahead of the batch that begins at `at`, of `count` in all. The CPU's
+ * own prefetcher stops at the end of each page, which makes a loop a quarter slower.
+ */
+static inline void hp_prefetch(const void *values, uint64_t width, uint64_t at, uint64_t count)
+{
+    const uint64_t ahead = 4096;
+    uint64_t end = (at + HP_BATCH) * width + ahead;
+
+    end = end < count * width ? end : count * width;
+    for (uint64_t byte = at ? at * width + ahead : 0; byte < end; byte += 64)
+        __builtin_prefetch((const char *)values + byte, 0, 2);
+}
+
 /* Copies `count` indices to `pages`. Returns whether all are from 0 to `last`. */
 bool hp_pack_pages(uint32_t *pages, struct hp_indices indices, uint64_t count, int last);
 

@@ -45,14 +45,21 @@ static void pack_piece(void *arg, uint32_t piece)
     struct packing *packing = arg;
     uint64_t first = piece * PIECE;
     uint64_t count = packing->count - first < PIECE ? packing->count - first : PIECE;
-    const uint32_t *narrow = packing->indices.values;
-    const uint64_t *wide = packing->indices.values;
+    uint64_t width = packing->indices.width;
+    const void *values = (const char *)packing->indices.values + first * width;
     uint32_t *pages = packing->pages + first;
 
-    if (packing->indices.width == 4
-            ? !copy_narrow(pages, narrow + first, count, (uint32_t)packing->last)
-            : !copy_wide(pages, wide + first, count, (uint64_t)packing->last))
-        packing->failed = true;
+    for (uint64_t at = 0; at < count; at += HP_BATCH) {
+        uint64_t some = count - at < HP_BATCH ? count - at : HP_BATCH;
+
+        hp_prefetch(values, width, at, count);
+        hp_prefetch(pages, sizeof(*pages), at, count);
+        if (width == 4 ? !copy_narrow(pages + at, (const uint32_t *)values + at, some,
+                                      (uint32_t)packing->last)
+                       : !copy_wide(pages + at, (const uint64_t *)values + at, some,
+                                    (uint64_t)packing->last))
+            packing->failed = true;
+    }
 }
 
 bool hp_pack_pages(uint32_t *pages, struct hp_indices indices, uint64_t count, int last)

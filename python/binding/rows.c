@@ -6,8 +6,7 @@
  */
 #include "python/binding/indices.h"
 
-/* Entries that are compared between two looks at the result. */
-#define BATCH 1024
+#define SAMPLE 1024
 #define PIECE (HW_PARALLEL_PIECE / (2 * sizeof(uint32_t)))
 
 HP_VECTORIZED static bool is_shifted_narrow(const uint32_t *first, const uint32_t *row,
@@ -37,14 +36,16 @@ HP_VECTORIZED static bool is_shifted_wide(const uint64_t *first, const uint64_t 
 static bool entries_repeat(const struct hp_request *request, uint64_t start, uint64_t column,
                            uint64_t count)
 {
-    for (uint64_t at = 0; at < count; at += BATCH) {
+    for (uint64_t at = 0; at < count; at += HP_BATCH) {
         for (int side = 0; side < 2; side++) {
             struct hp_indices indices = request->sides[side].indices;
             const uint32_t *narrow = (const uint32_t *)indices.values + at;
             const uint64_t *wide = (const uint64_t *)indices.values + at;
             uint64_t shift = hp_index_at(indices, start - column) - hp_index_at(indices, 0);
-            uint64_t some = count - at < BATCH ? count - at : BATCH;
+            uint64_t some = count - at < HP_BATCH ? count - at : HP_BATCH;
 
+            hp_prefetch((const char *)indices.values + start * indices.width, indices.width, at,
+                        count);
             if (indices.width == 4
                     ? !is_shifted_narrow(narrow + column, narrow + start, some, (uint32_t)shift)
                     : !is_shifted_wide(wide + column, wide + start, some, shift))
@@ -80,7 +81,7 @@ bool hp_rows_begin(struct hp_comparison *comparison, const struct hp_request *re
                    uint64_t pages)
 {
     /* A wrong length shows at the start of the second row, before any thread is woken. */
-    uint64_t sample = pages == request->count ? 0 : pages < BATCH ? pages : BATCH;
+    uint64_t sample = pages == request->count ? 0 : pages < SAMPLE ? pages : SAMPLE;
 
     *comparison = (struct hp_comparison){request, pages, pages + sample};
     if (!entries_repeat(request, pages, 0, sample))
