@@ -160,15 +160,45 @@ def _check_alike(local: View, remote: View) -> None:
         raise InvalidError(f"the shape is {local.shape} here and {remote.shape} at the peer")
 
 
+def _form_of_a_cache(local: Layout, remote: Layout, axis: int) -> Form | None:
+    """What form_of() finds for contiguous pages, of one tensor or of a list of layers; or None.
+
+    It is a short cut: form_of() would add over 100 us to a peer's first request.
+    """
+    if local.layer_axis != axis - 1 or remote.layer_axis != axis - 1 or not 0 <= axis <= 1:
+        return None
+    if axis and (local.address or remote.address or len(local.layers) != len(remote.layers)):
+        return None
+    sizes, steps = local.shape[axis + 1 :], local.strides[axis + 1 :]
+    if sizes != remote.shape[axis + 1 :] or steps != remote.strides[axis + 1 :]:
+        return None
+    length = local.itemsize
+    for size, step in zip(sizes[::-1], steps[::-1], strict=True):
+        if step != length:
+            return None
+        length *= size
+    strides = local.strides[axis], remote.strides[axis]
+    bases = local.layers, remote.layers
+    if not axis:
+        bases = _bases(local.address, []), _bases(remote.address, [])
+    if not bases[0] or not 0 < length <= min(strides):
+        return None
+    return Form(Shape(length, strides, ()), bases, ())
+
+
 @functools.lru_cache(maxsize=4096)
 def _cached_form(
     local: Layout, remote: Layout, axis: int, write: bool, layered: bool
 ) -> Form | None:
     """For views with page numbers on this axis, or with none if it is -1. None for odd cases."""
+    if local.dtype != remote.dtype:
+        return None
+    if not layered and (form := _form_of_a_cache(local, remote, axis)):
+        return form
     pages = _ANY_PAGES if axis >= 0 else None
     places = Place.of(local, axis, pages), Place.of(remote, axis, pages)
     shapes = [[each.size for each in place.axes] for place in places]
-    if local.dtype != remote.dtype or shapes[0] != shapes[1]:
+    if shapes[0] != shapes[1]:
         return None
     if pages and not (local.strides[axis] and remote.strides[axis]):
         return None

@@ -7,6 +7,7 @@ import random
 import numpy as np
 
 import haulway
+from haulway import _layout, _pairing
 from rig import Case, noise
 
 
@@ -99,6 +100,25 @@ class Selection(Case):
         pages[:] = 0
         self.peer.read(near, far).wait()
         self.assert_same(mine[2:], theirs[2:])
+
+    def test_the_short_cut_for_contiguous_pages_finds_the_general_form(self):
+        mine, theirs = np.zeros((3, 8, 2, 6), np.int32), noise(3, 9, 2, 6)
+        near, far = self.a.register(list(mine)), self.share(list(theirs))
+        for key, is_taken in (
+            (np.s_[:], True),
+            (np.s_[::2, ::2], True),
+            (np.s_[1], True),
+            (np.s_[1, :, 1], True),
+            (np.s_[:, :, 1], False),
+            (np.s_[:, :, :, :3], False),
+            (np.s_[1, :, :, ::2], False),
+        ):
+            layouts, axis = (near[key]._layout, far[key]._layout), near[key]._layout.layer_axis + 1
+            form = _pairing._form_of_a_cache(*layouts, axis)
+            self.assertEqual(form is not None, is_taken, key)
+            if form:
+                places = [_layout.Place.of(layout, axis, bytes(8)) for layout in layouts]
+                self.assertEqual(form[:2], _pairing.form_of(*places, 4, False)[:2], key)
 
     def test_long_arrays_of_pages_are_read_to_the_last_number(self):
         """They are taken in pieces, and on a large machine by several threads."""
