@@ -6,6 +6,7 @@
 
 #define VECTOR HW_GPU_VECTOR
 #define WARP 32
+#define WIDE_GROUP 16 /* the most threads that share a row */
 #define WHOLE_WARP 0xffffffffu
 #define DEPTH (HW_GPU_THREAD_BYTES / VECTOR)
 
@@ -23,9 +24,13 @@ static __device__ __forceinline__ void copy_bytes(group g, uint64_t to, uint64_t
         __stcs((unsigned char *)to + i, __ldcs((const unsigned char *)from + i));
 }
 
-/* All loads go out before the first store. Streaming accesses spare the model's cache lines. */
+/*
+ * All loads go out before the first store, and `meanwhile` runs between the two. Streaming accesses
+ * spare the model's cache lines.
+ */
+template <typename Meanwhile>
 static __device__ __forceinline__ void copy_aligned(group g, uint64_t to, uint64_t from,
-                                                    uint32_t count)
+                                                    uint32_t count, Meanwhile meanwhile)
 {
     uint4 data[DEPTH] = {};
 
@@ -33,6 +38,7 @@ static __device__ __forceinline__ void copy_aligned(group g, uint64_t to, uint64
     for (uint32_t k = 0; k < DEPTH; k++)
         if (g.lane + k * g.size < count)
             data[k] = __ldcs((const uint4 *)from + g.lane + k * g.size);
+    meanwhile();
 #pragma unroll
     for (uint32_t k = 0; k < DEPTH; k++)
         if (g.lane + k * g.size < count)
@@ -92,7 +98,7 @@ static __device__ __forceinline__ void copy_row(group g, hw_gpu_row row)
     if (skew)
         copy_skewed(g, row.to + head, row.from + head, count);
     else
-        copy_aligned(g, row.to + head, row.from + head, count);
+        copy_aligned(g, row.to + head, row.from + head, count, [] {});
     copy_bytes(g, row.to, row.from, head);
     copy_bytes(g, row.to + done, row.from + done, row.length - done);
 }
@@ -138,6 +144,32 @@ static __device__ __forceinline__ void copy_rows_of_pairs(hw_gpu_row mine)
     }
 }
 
+/*
+ * For a grid that a budget keeps small, whose speed is a matter of latency: each group looks its
+ * next row up while the loads of this one are under way. The thread blocks take turns warp by warp.
+ */
+template <typename RowAt>
+static __device__ __forceinline__ void copy_many_rows(const hw_gpu_copy &copy, RowAt row_at)
+{
+    const group g = {threadIdx.x % WIDE_GROUP, WIDE_GROUP};
+    uint32_t warp = threadIdx.x / WARP * gridDim.x + blockIdx.x;
+    uint32_t row = (warp * WARP + threadIdx.x % WARP) / WIDE_GROUP;
+    hw_gpu_row next = row_at(row);
+
+    while (row < copy.row_count) {
+        hw_gpu_row mine = next;
+
+        if ((mine.to | mine.from | mine.length) % VECTOR) {
+            copy_row(g, mine);
+            mine.length = 0;
+        }
+        copy_aligned(g, mine.to, mine.from, mine.length / VECTOR, [&] {
+            row += gridDim.x * (blockDim.x / WIDE_GROUP);
+            next = row < copy.row_count ? row_at(row) : hw_gpu_row{};
+        });
+    }
+}
+
 template <typename RowAt>
 static __device__ __forceinline__ void copy_rows(const hw_gpu_copy &copy, RowAt row_at)
 {
@@ -151,6 +183,8 @@ static __device__ __forceinline__ void copy_rows(const hw_gpu_copy &copy, RowAt 
             copy_rows_of_pairs(row < copy.row_count ? row_at(row) : hw_gpu_row{});
         return;
     }
+    if (size == WIDE_GROUP && copy.row_count > gridDim.x * groups)
+        return copy_many_rows(copy, row_at);
     for (; row < copy.row_count; row += gridDim.x * groups)
         copy_row({threadIdx.x & (size - 1), size}, row_at(row));
 }

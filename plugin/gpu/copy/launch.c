@@ -35,13 +35,12 @@ static int launch(CUfunction kernel, const struct hw_gpu_launch_config *config,
                   const struct hw_gpu_copy *copy)
 {
     void *arguments[] = {(void *)copy};
-    uint32_t threads = config->threads;
 
     if (!copy->row_count)
         return HAUL_OK;
-    if (!threads)
-        threads = blocks_for(copy, SMALL_BLOCK) > config->blocks ? HW_GPU_MAX_THREADS : SMALL_BLOCK;
 
+    uint32_t threads =
+        blocks_for(copy, SMALL_BLOCK) > config->blocks ? HW_GPU_MAX_THREADS : SMALL_BLOCK;
     uint32_t blocks = (uint32_t)hw_min(blocks_for(copy, threads), config->blocks);
 
     return HW_CUDA(LaunchKernel, kernel, blocks, 1, 1, threads, 1, 1, 0, config->stream, arguments,

@@ -7,8 +7,7 @@
 
 #include "plugin/gpu/gpu.h"
 
-/* From this length on, copy engines fill the far faster NVLink.
- */
+/* From this length on, copy engines fill the far faster NVLink. */
 #define LARGE_ENGINE_BLOCK HW_MIB
 /* An SM moves about 50 GB/s within a GPU and, by an estimate, half of that over NVLink. */
 #define WIDE_BLOCKS 16
@@ -28,7 +27,6 @@ static void set_default_budget(struct hw_gpu_launch_config *config,
         config->blocks = 4;
     } else {
         config->blocks = 2;
-        config->threads = 768;
     }
     /* A copy engine knows no priorities, and a copy behind a stream that waits may block it. */
     config->engines =

@@ -22,9 +22,8 @@ struct hw_gpu_launch_config {
     struct hw_gpu_device *device;
     enum hw_gpu_direction direction;
     CUstream stream;
-    uint32_t blocks;  /* the most thread blocks of a kernel; 0 if none may run */
-    uint32_t threads; /* in each, or 0 to suit the copy */
-    bool engines;     /* the driver's copies are the better choice, or the only one */
+    uint32_t blocks; /* the most thread blocks of a kernel; 0 if none may run */
+    bool engines;    /* the driver's copies are the better choice, or the only one */
 };
 
 /*
