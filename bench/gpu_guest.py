@@ -88,7 +88,8 @@ class Rig:
     """This process's agent, and an owner in another."""
 
     def __init__(self, **environment: str) -> None:
-        context = multiprocessing.get_context("spawn" if torch.cuda.is_initialized() else "fork")
+        method = "spawn" if torch.cuda.is_initialized() else "fork"  # which saves an import
+        context: Any = multiprocessing.get_context(method)
         self.pipe, theirs = context.Pipe()
         self.process = context.Process(target=serve, args=(theirs, environment), daemon=True)
         self.process.start()
