@@ -155,7 +155,12 @@ class nixl_xfer_handle:
         """Stops it. If that cannot be made sure within the option busy_timeout, it raises, and is
         to be repeated: a stopped peer may still place what it was sent."""
         try:
-            self.transfer.close(0)
+            if self._state == "DONE":  # there is nothing to wait for
+                self.transfer._release()
+            else:
+                self.transfer.close(0)
+        except errors.ClosedError:
+            pass
         except errors.Error as error:
             raise translate(error) from error
 
