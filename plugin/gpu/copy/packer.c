@@ -144,8 +144,8 @@ static int start_sorted_memcpys(const struct hw_gpu_launch_config *config,
     if (!pieces)
         return start_memcpys(config, op);
     while (!status && (count = op->next(op, pieces, most))) {
-        hw_gpu_sort_pieces(pieces + most, pieces, count, op->gather);
-        status = hw_gpu_memcpy(config, pieces + most, count);
+        hw_gpu_sort_pieces(pieces, pieces + most, count, op->gather);
+        status = hw_gpu_memcpy(config, pieces, count);
     }
     free(pieces);
     return status;

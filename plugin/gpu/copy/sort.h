@@ -18,13 +18,13 @@
 struct hw_plan *hw_gpu_sort(struct hw_cursor *at, uint64_t segments);
 
 /*
- * Like hw_gpu_sort(), for blocks that copy engines will move. Beside a model, whose traffic slows
- * each miss of the TLB, those gain a third from it at 64 KiB.
+ * Like hw_gpu_sort(), but into full order, for blocks that copy engines will move. Beside a model,
+ * whose traffic slows each miss of the TLB, those gain a third from it at 64 KiB.
  */
 struct hw_plan *hw_gpu_sort_for_engines(struct hw_cursor *at, uint64_t segments);
 
-/* Stores the pieces in `out`, grouped by their sources or else by their destinations. */
-void hw_gpu_sort_pieces(struct hw_piece *out, const struct hw_piece *in, size_t count,
+/* Sorts pieces by their sources, or else by their destinations. `scratch` has room for as many. */
+void hw_gpu_sort_pieces(struct hw_piece *pieces, struct hw_piece *scratch, size_t count,
                         bool by_source);
 
 /* Returns true if a range needs sorting, and hw_gpu_launch_sort() is to do that. */
