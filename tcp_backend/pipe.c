@@ -13,8 +13,8 @@ static void flush(struct hw_lane *lane)
 {
     struct tcp_half *out = &stream_of(lane)->out;
 
-    if (!out->zcopy && tcp_has_unsent(out) && !out->blocked)
-        tcp_move(out);
+    while (!out->zcopy && tcp_has_unsent(out) && !out->blocked && tcp_move(out))
+        ;
 }
 
 static void *reserve(struct hw_lane *lane, size_t *length)

@@ -13,6 +13,8 @@
 #include "tcp_backend/tcp.h"
 
 #define GATHER_PIECES 32
+/* A send's packets also hold a request's head, if it is about this short. */
+#define HEAD_ROOM (2 * HW_KIB)
 #define WHOLE_RECORD (NT_RECORD_MAX + NT_RECORD_EXTRA)
 /* Each run costs the receiver a system call, and compression can begin only at a run's end. */
 #define MIN_RUN (256 * HW_KIB)
@@ -27,8 +29,9 @@ _Static_assert(CODER_MAX_BLOCK == WHOLE_RECORD - NT_RECORD_EXTRA, "a record hold
 static size_t room_for_record(const struct tcp_half *half, uint64_t wanted)
 {
     size_t length = hw_min(wanted, TCP_RECORD_SIZE);
+    size_t most = half->stream->send_size + HEAD_ROOM;
 
-    return half->error || half->wire_tail + length + NT_RECORD_EXTRA > TCP_SEND_SIZE ? 0 : length;
+    return half->error || half->wire_tail + length + NT_RECORD_EXTRA > most ? 0 : length;
 }
 
 /* Returns the size of the compressed bytes at `contents`, or 0 if they go as they are. */

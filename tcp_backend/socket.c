@@ -50,9 +50,9 @@ size_t hw_tcp_move_plain(struct tcp_half *half)
     struct iovec pieces[IOV_MAX];
     struct msghdr message = {.msg_iov = pieces};
     size_t head = half->wire_tail - half->wire_head;
-    size_t buffered = hw_min(half->tail - half->head, half->run_left);
     bool sends = half == &half->stream->out;
-    size_t most = hw_min(half->run_left, sends ? TCP_BUFFER_SIZE : MAX_RECEIVE);
+    size_t most = hw_min(half->run_left, sends ? half->stream->send_size : MAX_RECEIVE);
+    size_t buffered = hw_min(half->tail - half->head, most);
     size_t offered = buffered;
     int fd = half->stream->fd;
 

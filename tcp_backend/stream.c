@@ -1,5 +1,7 @@
 /* Attaches a socket to a stream, moves the stream's bytes whenever it can, and detaches it. */
 #include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <stdlib.h>
 #include <string.h>
@@ -13,7 +15,7 @@
 /* A shorter zero-copy operation finishes before a thread would have woken up. */
 #define THREAD_BYTES (128 * HW_KIB)
 /* More would hold the connection's lock for too long. */
-#define SENDS_PER_STEP 3
+#define STEP_BYTES (2 * TCP_BUFFER_SIZE)
 
 void hw_tcp_stream_end_zcopy(struct tcp_half *half)
 {
@@ -51,6 +53,18 @@ void hw_tcp_stream_detach(struct tcp_stream *stream)
     stream->lane.standby = stream != conn->streams;
 }
 
+/*
+ * After a burst of more than two packets, BBR paces each one with a timer. In a virtual machine
+ * those can cost two thirds of the speed, which BBR then takes for the network's rate.
+ */
+static size_t send_size_for(int fd)
+{
+    char name[16] = "";
+
+    getsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, &(socklen_t){sizeof(name)});
+    return strncmp(name, "bbr", 3) == 0 ? 2 * TCP_RECORD_SIZE : TCP_BUFFER_SIZE;
+}
+
 void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *seals)
 {
     hw_tcp_stream_detach(stream);
@@ -60,6 +74,7 @@ void hw_tcp_stream_attach(struct tcp_stream *stream, int *fd, struct nt_seals *s
     stream->in.seal = seals->in;
     explicit_bzero(seals, sizeof(*seals));
     stream->read_size = TCP_FIRST_READ;
+    stream->send_size = send_size_for(stream->fd);
     stream->counts = (struct tcp_socket_counts){0};
     stream->lane.standby = false;
     stream->lane.restarts++;
@@ -112,9 +127,10 @@ unsigned hw_tcp_stream_events(const struct tcp_stream *stream)
 static bool send_several(struct tcp_half *out)
 {
     size_t sent = 0;
+    size_t last = 1;
 
-    for (int i = 0; i < SENDS_PER_STEP && wants_socket(out) && !out->blocked; i++)
-        sent += hw_tcp_send(out);
+    for (; last && sent < STEP_BYTES && wants_socket(out) && !out->blocked; sent += last)
+        last = hw_tcp_send(out);
     return sent;
 }
 

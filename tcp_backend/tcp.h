@@ -31,13 +31,8 @@
  * a send leaves no tiny packet at its end.
  */
 #define TCP_RECORD_SIZE (60 * HW_KIB)
-/*
- * One send is three packets, with room for a request's head. After a longer burst, a socket that
- * paces itself, as under BBR, sets a timer for each packet. In a virtual machine that halves the
- * speed.
- */
-#define TCP_BUFFER_SIZE (3 * TCP_RECORD_SIZE)
-#define TCP_SEND_SIZE (TCP_BUFFER_SIZE + 3 * HW_KIB)
+/* It is also the most payload in one send. */
+#define TCP_BUFFER_SIZE (4 * TCP_RECORD_SIZE)
 /* For the records of one receive: a request's head, and 512 KiB of its payload. */
 #define TCP_WIRE_SIZE (8 * (NT_RECORD_MAX + NT_RECORD_EXTRA) + 8 * HW_KIB)
 /* After a large payload, a read takes little more than the next request's head. */
@@ -120,6 +115,7 @@ struct tcp_stream {
     unsigned watched;      /* the POLLIN and POLLOUT that wake the connection */
     uint32_t dials;        /* numbers the sockets, so that an old one never replaces a newer */
     size_t read_size;
+    size_t send_size;                /* the most payload in one send */
     struct tcp_socket_counts counts; /* at the last decision on compression */
     struct tcp_half out;
     struct tcp_half in;
