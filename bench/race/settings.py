@@ -20,6 +20,16 @@ def losers(*settings: Setting) -> list[Setting]:
 UCX = {"backend": "UCX"}
 # This gives up noticing a dead peer, which Haulway never does.
 UCX_UNWATCHED = UCX | {"parameters": {"ucx_error_handling_mode": "none"}}
+# Without the first of these, reads go over TCP.
+CUDA_IPC = {"UCX_CUDA_IPC_ENABLE_GET_ZCOPY": "on", "UCX_MM_ERROR_HANDLING": "y"}
+# UCX then takes a write's descriptors as one scatter-gather list.
+CUDA_IPC_LISTS = CUDA_IPC | {"NIXL_UCX_SGL_ENABLE": "y"}
+
+
+def ucx_threads(count: int, split: int) -> Record:
+    """NIXL shares a batch of `split` descriptors or more among that many threads."""
+    threads = {"num_threads": str(count), "split_batch_size": str(split)}
+    return UCX | {"parameters": {"ucx_error_handling_mode": "none"} | threads}
 
 
 def ucx_on_one_machine() -> list[Setting]:
@@ -57,12 +67,13 @@ def ucx_over_tcp(case: Case) -> list[Setting]:
 
 
 def ucx_on_one_gpu() -> list[Setting]:
-    # Without the first of these, reads go over TCP.
-    ipc = {"UCX_CUDA_IPC_ENABLE_GET_ZCOPY": "on", "UCX_MM_ERROR_HANDLING": "y"}
+    one_stream = CUDA_IPC | {"UCX_CUDA_IPC_MAX_STREAMS": "1"}
     return [
-        Setting("ipc", ipc, UCX),
-        Setting("ipc-sgl", ipc | {"NIXL_UCX_SGL_ENABLE": "y"}, UCX),
-        *losers(Setting("ipc-one-stream", ipc | {"UCX_CUDA_IPC_MAX_STREAMS": "1"}, UCX_UNWATCHED)),
+        Setting("ipc-sgl", CUDA_IPC_LISTS, UCX),
+        *(Setting(f"ipc-{count}-threads", CUDA_IPC, ucx_threads(count, 32)) for count in (4, 8)),
+        *losers(
+            Setting("ipc", CUDA_IPC, UCX), Setting("ipc-one-stream", one_stream, UCX_UNWATCHED)
+        ),
     ]
 
 
@@ -106,9 +117,7 @@ def link_settings(contender: str) -> list[Setting]:
     wide = plain[0].environment | {"UCX_TCP_SNDBUF": "4m", "UCX_TCP_RCVBUF": "4m"}
 
     def threads(count: int) -> Setting:
-        split = {"num_threads": str(count), "split_batch_size": "8"}
-        parameters = {"ucx_error_handling_mode": "none"} | split
-        return Setting(f"{count}-threads", wide, UCX | {"parameters": parameters})
+        return Setting(f"{count}-threads", wide, ucx_threads(count, 8))
 
     one = Setting("4m-buffers", wide, UCX_UNWATCHED)
     return [one, threads(4), threads(8), *losers(threads(16), *plain)]

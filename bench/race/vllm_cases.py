@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from settings import Setting, losers, ucx_on_one_gpu
+from settings import CUDA_IPC, CUDA_IPC_LISTS, Setting, losers
 from work import Record
 
 CONTENDERS = {"haulway": "Haulway", "nixl-ucx": "NIXL + UCX"}
@@ -69,11 +69,10 @@ def on_one_host(contender: str) -> list[Setting]:
         default = Setting("default")
         pulls = [with_vllm(default, size, "pull") for size in (64, 256)]
         return [*pulls, *losers(with_vllm(default, 64, "push"))]
-    ipc, sgl = (setting.environment for setting in ucx_on_one_gpu()[:2])
     return [
-        *(with_vllm(ucx("4-threads", ipc, 4), size, "pull") for size in (64, 256)),
-        with_vllm(Setting("sgl", sgl), 64, "push"),  # UCX takes whole lists only to write
-        *losers(with_vllm(Setting("default", ipc), 64, "pull")),
+        *(with_vllm(ucx("4-threads", CUDA_IPC, 4), size, "pull") for size in (64, 256)),
+        with_vllm(Setting("sgl", CUDA_IPC_LISTS), 64, "push"),
+        *losers(with_vllm(Setting("default", CUDA_IPC), 64, "pull")),
     ]
 
 
