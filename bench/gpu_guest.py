@@ -232,6 +232,8 @@ def launches(rig: Rig) -> None:
         stop.set()
         thread.join()
         torch.cuda.synchronize()
+        # The GPU is now idle, so that memory is unmapped here, and not in the next kind's turn.
+        time.sleep(0.7)
         print(f"{kind}: the longest of {len(times)} launches took {max(times[1:]) * 1e3:.2f} ms")
 
 
