@@ -8,7 +8,6 @@ are merged into the output file, and their table is printed. plot_links.py draws
 """
 
 import argparse
-import signal
 import statistics
 import sys
 from collections.abc import Iterator
@@ -16,6 +15,7 @@ from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
+import network
 import shaping
 from contenders import Setup, Workers
 from race import shape_flag
@@ -128,7 +128,7 @@ def print_table(results: list[Record]) -> None:
 
 def main() -> None:
     flags = parse_flags()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # removes the namespaces
+    network.clean_up_on_sigterm()
     output = Output(flags.output, KEY)
     bad_bytes = 0
     for link in flags.link:

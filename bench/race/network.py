@@ -5,7 +5,9 @@ namespace of their own, with nothing in it but loopback.
 """
 
 import os
+import signal
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -47,6 +49,11 @@ def await_link(end: Host) -> None:
             return
         time.sleep(0.05)
     raise CannotRun("the link between the namespaces did not come up")
+
+
+def clean_up_on_sigterm() -> None:
+    """Python would otherwise end at once, and leave its namespaces and processes behind."""
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))
 
 
 @contextmanager

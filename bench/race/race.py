@@ -7,7 +7,6 @@ plot.py present them.
 """
 
 import argparse
-import signal
 import sys
 from collections.abc import Iterator
 from itertools import product
@@ -93,7 +92,7 @@ def show(result: Record) -> None:
 
 def main() -> None:
     flags = parse_flags()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit("terminated"))  # removes the namespaces
+    network.clean_up_on_sigterm()
     output = Output(flags.output, KEY)
     bad_bytes = 0
     for name in flags.case:

@@ -20,6 +20,7 @@ SUBSCRIBERS = 8
 @contextmanager
 def ranks(count: int, rate: float) -> Iterator[list[Process]]:
     """Each link has that rate in bits a second, in both directions."""
+    network.clean_up_on_sigterm()
     with ExitStack() as stack:
         switch = stack.enter_context(network.namespace("s"))
         network.ip(f"-n {switch} link add switch up type bridge")
