@@ -118,7 +118,8 @@ static int open_rendezvous(struct nt_ports *ports, const struct nt_self *self, c
     for (unsigned i = 0; i < choices.count; i++)
         if (!self->key[0] && !nt_address_is_loopback(&choices.items[i]))
             return hw_fail(HAUL_EINVAL,
-                           "option listen=\"%s\" is beyond loopback, so it needs the option key",
+                           "option listen=\"%s\" is beyond loopback, so it needs the option key: "
+                           "set HAULWAY_KEY to the same secret at both ends",
                            text);
     status = listen_tcp("listen", &choices, &ports->fds[NT_PORT_RENDEZVOUS], &bound);
     ports->rendezvous_port = bound.port;

@@ -156,8 +156,9 @@ const struct hw_engine_ops hw_ucx_engine = {
     .name = "ucx",
     .wire_id = 3,
     .options = ucx_options,
-    .remedy = "install UCX 1.13 or later (libucx0), and check the option devices and the UCX_* "
-              "variables",
+    .remedy =
+        "without RDMA, set engine=ucx at both ends, or stay with the tcp engine. If that fails "
+        "too, check the option devices, the UCX_* variables, and that libucx0 is 1.13 or later",
     .open = engine_open,
     .close = engine_close,
     .progress = engine_progress,

@@ -28,6 +28,7 @@ healthy() {
 no_gpudirect_and_a_port_down() {
     HAUL_TEST_NICS=2 HAUL_TEST_NIC_FAULT=no-gpudirect,down between 0 1 1 '
         fails("trial"; "host memory to peer\u0027s gpu 0"; ""; "to verbs/staged"; "modprobe") and
+        fails("trial"; "gpus at both ends"; ""; "this machine has none"; "CUDA_VISIBLE") and
         fails("trial"; "verbs on sim1"; ""; "is down"; "cable") and
         fails("trial"; "verbs to peer\u0027s sim1"; ""; "is down"; "option devices") and
         passes("trial"; "verbs on sim0"; "verbs/rdma")'

@@ -26,7 +26,7 @@ prints decode "$info" --blob - <"$blob"
 
 head -c -1 "$blob" >"$scratch/short"
 fails 1 HAUL_EBLOB "$info" --json --blob "$scratch/short"
-[[ ! -s $scratch/out ]] || fail "a damaged blob printed something"
+holds '.[0] | map(.section) == ["error"]'
 fails 1 HAUL_EBLOB "$info" --blob "$0"
 fails 1 "cannot decode the blob" "$info" --blob /dev/null
 fails 1 "cannot open" "$info" --blob "$scratch/absent"

@@ -11,11 +11,13 @@ export CUDA_VISIBLE_DEVICES='' HAULWAY_ENGINE=local,tcp
 fails 2 "is not HOST:PORT" "$info" --serve 7000
 fails 2 "port" "$info" --peer localhost
 fails 2 "one --serve to one end" "$info" --serve 127.0.0.1:0 --peer 127.0.0.1:1
-fails 1 "needs the option key" "$info" --serve 192.0.2.1:0
+fails 1 "set HAULWAY_KEY" "$info" --serve 192.0.2.1:0
 fails 2 "--local tests one machine" "$info" --local --peer 127.0.0.1:1
 fails 2 "from 5 to 3600" "$info" --local --seconds nan
 fails 1 no_such_option "$info" --local --option no_such_option=1
 fails 2 'not '\''\x1b[2J' "$info" --local --seconds $'\e[2J'
+fails 2 "KEY=VALUE" "$info" --option engine --json
+holds '.[0][0] | .section == "error" and (.value | contains("KEY=VALUE"))'
 for typo in "--key=hush" "--option key:hush" "--option key= hush" "--option hush"; do
     # shellcheck disable=SC2086 # split on purpose
     fails 2 "--help" "$info" $typo --peer 127.0.0.1:1
@@ -23,6 +25,9 @@ for typo in "--key=hush" "--option key:hush" "--option key= hush" "--option hush
 done
 
 serve timeout 120 "$info" --option key=right --option engine=local,tcp --serve
+for pid in $(pgrep -P "$server"); do
+    ! grep -a right "/proc/$pid/cmdline" || fail "ps shows the key"
+done
 ! "$info" --option key=wrong --peer "$address" >"$scratch/out" || fail "a wrong key was served"
 grep "same HAULWAY_KEY" "$scratch/out" || fail "no remedy names the key"
 # shellcheck disable=SC2016 # these are jq's variables
@@ -37,10 +42,28 @@ holds '.[0] | map(select(.key == "result") | "\(.section) \(.item) \(.value)") =
     "trial auto passed", "trial local passed", "trial verbs skipped", "trial ucx skipped",
     "trial tcp passed", "trial gpudirect skipped", "host host memory passed", "host gpu skipped",
     "peer_host host memory passed", "peer_host gpu skipped", "summary  passed"]'
+holds '.[0] | any(.key == "one_machine")'
 ! grep -E 'right|[0-9a-f]{24}' "$scratch/out" "$scratch/server" || fail "a key or a blob is shown"
 wait "$server" || fail "the server failed: $(cat "$scratch/server")"
 
 prints '^  host memory +passed +local/' "$info" --local --seconds 110
+
+# Hardware that is named and absent, or present without a driver. A guest's GPU does not count.
+pci_device() {
+    mkdir -p "$scratch/sys/bus/pci/devices/$1"
+    (cd "$scratch/sys/bus/pci/devices/$1" && echo "$2" >vendor && echo "$3" >class && echo "$4" >uevent)
+}
+pci_device 0000:01:00.0 0x10de 0x030200 DRIVER=nouveau
+pci_device 0000:02:00.0 0x10de 0x030200 DRIVER=vfio-pci
+pci_device 0000:03:00.0 0x15b3 0x020700 DRIVER=mlx5_core
+SYSFS_PATH=$scratch/sys reports 1 'fails("host"; "gpu driver"; ""; "0000:01:00.0"; "nvidia-smi") and
+    fails("host"; "rdma driver"; ""; "0000:03:00.0"; "modprobe")' \
+    env -u CUDA_VISIBLE_DEVICES -u HAULWAY_ENGINE "$info" --local
+! SYSFS_PATH=$scratch/sys COLUMNS=60 HAULWAY_DEVICES=absent_0 "$info" --local >"$scratch/out" ||
+    fail "an absent device passes"
+[[ $(grep ^FAILED.on "$scratch/out") == *": devices" ]] || fail "not only the device has failed"
+! grep 'driver  *FAILED' "$scratch/out" || fail "hardware that is left out has failed"
+! sed -n '/^FAILED on/,/^$/p' "$scratch/out" | grep '.\{61\}' || fail "a line is too wide"
 
 # A server that is frozen, and then one that is killed. Its listener still accepts the client.
 serve "$info" --serve

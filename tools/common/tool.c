@@ -111,7 +111,16 @@ struct haul_option parse_option(char *text)
     if (*equals != '=' || equals == name)
         refuse("--option wants KEY=VALUE, such as engine=tcp");
     *equals = 0;
-    return (struct haul_option){text, equals + 1};
+
+    char *value = equals + 1;
+    size_t length = strlen(value);
+
+    /* Every user can read a process's arguments. */
+    if (strcspn(name, " ") == 3 && !strncasecmp(name, "key", 3)) {
+        value = memcpy(allocate(length + 1, 1), value, length);
+        explicit_bzero(equals + 1, length);
+    }
+    return (struct haul_option){text, value};
 }
 
 const char *option_value(const struct haul_option *options, size_t count, const char *key,

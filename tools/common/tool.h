@@ -51,7 +51,7 @@ void *allocate(size_t count, size_t size);
 /* Does reallocarray(), but dies when memory runs out. */
 void *reallocate(void *array, size_t count, size_t size);
 
-/* Splits the argument of --option in place. */
+/* Splits the argument of --option in place. The option `key` is copied, and erased there. */
 struct haul_option parse_option(char *text);
 /* The last of these options with that key, else the environment's `variable`; NULL if unset. */
 const char *option_value(const struct haul_option *options, size_t count, const char *key,

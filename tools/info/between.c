@@ -3,6 +3,7 @@
 
 #include <string.h>
 
+#include "tools/info/client.h"
 #include "tools/info/survey.h"
 
 /* Each takes a process. */
@@ -24,7 +25,7 @@ static const struct engine {
   verbs = {"verbs", "each machine needs an active port that the other's reaches, with the same MTU "
                     "and a GID of the same kind: compare the nic sections of haulway-info"},
   ucx = {"ucx",
-         "install UCX on both machines; over TCP, set engine=ucx on both, set "
+         "over TCP, set engine=ucx on both, set "
          "UCX_TCP_PORT_RANGE and open it both ways; or use engine=auto, which needs none of it"},
   tcp = {"tcp", "each interface in devices needs a route to the other machine, and the server's "
                 "ports in bind must be open"};
@@ -71,8 +72,8 @@ static struct check *add_alone(const struct planner *planner, const struct engin
     model.to = to;
     model.remedy = engine->remedy;
     model.direct = engine == &verbs ? RDMA_PATH : NULL;
-    if (engine == &tcp && (*rail || *to->rail))
-        model.interface = *rail ? model.from->rail : to->rail;
+    if (engine == &tcp && *rail)
+        model.interface = *to->rail ? to->rail : model.from->rail;
     return add(planner, model, item);
 }
 
@@ -94,6 +95,35 @@ static void explain_unused_port(struct check *check, const struct facts *machine
                   *unused ? unused : port->value);
 }
 
+/*
+ * Without one interface of its own, the initiator would spread its streams over all of them. So it
+ * takes the one that the kernel routes through.
+ */
+static void plan_peers_interface(const struct planner *planner, struct endpoint rail,
+                                 const char *item)
+{
+    const struct facts *near = planner->machines->near;
+    const char *address = facts_get(planner->machines->far, "interface", rail.rail, "address");
+    const char *own = NULL;
+    struct facts route = {0};
+    char target[96];
+
+    snprintf(target, sizeof(target), "%s:1", address);
+    note_addresses(&route, target);
+    FOR_EACH_FACT(at, near)
+        if (same(at->section, "interface") && same(at->value, noted(&route, "own_address")))
+            own = at->item;
+    if (!own)
+        check_end(add_known(planner, item), "failed", "add a route to it; " LEAVE_OUT,
+                  "no interface of this machine has a route to %s", address);
+    else if (machine_names_interfaces(near) && !*facts_get(near, "interface", own, "named"))
+        check_end(add_known(planner, item), "skipped", NULL,
+                  "the route to it is through %s, which the option devices leaves out", own);
+    else
+        add_alone(planner, &tcp, own, far_endpoint(planner, rail, rail.rail), item);
+    facts_free(&route);
+}
+
 static void plan_rails(const struct planner *planner, const struct engine *engine, bool of_peer)
 {
     const struct facts *machine = of_peer ? planner->machines->far : planner->machines->near;
@@ -110,6 +140,12 @@ static void plan_rails(const struct planner *planner, const struct engine *engin
         if (in_use && started++ >= MAX_RAILS)
             check_end(add_known(planner, item), "not reached", "test fewer devices at a time",
                       "a test takes %d rails of a machine at most", MAX_RAILS);
+        else if (in_use && same(facts_get(machine, at->section, at->item, "state"), "down"))
+            check_end(add_known(planner, item), "failed",
+                      "see ip link there, and check its cable; " LEAVE_OUT,
+                      "the interface %s is down", at->item);
+        else if (in_use && of_peer && engine == &tcp)
+            plan_peers_interface(planner, rail, item);
         else if (in_use && of_peer)
             add_alone(planner, engine, "", far_endpoint(planner, rail, at->item), item);
         else if (in_use)
@@ -191,8 +227,20 @@ static void plan_gpus(const struct planner *planner, struct endpoint *host_memor
                  model.to->name + strlen("the "));
         add(planner, model, text);
     }
+    if (!near != !far && !*noted(near ? machines->far : machines->near, "gpus_chosen"))
+        check_end(add_known(planner, "gpus at both ends"), "failed",
+                  "see whether nvidia-smi works on the machine without. If it is meant to have "
+                  "none, set CUDA_VISIBLE_DEVICES to an empty string there",
+                  near ? "this machine has a GPU, and the peer has none"
+                       : "the peer has a GPU, and this machine has none");
     if (!planner->has_rdma || near + far == 0)
         explain_no_gpudirect(planner, near + far);
+}
+
+static bool both_have(const struct machines *machines, const struct engine *engine)
+{
+    return !machine_lacks(machines->near, engine->name) &&
+           !machine_lacks(machines->far, engine->name);
 }
 
 struct check *between_plan(struct plan *plan, const struct machines *machines)
@@ -208,7 +256,11 @@ struct check *between_plan(struct plan *plan, const struct machines *machines)
     struct check *automatic = plan_check(plan, planner.model, "auto");
 
     automatic->from = plan_endpoint(plan, (struct endpoint){0}, "auto");
-    automatic->remedy = "see the check of each engine";
+    automatic->remedy =
+        both_have(machines, &tcp) || both_have(machines, &verbs) || both_have(machines, &ucx)
+            ? "see the check of each engine"
+            : "the two have no engine in common that crosses a network: unset HAULWAY_ENGINE at "
+              "both ends, or add tcp to it";
     automatic->direct = planner.has_rdma && !machines->share_memory ? RDMA_PATH : NULL;
     if (machines->share_memory)
         plan_engine(&planner, &local);

@@ -24,7 +24,8 @@ static const char *remedy_of(int status)
     if (status == HAUL_ELOST)
         return "that port answers, but the agent's own does not: give the server a range such as "
                "--option bind=:7000-7099 and open it; behind NAT, set advertise too";
-    return "run haulway-info --serve with that address there, and open its port";
+    return "the server must be running, and its port open. It prints the address that it listens "
+           "on: if that is another, start it with --serve :PORT";
 }
 
 static void note_host(struct facts *link, const char *key, const struct sockaddr *address,
@@ -36,8 +37,8 @@ static void note_host(struct facts *link, const char *key, const struct sockaddr
         note(link, key, strchr(host, ':') ? "[%s]" : "%s", host);
 }
 
-/* Asks the kernel which address leads to the server. Connecting a UDP socket sends nothing. */
-static void note_addresses(struct facts *link, const char *address)
+/* Connecting a UDP socket sends nothing. */
+void note_addresses(struct facts *link, const char *address)
 {
     const char *port = strrchr(address, ':');
     int bracket = address[0] == '[';
@@ -72,16 +73,19 @@ static struct facts connect_to(haul_agent_t agent, const char *address, haul_pee
 
     if (!status)
         status = haul->peer_lookup(*peer, TARGET_REGION, CONNECT_US / 5, &region);
+    note_addresses(&link, address);
     if (status) {
         note(&link, status == HAUL_EINVAL ? "refusal" : "reason", "%s", haul->last_error());
-        note(&link, "remedy", "%s", remedy_of(status));
+        note(&link, "remedy", "%s",
+             *noted(&link, "server_address") ? remedy_of(status)
+                                             : "this machine cannot resolve that name: check its "
+                                               "spelling, or give the server's IP address");
         return link;
     }
     must(haul->peer_info(*peer, &info), "ask about the peer");
     note(&link, "peer", "%s", info.name);
     note(&link, "over", info.flags & HAUL_PEER_SAME_HOST ? "shared memory" : "TCP");
     note(&link, "encryption", info.flags & HAUL_PEER_SAME_HOST ? "local" : "on");
-    note_addresses(&link, address);
     return link;
 }
 

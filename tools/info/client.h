@@ -23,4 +23,10 @@ bool client_await(struct client *client, double deadline, struct facts *answer);
 /* Tells the server to exit, and frees the client. */
 void client_close(struct client *client);
 
+/*
+ * Notes HOST:PORT's host as a number in `server_address`, and this machine's address on the route
+ * to it in `own_address`. Either is left out if there is none. It sends nothing to that host.
+ */
+void note_addresses(struct facts *link, const char *address);
+
 #endif

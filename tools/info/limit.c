@@ -31,9 +31,11 @@ struct trial {
 
 static const struct limit
     copies = {"cpu", "the CPUs copy the bytes within this machine"},
-    own_cpu = {"cpu", "this machine is little faster over loopback: give the program more CPUs, "
+    own_cpu = {"cpu", "this machine's CPUs are the limit, since even its loopback is hardly "
+                      "faster: give the program more CPUs, "
                       "or on a trusted network set encryption=off at both ends"},
-    peer_cpu = {"peer_cpu", "the peer is little faster over loopback: give its program more CPUs, "
+    peer_cpu = {"peer_cpu", "the peer's CPUs are the limit, since even its loopback is hardly "
+                            "faster: give its program more CPUs, "
                             "or on a trusted network set encryption=off at both ends"},
     streams = {"streams", "more streams are faster: leave the option tcp_streams at auto"},
     window = {"socket_window", "each stream's window is full: raise the last values of "

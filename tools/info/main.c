@@ -39,7 +39,25 @@ static void print_usage(void)
         "                      Beyond loopback both need the same HAULWAY_KEY\n"
         "  --seconds N         the time within which a test ends; 55 by default\n"
         "  --json              a JSON array of objects with section, item, key and value\n"
-        "  --help, --version");
+        "  --help, --version\n"
+        "\n"
+        "To test two machines, a and b, while they are idle:\n"
+        "  b$ HAULWAY_KEY=secret haulway-info --serve :7000\n"
+        "  a$ HAULWAY_KEY=secret haulway-info --peer b:7000\n"
+        "The server needs more ports: one, and one for each GPU and NIC. Behind a firewall, give "
+        "it\n"
+        "a range such as HAULWAY_BIND=:7001-7099, and open that too.\n"
+        "\n"
+        "Each row is a check of bytes, ordering, revocation and speed. It has passed or failed, "
+        "was\n"
+        "not reached in time, or was skipped since the hardware is absent or left out. The row "
+        "auto\n"
+        "is what a program gets. To leave hardware out, set one of these on its machine:\n"
+        "  HAULWAY_DEVICES=^mlx5_3   all NICs but that one; eth0,eth1 takes and tests those two\n"
+        "  HAULWAY_ENGINE=local,tcp  no RDMA\n"
+        "  CUDA_VISIBLE_DEVICES=     no GPU\n"
+        "\n"
+        "Exit status: 0 if all is well, 1 if a check failed or was not reached, 2 for a bad flag.");
 }
 
 static void parse_seconds(const char *text)
@@ -175,8 +193,24 @@ static void show_machine(const char *library)
     agent_close(agent);
 }
 
+/* With --json, the output is JSON however the program ends. */
+static void print_error(const char *message)
+{
+    char *plain = plain_text(message);
+
+    last_words = NULL;
+    fprintf(stderr, "%s: %s\n", program_invocation_short_name, plain ?: "out of memory");
+    free(plain);
+    printer.json = true;
+    print_fact("error", "", "reason", message, &printer);
+    print_end(&printer);
+}
+
 int main(int argc, char **argv)
 {
+    for (int i = 1; i < argc; i++)
+        if (same(argv[i], "--json"))
+            last_words = print_error;
     parse_flags(argc, argv);
 
     const char *library = load_library();

@@ -35,11 +35,13 @@ static double before_end(const struct test *test, double deadline)
 static void print_link(const struct facts *link, struct printer *printer)
 {
     static const char *const keys[] = {"peer", "over", "encryption", "reason", "remedy"};
+    /* The table has a column `link`, which is the hardware's. */
+    const char *section = printer->json ? "link" : "connection";
 
-    print_fact("link", "", "works", *noted(link, "reason") ? "no" : "yes", printer);
+    print_fact(section, "", "works", *noted(link, "reason") ? "no" : "yes", printer);
     for (size_t i = 0; i < COUNT(keys); i++)
         if (*noted(link, keys[i]))
-            print_fact("link", "", keys[i], noted(link, keys[i]), printer);
+            print_fact(section, "", keys[i], noted(link, keys[i]), printer);
     flush_output();
 }
 
@@ -58,10 +60,17 @@ static void prepare(struct test *test)
         note(&test->far, "link_address", "%s", noted(link, "server_address"));
 }
 
+static bool is_one_machine(const struct test *test)
+{
+    const char *boot = noted(&test->far, "boot_id");
+
+    return *boot && same(boot, noted(&test->survey.machine, "boot_id"));
+}
+
 /* Two hosts check themselves at the same time. Two ends on one machine take turns. */
 static void check_hosts(struct test *test)
 {
-    bool take_turns = same(noted(&test->survey.machine, "boot_id"), noted(&test->far, "boot_id"));
+    bool take_turns = is_one_machine(test);
     double seconds = HOST_SHARE * (test->end - now()) / (take_turns ? 2 : 1);
     struct facts answer = {0};
 
@@ -131,10 +140,13 @@ bool test_peer(const char *address, struct printer *printer)
     print_link(&test.client.link, printer);
     if (linked)
         run(&test, &results);
+
+    bool one_machine = is_one_machine(&test);
+
     plan_close(&test.plan);
     client_close(&test.client);
     survey_close(&test.survey);
     facts_free(&test.far);
     facts_free(&test.peer_results);
-    return report(printer, &results, start);
+    return report(printer, &results, start, one_machine);
 }

@@ -1,8 +1,11 @@
 /* Prints facts in sections, as text for a terminal or as a JSON array. */
 #include "tools/info/print.h"
 
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #define VALUE_COLUMN 22
 
@@ -31,6 +34,39 @@ int print_plain(int indent, const char *text)
     return length;
 }
 
+static long terminal_width(void)
+{
+    long width = strtol(getenv("COLUMNS") ?: "", NULL, 10);
+    struct winsize size;
+
+    if (width <= 0 && !ioctl(STDOUT_FILENO, TIOCGWINSZ, &size))
+        width = size.ws_col;
+    return width > 0 ? width : LONG_MAX;
+}
+
+void print_wrapped(int column, const char *text)
+{
+    long width = terminal_width();
+    int indent = column < width / 2 ? column : 4;
+    char *plain = plain_text(text);
+
+    if (!plain)
+        die("out of memory");
+    for (const char *word = plain; *word;) {
+        int spaces = (int)strspn(word, " ");
+        int length = (int)strcspn(word + spaces, " ");
+
+        if (column > indent && column + spaces + length > width) {
+            column = printf("\n%*s", indent, "") - 1;
+            word += spaces;
+            spaces = 0;
+        }
+        column += printf("%.*s", spaces + length, word);
+        word += spaces + length;
+    }
+    free(plain);
+}
+
 static void print_text(struct printer *printer, const char *section, const char *item,
                        const char *key, const char *value)
 {
@@ -51,7 +87,8 @@ static void print_text(struct printer *printer, const char *section, const char 
     int column = print_plain(*item ? 4 : 2, key);
 
     if (*value)
-        print_plain(column < VALUE_COLUMN ? VALUE_COLUMN - column : 1, value);
+        print_wrapped(column + printf("%*s", column < VALUE_COLUMN ? VALUE_COLUMN - column : 1, ""),
+                      value);
     putchar('\n');
 }
 

@@ -12,6 +12,8 @@ struct printer {
 
 /* Prints spaces, and then text that cannot drive the terminal. Returns the length printed. */
 int print_plain(int indent, const char *text);
+/* Prints such text from the cursor's column on, in lines that fit the terminal if there is one. */
+void print_wrapped(int column, const char *text);
 /* A haul_fact_fn, whose `arg` is the printer. */
 void print_fact(const char *section, const char *item, const char *key, const char *value,
                 void *arg);

@@ -23,6 +23,8 @@ static const struct column {
 #define ITEM_WIDTH 26
 #define RESULT_WIDTH 12
 
+static const char *between_title;
+
 /* Moves `row` on to the next check's facts, which lie together. Returns false after the last. */
 static bool next_row(const struct facts *results, struct facts *row)
 {
@@ -56,7 +58,7 @@ static const char *title_of(const struct facts *row)
 {
     const char *section = row->items->section;
 
-    return same(section, "trial")  ? "between the two"
+    return same(section, "trial")  ? between_title
            : same(section, "host") ? "on this host"
                                    : "on the peer";
 }
@@ -87,7 +89,7 @@ static void print_row(const struct facts *row)
     print_cell(row->items->item, -ITEM_WIDTH);
     print_cell(result, outcome == SKIPPED || *cell(row, "path") ? -RESULT_WIDTH : -1);
     if (outcome == SKIPPED)
-        print_plain(2, cell(row, "reason"));
+        print_wrapped(printf("  ") + 2 + ITEM_WIDTH + 2 + RESULT_WIDTH, cell(row, "reason"));
     else if (!measured && *cell(row, "path"))
         print_plain(2, cell(row, "path"));
     for (size_t i = 0; measured && i < COUNT(columns); i++)
@@ -103,8 +105,7 @@ static void print_line(const char *label, const char *text)
 {
     if (!*text)
         return;
-    printf("  %-15s", label);
-    print_plain(0, text);
+    print_wrapped(printf("  %-15s", label), text);
     putchar('\n');
 }
 
@@ -163,11 +164,12 @@ static void print_table(const struct facts *results, bool follows_text)
     print_findings(results, NOT_REACHED);
 }
 
-bool report(struct printer *printer, struct facts *results, double start)
+bool report(struct printer *printer, struct facts *results, double start, bool one_machine)
 {
     unsigned counts[OUTCOMES] = {0};
     struct facts summary = {0};
 
+    between_title = one_machine ? "both ends on one machine" : "between the two";
     workers_reap();
     for (struct facts row = {0}; next_row(results, &row);)
         counts[outcome_of(&row)]++;
@@ -183,6 +185,8 @@ bool report(struct printer *printer, struct facts *results, double start)
     note_number(&summary, "not_reached", counts[NOT_REACHED]);
     note_number(&summary, "skipped", counts[SKIPPED]);
     note(&summary, "seconds", "%.1f", now() - start);
+    if (one_machine)
+        note(&summary, "one_machine", "yes");
     if (printer->json) {
         FOR_EACH_FACT(at, results)
             print_fact(at->section, at->item, at->key, at->value, printer);
@@ -193,6 +197,8 @@ bool report(struct printer *printer, struct facts *results, double start)
         printf("\n%s in %s s: %u passed, %u failed, %u not reached, %u skipped\n",
                passed ? "PASSED" : "FAILED", noted(&summary, "seconds"), counts[PASSED],
                counts[FAILED], counts[NOT_REACHED], counts[SKIPPED]);
+        if (one_machine)
+            puts("Both ends are on one machine, so no real network was tested.");
     }
     print_end(printer);
     facts_free(&summary);

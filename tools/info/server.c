@@ -2,6 +2,8 @@
 #include "tools/info/server.h"
 
 #include <math.h>
+#include <netdb.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "tools/info/agents.h"
@@ -54,6 +56,36 @@ static void pass_on(haul_agent_t agent, const struct haul_event *event, struct f
     facts_notify(event->peer, &answer);
 }
 
+/* A name may stand for several addresses, so only the socket knows which one it has. */
+static void note_bound_host(struct facts *message, unsigned port)
+{
+    for (int fd = 0; fd < FD_SETSIZE; fd++) {
+        struct sockaddr_storage bound;
+        socklen_t length = sizeof(bound), size = sizeof(int);
+        char host[NI_MAXHOST], service[NI_MAXSERV];
+        int listens = 0;
+
+        if (!getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listens, &size) && listens &&
+            !getsockname(fd, (struct sockaddr *)&bound, &length) &&
+            !getnameinfo((struct sockaddr *)&bound, length, host, sizeof(host), service,
+                         sizeof(service), NI_NUMERICHOST | NI_NUMERICSERV) &&
+            strtoul(service, NULL, 10) == port)
+            note(message, "host", strchr(host, ':') ? "[%s]" : "%s", host);
+    }
+}
+
+static void print_address(const char *given, const struct facts *bound)
+{
+    const char *host = noted(bound, "host"), *port = noted(bound, "port");
+
+    if ((starts(host, "127.") || same(host, "[::1]")) && !starts(given, host))
+        fprintf(stderr,
+                "warning: that name resolves to the loopback address %s, which no other machine "
+                "can reach. To serve one, use --serve :%s instead.\n",
+                host, port);
+    fprintf(stderr, "listening on %s:%s\n", host, port);
+}
+
 static void listen_for_a_client(const void *address)
 {
     struct haul_agent_info info = {sizeof(info)};
@@ -68,6 +100,7 @@ static void listen_for_a_client(const void *address)
     target_open(&target, agent, MEMORY_HOST, 0);
     must(haul->agent_info(agent, &info), "find the port");
     note_number(&message, "port", info.listen_port);
+    note_bound_host(&message, info.listen_port);
     parent_send(&message);
     for (const struct haul_event *event;; haul->event_free(event)) {
         must(haul->event_next(agent, HAUL_FOREVER, &event), "wait for the test");
@@ -128,12 +161,11 @@ static void obey(struct server *server, const struct facts *request, struct fact
 
 void serve(const char *address)
 {
-    const char *colon = strrchr(address, ':');
     struct server server = {.end = INFINITY};
     struct worker listener;
     struct facts request = {0};
 
-    if (!colon)
+    if (!strchr(address, ':'))
         refuse("'%s' is not HOST:PORT, such as 127.0.0.1:7000, or :7000 for all", address);
     option_follow(address);
     worker_start(&listener, listen_for_a_client, address);
@@ -143,8 +175,7 @@ void serve(const char *address)
     if (reception != RECEIVED)
         die("%s", reception == ENDED ? noted(&request, "reason")
                                      : "cannot serve: a call of a NIC's driver hangs");
-    fprintf(stderr, "listening on %.*s:%s\n", (int)(colon - address), address,
-            noted(&request, "port"));
+    print_address(address, &request);
     for (;;) {
         struct facts answer = {0};
 

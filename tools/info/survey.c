@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "tools/info/agents.h"
+#include "tools/info/bus.h"
 #include "tools/info/rates.h"
 
 /* Each fact goes out at once, since the next call of a driver may never return. */
@@ -49,6 +50,9 @@ static void run(const void *unused)
     note(&message, "boot_id", "%s", text);
     note(&message, "engines", "%s", option_given("engine") ?: "");
     note_number(&message, "rdma_ports", count_rdma_ports());
+    note(&message, "gpus_chosen", "%s", getenv("CUDA_VISIBLE_DEVICES") ? "yes" : "");
+    note(&message, "devices", "%s", option_given("devices") ?: "");
+    bus_describe(&message);
     parent_send(&message);
     must(haul->describe(agent, pass_on, &machine), "describe the machine");
     rates_describe(&machine, &message);
@@ -107,6 +111,14 @@ bool machine_lacks(const struct facts *machine, const char *engine)
     return same(facts_get(machine, "engine", engine, "available"), "no");
 }
 
+bool machine_names_interfaces(const struct facts *machine)
+{
+    FOR_EACH_FACT(at, machine)
+        if (same(at->section, "interface") && same(at->key, "named"))
+            return true;
+    return false;
+}
+
 bool machine_has_rdma(const struct facts *machine)
 {
     const char *reason = facts_get(machine, "engine", "verbs", "reason");
@@ -116,9 +128,8 @@ bool machine_has_rdma(const struct facts *machine)
     if (starts(reason, "the option engine") || strstr(reason, "all are excluded"))
         return false;
     /* The option `devices` may name only interfaces. If it names nothing at all, that is a typo. */
-    FOR_EACH_FACT(at, machine)
-        if (same(at->key, "named") && strstr(reason, "there is no RDMA device or name"))
-            return false;
+    if (machine_names_interfaces(machine) && strstr(reason, "there is no RDMA device or name"))
+        return false;
     return noted_number(machine, "rdma_ports") || starts(reason, "no usable RDMA device");
 }
 

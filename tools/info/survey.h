@@ -1,7 +1,8 @@
 /*
  * What a machine has: the library's description of it, and the facts of rates.h. Its notes are
- * `boot_id`, `engines` (the option, if it is set), `rdma_ports` (their number in sysfs), and
- * `reason` if the survey did not get to its end.
+ * `boot_id`, `engines` and `devices` (the options, if set), `gpus_chosen` (if CUDA_VISIBLE_DEVICES
+ * is), those of bus.h, `rdma_ports` (their number in sysfs), and `reason` if the survey did not get
+ * to its end.
  */
 #ifndef INFO_SURVEY_H
 #define INFO_SURVEY_H
@@ -27,6 +28,8 @@ void survey_close(struct survey *survey);
 int machine_gpus(const struct facts *machine);
 /* Returns whether the machine has said that this engine is unavailable. */
 bool machine_lacks(const struct facts *machine, const char *engine);
+/* Returns whether its option `devices` names a network interface. */
+bool machine_names_interfaces(const struct facts *machine);
 /* Returns whether it has RDMA ports that the options do not leave out, whether or not they work. */
 bool machine_has_rdma(const struct facts *machine);
 /* Returns the engine, if this fact stands for a rail that is in use; else NULL. */

@@ -10,6 +10,8 @@
 #define LEAST_PERCENT 50
 /* Above this share the bytes went another way, such as Grace's link to its GPU. */
 #define MOST_PERCENT 115
+/* `auto` fails if one of its rails alone is this many times as fast. */
+#define FAR_SLOWER 4
 
 #define ACS "boot with iommu=pt, and turn PCIe ACS off (lspci -vvv shows it as ACSCtl: SrcValid+)"
 #define FABRIC                                                                                     \
@@ -83,7 +85,7 @@ static bool is_unwanted(const struct check *check)
     const char *refusal = strstr(why, check->direct);
 
     return (refusal && starts(refusal + strlen(check->direct), ": the option ")) ||
-           (starts(check->direct, "local/") && strstr(why, "an option notify is tcp"));
+           (starts(check->direct, "local/") && strstr(why, "has set notify=tcp"));
 }
 
 static const char *slow_remedy(const struct check *check, const struct ceiling *link)
@@ -171,6 +173,37 @@ static void judge(struct check *check)
         note(found, "result", broke ? "failed" : "passed");
 }
 
+/* A transfer is spread over all rails, so one slow rail can hold the others up. */
+static void compare_with_rails(const struct plan *plan, struct check *check)
+{
+    const struct check *slow = NULL, *fast = NULL;
+    double gbps = speed_best(&check->found);
+    char remedy[384];
+
+    FOR_EACH_CHECK(at, plan, check->section) {
+        double alone = speed_best(&at->found);
+
+        if (!alone || !at->from || (!*at->from->rail && !*at->to->rail) ||
+            !same(noted(&at->found, "path"), noted(&check->found, "path")))
+            continue;
+        slow = !slow || alone < speed_best(&slow->found) ? at : slow;
+        fast = !fast || alone > speed_best(&fast->found) ? at : fast;
+    }
+    if (!gbps || !fast || *noted(&check->found, "reason") ||
+        FAR_SLOWER * gbps > speed_best(&fast->found) ||
+        FAR_SLOWER * speed_best(&slow->found) > speed_best(&fast->found))
+        return;
+    snprintf(remedy, sizeof(remedy),
+             "the slow rail is \"%s\", with %.3g GB/s: mend it, or leave it out with the option "
+             "devices at both ends",
+             slow->item, speed_best(&slow->found));
+    note(&check->found, "speed", "failed");
+    if (!check->twin)
+        note(&check->found, "advice", "%s", remedy);
+    check_end(check, "failed", remedy, "all rails together reach %.3g GB/s, but \"%s\" alone %.3g",
+              gbps, fast->item, speed_best(&fast->found));
+}
+
 static void publish(const struct check *check, struct facts *results)
 {
     static const char *const keys[] = {"result",
@@ -219,6 +252,8 @@ void verdicts_add(const struct plan *plan, const char *section, struct facts *re
     FOR_EACH_CHECK(at, plan, section) {
         if (at->from)
             judge(at);
+        if (same(at->item, "auto") || at->twin)
+            compare_with_rails(plan, at);
         note(&at->found, "works", speed_best(&at->found) ? "yes" : "no");
         if (*noted(&at->found, "reason") && !*noted(&at->found, "remedy") &&
             !same(noted(&at->found, "result"), "skipped"))

@@ -54,6 +54,19 @@ static void describe_interface(const struct hw_nic *nic, bool named, const struc
         hw_fact(facts, "interface", nic->name, "named", "yes");
 }
 
+/* An interface without an address is of no more use than one that is absent. */
+static void describe_missing(struct hw_nics *nics, const char *devices,
+                             const struct hw_facts *facts)
+{
+    char names[256];
+
+    for (size_t i = 0; i < nics->count; i++)
+        if (!nics->items[i].port && !nics->items[i].address)
+            nics->devices[i].name = "";
+    if (hw_devices_unmatched(devices, nics->devices, nics->count, names, sizeof(names)))
+        hw_fact(facts, "interface", "", "missing", "%s", names);
+}
+
 static void describe_interfaces(const char *devices, const struct hw_facts *facts)
 {
     struct hw_nics nics;
@@ -61,6 +74,7 @@ static void describe_interfaces(const char *devices, const struct hw_facts *fact
     if (hw_nics_read(&nics))
         return;
     hw_nics_select(&nics, devices);
+    describe_missing(&nics, devices, facts);
     for (size_t i = 0; i < nics.count; i++)
         if (nics.items[i].address && !nics.items[i].loopback)
             describe_interface(&nics.items[i],

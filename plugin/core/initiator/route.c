@@ -423,7 +423,7 @@ static int check_engine(const struct hw_xfer *xfer, int engine)
         return hw_fail(HAUL_EDENIED, "the link has no shared memory (%s)", session->link.shm_error);
     if (slot->engine.ops->same_host_only && !nt_link_is_local(&session->link))
         return hw_fail(HAUL_ENOPATH, "the peer is on another host or in another network namespace, "
-                                     "or an option notify is tcp");
+                                     "or one end has set notify=tcp");
     return HAUL_OK;
 }
 
