@@ -36,7 +36,7 @@ static void take_metric(const struct haul_metric *metric, void *arg)
         note_number(counts, "rail_connections", metric->value);
 }
 
-void stage_count(haul_agent_t agent, struct facts *counts)
+static void stage_count(haul_agent_t agent, struct facts *counts)
 {
     must(haul->metrics(agent, take_metric, counts), "read the metrics");
 }

@@ -15,7 +15,5 @@
 
 /* Carries the order out, with this process's agent and memory. */
 void stage_run(struct target *own, const struct facts *order);
-/* Notes what the agent's counters say: `streams` and `rail_connections` of TCP, and each rail's. */
-void stage_count(haul_agent_t agent, struct facts *counts);
 
 #endif
