@@ -128,11 +128,10 @@ static inline uint64_t pick(struct actor *actor, uint64_t count)
     return t_random(&actor->random) % count;
 }
 
-/* Returns whether every byte has that value. */
-static inline bool holds_only(const unsigned char *bytes, size_t length, int value)
-{
-    return bytes[0] == value && !memcmp(bytes, bytes + 1, length - 1);
-}
+/* Returns whether every byte has that value. `bytes` and `length` are multiples of 8. */
+bool holds_only(const void *bytes, size_t length, int value);
+/* Sets every byte of a scratch region or a room, and returns `bytes`. */
+void *fill_lent(void *bytes, int value);
 
 /* Whether that peer was ended, which excuses any failure. */
 bool is_gone(const struct actor *actor, unsigned member);

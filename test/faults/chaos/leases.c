@@ -10,7 +10,7 @@ static void refill(struct actor *actor, uint64_t lease)
 {
     CHECK_THAT(holds_only(actor->room, SCRATCH_SIZE, actor->lease ? byte_of(actor->lease) : 0),
                "a write landed after its lease had ended");
-    memset(actor->room, lease ? byte_of(lease) : 0, SCRATCH_SIZE);
+    fill_lent(actor->room, lease ? byte_of(lease) : 0);
     actor->lease = lease;
 }
 

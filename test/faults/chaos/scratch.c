@@ -27,7 +27,7 @@ static void retire(struct actor *actor)
     CHECK_SOON((status = haul->region_deregister(actor->scratch_region)) != HAUL_EBUSY);
     CHECK_OK(status);
     CHECK(holds_only(actor->scratch, SCRATCH_SIZE, REGISTERED));
-    actor->retired = memset(actor->scratch, DEREGISTERED, SCRATCH_SIZE);
+    actor->retired = fill_lent(actor->scratch, DEREGISTERED);
 }
 
 void scratch_end(struct actor *actor)
@@ -39,7 +39,7 @@ void scratch_end(struct actor *actor)
 void act_replace_scratch(struct actor *actor, unsigned member)
 {
     retire(actor);
-    actor->scratch = memset(memory_get(actor->shared, SCRATCH_SIZE), REGISTERED, SCRATCH_SIZE);
+    actor->scratch = fill_lent(memory_get(actor->shared, SCRATCH_SIZE), REGISTERED);
     actor->scratch_region = memory_register(actor->agent, actor->scratch, SCRATCH_SIZE);
     notice_post(&shm->members[actor->member].scratch[actor->thread], actor->agent,
                 actor->scratch_region, actor->life, actor->scratch);

@@ -3,7 +3,10 @@
 
 #include "test/faults/chaos/chaos.h"
 
-/* Other processes order these accesses, which ThreadSanitizer cannot see. */
+/*
+ * ThreadSanitizer cannot see what orders these accesses: other processes, or the shared memory of
+ * a member's link to itself, which the two ends map at different addresses.
+ */
 #define ORDERED_ELSEWHERE __attribute__((no_sanitize("thread")))
 
 struct shm *shm;
@@ -13,6 +16,27 @@ ORDERED_ELSEWHERE static void copy_advert(struct advert *to, const struct advert
     for (size_t i = 0; i < sizeof(*to); i++)
         __atomic_store_n((char *)to + i, __atomic_load_n((const char *)from + i, __ATOMIC_ACQUIRE),
                          __ATOMIC_RELEASE);
+}
+
+#define IN_EACH_BYTE UINT64_C(0x0101010101010101)
+
+ORDERED_ELSEWHERE bool holds_only(const void *bytes, size_t length, int value)
+{
+    const volatile uint64_t *words = bytes;
+
+    for (size_t i = 0; i < length / sizeof(*words); i++)
+        if (words[i] != (uint64_t)value * IN_EACH_BYTE)
+            return false;
+    return true;
+}
+
+ORDERED_ELSEWHERE void *fill_lent(void *bytes, int value)
+{
+    volatile uint64_t *words = bytes;
+
+    for (size_t i = 0; i < SCRATCH_SIZE / sizeof(*words); i++)
+        words[i] = (uint64_t)value * IN_EACH_BYTE;
+    return bytes;
 }
 
 void notice_post(struct notice *notice, haul_agent_t agent, haul_region_t region, uint64_t life,
