@@ -44,7 +44,10 @@ class Owner:
             memory = torch.zeros(size + 8 * (kind == "odd"), dtype=torch.uint8, device="cuda")
             torch.cuda.synchronize()
         self.pool = memory[:size].view(-1, block)
-        self.view = self.agent.register(self.pool, "pool")
+        if kind == "unguarded":  # register() would keep PyTorch from unmapping it
+            self.view = self.agent.register_address(memory.data_ptr(), size, "pool")
+        else:
+            self.view = self.agent.register(self.pool, "pool")
         return self.agent.blob()
 
     def sums(self) -> Any:
@@ -264,8 +267,8 @@ def odd_size(rig: Rig, kind: str) -> None:
 def suspension() -> None:
     rig = Rig(PYTORCH_CUDA_ALLOC_CONF="expandable_segments:True")
     for suspend in True, False:
-        rig.open("cuda", MIB, BYTES)
-        rig.peer.read(rig.near[:MIB], rig.far[0]).wait()
+        rig.open("unguarded", MIB, BYTES)
+        rig.peer.read(rig.near[:MIB], rig.far[:MIB]).wait()
         seconds = rig.ask("sleep", suspend)
         print(f"unmapped, {'' if suspend else 'not '}suspended: free after {seconds * 1e3:.0f} ms")
         rig.ask("restart")
