@@ -151,6 +151,45 @@ T_PAIR(guarantee_6_suspend_revokes_until_resumed)
     t_barrier(t_other);
 }
 
+/* The initiator has no thread, so the first read's refusal is still unread at the second's post. */
+T_PAIR(guarantee_6_a_refusal_spares_posts_after_the_resumption)
+{
+    struct t_link link =
+        t_link(t_other, 1 * MIB, T_ONE_WAY, t_initiator ? "progress_thread=off" : NULL);
+    int status;
+
+    if (!t_initiator) {
+        t_barrier(t_other);
+        CHECK_SOON((status = haul->region_suspend(link.region)) != HAUL_EBUSY);
+        CHECK_OK(status);
+        t_barrier(t_other);
+        t_barrier(t_other);
+        t_sleep(20000); /* in which the refusal leaves */
+        CHECK_OK(haul->region_resume(link.region));
+        t_barrier(t_other);
+        t_barrier(t_other);
+        return;
+    }
+
+    haul_xfer_t first = t_prepare_one(&link, HAUL_READ, 0, 0, MIB / 2);
+    haul_xfer_t second = t_prepare_one(&link, HAUL_READ, MIB / 2, MIB / 2, MIB / 2);
+
+    CHECK_OK(t_run(first, NULL));
+    t_barrier(t_other);
+    while (!t_ready(t_other))
+        haul->agent_progress(link.agent);
+    t_barrier(t_other);
+    CHECK_STATUS(t_run(first, NULL), HAUL_EREVOKED);
+    haul->xfer_post(first, NULL);
+    t_barrier(t_other);
+    t_barrier(t_other);
+    CHECK_OK(t_run(second, NULL));
+    CHECK_BYTES(link.buf, MIB / 2, MIB / 2, T_TARGET_SEED, MIB / 2);
+    status = haul->xfer_wait(first, t_timeout());
+    CHECK_STATUS(status, status ? HAUL_EREVOKED : HAUL_OK);
+    t_barrier(t_other);
+}
+
 T_PAIR(guarantee_6_suspend_holds_for_our_own_transfers)
 {
     struct t_link link = t_link(t_other, 65536, 0, NULL);

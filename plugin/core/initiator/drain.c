@@ -49,7 +49,7 @@ static void drain_region(struct hw_session *session, uint64_t id, uint32_t epoch
     hw_index_add(&initiator->draining_by_region, &draining->node, id, (uintptr_t)draining);
     if (cause == HW_DEREGISTERED)
         hw_region_table_remove(&initiator->regions, id);
-    hw_uses_abort(session, id, revoked(session, id, cause));
+    hw_uses_abort(session, id, INT64_MAX, revoked(session, id, cause));
     hw_team_access_revoke_region(session, REMOTE, id, HAUL_EREVOKED);
 }
 

@@ -17,6 +17,7 @@ struct cached_key {
     int status;                   /* HAUL_PENDING until it is usable or refused */
     bool imported;                /* the lane has taken it, and must get key_close() */
     char *reason;
+    int64_t asked_at;
     int64_t resolved_at;
 };
 
@@ -42,6 +43,7 @@ static struct cached_key *ask(struct hw_lane_queue *lane_queue, const struct hw_
     cached->key =
         (struct hw_key){lane_queue->lane, &hw_region_ref_hold(hw_region_ref_of(region))->extent};
     cached->status = HAUL_PENDING;
+    cached->asked_at = hw_now();
     TAILQ_INIT(&cached->waiting);
     hw_index_add(&lane_queue->channel->keys, &cached->node, region->id, hw_lane_index(lane_queue));
     hw_key_put_header(&message, lane_queue, region->id);
@@ -158,9 +160,9 @@ static void import(struct hw_lane_queue *lane_queue, struct cached_key *cached,
 
 /*
  * The target refuses all keys after its peer_revoke(), and those of a suspended region. That ends,
- * so the refusal is not remembered: the transfers that waited fail, and later ones ask again. But
- * an answer does not say which request it belongs to. If it may belong to an abandoned one, or
- * to one from before their posts, the transfers that waited ask again instead of failing.
+ * so the refusal fails only the transfers that were posted before the request: later ones ask
+ * again. And an answer does not say which request it belongs to. If it may belong to an abandoned
+ * one, all ask again.
  */
 static void on_access_revoked(struct hw_session *session, struct cached_key *cached,
                               const char *reason)
@@ -169,8 +171,8 @@ static void on_access_revoked(struct hw_session *session, struct cached_key *cac
 
     if (channel->abandoned_asks)
         channel->abandoned_asks--;
-    else if (!cached->key.early)
-        hw_uses_abort(session, cached->key.region->id,
+    else
+        hw_uses_abort(session, cached->key.region->id, cached->asked_at,
                       hw_fail(HAUL_EREVOKED, "peer \"%s\": %s", session->name, reason));
     cached->status = HAUL_EREVOKED;
     close_key(cached);

@@ -115,10 +115,17 @@ static bool is_active(const struct hw_part *part)
            (part != &xfer->signal_part || xfer->post.flags & HW_POST_SIGNAL);
 }
 
-static void abort_if_active(struct hw_part *part, void *status)
+struct verdict {
+    int64_t posted_by;
+    int status;
+};
+
+static void abort_if_active(struct hw_part *part, void *arg)
 {
-    if (is_active(part))
-        hw_xfer_abort(part->xfer, *(int *)status);
+    const struct verdict *verdict = arg;
+
+    if (is_active(part) && part->xfer->post.time <= verdict->posted_by)
+        hw_xfer_abort(part->xfer, verdict->status);
 }
 
 static void note_if_active(struct hw_part *part, void *any)
@@ -140,9 +147,9 @@ static void walk_active(struct hw_session *session, uint64_t id, hw_use_fn fn, v
     }
 }
 
-void hw_uses_abort(struct hw_session *session, uint64_t id, int status)
+void hw_uses_abort(struct hw_session *session, uint64_t id, int64_t posted_by, int status)
 {
-    walk_active(session, id, abort_if_active, &status);
+    walk_active(session, id, abort_if_active, &(struct verdict){posted_by, status});
 }
 
 bool hw_uses_any_active(struct hw_session *session, uint64_t id)

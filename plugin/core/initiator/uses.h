@@ -36,10 +36,11 @@ void hw_uses_of_local(struct hw_session *session, uint64_t id, hw_use_fn fn, voi
 void hw_uses_of_remote(struct hw_session *session, uint64_t id, hw_use_fn fn, void *arg);
 
 /*
- * Aborts the active transfers that reach the peer's region `id`, or with HW_ALL_REGIONS all, with
- * hw_error() as the reason. The caller holds the session's lock.
+ * Aborts the active transfers that reach the peer's region `id`, or with HW_ALL_REGIONS all, unless
+ * they were posted after the time `posted_by`. The reason is hw_error(). The caller holds the
+ * session's lock.
  */
-void hw_uses_abort(struct hw_session *session, uint64_t id, int status);
+void hw_uses_abort(struct hw_session *session, uint64_t id, int64_t posted_by, int status);
 
 /*
  * Returns whether an active transfer reaches the peer's region `id`, or with HW_ALL_REGIONS any.
