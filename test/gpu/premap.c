@@ -50,7 +50,7 @@ T_PAIR(premap_reaches_every_layer)
 
 T_PAIR(premap_follows_the_options)
 {
-    static const char *const options[] = {"progress_thread=off", "disable=" IPC, "staging=always",
+    static const char *const options[] = {"progress_thread=off", ("disable=" IPC), "staging=always",
                                           "notify=tcp"};
 
     need_no_imports();
