@@ -143,8 +143,13 @@ static void interrupt_small_blocks(bool stall)
             blocks[i] = (struct haul_block){link.buf->address + i * STRIDE,
                                             link.remote + i * STRIDE, LENGTH};
         t_barrier(t_other);
-        CHECK_STATUS(t_run(t_prepare(link.peer, HAUL_WRITE, blocks, COUNT), NULL),
-                     stall ? HAUL_ELOST : HAUL_EREVOKED);
+
+        int status = t_run(t_prepare(link.peer, HAUL_WRITE, blocks, COUNT), NULL);
+        /* A slow target still answers after the last progress, so either deadline may come first.
+         */
+        int gave_up = status == HAUL_ETIMEDOUT ? HAUL_ETIMEDOUT : HAUL_ELOST;
+
+        CHECK_STATUS(status, stall ? gave_up : HAUL_EREVOKED);
         t_barrier(t_other);
         return;
     }
