@@ -161,7 +161,11 @@ static void interrupt_small_blocks(bool stall)
         CHECK_BYTES(link.buf, last, LENGTH, T_TARGET_SEED, last);
         return;
     }
-    CHECK_OK(haul->region_deregister(link.region));
+
+    int status;
+
+    CHECK_SOON((status = haul->region_deregister(link.region)) != HAUL_EBUSY);
+    CHECK_OK(status);
     t_fill(link.buf, CANARY);
     while (!t_ready(t_other))
         haul->agent_progress(link.agent);
