@@ -86,6 +86,20 @@ static void disable_rail(struct tcp_rail *rail)
 }
 
 /*
+ * Each bad rail takes seconds to find, so a few in a row would use up the option `timeout`. A try
+ * may take as long as all before it, and one must be left for the link's own path.
+ */
+static bool has_time_for_rails(const struct tcp_stream *stream, int64_t now)
+{
+    const struct tcp_reconnect *reconnect = &stream->reconnect;
+    int64_t since = stream->lane.breaking_since ? stream->lane.breaking_since : now;
+
+    if (stream->fd < 0 && reconnect->failures && reconnect->failing_since < since)
+        since = reconnect->failing_since;
+    return now - since < stream->conn->tcp->core->timeout_ns / 4;
+}
+
+/*
  * Ends a dial that failed for the reason in hw_error(), and schedules the next. It gives up a
  * little later than the link does, so that a lost peer is reported as lost.
  */
@@ -126,11 +140,10 @@ static bool has_moved(struct tcp_stream *stream, int64_t now)
 
     ioctl(stream->fd, SIOCOUTQ, &unacknowledged);
 
-    bool delivered = reconnect->reported || received != reconnect->received;
-    bool moved =
-        delivered || traffic != reconnect->traffic || unacknowledged != reconnect->unacknowledged;
+    bool moved = reconnect->reported || traffic != reconnect->traffic ||
+                 unacknowledged != reconnect->unacknowledged;
 
-    if (delivered)
+    if (received != reconnect->received)
         reconnect->delivered_at = now;
     reconnect->reported = false;
     reconnect->traffic = traffic;
@@ -145,8 +158,7 @@ static bool path_is_busy(const struct tcp_stream *stream, int64_t since)
     const struct tcp_conn *conn = stream->conn;
 
     for (const struct tcp_stream *at = conn->streams; at < conn->streams + conn->stream_count; at++)
-        if (at != stream && at->rail == stream->rail &&
-            (at->reconnect.reported || at->reconnect.delivered_at > since))
+        if (at != stream && at->rail == stream->rail && at->reconnect.delivered_at > since)
             return true;
     return false;
 }
@@ -257,6 +269,12 @@ static void begin_dial(struct tcp_stream *stream, int64_t now)
     const struct nt_link *link = hw_conn_link(conn->core);
     struct tcp_rail *rail = rail_for(stream);
 
+    if (!has_time_for_rails(stream, now)) {
+        hw_set_error("no request gets through; is its MTU too large for the path?");
+        if (reconnect->rail)
+            disable_rail(reconnect->rail);
+        rail = NULL;
+    }
     reconnect->dial = malloc(sizeof(*reconnect->dial));
     if (!reconnect->dial) {
         hw_conn_fail(conn->core, hw_no_memory("a connection"));

@@ -55,7 +55,11 @@ int hw_tcp_report_receive(struct tcp_conn *conn, struct hw_reader *in)
 
     if (in->bad || in->left)
         return hw_fail(HAUL_EIO, "the peer's TCP progress report is malformed");
-    for (unsigned i = 0; i < conn->stream_count; i++)
-        conn->streams[i].reconnect.reported |= streams >> i & 1;
+    for (unsigned i = 0; i < conn->stream_count; i++) {
+        if (streams >> i & 1) {
+            conn->streams[i].reconnect.reported = true;
+            conn->streams[i].reconnect.delivered_at = hw_now();
+        }
+    }
     return HAUL_OK;
 }

@@ -290,6 +290,11 @@ struct hw_lane {
     /* Optional. The likely cause of the last restart, for the error if restarts never end. */
     const char *restart_cause;
     /*
+     * Core sets it on the initiator: when the pipe first restarted with no answer since, or 0. A
+     * restart that comes more than the option `timeout` later fails the connection.
+     */
+    int64_t breaking_since;
+    /*
      * The time that a transfer takes: once, for each segment and for each byte. Core takes the
      * cheapest lane. A pipe's figures include the gather and the scatter.
      */

@@ -3,6 +3,13 @@
 
 #define TIMEOUT "timeout=1500ms"
 
+static void two_hosts_with_jumbo_frames(struct host **near, struct host **far)
+{
+    two_hosts(near, far);
+    on(*near, "ip link set eth0 mtu 9000 gso_max_segs 1");
+    on(*far, "ip link set eth0 mtu 9000 gso_max_segs 1");
+}
+
 static STEP(send_large)
 {
     static const char message[6000];
@@ -48,9 +55,7 @@ NETWORK_CASE(mtu_black_hole_ends_each_wait_and_is_named)
     struct host *near, *far;
     struct side *sides[SIDES];
 
-    two_hosts(&near, &far);
-    on(near, "ip link set eth0 mtu 9000 gso_max_segs 1");
-    on(far, "ip link set eth0 mtu 9000 gso_max_segs 1");
+    two_hosts_with_jumbo_frames(&near, &far);
 
     struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
     struct side *speaker = side_on(far, "speaker", TIMEOUT, HAUL_AGENT_PEER_EVENTS);
@@ -80,4 +85,34 @@ NETWORK_CASE(mtu_black_hole_ends_each_wait_and_is_named)
     side_answer(sides[READER]);
     side_answer(sides[WRITER]);
     check_took("all had failed", start, 2500);
+}
+
+static STEP(reconnects)
+{
+    return (int64_t)t_metric(me->agent, "tcp", "reconnects");
+}
+
+/* Nothing is answered between the two reads, yet the first one's time must not count again. */
+NETWORK_CASE(mtu_black_hole_gives_the_read_after_a_cancelled_one_its_whole_timeout)
+{
+    struct host *near, *far;
+
+    two_hosts_with_jumbo_frames(&near, &far);
+
+    struct side *reader = side_on(near, "reader", TIMEOUT, 0);
+    struct side *target = side_on(far, "target", LONG_TIMEOUT, 0);
+
+    side_load(reader, target);
+    introduce(reader, target);
+    rule(near, "input", "meta length gt 1500 drop");
+    ASK(reader, prepare_whole, HAUL_READ);
+    CHECK_EQ(ASK(reader, post, 0), HAUL_PENDING);
+    CHECK_SOON(ASK(reader, reconnects, 0));
+    CHECK_SOON(ASK(reader, call_release, 0) == HAUL_OK);
+    t_sleep(2 * SECOND);
+
+    int64_t start = t_now();
+
+    ASK(reader, expect_transfer_blamed_on_the_mtu, HAUL_READ);
+    CHECK(t_now() - start >= 1500 * MS);
 }

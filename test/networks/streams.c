@@ -6,6 +6,8 @@
 #include "test/networks/hosts.h"
 
 #define SIZE (16 * MIB)
+#define LARGE_PACKETS "meta length gt 1000"
+#define PACKETS_WITH_DATA "tcp flags & psh != 0"
 
 struct ends {
     struct host *near, *far;
@@ -131,18 +133,72 @@ NETWORK_CASE(streams_leave_the_nics_that_die)
     }
 }
 
-/* As behind a switch with too small an MTU, and then a relay that accepts and says nothing. */
-NETWORK_CASE(streams_leave_a_nic_that_connects_and_carries_nothing)
+/* Data must reach the link's path before the timeout. The losses are filters for rule(). */
+static void get_past_bad_rails(int count, const char *loss, const char *options)
 {
-    static const char *const losses[] = {"meta length gt 1000", "tcp flags & psh != 0"};
+    struct host *near, *far;
 
-    for (size_t i = 0; i < T_COUNT(losses); i++) {
-        struct ends e = start_on_rails("devices=rail0 log_level=error", "");
+    two_hosts(&near, &far);
+    for (int i = 0; i < count; i++)
+        cable(text_of("rail%d", i), near, text_of("10.77.1%d.1", i), far,
+              text_of("10.77.1%d.2", i));
 
-        t_context("dropping packets with %s", losses[i]);
-        rule(e.near, "input", text_of("iifname rail0 %s drop", losses[i]));
-        expect_working(e.initiator, e.target);
-    }
+    struct side *initiator =
+        side_on(near, "initiator", text_of("devices=rail log_level=error %s", options), 0);
+    struct side *target = side_on(far, "target", NULL, 0);
+
+    rule(near, "input", text_of("iifname != eth0 %s drop", loss));
+    side_load(initiator, target);
+    expect_working(initiator, target);
+}
+
+NETWORK_CASE(streams_leave_a_nic_whose_mtu_is_too_large)
+{
+    get_past_bad_rails(1, LARGE_PACKETS, "");
+}
+
+NETWORK_CASE(streams_leave_a_nic_whose_relay_accepts_and_says_nothing)
+{
+    get_past_bad_rails(1, PACKETS_WITH_DATA, "");
+}
+
+NETWORK_CASE(streams_pass_six_nics_whose_mtu_is_too_large)
+{
+    get_past_bad_rails(6, LARGE_PACKETS, "");
+}
+
+NETWORK_CASE(streams_pass_six_nics_whose_relays_say_nothing)
+{
+    get_past_bad_rails(6, PACKETS_WITH_DATA, "");
+}
+
+NETWORK_CASE(streams_pass_six_nics_behind_a_firewall)
+{
+    get_past_bad_rails(6, "", "");
+}
+
+static STEP(write_all_and_read_a_little)
+{
+    struct haul_block block = {me->buf->address, me->far.address, 32 * KIB};
+
+    move_whole(me, HAUL_WRITE);
+
+    int64_t start = t_now();
+
+    CHECK_OK(t_run(t_prepare(me->peer, HAUL_READ, &block, 1), NULL));
+    check_took("read", start, 2500);
+    return 0;
+}
+
+/* The target reports progress during the slow write. That must not excuse the read's silence. */
+NETWORK_CASE(streams_leave_a_nic_that_delivered_a_moment_ago)
+{
+    struct ends e = start_on_rails("devices=rail0 tcp_streams=8 log_level=error", "");
+
+    on(e.near, "tc qdisc add dev rail0 root tbf rate 60mbit burst 128k latency 200ms");
+    rule(e.near, "input", "iifname rail0 " LARGE_PACKETS " drop");
+    ASK(e.initiator, write_all_and_read_a_little, 0);
+    ASK(e.target, expect_filled, e.initiator->card.seed);
 }
 
 static void count_warning(int level, const char *line, void *count)

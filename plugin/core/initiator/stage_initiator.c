@@ -71,7 +71,8 @@ static void complete(struct initiator_end *end, struct jobs *list, struct job *j
     hw_bounce_put(&job->bounce);
     TAILQ_REMOVE(list, job, entry);
     TAILQ_INSERT_HEAD(&end->spare, job, entry);
-    end->count--;
+    if (!--end->count)
+        end->stage.io.lane->breaking_since = 0;
     end->load -= job->load;
     if (crosses_network(&end->stage))
         hw_window_end(&end->first->window, job->load);
@@ -325,7 +326,7 @@ static bool conclude(struct initiator_end *end, struct job *job, int status)
 
     if (!status && expects_payload(end, job))
         return hw_stage_violation(&end->stage, "answer");
-    end->breaking_since = 0;
+    end->stage.io.lane->breaking_since = 0;
     if (!status && crosses_network(&end->stage))
         hw_stage_measure(&end->first->stage, &job->stamp, job->load, job->bytes);
     if (scatters)
@@ -452,20 +453,20 @@ static bool initiator_stop(struct hw_stage *stage)
 static bool initiator_restart(struct hw_stage *stage)
 {
     struct initiator_end *end = (struct initiator_end *)stage;
-    struct hw_conn *conn = stage->io.lane->conn;
-    const char *cause = stage->io.lane->restart_cause;
+    struct hw_lane *lane = stage->io.lane;
+    const char *cause = lane->restart_cause;
     int64_t now = hw_now();
     struct job *job;
 
     if (!end->sending && TAILQ_EMPTY(&end->sent))
-        end->breaking_since = 0;
-    else if (!end->breaking_since)
-        end->breaking_since = now;
-    else if (now - end->breaking_since > conn->engine->timeout_ns)
-        hw_conn_fail(conn,
+        lane->breaking_since = 0;
+    else if (!lane->breaking_since)
+        lane->breaking_since = now;
+    else if (now - lane->breaking_since > lane->conn->engine->timeout_ns)
+        hw_conn_fail(lane->conn,
                      hw_fail(HAUL_ETIMEDOUT,
                              "for %lld ms, each connection broke before a request got through%s%s",
-                             (long long)((now - end->breaking_since) / HW_MS), cause ? ": " : "",
+                             (long long)((now - lane->breaking_since) / HW_MS), cause ? ": " : "",
                              cause ? cause : ""));
     while ((job = TAILQ_LAST(&end->sent, jobs))) {
         if (!job->inflight) {

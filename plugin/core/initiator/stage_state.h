@@ -44,10 +44,9 @@ struct initiator_end {
     struct jobs spare;
     unsigned count;
     uint64_t load;
-    unsigned slots;         /* the staging buffer's slots that are in use, as bits */
-    unsigned write_slots;   /* likewise those whose latest batch was a write */
-    uint32_t serial;        /* the last that was given out */
-    int64_t breaking_since; /* when the pipe first restarted with no answer since, or 0 */
+    unsigned slots;       /* the staging buffer's slots that are in use, as bits */
+    unsigned write_slots; /* likewise those whose latest batch was a write */
+    uint32_t serial;      /* the last that was given out */
 
     /* How far the first job of `unsent` has gone into the pipe. */
     enum { SEND_NOTHING, SEND_PREAMBLE, SEND_PAYLOAD } sending;
