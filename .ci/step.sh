@@ -78,6 +78,11 @@ print_slowest() {
         awk '$1 > 0 && $2 - $1 >= 10 { sub(/\.log$/, "", $3); print $2 - $1, "s", $3 }' | sort -rn
 }
 
+# Each with the lines before it, which give the reason.
+print_failed_cases() {
+    grep -a -m 3 -B 8 '^FAIL' "$1" | cut -c -300 | sed 's/^/    /' || true
+}
+
 # Hands the result of each test in a build tree to .ci/run.
 record_results() {
     local file result
@@ -90,6 +95,7 @@ record_results() {
         *) result=FAIL ;;
         esac
         echo "$result $step: ${file%.trs}"
+        [[ $result != FAIL ]] || print_failed_cases "$1/${file%.trs}.log"
     done < <(find "$1" -name '*.trs' -printf '%P\n' | sort) >>"${HAUL_TEST_RESULTS:-/dev/null}"
 }
 

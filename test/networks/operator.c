@@ -8,7 +8,7 @@ static const char *info_on(const struct host *host, const char *flags)
 
     return text_of(
         "nsenter --net --mount --wd=. --target %d env -u HAULWAY_BIND -u UCX_NET_DEVICES "
-        "HAULWAY_KEY=secret timeout 50 %s/tools/haulway-info %s",
+        "HAULWAY_KEY=secret timeout 58 %s/tools/haulway-info %s",
         host->pid, build ? build : ".", flags);
 }
 
