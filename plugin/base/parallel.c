@@ -3,11 +3,11 @@
 
 #include <linux/futex.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "plugin/base/cpus.h"
+#include "plugin/base/thread.h"
 #include "plugin/base/util.h"
 
 #define STOP UINT32_MAX
@@ -41,7 +41,6 @@ static void *run_thread(void *arg)
 {
     struct hw_parallel *parallel = arg;
 
-    pthread_setname_np(pthread_self(), "haulway-pages");
     parallel->awake++;
     while (run_pieces(parallel)) {
         for (int64_t until = hw_now() + SPIN_NS; !parallel->left && hw_now() < until;)
@@ -55,23 +54,6 @@ static void *run_thread(void *arg)
     return NULL;
 }
 
-/* As hw_thread_start(): the program's signals are for its own threads, but a fault is for any. */
-static void start_threads(struct hw_parallel *parallel, unsigned count)
-{
-    sigset_t blocked;
-    sigset_t saved;
-
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-    for (; parallel->started < count; parallel->started++) {
-        if (pthread_create(&parallel->threads[parallel->started], NULL, run_thread, parallel))
-            break;
-    }
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-}
-
 static void wake_threads(struct hw_parallel *parallel, uint32_t count)
 {
     if (!parallel->width)
@@ -79,8 +61,9 @@ static void wake_threads(struct hw_parallel *parallel, uint32_t count)
 
     unsigned helpers = (unsigned)hw_min(parallel->width, count / PIECES_PER_THREAD) - 1;
 
-    if (parallel->started < helpers)
-        start_threads(parallel, helpers);
+    while (parallel->started < helpers && !hw_thread_create(&parallel->threads[parallel->started],
+                                                            "haulway-pages", run_thread, parallel))
+        parallel->started++;
 
     unsigned awake = parallel->awake;
 

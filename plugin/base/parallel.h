@@ -4,7 +4,7 @@
  * first long loop, and sleep between loops.
  *
  * Unlike a work queue, this takes no lock, since the whole loop lasts only a few wake-ups' time. It
- * needs nothing of the library but cpus.c, so the Python binding is built with it too.
+ * needs nothing of the library but cpus.c and thread.c, so the Python binding has it too.
  */
 #ifndef HW_PARALLEL_H
 #define HW_PARALLEL_H

@@ -4,7 +4,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <signal.h>
 #include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/resource.h>
@@ -13,6 +12,7 @@
 #include <unistd.h>
 
 #include "plugin/base/error.h"
+#include "plugin/base/thread.h"
 #include "plugin/base/util.h"
 
 #define MAX_OWNED_FD (1 << 20)
@@ -22,24 +22,8 @@ static _Atomic uint64_t process_id;
 
 int hw_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg)
 {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS};
-    sigset_t all;
-    sigset_t saved;
-
-    sigfillset(&all);
-    /* A blocked fault would kill the process without the host's crash handler. */
-    for (size_t i = 0; i < HW_COUNT(faults); i++)
-        sigdelset(&all, faults[i]);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    int error = pthread_create(thread, NULL, run, arg);
-
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    if (error) {
-        errno = error;
-        return hw_fail(HAUL_ERESOURCE, "cannot start the thread %s: %m", name);
-    }
-    pthread_setname_np(*thread, name);
-    return HAUL_OK;
+    errno = hw_thread_create(thread, name, run, arg);
+    return errno ? hw_fail(HAUL_ERESOURCE, "cannot start the thread %s: %m", name) : HAUL_OK;
 }
 
 void hw_futex_wait(atomic_uint *word, unsigned value, int64_t timeout_ns)

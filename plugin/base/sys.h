@@ -10,10 +10,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/*
- * Starts a named thread that takes none of the signals which are sent to the process. Returns
- * HAUL_OK or HAUL_ERESOURCE.
- */
+/* Calls hw_thread_create(), and returns HAUL_OK or HAUL_ERESOURCE. */
 int hw_thread_start(pthread_t *thread, const char *name, void *(*run)(void *), void *arg);
 
 /* Sleeps while `*word` equals `value`, for at most `timeout_ns` (INT64_MAX: no limit). */
