@@ -6,6 +6,13 @@
 #define STEP 100003 /* a prime above every count of blocks */
 #define RING "local/cuda-ring"
 
+/* A write's first chunk must land within it, which takes the simulated GPU seconds under TSan. */
+#ifdef __SANITIZE_THREAD__
+#define SHORT_TIMEOUT "timeout=8s"
+#else
+#define SHORT_TIMEOUT "timeout=1s"
+#endif
+
 T_PAIR(host_shared_is_written_directly)
 {
     g_exchange(t_buf(t_initiator ? T_CUDA : T_SHARED, SIZE, G_SEED), "local/cuda-ipc", "");
@@ -130,7 +137,7 @@ static void interrupt_small_blocks(bool stall)
 {
     enum { LENGTH = 8000, COUNT = 10000, STRIDE = 8192, CANARY = 77 };
     const char *options = !t_initiator ? "progress_thread=off local_copy_threads=2"
-                          : stall      ? "timeout=1s"
+                          : stall      ? SHORT_TIMEOUT
                                        : NULL;
     struct t_link link =
         t_link_buf(t_other, gpu_or_pinned((size_t)COUNT * STRIDE), T_ONE_WAY, options);

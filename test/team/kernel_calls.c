@@ -347,22 +347,23 @@ static void hold_the_guard(bool of_source)
     need_gpu_memory(true);
 
     struct t_link link = link_up("busy_timeout=100ms");
-    uint64_t guard = 0, word = 0;
+    struct t_buf guard = {T_CUDA, .size = 8};
+    uint64_t word = 0;
 
     if (t_initiator) {
         struct team team = team_of_link(&link, TEAM());
 
         CHECK_EQ(team_info(&team, 0).flags, HAUL_TEAM_DIRECT);
-        guard = (uintptr_t)&team.device.peers->door;
-        t_cuda_write(guard, &(uint32_t){1}, 4);
+        guard.address = (uintptr_t)&team.device.peers->door;
+        t_write(&guard, 0, &(uint32_t){1}, 4);
     }
     t_barrier(t_other);
     if (t_initiator == of_source)
         CHECK_STATUS(haul->region_deregister(link.region), HAUL_EBUSY);
     t_barrier(t_other);
     if (t_initiator) {
-        CHECK_SOON((t_cuda_read(guard, &word, 8), word == ((uint64_t)HAUL_EREVOKED << 32 | 1)));
-        t_cuda_write(guard, &(uint32_t){0}, 4);
+        CHECK_SOON((t_read(&guard, 0, &word, 8), word == ((uint64_t)HAUL_EREVOKED << 32 | 1)));
+        t_write(&guard, 0, &(uint32_t){0}, 4);
     }
     t_barrier(t_other);
     if (t_initiator == of_source)
