@@ -41,7 +41,8 @@ static void write_unanswered(struct scene s)
 
 T_CASE(in_flight_grows_on_a_long_path_and_its_memory_does_not)
 {
-    struct scene s = start(150 * MS);
+    /* A sanitizer lowers the rate, so only a longer path holds as much. */
+    struct scene s = start((usage_is_inflated() ? 500 : 150) * MS);
     int64_t resident = usage_of(s.initiator->process->pid).resident;
 
     ASK(s.initiator, move_whole, HAUL_WRITE);

@@ -159,18 +159,17 @@ static void sample(struct run *run, unsigned number, int64_t elapsed)
  */
 static void await_connections(const struct run *run)
 {
-    int64_t before = 0;
+    int64_t most = 0;
 
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0, flat = 0; round < 24 && flat < 4; round++) {
         int64_t descriptors = 0;
 
         t_deadline(60);
         t_sleep(500 * MS * t_config.scale);
         for (size_t e = 0; e < T_COUNT(elders); e++)
             descriptors += usage_of(run->members[elders[e]]->pid).descriptors;
-        if (descriptors <= before)
-            return;
-        before = descriptors;
+        flat = descriptors > most ? 0 : flat + 1;
+        most = flat ? most : descriptors;
     }
 }
 
