@@ -133,8 +133,11 @@ NETWORK_CASE(streams_leave_the_nics_that_die)
     }
 }
 
-/* Data must reach the link's path before the timeout. The losses are filters for rule(). */
-static void get_past_bad_rails(int count, const char *loss, const char *options)
+/*
+ * Data must reach the link's path before the timeout. `loss` is a filter for rule(). A small
+ * transfer has a single stream, which meets the rails one after another.
+ */
+static void get_past_bad_rails(int count, const char *loss, size_t size)
 {
     struct host *near, *far;
 
@@ -143,9 +146,10 @@ static void get_past_bad_rails(int count, const char *loss, const char *options)
         cable(text_of("rail%d", i), near, text_of("10.77.1%d.1", i), far,
               text_of("10.77.1%d.2", i));
 
-    struct side *initiator =
-        side_on(near, "initiator", text_of("devices=rail log_level=error %s", options), 0);
-    struct side *target = side_on(far, "target", NULL, 0);
+    struct side *initiator = SIDE_APART("initiator", "devices=rail log_level=error", 0, size,
+                                        listen_everywhere, .wrapper = near->wrapper);
+    struct side *target =
+        SIDE_APART("target", "", 0, size, listen_everywhere, .wrapper = far->wrapper);
 
     rule(near, "input", text_of("iifname != eth0 %s drop", loss));
     side_load(initiator, target);
@@ -154,27 +158,27 @@ static void get_past_bad_rails(int count, const char *loss, const char *options)
 
 NETWORK_CASE(streams_leave_a_nic_whose_mtu_is_too_large)
 {
-    get_past_bad_rails(1, LARGE_PACKETS, "");
+    get_past_bad_rails(1, LARGE_PACKETS, SIZE);
 }
 
 NETWORK_CASE(streams_leave_a_nic_whose_relay_accepts_and_says_nothing)
 {
-    get_past_bad_rails(1, PACKETS_WITH_DATA, "");
+    get_past_bad_rails(1, PACKETS_WITH_DATA, SIZE);
 }
 
 NETWORK_CASE(streams_pass_six_nics_whose_mtu_is_too_large)
 {
-    get_past_bad_rails(6, LARGE_PACKETS, "");
+    get_past_bad_rails(6, LARGE_PACKETS, 256 * KIB);
 }
 
 NETWORK_CASE(streams_pass_six_nics_whose_relays_say_nothing)
 {
-    get_past_bad_rails(6, PACKETS_WITH_DATA, "");
+    get_past_bad_rails(6, PACKETS_WITH_DATA, 256 * KIB);
 }
 
 NETWORK_CASE(streams_pass_six_nics_behind_a_firewall)
 {
-    get_past_bad_rails(6, "", "");
+    get_past_bad_rails(6, "", 256 * KIB);
 }
 
 static STEP(write_all_and_read_a_little)
